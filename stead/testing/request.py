@@ -1,0 +1,93 @@
+"""A request as scripts and assertions see it."""
+
+from dataclasses import dataclass, field
+
+from stead.testing.errors import Json
+
+
+def blocks_of(content: str | list[Json] | None) -> list[Json]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content or []
+
+
+def _text_of(content: str | list[Json] | None) -> str:
+    return "\n".join(block["text"] for block in blocks_of(content) if block["type"] == "text")
+
+
+@dataclass(frozen=True)
+class Result:
+    """A tool result, with the name of the tool whose call it answers."""
+
+    id: str
+    tool: str
+    text: str
+    is_error: bool
+    content: str | list[Json]
+
+
+@dataclass(eq=False)
+class Request:
+    """One POST to /v1/messages. `status` is None until the answer starts; header names are in lower case."""
+
+    body: Json = field(repr=False)
+    raw: bytes = field(repr=False)
+    headers: dict[str, str] = field(repr=False)
+    at: float
+    status: int | None = None
+    usage: Json = field(default_factory=dict)
+    disconnected: bool = False
+
+    @property
+    def messages(self) -> list[Json]:
+        return self.body.get("messages") or []
+
+    @property
+    def system(self) -> str:
+        return _text_of(self.body.get("system"))
+
+    @property
+    def tools(self) -> list[str]:
+        """The names of the tools on offer."""
+        return [tool["name"] for tool in self.body.get("tools") or [] if "name" in tool]
+
+    @property
+    def goal(self) -> str:
+        """The text of the first user message."""
+        return next((_text_of(message["content"]) for message in self.messages if message["role"] == "user"), "")
+
+    @property
+    def turn(self) -> int:
+        """The number of assistant messages."""
+        return sum(message["role"] == "assistant" for message in self.messages)
+
+    @property
+    def text(self) -> str:
+        """The user's text since the last assistant message, outside tool results."""
+        return _text_of(self._trailing())
+
+    @property
+    def results(self) -> list[Result]:
+        """The tool results since the last assistant message."""
+        return [
+            Result(
+                id=block["tool_use_id"],
+                tool=self._tool_called(block["tool_use_id"]),
+                text=_text_of(block.get("content")),
+                is_error=bool(block.get("is_error")) or block.get("status") == "failed",
+                content=block.get("content", []),
+            )
+            for block in self._trailing()
+            if block["type"] == "tool_result"
+        ]
+
+    def _trailing(self) -> list[Json]:
+        blocks: list[Json] = []
+        for message in reversed(self.messages):
+            if message["role"] == "assistant":
+                break
+            if message["role"] == "user":
+                blocks[:0] = blocks_of(message["content"])
+        return blocks
+
+    def _tool_called(self, call_id: str) -> str:
+        blocks = (block for message in reversed(self.messages) for block in blocks_of(message["content"]))
+        return next((block["name"] for block in blocks if block["type"] == "tool_use" and block["id"] == call_id), "")
