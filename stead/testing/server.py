@@ -6,6 +6,7 @@ import secrets
 import socket
 import threading
 from collections.abc import Callable, Coroutine, Iterable
+from contextlib import suppress
 from typing import Any
 
 import uvicorn
@@ -100,6 +101,11 @@ class Server(uvicorn.Server):
         await self._stopping.wait()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        # A connection takes a few turns of the loop to get from accept() into `connections`, and would leak.
+        with suppress(NotImplementedError):  # Windows' loop has no readers.
+            self._loop.remove_reader(self._socket)
+        for _ in range(5):
+            await asyncio.sleep(0)
         for server in self.servers:
             server.close()
         for connection in list(self.server_state.connections):
