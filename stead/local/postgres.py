@@ -45,6 +45,11 @@ class Postgres(Service):
     def url(self) -> str:
         return f"postgresql://stead:{self._read_password()}@{ports.HOST}:{self.port}/stead"
 
+    @property
+    def binaries(self) -> Path:
+        """The folder with psql, pg_dump and the rest, in the version of this data."""
+        return programs.fetch("postgres", [f"postgresql={self._major()}", "pgvector>=0.8,<1"]) / "bin"
+
     def made(self, url: str) -> bool:
         """Whether `url` was given out for this data, on whichever port."""
         return self._password.exists() and f":{self._read_password()}@{ports.HOST}:" in url
@@ -53,7 +58,7 @@ class Postgres(Service):
         self._release_stale_lock()
         ports.require_free(self.port, "Postgres")
         user = account.choose()
-        binaries = programs.fetch("postgres", [f"postgresql={self._major()}", "pgvector>=0.8,<1"]) / "bin"
+        binaries = self.binaries
         env = {name: value for name, value in os.environ.items() if not name.startswith("PG")} | {"LC_ALL": "C"}
         if not self._data.exists():
             self._create(user, binaries, env)

@@ -2,7 +2,6 @@
 
 import functools
 import os
-import re
 import subprocess
 from pathlib import Path
 from urllib.parse import urlencode
@@ -13,6 +12,7 @@ from stead.local.service import Service
 SPECS = ("temporalio-cli>=1.5,<2",)
 UI_OFFSET = 1000
 SEARCH_ATTRIBUTES = ("SteadAgent", "SteadTenant", "SteadStatus", "SteadBusinessId")
+_NO_NEWS = "--ui-disable-news-fetch"
 
 # Values are JSON.
 DYNAMIC_CONFIG = {
@@ -84,4 +84,4 @@ def _no_news_flags(program: Path) -> tuple[str, ...]:
         usage = subprocess.run([program, "server", "start-dev", "--help"], capture_output=True, text=True).stdout
     except OSError:
         return ()
-    return tuple(set(re.findall(r"--ui-disable-news[\w-]*", usage)))
+    return (_NO_NEWS,) if _NO_NEWS in usage else ()

@@ -1,0 +1,177 @@
+"""Everything on one machine: the stack behind `stead up` and `stead demo`."""
+
+import os
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from types import MappingProxyType
+from typing import Self
+
+from stead.core.errors import SteadError
+from stead.local import app, ports, processes, signals, state
+from stead.local.output import say
+from stead.local.postgres import Postgres
+from stead.local.restarts import Restarter
+from stead.local.service import Service, stop_together, wait_until_ready
+from stead.local.temporal import Temporal
+
+
+class Stack:
+    """Postgres, Temporal, the API and workers: all ready inside the `with` block, and all gone after it.
+
+    A port of None means any free one. While the stack is open, SIGTERM and SIGHUP raise KeyboardInterrupt
+    as SIGINT does, so that the block unwinds.
+    """
+
+    url: str
+    api_key: str
+    temporal_ui_url: str | None
+    """None with a Temporal of the user's own, unless STEAD_TEMPORAL_UI_URL says where its UI is."""
+    env: dict[str, str]
+    """The variables with which another process reaches this stack."""
+
+    def __init__(
+        self,
+        home: Path,
+        agents: str | None,
+        *,
+        port: int | None = 8000,
+        temporal_port: int | None = 7233,
+        workers: int = 1,
+        env: Mapping[str, str] = MappingProxyType({}),
+        quiet: bool = False,
+    ) -> None:
+        self.home = home.expanduser().resolve()
+        self._agents = agents
+        self._port = ports.reserve() if port is None else port
+        self._temporal_port = temporal_port
+        self._worker_count = workers
+        self._given = {**os.environ, **env}
+        self._quiet = quiet
+        self._held = ExitStack()
+        self._servers: list[Service] = []
+        self._apis: list[Service] = []
+        self._workers: list[Service] = []
+        self._interrupted = self._closing = self._hurried = False
+
+    def __enter__(self) -> Self:
+        try:
+            self._held.enter_context(signals.handled(self._on_signal))
+            self._held.enter_context(state.locked(self.home))
+            self._held.callback(self._stop)
+            self._start()
+        except BaseException:
+            self._hurried = True  # Nothing was ready, so there is nothing to drain.
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closing = True
+        self._held.close()
+
+    def kill_worker(self) -> int:
+        """SIGKILL a worker, and return the pid it had."""
+        for worker in self._workers:
+            if (pid := worker.pid) is not None:
+                worker.kill()
+                return pid
+        raise SteadError("No worker is running, so none can be killed.")
+
+    def start_worker(self) -> None:
+        """Replace a dead worker, or add one if none is dead. Blocks until it is ready."""
+        worker = next((worker for worker in self._workers if worker.pid is None), None) or self._add_worker()
+        worker.start()
+        self._echo()
+
+    def supervise(self) -> None:
+        """Restart any child that dies, until SIGINT, SIGTERM or SIGHUP."""
+        with suppress(KeyboardInterrupt):
+            restarters = [Restarter(service) for service in [*self._servers, *self._apis, *self._workers]]
+            while not self._interrupted:
+                for restarter in restarters:
+                    restarter.tend()
+                self._echo()
+                time.sleep(0.1)
+
+    def _start(self) -> None:
+        for directory in (self.home, self.home / "temporal", self.home / "postgres"):
+            processes.end_leftovers(directory)
+        postgres, temporal = self._embedded_servers()
+        ports.require_free(self._port, "the API", "--port")
+        if temporal:
+            temporal.check_ports("--temporal-port")
+            if self._port in (temporal.port, temporal.ui_port):
+                raise SteadError(f"Port {self._port} is needed by Temporal or its web UI: choose another with --port.")
+
+        self.url = f"http://{ports.HOST}:{self._port}"
+        self.api_key = self._given.get("STEAD_API_KEY") or state.secret(self.home / "api_key", prefix="stead_")
+        self.temporal_ui_url = temporal.ui_url if temporal else self._given.get("STEAD_TEMPORAL_UI_URL") or None
+        self.env = {
+            "STEAD_URL": self.url,
+            "STEAD_API_KEY": self.api_key,
+            "STEAD_DATABASE_URL": postgres.url if postgres else self._given["STEAD_DATABASE_URL"],
+            "TEMPORAL_ADDRESS": temporal.address if temporal else self._given["TEMPORAL_ADDRESS"],
+        }
+        if self.temporal_ui_url:
+            self.env["STEAD_TEMPORAL_UI_URL"] = self.temporal_ui_url
+
+        # Temporal goes first, so that it boots while Postgres makes its data folder.
+        self._servers = [server for server in (temporal, postgres) if server]
+        _start_together(self._servers)
+        self._apis = [app.api(self.home, self._port, self._given | self.env)]
+        for _ in range(self._worker_count if self._agents is not None else 0):
+            self._add_worker()
+        _start_together([*self._apis, *self._workers])
+        state.write_env(self.home, self.env)
+        self._echo()
+
+    def _embedded_servers(self) -> tuple[Postgres | None, Temporal | None]:
+        """The servers to run here: those that the environment does not name."""
+        logs = self.home / "logs"
+        postgres = Postgres(self.home / "postgres", log=logs / "postgres.log")
+        temporal = Temporal(self.home / "temporal", self._temporal_port, log=logs / "temporal.log")
+        database_url = self._given.get("STEAD_DATABASE_URL", "")
+        address = self._given.get("TEMPORAL_ADDRESS", "")
+        # A shell that exported `stead env` still names this home's own servers, which have stopped since.
+        if postgres.made(database_url):
+            database_url = ""
+            host, _, port = address.partition(":")
+            if temporal.directory.exists() and host == ports.HOST and port.isdigit() and ports.is_free(int(port)):
+                address = ""
+        return None if database_url else postgres, None if address else temporal
+
+    def _add_worker(self) -> Service:
+        if self._agents is None:
+            raise SteadError("A worker needs agents to serve. Name a file or module, as in: stead up agents.py")
+        self._workers.append(app.worker(self.home, len(self._workers) + 1, self._agents, self._given | self.env))
+        return self._workers[-1]
+
+    def _echo(self) -> None:
+        # Never before a child's first start has succeeded: a failure's output is in its error, and would show twice.
+        for child in [*self._apis, *self._workers]:
+            if not self._quiet and child.pid is not None:
+                child.log.echo()
+
+    def _stop(self) -> None:
+        # Each later step runs even when an earlier one fails.
+        with ExitStack() as steps:
+            steps.callback(stop_together, self._servers)
+            steps.callback(stop_together, self._apis, lambda: self._hurried)
+            steps.callback(stop_together, self._workers, lambda: self._hurried)
+            state.clear_env(self.home)
+            if self._workers and not (self._quiet or self._hurried):
+                say("Stopping. Workers finish the calls in progress; Ctrl-C again stops them at once.")
+
+    def _on_signal(self, _number: int) -> None:
+        self._hurried = self._hurried or self._closing or self._interrupted
+        self._interrupted = True
+        if not self._closing:
+            raise KeyboardInterrupt
+
+
+def _start_together(services: list[Service]) -> None:
+    for service in services:
+        service.launch()
+    wait_until_ready(services)

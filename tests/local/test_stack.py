@@ -1,0 +1,206 @@
+"""The stack's handling of its children, with a small stand-in for `stead api` and `stead worker`."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+
+import psutil
+import pytest
+
+from stead.core.errors import SteadError
+from stead.local import ports, processes
+from stead.local.stack import Stack
+from stead.local.state import read_env
+
+# `python -m stead` finds this first, in the working directory. The name of the agents says how a worker behaves.
+STAND_IN = """
+import http.server, os, signal, sys, time
+
+def stop(*_):
+    with open("stopped", "a") as file:
+        print(sys.argv[1], file=file)
+    if sys.argv[2] != "stubborn":
+        os._exit(0)
+
+class Ready(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(503 if sys.argv[2] == "never-ready" else 200)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+if sys.argv[2] == "broken":
+    sys.exit("No such agents file.")
+signal.signal(signal.SIGTERM, stop)
+print(sys.argv[1], "says", os.environ.get("GREETING"))
+http.server.HTTPServer(("127.0.0.1", int(sys.argv[-1])), Ready).serve_forever()
+"""
+
+UP = """
+import pathlib, sys
+from stead.local.stack import Stack
+with Stack(pathlib.Path("home"), sys.argv[1], port=int(sys.argv[2]), temporal_port=None) as stack:
+    stack.supervise()
+"""
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """A home whose stack needs no servers, because the environment names some."""
+    (tmp_path / "stead.py").write_text(STAND_IN)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("STEAD_DATABASE_URL", "postgresql://unused")
+    monkeypatch.setenv("TEMPORAL_ADDRESS", "unused:7233")
+    for name in ("STEAD_API_KEY", "STEAD_DRAIN_SECONDS"):
+        monkeypatch.delenv(name, raising=False)
+    yield tmp_path / "home"
+    for folder in ("home", "home/temporal", "home/postgres"):
+        processes.end_leftovers(tmp_path / folder)
+
+
+@contextmanager
+def up(agents, port=None):
+    with subprocess.Popen([sys.executable, "-P", "-c", UP, agents, str(port or ports.reserve())]) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def until(condition):
+    deadline = time.monotonic() + 60
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return result
+
+
+def children(home):
+    found = {}
+    for path in home.rglob("*.process"):
+        with suppress(OSError, ValueError, psutil.NoSuchProcess):
+            found[path.stem] = psutil.Process(json.loads(path.read_text())["pid"])
+    return found
+
+
+def test_stack_is_found_while_it_runs_and_stops_workers_first(home):
+    assert read_env(home) is None
+    with Stack(home, "fine", port=None, workers=2) as stack:
+        assert read_env(home) == stack.env
+        started = children(home)
+        assert set(started) == {"api", "worker-1", "worker-2"}
+        assert all(os.getsid(child.pid) == child.pid for child in started.values())
+    assert (home.parent / "stopped").read_text().split() == ["worker", "worker", "api"]
+    assert not any(map(processes.is_alive, started.values()))
+    assert read_env(home) is None
+
+
+def test_home_is_private_and_keeps_its_key(home):
+    with Stack(home, None, port=None) as first:
+        assert set(children(home)) == {"api"}
+        modes = [path.stat().st_mode & 0o777 for path in (home, home / "api_key", home / "stack.json")]
+    assert modes == [0o700, 0o600, 0o600]
+    assert (home / ".gitignore").read_text() == "*\n"
+    with Stack(home, None, port=None) as second:
+        assert second.api_key == first.api_key
+        assert second.api_key.startswith("stead_")
+
+
+def test_second_stack_on_a_home_is_refused_and_harms_nothing(home):
+    with Stack(home, None, port=None) as stack:
+        with pytest.raises(SteadError, match="already running"), Stack(home, None, port=None):
+            pass
+        assert read_env(home) == stack.env
+        assert processes.is_alive(children(home)["api"])
+
+
+@pytest.mark.parametrize(("option", "flag"), [("port", "--port"), ("temporal_port", "--temporal-port")])
+def test_taken_port_is_reported_before_anything_starts(home, monkeypatch, option, flag):
+    monkeypatch.delenv("TEMPORAL_ADDRESS")
+    port = ports.reserve()
+    stack = Stack(home, "fine", **{"port": None, "temporal_port": None, option: port})
+    with (
+        socket.create_server(("127.0.0.1", port)),
+        pytest.raises(SteadError, match=f"{port}.* in use .* {flag}"),
+        stack,
+    ):
+        pass
+    assert not (home / "logs").exists()
+
+
+def test_child_that_exits_while_starting_is_quoted_and_the_others_stop(home):
+    with pytest.raises(SteadError) as raised, Stack(home, "broken", port=None):
+        pass
+    assert str(raised.value) == "Worker 1 exited with status 1 while starting: No such agents file."
+    assert children(home) == {}
+
+
+@pytest.mark.parametrize("quiet", [False, True])
+def test_output_reaches_the_terminal_unless_quiet(home, capsys, quiet):
+    with Stack(home, "fine", port=None, env={"GREETING": "hello"}, quiet=quiet):
+        pass
+    assert ("worker says hello" in capsys.readouterr().err) is not quiet
+    assert "worker says hello" in (home / "logs/worker-1.log").read_text()
+
+
+def test_worker_can_be_killed_and_replaced(home):
+    with Stack(home, "fine", port=None) as stack:
+        assert not psutil.pid_exists(stack.kill_worker())
+        stack.start_worker()
+        assert set(children(home)) == {"api", "worker-1"}
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_supervisor_restarts_a_dead_child_and_stops_on_a_signal(home, number):
+    if number == signal.SIGHUP and signal.getsignal(number) == signal.SIG_IGN:
+        pytest.skip("under nohup")
+    with up("fine") as process:
+        until(lambda: read_env(home))
+        (killed := children(home)["worker-1"]).kill()
+        until(lambda: children(home).get("worker-1", killed) != killed)
+        started = children(home)
+        process.send_signal(number)
+        assert process.wait(20) == 0
+    assert not any(map(processes.is_alive, started.values()))
+
+
+def test_second_interrupt_cuts_the_drain_short(home):
+    with up("stubborn") as process:
+        until(lambda: read_env(home))
+        worker = children(home)["worker-1"]
+        process.send_signal(signal.SIGINT)
+        until((home.parent / "stopped").exists)
+        assert processes.is_alive(worker)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(20) == 0
+    assert not processes.is_alive(worker)
+
+
+def test_signal_during_start_up_leaves_no_child(home):
+    with up("never-ready") as process:
+        until(lambda: "worker-1" in children(home))
+        started = children(home)
+        process.terminate()
+        process.wait(20)
+    assert not any(map(processes.is_alive, started.values()))
+
+
+def test_start_after_kill_9_ends_the_leftovers_even_in_a_shell_that_exported_them(home, monkeypatch):
+    monkeypatch.delenv("STEAD_DATABASE_URL")
+    monkeypatch.delenv("TEMPORAL_ADDRESS")
+    port = ports.reserve()
+    with up("fine", port):
+        exported = until(lambda: read_env(home))
+        leftovers = children(home)
+    assert read_env(home) is None
+    assert all(map(processes.is_alive, leftovers.values()))
+
+    with Stack(home, "fine", port=port, temporal_port=None, env=exported):
+        assert not any(map(processes.is_alive, leftovers.values()))
+        assert set(children(home)) == set(leftovers) == {"postgres", "temporal", "api", "worker-1"}
