@@ -1,0 +1,19 @@
+# Temporal's dynamic configuration. The server reads changes without a restart.
+
+# One tenant's backlog does not hold up another's.
+matching.enableFairness:
+  - value: true
+
+# Shorter steps.
+system.enableActivityEagerExecution:
+  - value: true
+history.transferProcessorMaxPollRPS:
+  - value: 1000
+history.timerProcessorMaxPollRPS:
+  - value: 1000
+
+# history.timerProcessorMaxTimeShift keeps its default, although `stead up` lowers it: the margin is worth
+# more in production than timers that are punctual to less than a second.
+
+frontend.enableServerVersionCheck:
+  - value: false

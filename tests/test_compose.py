@@ -1,0 +1,128 @@
+"""docker-compose.yml and the files it mounts, as far as they can be checked without a Docker engine."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import asyncpg
+import pytest
+import yaml
+
+from stead.local.postgres import Postgres
+from stead.local.programs import fetch
+from stead.local.temporal import DYNAMIC_CONFIG, SEARCH_ATTRIBUTES, Temporal
+
+ROOT = Path(__file__).parent.parent
+REQUIRED = {
+    "POSTGRES_PASSWORD": "superuser1",
+    "STEAD_DB_PASSWORD": "app2",
+    "TEMPORAL_DB_PASSWORD": "engine3",
+    "STEAD_API_KEY": "operator4",
+    "STEAD_AGENTS": "support.py",
+}
+
+
+@pytest.fixture(scope="module")
+def config(tmp_path_factory):
+    """Runs `docker-compose config` on a copy, away from any .env of the developer's."""
+    program = fetch("docker-compose", ["docker-compose>=2.24,<6"]) / "bin" / "docker-compose"
+    folder = tmp_path_factory.mktemp("compose")
+    shutil.copy(ROOT / "docker-compose.yml", folder)
+    shutil.copy(ROOT / ".env.example", folder / ".env")
+    shutil.copytree(ROOT / "deploy", folder / "deploy")
+
+    def run(env):
+        command = [program, "config", "--format", "json"]
+        return subprocess.run(command, cwd=folder, env={"HOME": str(folder), **env}, capture_output=True, text=True)
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def services(config):
+    done = config(REQUIRED)
+    assert (done.returncode, done.stderr) == (0, "")
+    return json.loads(done.stdout)["services"]
+
+
+@pytest.mark.parametrize("missing", REQUIRED)
+def test_no_secret_has_a_default(config, missing):
+    done = config({name: value for name, value in REQUIRED.items() if name != missing})
+    assert done.returncode != 0
+    assert missing in done.stderr
+
+
+def test_ports_are_published_on_loopback_only(services):
+    published = {
+        name: [port["host_ip"] for port in each["ports"]] for name, each in services.items() if "ports" in each
+    }
+    assert published == {"api": ["127.0.0.1"], "temporal": ["127.0.0.1"], "temporal-ui": ["127.0.0.1"]}
+
+
+def test_everything_but_the_jobs_has_a_health_check_and_restarts(services):
+    watched = {name for name, each in services.items() if "healthcheck" in each and "restart" in each}
+    assert set(services) - watched == {"temporal-schema", "temporal-namespace"}
+
+
+def test_mounted_files_exist_and_are_read_only(services):
+    mounts = [mount for each in services.values() for mount in each.get("volumes", []) if mount["type"] == "bind"]
+    assert all(mount["read_only"] for mount in mounts)
+    assert [mount["target"] for mount in mounts if not Path(mount["source"]).exists()] == ["/agents"]
+
+
+def test_worker_holds_no_secret_but_its_database_password(services):
+    worker = json.dumps(services["worker"])
+    assert [name for name, value in REQUIRED.items() if value in worker] == ["STEAD_DB_PASSWORD", "STEAD_AGENTS"]
+
+
+def test_workers_scale_and_get_longer_to_stop_than_they_drain(config):
+    done = config(REQUIRED | {"STEAD_DRAIN_SECONDS": "120", "STEAD_WORKERS": "3"})
+    worker = json.loads(done.stdout)["services"]["worker"]
+    assert worker["deploy"]["replicas"] == 3
+    assert (worker["environment"]["STEAD_DRAIN_SECONDS"], worker["stop_grace_period"]) == ("120", "2m15s")
+
+
+def test_temporal_is_tuned_as_it_is_locally():
+    production = yaml.safe_load((ROOT / "deploy/temporal-config.yaml").read_text())
+    different = [
+        name for name, value in DYNAMIC_CONFIG.items() if production.get(name) != [{"value": json.loads(value)}]
+    ]
+    assert different == ["history.timerProcessorMaxTimeShift"]
+
+
+def test_namespace_job_creates_the_search_attributes_and_can_run_again(tmp_path):
+    with Temporal(tmp_path) as temporal:
+        env = {
+            "PATH": f"{temporal.program.parent}:{os.defpath}",
+            "HOME": str(tmp_path),
+            "TEMPORAL_ADDRESS": temporal.address,
+            "TEMPORAL_NAMESPACE": "fresh",
+            "RETENTION": "720h",
+        }
+        for _ in range(2):
+            subprocess.run(["sh", ROOT / "deploy/temporal-namespace.sh"], env=env, check=True, timeout=60)
+        listing = [temporal.program, "operator", "search-attribute", "list", "--output", "json"]
+        found = json.loads(subprocess.check_output(listing, env=env))["customAttributes"]
+    assert found == dict.fromkeys(SEARCH_ATTRIBUTES, "INDEXED_VALUE_TYPE_KEYWORD")
+
+
+async def test_each_database_role_opens_only_its_own_databases(tmp_path):
+    # The embedded server already has a role and a database named stead.
+    script = re.sub(r"\bstead\b", "app", (ROOT / "deploy/databases.sql").read_text())
+    with Postgres(tmp_path) as postgres:
+        psql = postgres.binaries / "psql"
+        subprocess.run(
+            [psql, "-Xv", "ON_ERROR_STOP=1", postgres.url], input=script, text=True, env=REQUIRED, check=True
+        )
+        server = f"127.0.0.1:{postgres.port}"
+        connection = await asyncpg.connect(f"postgresql://app:app2@{server}/app")
+        await connection.execute("CREATE EXTENSION IF NOT EXISTS vector; CREATE TABLE facts (embedding vector(3))")
+        await connection.close()
+        connection = await asyncpg.connect(f"postgresql://temporal:engine3@{server}/temporal_visibility")
+        await connection.execute("CREATE EXTENSION btree_gin")  # Temporal's schema installs it.
+        await connection.close()
+        with pytest.raises(asyncpg.InsufficientPrivilegeError):
+            await asyncpg.connect(f"postgresql://app:app2@{server}/temporal")
