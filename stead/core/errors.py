@@ -15,3 +15,20 @@ class ToolError(Exception):
 
 class TransientError(Exception):
     """Raised by a tool: this attempt did nothing, and another may succeed."""
+
+
+class Refused(SteadError):
+    """A request that Stead will not carry out. `status` is the HTTP status that says why."""
+
+    def __init__(self, status: int, message: str, *, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.retry_after = retry_after
+
+
+class Later(Exception):
+    """An activity cannot go on yet. Temporal tries it again after `seconds`; no attempt is used up."""
+
+    def __init__(self, why: str, seconds: float = 1.0) -> None:
+        super().__init__(why)
+        self.seconds = seconds

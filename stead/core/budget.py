@@ -1,0 +1,156 @@
+"""What a run may spend, what it has spent, and what its next model call may cost."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from decimal import Decimal
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
+
+CLOSING_TOKENS = 1024
+"""Output held back for the model's closing account."""
+SMALLEST_REPLY = 256
+"""With less room than this for its reply, a model call is not worth making."""
+NOTICE_TOKENS = 500
+"""Room for the notice that asks for the closing account."""
+
+Duration = float | timedelta
+
+
+def to_seconds(value: Any) -> Any:
+    return value.total_seconds() if isinstance(value, timedelta) else value
+
+
+Money = Annotated[
+    Decimal,
+    Field(ge=0, le=10**9, decimal_places=18),
+    PlainSerializer(lambda amount: format(amount, "f"), return_type=str, when_used="json"),
+]
+Seconds = Annotated[float, BeforeValidator(to_seconds), Field(gt=0, le=10**8, allow_inf_nan=False)]
+
+
+class Budget(BaseModel):
+    """The most that one run may use. `steps` counts every model call, and `tokens` counts cached ones too.
+
+    `usd=None` lifts the money cap, for a model that has no price. `seconds` stands still while a person is asked.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    steps: int = Field(default=50, ge=1, le=10**9)
+    tool_calls: int = Field(default=200, ge=0, le=10**9)
+    tokens: int = Field(default=5_000_000, ge=1, le=10**15)
+    usd: Money | None = Decimal(5)
+    seconds: Seconds = 1800
+
+    def beyond(self, other: "Budget") -> list[str]:
+        """The caps that were set here and are wider than the other budget's."""
+        pairs = {name: (getattr(self, name), getattr(other, name)) for name in sorted(self.model_fields_set)}
+        return [name for name, (mine, its) in pairs.items() if its is not None and (mine is None or mine > its)]
+
+    def over(self, base: "Budget") -> "Budget":
+        """The caps that were set here, and the base's for the rest."""
+        return base.model_copy(update={name: getattr(self, name) for name in self.model_fields_set})
+
+
+class Usage(BaseModel):
+    """What a run has used. `input_tokens` leaves out cache reads and writes, as Anthropic's does."""
+
+    steps: int = 0
+    tool_calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    usd: Money = Decimal(0)
+
+    @property
+    def prompt_tokens(self) -> int:
+        return self.input_tokens + self.cache_read_tokens + self.cache_write_tokens
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> Self:
+        return self.model_copy(update={name: getattr(self, name) + getattr(other, name) for name in Usage.model_fields})
+
+
+class Price(BaseModel):
+    """USD per million tokens. Cache reads default to a tenth of `input`, and cache writes to 1.25 times it."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    input: Money
+    output: Money
+    cache_read: Money | None = None
+    cache_write: Money | None = None
+
+    def cost(self, usage: Usage) -> Decimal:
+        read = self.input / 10 if self.cache_read is None else self.cache_read
+        write = self.input * Decimal("1.25") if self.cache_write is None else self.cache_write
+        return (
+            usage.input_tokens * self.input
+            + usage.output_tokens * self.output
+            + usage.cache_read_tokens * read
+            + usage.cache_write_tokens * write
+        ) / 1_000_000
+
+
+class Tariff(BaseModel):
+    """A model's prices by prompt size: the last tier that a prompt exceeds prices the whole request."""
+
+    tiers: list[tuple[int, Price]]
+
+    def cost(self, usage: Usage) -> Decimal:
+        reached = [price for start, price in self.tiers if usage.prompt_tokens > start]
+        return (reached[-1] if reached else self.tiers[0][1]).cost(usage)
+
+    def worst(self, prompt: int, reply: int) -> Usage:
+        """The most that a call with this many prompt and reply tokens can use, however the cache behaves."""
+        ways = ("input_tokens", "cache_write_tokens", "cache_read_tokens")
+        usd = max(self.cost(Usage.model_validate({way: prompt, "output_tokens": reply})) for way in ways)
+        return Usage(input_tokens=prompt, output_tokens=reply, usd=usd)
+
+
+@dataclass(frozen=True)
+class Room:
+    """What is left to spend. None is no cap."""
+
+    tokens: int | None = None
+    usd: Decimal | None = None
+
+    def lacks(self, need: Usage) -> str | None:
+        if self.tokens is not None and need.tokens > self.tokens:
+            return "tokens"
+        return "usd" if self.usd is not None and need.usd > self.usd else None
+
+
+def room_left(budget: Budget, used: Usage, day_left: Decimal | None = None) -> Room:
+    caps = [cap for cap in (None if budget.usd is None else budget.usd - used.usd, day_left) if cap is not None]
+    return Room(budget.tokens - used.tokens, min(caps, default=None))
+
+
+def largest_reply(room: Room, tariff: Tariff, prompt: int, wanted: int, *, hold_back: bool) -> int | None:
+    """The largest `max_tokens`, up to `wanted`, whose worst case fits. None when no useful reply does.
+
+    With `hold_back`, a closing account over the grown prompt must still fit afterwards.
+    """
+
+    def fits(reply: int) -> bool:
+        return room.lacks(need(tariff, prompt, reply, hold_back=hold_back)) is None
+
+    low, high = min(SMALLEST_REPLY, wanted), wanted
+    if fits(high):
+        return high
+    if not fits(low):
+        return None
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if fits(middle) else (low, middle)
+    return low
+
+
+def need(tariff: Tariff, prompt: int, reply: int, *, hold_back: bool) -> Usage:
+    call = tariff.worst(prompt, reply)
+    return call + tariff.worst(prompt + reply + NOTICE_TOKENS, CLOSING_TOKENS) if hold_back else call

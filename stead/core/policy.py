@@ -1,0 +1,95 @@
+"""Which calls ask a person, and who may answer."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from stead.core.errors import Refused
+from stead.core.records import Review, ReviewKind, Role, Ruling, Verdict
+from stead.core.schema import complaints
+
+EffectKind = Literal["read", "local", "write", "irreversible"]
+Approval = Literal["auto", "always", "never"]
+
+VERDICTS: dict[ReviewKind, tuple[Verdict, ...]] = {
+    "call": ("approve", "reject"),
+    "plan": ("approve", "reject"),
+    "budget": ("approve", "reject"),
+    "question": ("answer",),
+    "outcome": ("happened", "not_happened"),
+}
+
+
+@dataclass(frozen=True)
+class Caller:
+    """The holder of an API key."""
+
+    key_id: str
+    name: str
+    tenant: str
+    roles: tuple[Role, ...]
+    groups: tuple[str, ...] = ()
+    operator: bool = False
+
+    def require(self, *roles: Role) -> None:
+        if not set(roles) & set(self.roles):
+            raise Refused(403, f"This needs a key with the role {' or '.join(roles)}.")
+
+    @property
+    def scope(self) -> str | None:
+        """The one tenant that this key sees, or None for all."""
+        return None if self.operator else self.tenant
+
+
+@dataclass(frozen=True)
+class Gate:
+    asks: str | None = None
+    """Why a person is asked."""
+    waived: str | None = None
+    """Why a person would have been asked, had the tool's author not said otherwise."""
+
+
+def gate(effect: EffectKind, outbound: bool, approval: Approval, taint: str | None, *, by_rule: bool = False) -> Gate:
+    if approval == "always":
+        return Gate(asks="The tool's approval rule asks for this call." if by_rule else "The tool always asks.")
+    reasons = []
+    if effect == "irreversible":
+        reasons.append("The tool is irreversible.")
+    if taint and (outbound or effect in ("write", "irreversible")):
+        reasons.append(f"The run has read untrusted content, from {taint}.")
+    why = " ".join(reasons) or None
+    return Gate(waived=why) if approval == "never" else Gate(asks=why)
+
+
+def check_decider(review: Review, by: str | None, caller: Caller | None, *, user: str | None, key_id: str) -> None:
+    """Refuse someone who may not settle this review. No caller means a raw signal; the rest name the submitter."""
+    if caller is None:
+        if review.reviewers or review.four_eyes:
+            raise Refused(403, "This review is restricted to certain people, so it must be decided through the API.")
+        return
+    if review.kind == "question":
+        caller.require("submit", "review")
+    else:
+        caller.require("review")
+    if review.reviewers and review.reviewers not in caller.groups:
+        raise Refused(403, f"Only a key in the group {review.reviewers!r} may decide this review.")
+    if review.four_eyes:
+        same_person = user is not None and (by or caller.name).strip().casefold() == user.strip().casefold()
+        # One application key may serve many people, but only if it names both of them.
+        same_key = caller.key_id == key_id and not (by and user)
+        if same_person or same_key:
+            raise Refused(403, "This review needs a second person: whoever submitted the run may not decide it.")
+
+
+def check_ruling(review: Review, ruling: Ruling) -> None:
+    allowed = VERDICTS[review.kind]
+    if ruling.verdict not in allowed:
+        raise Refused(422, f"A {review.kind} review takes the verdict {' or '.join(allowed)}.")
+    if ruling.verdict == "answer" and not (ruling.text or "").strip():
+        raise Refused(422, "An answer needs `text`.")
+    if ruling.stop and ruling.verdict != "reject":
+        raise Refused(422, "`stop` goes only with the verdict reject.")
+    if ruling.arguments is not None:
+        if ruling.verdict != "approve" or review.input_schema is None:
+            raise Refused(422, "`arguments` goes only with the verdict approve.")
+        if problem := complaints(review.input_schema, ruling.arguments):
+            raise Refused(422, f"The edited arguments are not valid: {problem}")

@@ -1,0 +1,114 @@
+"""What passes between workflows and activities, and so is kept in Temporal's history.
+
+Only ids, counters and redacted previews belong here. Runs in flight hold these shapes, so a new field needs a default.
+"""
+
+from dataclasses import dataclass, field
+
+AGENT_RUN = "AgentRun"
+UNDO_RUN = "UndoRun"
+JANITOR = "Janitor"
+DECIDE = "decide"
+
+
+@dataclass
+class RunState:
+    """All that a run's workflow starts with, or carries into its next history."""
+
+    run_id: str
+    step: int = 1
+    seconds_used: float = 0.0
+    seconds: float = 1800.0
+    asks_for_time: bool = False
+    steps_per_history: int = 500
+    decisions: list[str] = field(default_factory=list)
+
+
+@dataclass
+class End:
+    status: str
+    reason: str | None = None
+
+
+@dataclass
+class Wait:
+    """An open review, and the Unix time until which the run waits for it."""
+
+    review_id: str
+    kind: str
+    summary: str
+    until: float
+    api_only: bool = False
+
+
+@dataclass
+class StepRef:
+    run_id: str
+    step: int
+    out_of_time: bool = False
+
+
+@dataclass
+class CallRef:
+    run_id: str
+    step: int
+    index: int
+
+
+@dataclass
+class PlannedCall:
+    index: int
+    summary: str
+    read: bool = False
+    wait: Wait | None = None
+
+
+@dataclass
+class Turn:
+    """The latest recorded step: what the model decided, or why it could not be asked."""
+
+    step: int
+    said: str = ""
+    calls: list[PlannedCall] = field(default_factory=list)
+    wait: Wait | None = None
+    end: End | None = None
+    stopped: bool = False
+    usd: str = "0"
+    seconds: float | None = None
+
+
+@dataclass
+class CallReport:
+    result: str = ""
+    wait: Wait | None = None
+    stopped: bool = False
+
+
+@dataclass
+class ReviewRef:
+    run_id: str
+    review_id: str
+
+
+@dataclass
+class ReviewReport:
+    status: str
+    review_id: str | None = None
+    refused: str | None = None
+    stopped: bool = False
+
+
+@dataclass
+class RawDecision:
+    """A `decide` signal's payload as JSON text, not yet trusted to be anything."""
+
+    run_id: str
+    payload: str
+
+
+@dataclass
+class StopRef:
+    """A request to end a run. Without a reason, the one already recorded holds."""
+
+    run_id: str
+    reason: str | None = None

@@ -1,0 +1,204 @@
+"""Runs, reviews and effects, as people and clients see them."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, computed_field
+
+from stead.core.budget import Budget, Money, Usage
+
+Status = Literal["running", "waiting", "resolved", "escalated", "abandoned"]
+Reason = Literal[
+    "declined",
+    "blocked",
+    "budget_exhausted",
+    "loop_detected",
+    "tool_unavailable",
+    "verification_failed",
+    "outcome_unknown",
+    "cancelled",
+    "terminated",
+    "approval_refused",
+    "review_expired",
+    "model_refused",
+    "model_error",
+    "internal_error",
+]
+Outcome = Literal["pending", "done", "partial", "failed", "unknown", "undone"]
+ReviewKind = Literal["call", "plan", "question", "outcome", "budget"]
+ReviewStatus = Literal["open", "decided", "expired", "withdrawn"]
+Verdict = Literal["approve", "reject", "answer", "happened", "not_happened"]
+Role = Literal["submit", "review", "admin"]
+
+LIVE = ("running", "waiting")
+_ESCALATED = ("blocked", "budget_exhausted", "loop_detected", "tool_unavailable", "verification_failed")
+
+
+class Ending(BaseModel):
+    """How a run ends. No reason means that it reached its goal."""
+
+    reason: Reason | None = None
+    detail: str | None = None
+
+    @property
+    def status(self) -> Status:
+        if self.reason in (None, "declined"):
+            return "resolved"
+        return "escalated" if self.reason in (*_ESCALATED, "outcome_unknown") else "abandoned"
+
+
+class Ruling(BaseModel):
+    """What a person says about a review."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    verdict: Verdict
+    arguments: dict[str, Any] | None = Field(default=None, description="With `approve`: all the arguments, as edited.")
+    text: str | None = Field(default=None, max_length=100_000, description="The comment, or the answer.")
+    stop: bool = Field(default=False, description="With `reject`: end the run.")
+    by: str | None = Field(
+        default=None, min_length=1, max_length=200, description="Who decided, as the caller asserts."
+    )
+
+
+class Decision(Ruling):
+    """A ruling as recorded: when, by which way, and under which key."""
+
+    at: datetime
+    via: Literal["api", "signal", "late_result"]
+    key_id: str | None = None
+
+
+class Review(BaseModel):
+    """Something that waits, or waited, for a person."""
+
+    id: str
+    run_id: str
+    kind: ReviewKind
+    status: ReviewStatus = "open"
+    summary: str
+    why: str = Field(description="The rule that asked.")
+    tool: str | None = None
+    arguments: dict[str, Any] | None = None
+    input_schema: dict[str, Any] | None = Field(default=None, description="What edited arguments must satisfy.")
+    preview: str | None = None
+    reasoning: str | None = Field(default=None, description="The model's own words. They prove nothing.")
+    risk: str | None = None
+    warnings: list[str] = []
+    reviewers: str | None = None
+    four_eyes: bool = False
+    created_at: datetime
+    expires_at: datetime
+    decision: Decision | None = None
+
+
+class Effect(BaseModel):
+    """One write, from the ledger."""
+
+    id: str
+    run_id: str
+    step: int
+    tool: str
+    arguments: dict[str, Any]
+    idempotency_key: str
+    review_id: str | None = None
+    outcome: Outcome
+    detail: str | None = Field(default=None, description="The error, or what a partial write left undone.")
+
+
+class Handoff(BaseModel):
+    """What a person needs to take a run over. All but `account` comes from the record."""
+
+    summary: str
+    account: str | None = Field(default=None, description="The model's own account, when it gave one.")
+    tried: list[str]
+    failed: list[str]
+    changed: list[str]
+    unfinished: list[str]
+    decision_needed: str
+
+
+class NotUndone(BaseModel):
+    effect_id: str
+    tool: str
+    why: str
+
+
+class Undo(BaseModel):
+    status: Literal["running", "finished"] = "running"
+    round: int = 1
+    undone: list[str] = []
+    not_undone: list[NotUndone] = []
+
+
+class RunUsage(Usage):
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def cache_hit_rate(self) -> float:
+        """The share of prompt tokens that were read from the cache."""
+        return round(self.cache_read_tokens / self.prompt_tokens, 4) if self.prompt_tokens else 0.0
+
+    @classmethod
+    def of(cls, usage: Usage) -> "RunUsage":
+        return cls.model_construct(**dict(usage))
+
+
+class Run(BaseModel):
+    id: str = Field(description="Also the id of the Temporal workflow.")
+    conversation_id: str
+    tenant: str
+    agent: str
+    goal: str
+    input: Any = None
+    business_id: str | None = None
+    user: str | None = None
+    status: Status
+    reason: Reason | None = None
+    detail: str | None = Field(default=None, description="The reason in a sentence.")
+    output: Any = None
+    notes: str | None = None
+    handoff: Handoff | None = None
+    taint: str | None = Field(default=None, description="Where untrusted content first came from.")
+    budget: Budget
+    usage: RunUsage
+    effects: list[Effect]
+    reviews: list[Review] = Field(description="The open ones.")
+    undo: Undo | None = None
+    created_at: datetime
+    ended_at: datetime | None = None
+    temporal_url: str | None = None
+
+
+class Event(BaseModel):
+    """One entry of a run's trace. Its other fields depend on `type`."""
+
+    model_config = ConfigDict(extra="allow")
+
+    seq: int
+    type: str
+    at: datetime
+
+
+class ToolCard(BaseModel):
+    name: str
+    description: str
+    effect: str
+    approval: str
+    idempotent: bool
+    trusted: bool
+    input_schema: dict[str, Any]
+
+
+class AgentCard(BaseModel):
+    """What a worker publishes about an agent, so that the API needs none of its code."""
+
+    name: str
+    version: str
+    queue: str
+    model: str
+    budget: Budget
+    on_budget: str = "end"
+    least_usd: Money = Field(description="The smallest reservation that a first step can need.")
+    tools: list[ToolCard]
+    input_schema: dict[str, Any] | None = None
+    output_schema: dict[str, Any] | None = None

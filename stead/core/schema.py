@@ -1,0 +1,46 @@
+"""JSON Schema and pydantic errors, in words that name the field."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from jsonschema import Draft202012Validator, SchemaError
+from jsonschema.validators import validator_for
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+
+from stead.core.text import clip, flaw
+
+_SHOWN = 8
+
+
+def complaints(schema: Mapping[str, Any], value: Any) -> str | None:
+    """What is wrong with a value, or None."""
+    if problem := flaw(value):
+        return problem
+    # An empty registry keeps a `$ref` in someone else's schema from being fetched over the network.
+    validator = validator_for(schema, default=Draft202012Validator)(schema, registry=Registry())
+    try:
+        found = [(error.absolute_path, error.message) for error in validator.iter_errors(value)]
+    except Unresolvable as error:
+        return f"the schema refers to {error.ref}, which it does not contain"
+    return _join(found) or None
+
+
+def schema_flaw(schema: Mapping[str, Any]) -> str | None:
+    try:
+        validator_for(schema, default=Draft202012Validator).check_schema(dict(schema))
+    except SchemaError as error:
+        return _join([(error.absolute_path, error.message)])
+    return None
+
+
+def explain(errors: Iterable[Mapping[str, Any]]) -> str:
+    """Pydantic's `errors()` on one line."""
+    return _join([(error["loc"], error["msg"]) for error in errors])
+
+
+def _join(found: list[tuple[Any, str]]) -> str:
+    lines = [
+        clip(f"{'.'.join(map(str, path))}: {message}" if path else message, 300) for path, message in found[:_SHOWN]
+    ]
+    return "; ".join(lines + ([f"and {len(found) - _SHOWN} more"] if len(found) > _SHOWN else []))
