@@ -1,0 +1,53 @@
+"""Stead runs AI agents that take real actions."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from stead.agent import Agent
+    from stead.core.budget import Budget, Price
+    from stead.core.errors import SteadError, ToolError, TransientError
+    from stead.core.loops import Loops
+    from stead.tools.context import Context
+    from stead.tools.results import Document, Happened, Image, NotHappened, Partial
+    from stead.tools.tool import Tool, tool
+
+__all__ = [
+    "Agent",
+    "Budget",
+    "Context",
+    "Document",
+    "Happened",
+    "Image",
+    "Loops",
+    "NotHappened",
+    "Partial",
+    "Price",
+    "SteadError",
+    "Tool",
+    "ToolError",
+    "TransientError",
+    "tool",
+]
+
+# Loaded on first use, so that the command line starts fast and the API never imports what runs agents.
+_HOMES = {
+    "agent": ("Agent",),
+    "core.budget": ("Budget", "Price"),
+    "core.errors": ("SteadError", "ToolError", "TransientError"),
+    "core.loops": ("Loops",),
+    "tools.context": ("Context",),
+    "tools.results": ("Document", "Happened", "Image", "NotHappened", "Partial"),
+    "tools.tool": ("Tool", "tool"),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for module, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"stead.{module}"), name)
+        raise AttributeError(f"module 'stead' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,96 @@
+"""Declaring an agent."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from stead.core.budget import Budget, Duration, Price, to_seconds
+from stead.core.errors import DefinitionError
+from stead.core.loops import Loops
+from stead.tools.context import Context
+from stead.tools.tool import AnyTool, Tool
+
+RESERVED = frozenset(
+    {"ask_user", "escalate", "decline", "update_notes", "read_result", "remember", "recall", "delegate", "propose_plan"}
+)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Agent:
+    """A model, its instructions, its tools and its limits. A worker serves every one in its agents module."""
+
+    name: str
+    model: str
+    instructions: str
+    tools: Sequence[AnyTool] = ()
+    """To keep an old version of a tool for calls that still wait, list both. The model is offered the highest."""
+    budget: Budget = field(default_factory=Budget)
+    input: type[BaseModel] | None = None
+    output: type[BaseModel] | None = None
+    lifespan: Any = None
+    """An async context manager, or a function that returns one. What it yields is `ctx.deps`."""
+    max_tokens: int = 8192
+    """The most that one reply may take. A reply that is cut off is asked for again with more."""
+    effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None
+    review_timeout: Duration = 86_400
+    context_tokens: int | None = None
+    """The prompt size at which older steps are summarized. By default 60% of the model's window, at most 150,000."""
+    scope: str | None = None
+    """What is out of scope, and what to answer then."""
+    price: Price | None = None
+    """Overrides the model's list price."""
+    loops: Loops | None = field(default_factory=Loops)
+    ask_user: bool = True
+    escalate: bool = True
+    on_budget: Literal["end", "ask"] = "end"
+    """With "ask", a run that is out of budget opens a review, so that a person can raise it."""
+    on_goal: Callable[[Context, str], Any] | None = None
+    """`(ctx, goal)`, before any model call: return an answer, raise `ToolError` to decline, or return None."""
+
+    def __post_init__(self) -> None:
+        if problem := next(self._problems(), None):
+            raise DefinitionError(f"Agent {self.name}: {problem}.")
+
+    def _problems(self) -> Iterator[str]:
+        if not isinstance(self.name, str) or not re.fullmatch(r"[a-zA-Z0-9][a-zA-Z0-9_.-]{0,63}", self.name):
+            yield "a name takes 1 to 64 letters, digits, dots, hyphens and underscores"
+        for name in ("model", "instructions"):
+            if not isinstance(getattr(self, name), str) or not getattr(self, name).strip():
+                yield f"`{name}` must be some text"
+        for name, kind in (("budget", Budget), ("price", Price | None), ("loops", Loops | None)):
+            if not isinstance(getattr(self, name), kind):
+                yield f"`{name}` must be a {name.title()}(...)"
+        for name in ("input", "output"):
+            model = getattr(self, name)
+            if model is not None and not (isinstance(model, type) and issubclass(model, BaseModel)):
+                yield f"`{name}` must be a pydantic model class"
+        for name, least in (("max_tokens", 1), ("context_tokens", 1000)):
+            value = getattr(self, name)
+            if not (isinstance(value, int) and value >= least) and (name, value) != ("context_tokens", None):
+                yield f"`{name}` must be a whole number, at least {least}"
+        wait = to_seconds(self.review_timeout)
+        if not isinstance(wait, int | float) or not 0 < wait <= 366 * 86_400:
+            yield "`review_timeout` must be more than 0 seconds and at most a year"
+        if self.effort not in (None, "low", "medium", "high", "xhigh", "max"):
+            yield '`effort` must be "low", "medium", "high", "xhigh" or "max"'
+        if self.on_budget not in ("end", "ask"):
+            yield '`on_budget` must be "end" or "ask"'
+        if self.lifespan is not None and not (callable(self.lifespan) or hasattr(self.lifespan, "__aenter__")):
+            yield "`lifespan` must be an async context manager, or a function that returns one"
+        yield from self._tool_problems()
+
+    def _tool_problems(self) -> Iterator[str]:
+        if not isinstance(self.tools, list | tuple):
+            yield "`tools` must be a list"
+        seen = set()
+        for item in self.tools:
+            if not isinstance(item, Tool):
+                yield f'{getattr(item, "__name__", item)!r} is not a tool. Decorate it with @tool(effect="...")'
+            if item.name in RESERVED:
+                yield f"Stead offers a tool called {item.name} itself, so give yours another name"
+            if (item.name, item.version) in seen:
+                yield f"it has two tools called {item.name}. Rename one, or give them different versions"
+            seen.add((item.name, item.version))

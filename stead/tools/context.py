@@ -1,0 +1,30 @@
+"""What a tool is told about the run that calls it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from stead.core.records import Decision, Effect
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    """Passed to hooks, and to any tool with a parameter of this type. The model never sees it."""
+
+    run_id: str
+    tenant: str
+    user: str | None = None
+    business_id: str | None = None
+    input: Any = None
+    """The run's input, as an instance of the agent's `input` model when it has one."""
+    effects: Sequence[Effect] = ()
+    """The run's earlier writes. An approval rule also sees those asked for earlier in the same step, as `pending`."""
+    approval: Decision | None = None
+    """The decision that let this call run."""
+    idempotency_key: str = ""
+    """The same for every attempt at one write. Pass it to the system that you change."""
+    deps: Any = None
+    """What the agent's `lifespan` yielded."""
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
+    workspace: Path | None = None

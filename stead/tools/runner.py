@@ -1,0 +1,148 @@
+"""Runs users' code away from the worker's own event loop, so that a tool that blocks starves no heartbeat."""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import contextvars
+import inspect
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from stead.core.errors import ToolError, TransientError
+from stead.core.text import clean, clip, describe
+
+Kind = Literal["returned", "tool_error", "transient", "exception", "timeout"]
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """How a piece of users' code ended."""
+
+    kind: Kind
+    value: Any = None
+    error: BaseException | None = None
+
+    @property
+    def did_nothing(self) -> bool:
+        return self.kind in ("tool_error", "transient")
+
+    @property
+    def message(self) -> str:
+        if self.error is None:
+            return "It did not finish in time."
+        words = describe(self.error)
+        return clean(clip(words.partition(": ")[2] or words, 2000)) if self.did_nothing else words
+
+
+class Job:
+    """Code that is running. It goes on when its waiter is cancelled, unless `cancel` is called."""
+
+    def __init__(self) -> None:
+        self._outcome: concurrent.futures.Future[Attempt] = concurrent.futures.Future()
+        self._waiter = asyncio.wrap_future(self._outcome)
+        self._begun = threading.Lock()
+        self._cancel: Callable[[], object] | None = None
+
+    async def wait(self, timeout: float | None = None) -> Attempt:
+        await asyncio.wait([self._waiter], timeout=timeout)
+        if self._waiter.done():
+            return self._waiter.result()
+        if self._begun.acquire(blocking=False):
+            # It never began, and now it never will, so nothing is in doubt.
+            return Attempt("transient", error=TransientError("Another tool is blocking the worker's tool loop."))
+        return Attempt("timeout")
+
+    def cancel(self) -> None:
+        """Interrupt async code. A thread cannot be interrupted."""
+        if self._cancel:
+            self._cancel()
+
+    def _finish(self, value: Any = None, error: BaseException | None = None) -> None:
+        kind: Kind = "returned" if error is None else "exception"
+        if isinstance(error, ToolError | TransientError):
+            kind = "tool_error" if isinstance(error, ToolError) else "transient"
+        self._outcome.set_result(Attempt(kind, value, error))
+
+
+class Runner:
+    """Async code shares one loop in a thread of its own. Sync code gets a thread for each call."""
+
+    def __init__(self) -> None:
+        self._loop = asyncio.new_event_loop()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._thread = threading.Thread(target=self._serve, name="stead-tools", daemon=True)
+        self._thread.start()
+
+    def start(self, function: Callable[..., Any], *arguments: Any, is_async: bool | None = None) -> Job:
+        job = Job()
+
+        def in_thread() -> None:
+            try:
+                value = function(*arguments)
+            except BaseException as error:
+                job._finish(error=error)
+            else:
+                if inspect.isawaitable(value):
+                    self._submit(job, lambda: value)
+                else:
+                    job._finish(value)
+
+        if inspect.iscoroutinefunction(function) if is_async is None else is_async:
+            self._submit(job, lambda: function(*arguments), claim=True)
+        else:
+            job._begun.acquire()
+            threading.Thread(target=contextvars.copy_context().run, args=(in_thread,), daemon=True).start()
+        return job
+
+    async def run(
+        self, function: Callable[..., Any], *arguments: Any, timeout: float | None, is_async: bool | None = None
+    ) -> Attempt:
+        """For code that is safe to interrupt."""
+        job = self.start(function, *arguments, is_async=is_async)
+        try:
+            return await job.wait(timeout)
+        finally:
+            job.cancel()
+
+    async def close(self) -> None:
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        await asyncio.to_thread(self._thread.join, 2)
+
+    def _submit(self, job: Job, make: Callable[[], Any], *, claim: bool = False) -> None:
+        async def perform() -> None:
+            if claim and not job._begun.acquire(blocking=False):
+                return
+            try:
+                value = await make()
+            except BaseException as error:  # A tool that calls sys.exit() must not take the loop with it.
+                job._finish(error=error)
+            else:
+                job._finish(value)
+
+        def begin() -> None:
+            task = self._loop.create_task(perform())
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+            started.append(task)
+
+        def cancel() -> None:
+            if not job._outcome.done():
+                with contextlib.suppress(RuntimeError):
+                    self._loop.call_soon_threadsafe(lambda: started[0].cancel())
+
+        started: list[asyncio.Task[None]] = []
+        self._loop.call_soon_threadsafe(begin)
+        job._cancel = cancel
+
+    def _serve(self) -> None:
+        asyncio.set_event_loop(self._loop)
+        self._loop.run_forever()
+        left = asyncio.all_tasks(self._loop)
+        for task in left:
+            task.cancel()
+        if left:
+            self._loop.run_until_complete(asyncio.wait(left, timeout=1))
+        self._loop.run_until_complete(self._loop.shutdown_asyncgens())
+        self._loop.close()

@@ -1,0 +1,231 @@
+"""Declaring a tool."""
+
+import inspect
+import re
+import string
+from collections.abc import Awaitable, Callable
+from typing import Any, Generic, ParamSpec, Required, TypedDict, TypeVar, Unpack, get_args
+
+from pydantic import ValidationError
+
+from stead.core.budget import Duration, to_seconds
+from stead.core.errors import DefinitionError, ToolError
+from stead.core.policy import Approval, EffectKind
+from stead.core.records import ToolCard
+from stead.core.schema import complaints, explain, schema_flaw
+from stead.core.text import clip, describe, signature
+from stead.tools.context import Context
+from stead.tools.signature import Signature
+
+P = ParamSpec("P")
+R = TypeVar("R")
+Hook = TypeVar("Hook", bound=Callable[..., Any])
+Arguments = dict[str, Any]
+Rule = Callable[[Context, Arguments], Approval | Awaitable[Approval]]
+
+NAME = re.compile(r"[a-zA-Z0-9_-]{1,128}")
+
+
+class Options(TypedDict, total=False):
+    effect: Required[EffectKind]
+    approval: Approval | Rule
+    reviewers: str
+    four_eyes: bool
+    idempotent: bool
+    trusted: bool
+    outbound: bool
+    timeout: Duration
+    summary: str
+    risk: str
+    version: int | str
+
+
+class Tool(Generic[P, R]):
+    """Something that an agent can do. Calling it calls the function, with no gate and no ledger."""
+
+    def __init__(
+        self,
+        function: Callable[P, R],
+        name: str,
+        description: str,
+        input_schema: dict[str, Any],
+        options: Options,
+        parameters: Signature | None = None,
+    ) -> None:
+        _check(name, input_schema, options)
+        self.name = name
+        self.description = description
+        self.input_schema = input_schema
+        self.effect = options["effect"]
+        self.approval = options.get("approval", "auto")
+        self.reviewers = options.get("reviewers")
+        self.four_eyes = options.get("four_eyes", False)
+        self.idempotent = options.get("idempotent", False)
+        self.trusted = options.get("trusted", False)
+        self.outbound = options.get("outbound", False)
+        self.timeout: float = to_seconds(options.get("timeout", 60))
+        self.version = str(options.get("version", 1))
+        self.__doc__ = description
+        self._options = options
+        self._function = function
+        self._parameters = parameters
+        self._hooks: dict[str, Callable[..., Any]] = {}
+
+    @staticmethod
+    def from_schema(
+        *,
+        name: str,
+        description: str,
+        input_schema: dict[str, Any],
+        handler: Callable[[Context, Arguments], R],
+        **options: Unpack[Options],
+    ) -> "Tool[[Context, Arguments], R]":
+        """A tool from a JSON Schema. `handler(ctx, arguments)` gets only arguments that satisfy it."""
+        if problem := schema_flaw(input_schema):
+            raise DefinitionError(f"Tool {name}: `input_schema` is not a JSON Schema: {problem}")
+        return Tool(handler, name, description, {"type": "object", **input_schema}, options)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self._function(*args, **kwargs)
+
+    def __repr__(self) -> str:
+        return f"<Tool {self.name}>"
+
+    def preview(self, hook: Hook) -> Hook:
+        """`(ctx, arguments) -> str`: what the reviewer sees. If it changes before the call, they are asked again."""
+        return self._hook("preview", hook, 2)
+
+    def reconcile(self, hook: Hook) -> Hook:
+        """`(ctx, arguments) -> Happened(result) | NotHappened | None`: looks up whether a doubtful write happened."""
+        return self._hook("reconcile", hook, 2)
+
+    def undo(self, hook: Hook) -> Hook:
+        """`(ctx, arguments, result) -> None`: reverses a write."""
+        return self._hook("undo", hook, 3)
+
+    def _hook(self, kind: str, hook: Hook, parameters: int) -> Hook:
+        if kind in ("reconcile", "undo") and not self._writes:
+            raise DefinitionError(f"Tool {self.name}: only a write can have a `{kind}` hook.")
+        try:
+            inspect.signature(hook).bind(*range(parameters))
+        except TypeError:
+            expected = ", ".join(["ctx", "arguments", "result"][:parameters])
+            raise DefinitionError(f"Tool {self.name}: its `{kind}` hook must take ({expected}).") from None
+        self._hooks[kind] = hook
+        return hook
+
+    @property
+    def _writes(self) -> bool:
+        return self.effect in ("write", "irreversible")
+
+
+AnyTool = Tool[..., Any]
+
+
+def tool(
+    *misuse: None, name: str | None = None, description: str | None = None, **options: Unpack[Options]
+) -> Callable[[Callable[P, R]], Tool[P, R]]:
+    """Make a function a tool. Its schema comes from the annotations, and its description from the docstring."""
+    if misuse:
+        raise DefinitionError('Write @tool(effect="read"), or "local", "write" or "irreversible".')
+
+    def declare(function: Callable[P, R]) -> Tool[P, R]:
+        called = name or function.__name__
+        parameters = Signature(function, called)
+        return Tool(function, called, description or parameters.description, parameters.schema, options, parameters)
+
+    return declare
+
+
+class Callee:
+    """The worker's view of a tool: everything that users need not rely on."""
+
+    def __init__(self, declared: AnyTool) -> None:
+        self.tool = declared
+        self.hooks = declared._hooks
+        self.writes = declared._writes
+        self._parameters = declared._parameters
+        self._options = declared._options
+
+    @property
+    def wants_context(self) -> bool:
+        plain = self._parameters is not None and self._parameters.context_parameter is None
+        return not plain or bool(self.hooks) or callable(self.tool.approval)
+
+    def parse(self, arguments: Arguments) -> Arguments:
+        """Validated arguments in the tool's own types. Raises `ToolError` naming each bad field."""
+        if problem := complaints(self.tool.input_schema, arguments):
+            raise ToolError(problem)
+        try:
+            return self._parameters.parse(arguments) if self._parameters else dict(arguments)
+        except ValidationError as error:
+            raise ToolError(explain(error.errors())) from error
+        except Exception as error:
+            raise ToolError(describe(error)) from error
+
+    def call(self, ctx: Context, parsed: Arguments) -> Any:
+        return self._parameters.call(ctx, parsed) if self._parameters else self.tool(ctx, parsed)
+
+    @property
+    def is_async(self) -> bool:
+        return inspect.iscoroutinefunction(self.tool._function)
+
+    def revive(self, result: Any) -> Any:
+        return self._parameters.revive(result) if self._parameters else result
+
+    def summary(self, arguments: Arguments, parsed: Arguments) -> str:
+        if template := self._options.get("summary"):
+            try:
+                return clip(template.format_map(parsed), 2000)
+            except (LookupError, AttributeError, TypeError, ValueError):
+                pass
+        action = self.tool.description.split("\n\n")[0].replace("\n", " ").rstrip(". ")
+        call = signature(self.tool.name, arguments, 400)
+        return f"{clip(action, 300)}: {call}" if action else call
+
+    @property
+    def risk(self) -> str:
+        if stated := self._options.get("risk"):
+            return stated
+        if self.tool.effect == "irreversible":
+            return "It cannot be taken back."
+        if self.writes:
+            return "It changes an outside system." + (" It can be undone." if "undo" in self.hooks else "")
+        return "Its arguments leave this system." if self.tool.outbound else "It changes nothing outside the run."
+
+    @property
+    def card(self) -> ToolCard:
+        shown = {name: getattr(self.tool, name) for name in ToolCard.model_fields}
+        return ToolCard(**{**shown, "approval": "rule" if callable(self.tool.approval) else self.tool.approval})
+
+
+def _check(name: str, schema: dict[str, Any], options: Options) -> None:
+    def refuse(problem: str) -> DefinitionError:
+        return DefinitionError(f"Tool {name}: {problem}.")
+
+    if not NAME.fullmatch(name):
+        raise refuse("a name takes 1 to 128 letters, digits, hyphens and underscores")
+    if unknown := sorted(set(options) - set(Options.__annotations__)):
+        raise refuse(f"there is no option `{unknown[0]}`. The options are {', '.join(Options.__annotations__)}")
+    if options.get("effect") not in get_args(EffectKind):
+        raise refuse('`effect` must be "read", "local", "write" or "irreversible"')
+    approval = options.get("approval", "auto")
+    if not callable(approval) and approval not in get_args(Approval):
+        raise refuse('`approval` must be "auto", "always", "never" or a function (ctx, arguments)')
+    timeout = to_seconds(options.get("timeout", 60))
+    if not isinstance(timeout, int | float) or not 0 < timeout <= 86_400:
+        raise refuse("`timeout` must be more than 0 seconds and at most a day")
+    if not isinstance(options.get("reviewers", ""), str):
+        raise refuse("`reviewers` must be the name of one group")
+    for flag in ("idempotent", "trusted", "outbound", "four_eyes"):
+        if not isinstance(options.get(flag, False), bool):
+            raise refuse(f"`{flag}` must be True or False")
+    if schema.get("type") != "object":
+        raise refuse('its schema must have the type "object"')
+    try:
+        named = [part[1] for part in string.Formatter().parse(options.get("summary", "")) if part[1] is not None]
+    except ValueError as error:
+        raise refuse(f"`summary` is not a format string ({error})") from error
+    for field in named:
+        if re.split(r"[.\[]", field)[0] not in schema.get("properties", {}):
+            raise refuse(f"`summary` names {{{field}}}, which is not one of its arguments")
