@@ -1,0 +1,1 @@
+"""Calls to the model, and what goes into them."""

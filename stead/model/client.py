@@ -1,0 +1,187 @@
+"""One streamed call to the Messages API, with every way it can fail sorted."""
+
+import json
+import math
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import anthropic
+import httpx2
+
+from stead.core.blocks import Block
+from stead.core.budget import Usage
+from stead.core.errors import SteadError
+from stead.core.text import clean, clip, describe, flaw
+
+_RETRIED_TYPES = ("rate_limit_error", "api_error", "timeout_error", "overloaded_error", "conflict_error")
+_SPEND_CAPS = ("enforced_spend_limit_reached", "contract_spend_limit_reached")
+_TOO_LONG = re.compile(r"prompt is too long|exceeds? (the )?(available )?context|context (window|limit)", re.IGNORECASE)
+
+
+class ModelFailure(Exception):
+    def __init__(
+        self,
+        message: str,
+        kind: Literal["transient", "permanent", "overflow", "signature"],
+        *,
+        billed: bool = False,
+        retry_after: float | None = None,
+    ) -> None:
+        super().__init__(clean(clip(message, 1000)))
+        self.kind = kind
+        self.billed = billed
+        """The model may have begun, so the call may have cost money."""
+        self.retry_after = retry_after
+
+
+@dataclass
+class Reply:
+    blocks: list[Block] = field(default_factory=list)
+    stop_reason: str | None = None
+    stop_details: dict[str, Any] = field(default_factory=dict)
+    usage: Usage = field(default_factory=Usage)
+    model: str | None = None
+    flawed: dict[str, str] = field(default_factory=dict)
+    """Why a call's arguments could not be kept, by the call's id."""
+
+
+class Model:
+    def __init__(self, provider: str = "anthropic", **options: Any) -> None:
+        """`options` go to the SDK's client. Retries are Temporal's job, so the SDK makes none."""
+        clients: dict[str, Callable[..., Any]] = {
+            "anthropic": anthropic.AsyncAnthropic,
+            "bedrock": anthropic.AsyncAnthropicBedrock,
+            "vertex": anthropic.AsyncAnthropicVertex,
+        }
+        try:
+            self._client = clients[provider](max_retries=0, **options)
+        except (anthropic.AnthropicError, ValueError, ImportError) as error:
+            raise SteadError(f"Cannot set up the {provider} client: {error}") from error
+        if provider == "anthropic" and not (
+            self._client.api_key or self._client.auth_token or self._client.credentials
+        ):
+            local = " (any value will do for a local server)" if os.environ.get("ANTHROPIC_BASE_URL") else ""
+            raise SteadError(f"Set ANTHROPIC_API_KEY{local}, so that the worker can call the model.")
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    async def call(self, request: dict[str, Any]) -> Reply:
+        """Raises `ModelFailure`."""
+        stream = _Stream()
+        named = {name: request[name] for name in ("model", "max_tokens")}
+        # As `extra_body`, the transcript skips the SDK's walk over every block, which grows with the run.
+        rest = {name: value for name, value in request.items() if name not in named}
+        try:
+            create = self._client.messages.with_streaming_response.create
+            async with create(**named, messages=[], stream=True, extra_body=rest) as response:
+                async for event in await response.parse():
+                    stream.take(event.to_dict(warnings=False))
+        except anthropic.APIStatusError as error:
+            raise _sorted(error, billed=stream.begun) from error
+        except (anthropic.APIConnectionError, httpx2.HTTPError) as error:
+            cause = error.__cause__ or error
+            unsent = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.PoolTimeout)
+            message = f"The connection to {self._client.base_url.host} failed ({describe(cause)})."
+            raise ModelFailure(message, "transient", billed=not unsent) from error
+        except anthropic.AnthropicError as error:
+            raise ModelFailure(describe(error), "permanent", billed=stream.begun) from error
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise ModelFailure(f"The stream was malformed ({describe(error)}).", "transient", billed=True) from error
+        if stream.reply.stop_reason is None:
+            raise ModelFailure("The stream ended before the reply did.", "transient", billed=True)
+        return stream.finish()
+
+
+class _Stream:
+    """Builds the reply from events. The SDK's accumulator would guess at the arguments of a truncated call."""
+
+    _USAGE = (
+        ("input_tokens", "input_tokens"),
+        ("output_tokens", "output_tokens"),
+        ("cache_read_tokens", "cache_read_input_tokens"),
+        ("cache_write_tokens", "cache_creation_input_tokens"),
+    )
+
+    def __init__(self) -> None:
+        self.reply = Reply()
+        self.begun = False
+        self._blocks: dict[int, Block] = {}
+        self._arguments: dict[int, list[str]] = {}
+
+    def take(self, event: dict[str, Any]) -> None:
+        self.begun = True
+        match event["type"]:
+            case "message_start":
+                self.reply.model = event["message"].get("model")
+                self._count(event["message"].get("usage"))
+            case "content_block_start":
+                self._blocks[event["index"]] = {k: v for k, v in event["content_block"].items() if v is not None}
+            case "content_block_delta":
+                self._extend(event["index"], event["delta"])
+            case "message_delta":
+                self.reply.stop_reason = event["delta"].get("stop_reason")
+                self.reply.stop_details = event["delta"].get("stop_details") or {}
+                self._count(event.get("usage"))
+
+    def finish(self) -> Reply:
+        for index, block in sorted(self._blocks.items()):
+            if "input" in block or index in self._arguments:
+                block["input"] = self._parse(block, "".join(self._arguments.get(index, ())))
+            if block["type"] != "text" or block["text"].strip():
+                self.reply.blocks.append(block)
+        return self.reply
+
+    def _extend(self, index: int, delta: dict[str, Any]) -> None:
+        block = self._blocks[index]
+        if delta["type"] == "input_json_delta":
+            self._arguments.setdefault(index, []).append(delta["partial_json"])
+        elif delta["type"] == "citations_delta":
+            block.setdefault("citations", []).append(delta["citation"])
+        elif (name := delta["type"].removesuffix("_delta")) in ("text", "thinking", "signature"):
+            block[name] = block.get(name, "") + delta[name]
+
+    def _parse(self, block: Block, text: str) -> dict[str, Any]:
+        try:
+            arguments = json.loads(text) if text.strip() else block.get("input", {})
+            problem = flaw(arguments) if isinstance(arguments, dict) else "the arguments are not a JSON object"
+        except (ValueError, RecursionError):
+            problem = "the arguments are not valid JSON"
+        if problem:
+            self.reply.flawed[block["id"]] = problem
+        return {} if problem else arguments
+
+    def _count(self, usage: dict[str, Any] | None) -> None:
+        for ours, theirs in self._USAGE:
+            if usage and usage.get(theirs) is not None:
+                setattr(self.reply.usage, ours, usage[theirs])
+
+
+def _sorted(error: anthropic.APIStatusError, *, billed: bool) -> ModelFailure:
+    status, headers = error.status_code, error.response.headers
+    said = error.api_message or error.message
+    message = f"The model's API answered {error.type or status}: {said}"
+    if status == 413 or (status == 400 and _TOO_LONG.search(said)):
+        return ModelFailure(message, "overflow")
+    if status == 400 and "signature" in said:
+        return ModelFailure(message, "signature")
+    # An error in mid-stream arrives with status 200, so only its type tells.
+    transient = error.type in _RETRIED_TYPES if status == 200 else status in (408, 409, 429) or status >= 500
+    transient = {"true": True, "false": False}.get(headers.get("x-should-retry", ""), transient)
+    if not transient or error.error_code in _SPEND_CAPS:
+        return ModelFailure(message, "permanent", billed=billed)
+    return ModelFailure(message, "transient", billed=billed, retry_after=_retry_after(headers))
+
+
+def _retry_after(headers: httpx2.Headers) -> float | None:
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
+        try:
+            seconds = float(headers[name]) * unit
+        except (KeyError, ValueError):
+            continue
+        if math.isfinite(seconds):
+            return min(max(seconds, 0.01), 3600)
+    return None

@@ -1,0 +1,70 @@
+"""How large a prompt is, before the model has counted it."""
+
+import base64
+import re
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from stead.core.text import dumps
+from stead.model.prompt import Message, Prompt
+
+TOOL_PREAMBLE_TOKENS = 700
+"""What the API adds to a request that has tools."""
+IMAGE_TOKENS = 5000
+PAGE_TOKENS = 8000
+
+
+@dataclass(frozen=True)
+class Size:
+    likely: int
+    """For deciding when to compact: three bytes a token."""
+    most: int
+    """For reserving: no tokenizer makes more than one token of a byte."""
+
+    def __add__(self, other: "Size") -> "Size":
+        return Size(self.likely + other.likely, self.most + other.most)
+
+
+def of_prompt(prompt: Prompt) -> Size:
+    return Size(prompt.size // 3, prompt.size + TOOL_PREAMBLE_TOKENS)
+
+
+def of_messages(messages: list[Message]) -> Size:
+    return sum((_of_block(block) for message in messages for block in message["content"]), Size(0, 0))
+
+
+def media_bytes(messages: list[Message]) -> int:
+    return sum(len(block["source"]["data"]) for message in messages for block in _media(message["content"]))
+
+
+def _media(content: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    for block in content:
+        if block["type"] == "tool_result":
+            yield from _media(block["content"])
+        elif block["type"] in ("image", "document"):
+            yield block
+
+
+def _of_block(block: dict[str, Any]) -> Size:
+    if block["type"] == "tool_result":
+        return sum(map(_of_block, block["content"]), Size(30, 100))
+    if block["type"] == "image":
+        return Size(IMAGE_TOKENS // 3, IMAGE_TOKENS)
+    if block["type"] == "document":
+        pages = _pages(base64.b64decode(block["source"]["data"]))
+        return Size(pages * PAGE_TOKENS // 3, pages * PAGE_TOKENS)
+    size = len(dumps(block).encode())
+    return Size(size // 3, size)
+
+
+def _pages(pdf: bytes) -> int:
+    """Counts page objects, looking inside compressed object streams too."""
+    parts = [pdf]
+    for found in list(re.finditer(rb"/ObjStm.{0,300}?stream\r?\n", pdf, re.DOTALL))[:200]:
+        try:
+            parts.append(zlib.decompressobj().decompress(pdf[found.end() : found.end() + 200_000], 1_000_000))
+        except zlib.error:
+            continue
+    return max(1, sum(len(re.findall(rb"/Type\s*/Page\b", part)) for part in parts))

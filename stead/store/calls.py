@@ -1,0 +1,70 @@
+"""The tool calls that the model asked for, with their results."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from stead.core.blocks import Block
+from stead.core.handoff import Tried
+from stead.core.loops import Seen
+from stead.core.text import signature
+from stead.store.database import Connection
+from stead.store.table import Table
+
+
+@dataclass
+class Call:
+    run_id: str
+    step: int
+    index: int
+    tool_use_id: str
+    tool: str
+    version: str
+    arguments: dict[str, Any]
+    read: bool = False
+    reasoning: str | None = None
+    taint: str | None = None
+    """The run's taint when the model chose these arguments. What it reads afterwards cannot have shaped them."""
+    gated: bool = False
+    """Whether it has been judged, and its review opened if it needs one."""
+    review_id: str | None = None
+    effect_id: str | None = None
+    attempts: int = 0
+    result: list[Block] | None = None
+    error: str | None = None
+    gist: str | None = None
+    fingerprint: str | None = None
+
+    @property
+    def block(self) -> Block:
+        failed = {"is_error": True} if self.error else {}
+        return {"type": "tool_result", "tool_use_id": self.tool_use_id, "content": self.result, **failed}
+
+
+CALLS = Table("calls", Call, ("run_id", "step", "index"))
+
+
+async def get(connection: Connection, run_id: str, step: int, index: int) -> Call:
+    return (await CALLS.select(connection, "WHERE run_id = $1 AND step = $2 AND index = $3", run_id, step, index))[0]
+
+
+async def of_step(connection: Connection, run_id: str, step: int) -> list[Call]:
+    return await CALLS.select(connection, "WHERE run_id = $1 AND step = $2 ORDER BY index", run_id, step)
+
+
+async def recent(connection: Connection, run_id: str, count: int, after_step: int) -> list[Seen]:
+    records = await connection.fetch(
+        "SELECT step, tool, fingerprint, error FROM calls WHERE run_id = $1 AND step > $3 AND result IS NOT NULL"
+        " ORDER BY step DESC, index DESC LIMIT $2",
+        run_id,
+        count,
+        after_step,
+    )
+    return [Seen(*record) for record in reversed(records)]
+
+
+async def tried(connection: Connection, run_id: str) -> list[Tried]:
+    select = "SELECT tool, error, gist, arguments FROM calls WHERE run_id = $1 ORDER BY step, index"
+    return [
+        Tried(tool, f"{signature(tool, arguments, 120)}: {gist}" if error else None)
+        for tool, error, gist, arguments in await connection.fetch(select, run_id)
+    ]

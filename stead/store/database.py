@@ -1,0 +1,116 @@
+"""The connection pool, and what counts as Postgres being away."""
+
+import asyncio
+import json
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from urllib.parse import urlsplit
+
+import asyncpg
+from asyncpg import exceptions as pg
+
+from stead.core.errors import SteadError
+from stead.core.text import describe, dumps
+
+if TYPE_CHECKING:
+    Connection: TypeAlias = asyncpg.pool.PoolConnectionProxy[asyncpg.Record]
+else:
+    Connection = asyncpg.Connection
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+_AWAY = (
+    OSError,
+    pg.PostgresConnectionError,
+    pg.OperatorInterventionError,
+    pg.InsufficientResourcesError,
+    pg.TransactionRollbackError,
+    pg.IdleInTransactionSessionTimeoutError,
+    pg.ReadOnlySQLTransactionError,
+    pg.InternalClientError,
+)
+
+
+class DatabaseAway(Exception):
+    """Postgres did not answer. Whether a commit in flight took effect is not known."""
+
+
+class Database:
+    def __init__(self, pool: "asyncpg.Pool[asyncpg.Record]") -> None:
+        self._pool = pool
+
+    @classmethod
+    async def connect(cls, url: str, size: int = 10) -> "Database":
+        try:
+            pool = await asyncpg.create_pool(
+                url, min_size=1, max_size=size, timeout=5, command_timeout=30, init=_use_json, reset=_keep_as_is
+            )
+        except (OSError, ValueError, pg.PostgresError, pg.InterfaceError) as error:
+            where = urlsplit(url).netloc.rpartition("@")[2] if "[" not in url else "that address"
+            raise SteadError(
+                f"Cannot reach Postgres at {where} ({describe(error)}). Check STEAD_DATABASE_URL."
+            ) from error
+        return cls(pool)
+
+    async def close(self) -> None:
+        try:
+            await asyncio.wait_for(self._pool.close(), 3)
+        except _AWAY:
+            self._pool.terminate()
+
+    @asynccontextmanager
+    async def connection(self) -> AsyncIterator[Connection]:
+        try:
+            async with self._pool.acquire(timeout=15) as connection:
+                yield connection
+        except (*_AWAY, pg.InterfaceError) as error:
+            if isinstance(error, ValueError):  # A value that asyncpg cannot encode is a bug, not an outage.
+                raise
+            raise DatabaseAway(describe(error)) from error
+
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator[Connection]:
+        async with self.connection() as connection:
+            try:
+                # The timeout frees the locks of a process that froze inside a transaction.
+                await connection.execute("BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s'")
+                yield connection
+            except BaseException:
+                await _roll_back(connection)
+                raise
+            await connection.execute("COMMIT")
+
+    async def ping(self) -> None:
+        async with self.connection() as connection:
+            await connection.execute("SELECT 1", timeout=2)
+
+
+async def persistently(work: Callable[[], Awaitable[T]]) -> T:
+    """Repeat idempotent work until Postgres answers."""
+    delay = 0.05
+    while True:
+        try:
+            return await work()
+        except DatabaseAway as error:
+            if delay == 0.05:
+                log.warning("Waiting for Postgres: %s", error)
+            await asyncio.sleep(delay)
+            delay = min(delay * 2, 1.0)
+
+
+async def _roll_back(connection: Connection) -> None:
+    try:
+        await connection.execute("ROLLBACK")
+    except (*_AWAY, pg.InterfaceError) as error:
+        log.debug("The connection is gone, and its transaction with it: %s", error)
+
+
+async def _use_json(connection: Any) -> None:
+    await connection.set_type_codec("json", encoder=dumps, decoder=json.loads, schema="pg_catalog")
+
+
+async def _keep_as_is(connection: Any) -> None:
+    """Stead leaves no session state behind, so the pool's reset would be a wasted round trip."""

@@ -1,0 +1,69 @@
+"""The one way in which a review is decided, whether by the API or by a raw signal."""
+
+from pydantic import ValidationError
+
+from stead.core import blocks
+from stead.core.budget import Budget
+from stead.core.errors import Refused
+from stead.core.policy import Caller, check_decider, check_ruling
+from stead.core.records import Decision, Ending, Review, Ruling
+from stead.core.schema import explain
+from stead.store import effects, reviews, transcript
+from stead.store.runs import RunTx
+
+
+async def decide(tx: RunTx, review_id: str, ruling: Ruling, caller: Caller | None) -> Review:
+    """Settle a review and apply what follows from it. Raises `Refused` before anything has changed."""
+    stored = await reviews.get(tx.connection, review_id)
+    review = stored.review
+    if review.run_id != tx.run.id:
+        raise Refused(404, "That review belongs to another run.")
+    check_decider(review, ruling.by, caller, user=tx.run.user, key_id=tx.run.key_id)
+    if review.status != "open":
+        raise _too_late(review)
+    check_ruling(review, ruling)
+    raised = _raised_budget(tx.run.budget, review, ruling)
+
+    decision = Decision(
+        **{**dict(ruling), "by": ruling.by or (caller.name if caller else None)},
+        at=tx.now,
+        via="api" if caller else "signal",
+        key_id=caller.key_id if caller else None,
+    )
+    if not await reviews.settle(tx, review_id, decision):
+        raise _too_late((await reviews.get(tx.connection, review_id)).review)
+
+    who = decision.by or "A reviewer"
+    comment = f": {ruling.text}" if ruling.text else "."
+    if raised:
+        tx.run.budget = raised
+    elif review.kind == "budget":
+        await reviews.stop_run(tx, Ending(reason="budget_exhausted", detail=f"{who} did not raise the budget{comment}"))
+    elif ruling.stop:
+        await reviews.stop_run(tx, Ending(reason="approval_refused", detail=f"{who} rejected {review.tool}{comment}"))
+    elif review.kind == "question":
+        tx.emit("message", role="user", text=ruling.text, review_id=review_id)
+        if review_id == tx.run.progress.review_id:
+            await transcript.post(tx, [blocks.notice(f"A person was asked: {review.summary} They said{comment}")])
+    elif stored.effect_id and (entry := await effects.get(tx.connection, stored.effect_id)):
+        happened = ruling.verdict == "happened"
+        said = f"{who} checked, and it {'happened' if happened else 'did not happen'}{comment}"
+        await effects.settle(tx, entry, "done" if happened else "failed", said)
+    return review.model_copy(update={"status": "decided", "decision": decision})
+
+
+def _raised_budget(current: Budget, review: Review, ruling: Ruling) -> Budget | None:
+    if (review.kind, ruling.verdict) != ("budget", "approve"):
+        return None
+    try:
+        return Budget.model_validate(review.arguments if ruling.arguments is None else ruling.arguments).over(current)
+    except ValidationError as error:
+        raise Refused(422, f"The edited budget is not valid: {explain(error.errors())}") from error
+
+
+def _too_late(review: Review) -> Refused:
+    if review.decision:
+        return Refused(409, f"Already decided: {review.decision.verdict}, by {review.decision.by or 'a signal'}.")
+    if review.status == "withdrawn":
+        return Refused(409, "This review was withdrawn, because its run stopped.")
+    return Refused(409, f"This review expired at {review.expires_at:%Y-%m-%d %H:%M:%S} UTC.")

@@ -1,0 +1,46 @@
+"""The ledger's rows."""
+
+from collections.abc import Sequence
+
+from stead.core.ledger import Entry
+from stead.core.records import Effect, Outcome
+from stead.store.database import Connection
+from stead.store.runs import RunRow, RunTx
+from stead.store.table import Table
+
+ENTRIES = Table("effects", Entry)
+
+
+async def get(connection: Connection, effect_id: str) -> Entry | None:
+    return next(iter(await ENTRIES.select(connection, "WHERE id = $1", effect_id)), None)
+
+
+async def of_runs(connection: Connection, run_ids: Sequence[str]) -> list[Entry]:
+    """Every entry, those of undo hooks included, oldest first."""
+    return await ENTRIES.select(connection, "WHERE run_id = ANY($1) ORDER BY seq", run_ids)
+
+
+async def listed(connection: Connection, run_id: str) -> list[Effect]:
+    return [entry.effect for entry in await of_runs(connection, [run_id]) if entry.undoes is None]
+
+
+async def of_conversation(connection: Connection, run: RunRow, fingerprint: str | None = None) -> list[Entry]:
+    return await ENTRIES.select(
+        connection,
+        "WHERE run_id IN (SELECT id FROM runs WHERE conversation_id = $1) AND undoes IS NULL"
+        " AND ($2::text IS NULL OR fingerprint = $2) ORDER BY seq",
+        run.conversation_id,
+        fingerprint,
+    )
+
+
+async def settle(tx: RunTx, entry: Entry, outcome: Outcome, detail: str | None = None) -> None:
+    entry.outcome, entry.detail = outcome, detail
+    await ENTRIES.update(tx.connection, entry)
+    kind = "undo" if entry.undoes else "effect"
+    tx.emit(kind, effect_id=entry.undoes or entry.id, step=entry.step, tool=entry.tool, outcome=outcome, detail=detail)
+    if entry.undoes and outcome == "done":
+        await tx.connection.execute("UPDATE effects SET outcome = 'undone' WHERE id = $1", entry.undoes)
+        if undo := tx.run.undo:
+            undo.not_undone = [left for left in undo.not_undone if left.effect_id != entry.undoes]
+            undo.undone = [*(done for done in undo.undone if done != entry.undoes), entry.undoes]

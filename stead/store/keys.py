@@ -1,0 +1,86 @@
+"""API keys. Only their hashes are kept."""
+
+import hashlib
+import secrets
+from datetime import datetime
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from stead.core.errors import Refused
+from stead.core.policy import Caller
+from stead.core.records import Role
+from stead.store.database import Connection
+from stead.store.table import new_id, where
+
+TENANT_PATTERN = r"^[a-zA-Z0-9][a-zA-Z0-9_.-]{0,63}$"
+Label = Annotated[str, Field(min_length=1, max_length=200)]
+
+
+class NewKey(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    tenant: str = Field(pattern=TENANT_PATTERN)
+    name: Label
+    roles: list[Role] = Field(min_length=1, max_length=3)
+    groups: list[Label] = Field(default=[], max_length=100)
+
+
+class Key(NewKey):
+    id: str
+    created_at: datetime
+    revoked_at: datetime | None = None
+
+
+class IssuedKey(Key):
+    key: str = Field(description="Shown this once.")
+
+
+def key_hash(key: str) -> str:
+    """Keys are long and random, so a fast hash is enough."""
+    return hashlib.sha256(key.encode(errors="replace")).hexdigest()
+
+
+async def issue(connection: Connection, new: NewKey) -> IssuedKey:
+    key_id, key = new_id("key"), f"stead_{secrets.token_urlsafe(32)}"
+    created_at = await connection.fetchval(
+        "INSERT INTO keys (id, tenant, name, hash, roles, groups) VALUES ($1, $2, $3, $4, $5, $6) RETURNING created_at",
+        *(key_id, new.tenant, new.name, key_hash(key), new.roles, new.groups),
+    )
+    return IssuedKey(**dict(new), id=key_id, created_at=created_at, key=key)
+
+
+async def search(connection: Connection, tenant: str | None, after: int, limit: int) -> list[tuple[int, Key]]:
+    condition, values = where(tenant=tenant)
+    select = f"SELECT * FROM keys WHERE {condition} AND seq > ${len(values) + 1} ORDER BY seq LIMIT ${len(values) + 2}"
+    records = await connection.fetch(select, *values, after, limit)
+    return [(record["seq"], Key(**{name: record[name] for name in Key.model_fields})) for record in records]
+
+
+async def revoke(connection: Connection, key_id: str, tenant: str | None) -> None:
+    condition, values = where(id=key_id, tenant=tenant)
+    update = f"UPDATE keys SET revoked_at = coalesce(revoked_at, now()) WHERE {condition}"
+    if await connection.execute(update, *values) != "UPDATE 1":
+        raise Refused(404, "There is no such key.")
+
+
+async def authenticate(connection: Connection, key: str) -> Caller | None:
+    """Who holds this key. Counts the request, and refuses one past the tenant's rate limit."""
+    record = await connection.fetchrow(
+        "SELECT id, name, tenant, roles, groups, requests_per_minute FROM keys LEFT JOIN limits USING (tenant)"
+        " WHERE hash = $1 AND revoked_at IS NULL",
+        key_hash(key),
+    )
+    if record is None:
+        return None
+    if limit := record["requests_per_minute"]:
+        ((count, left),) = await connection.fetch(
+            "UPDATE keys SET"
+            " window_requests = CASE WHEN window_start > now() - interval '1 min' THEN window_requests + 1 ELSE 1 END,"
+            " window_start = CASE WHEN window_start > now() - interval '1 min' THEN window_start ELSE now() END"
+            " WHERE id = $1 RETURNING window_requests, window_start + interval '1 min' - now()",
+            record["id"],
+        )
+        if count > limit:
+            raise Refused(429, f"This key may make {limit} requests a minute.", retry_after=left.total_seconds())
+    return Caller(record["id"], record["name"], record["tenant"], tuple(record["roles"]), tuple(record["groups"]))

@@ -1,0 +1,26 @@
+"""Brings the schema up to date."""
+
+from importlib.resources import files
+
+from stead.core.errors import SteadError
+from stead.store.database import Database
+
+_LOCK = 0x5374656164
+
+
+async def migrate(db: Database) -> list[str]:
+    """Apply what is missing, all or nothing, and name it. Processes that start together take turns."""
+    scripts = sorted((path.name, path.read_text()) for path in (files(__package__) / "migrations").iterdir())
+    async with db.transaction() as connection:
+        await connection.execute("SELECT pg_advisory_xact_lock($1)", _LOCK, timeout=3600)
+        await connection.execute(
+            "CREATE TABLE IF NOT EXISTS migrations (name text PRIMARY KEY, at timestamptz NOT NULL DEFAULT now())"
+        )
+        applied = {row["name"] for row in await connection.fetch("SELECT name FROM migrations")}
+        if newer := applied - {name for name, _ in scripts}:
+            raise SteadError(f"The database was migrated by a newer Stead ({max(newer)}). Upgrade this one.")
+        missing = [(name, sql) for name, sql in scripts if name not in applied]
+        for name, sql in missing:
+            await connection.execute(sql, timeout=3600)
+            await connection.execute("INSERT INTO migrations (name) VALUES ($1)", name)
+    return [name for name, _ in missing]

@@ -1,0 +1,190 @@
+"""A run's row. Whatever changes a run, or anything in it, does so under this row's lock."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel
+
+from stead.core.budget import Budget, Usage
+from stead.core.errors import Refused
+from stead.core.records import Ending, Handoff, Reason, Status, Undo
+from stead.core.text import clip, visible
+from stead.store.database import Connection, Database
+from stead.store.table import Table
+
+
+class Progress(BaseModel):
+    """Where the loop stands."""
+
+    prompt: str | None = None
+    """The hash of the frozen prompt; until `frozen`, that of the conversation's previous run."""
+    frozen: bool = False
+    screened: bool = False
+    step: int = 0
+    observed: int = 0
+    """The last step whose results are in the transcript."""
+    first_message: int = 0
+    """Where the current segment of the transcript starts."""
+    next_message: int = 0
+    thinking_from: int = 0
+    """Earlier messages were signed under another prompt, so they are sent without their thinking."""
+    measured_messages: int = 0
+    measured_tokens: int = 0
+    """The model's own count for the prompt up to `measured_messages`, or 0."""
+    reply_tokens: int | None = None
+    """A raised `max_tokens`, after a reply was cut off."""
+    failures: int = 0
+    discards: int = 0
+    corrections: int = 0
+    overflows: int = 0
+    must_compact: bool = False
+    warned: bool = False
+    inspected_from: int = 0
+    """Calls up to this step no longer count as repeats or failures, because a person has spoken since."""
+    reservation: str | None = None
+    asks_for_time: bool = False
+    seconds_told: float | None = None
+    """The time budget that the workflow was last given. If it has been raised since, the workflow's clock is behind."""
+    exhausted: str | None = None
+    """The cap that ran out, once the closing account has been asked for."""
+    account: str | None = None
+    review_id: str | None = None
+    """A review that holds up the next step."""
+
+
+@dataclass
+class RunRow:
+    id: str
+    conversation_id: str
+    tenant: str
+    agent: str
+    queue: str
+    goal: str
+    key_id: str
+    budget: Budget
+    created_at: datetime
+    input: Any = None
+    untrusted: bool = False
+    business_id: str | None = None
+    user: str | None = None
+    narrowed: dict[str, Any] | None = None
+    """The caps that the submitter set, which also hold for the conversation's later runs."""
+    tools: list[str] | None = None
+    status: Status = "running"
+    reason: Reason | None = None
+    detail: str | None = None
+    stopping: Ending | None = None
+    """Once set, nothing new starts."""
+    output: Any = None
+    notes: str | None = None
+    handoff: Handoff | None = None
+    undo: Undo | None = None
+    taint: str | None = None
+    usage: Usage = field(default_factory=Usage)
+    progress: Progress = field(default_factory=Progress)
+    event_seq: int = 0
+    dispatched: bool = False
+    """Temporal is known to have the workflow."""
+    ended_at: datetime | None = None
+
+    @property
+    def halted(self) -> bool:
+        return self.stopping is not None or self.ended_at is not None
+
+
+RUNS = Table("runs", RunRow)
+
+
+class NoSuchRun(Refused):
+    def __init__(self, run_id: str) -> None:
+        super().__init__(404, f"There is no run {clip(visible(run_id), 80)}.")
+
+
+class RunTx:
+    """A transaction that holds a run's lock. Changes to `run`, and emitted events, are written when it ends."""
+
+    def __init__(self, connection: Connection, run: RunRow, now: datetime) -> None:
+        self.connection = connection
+        self.run = run
+        self.now = now
+        self._before = RUNS.dump(run)
+        self._events: list[tuple[str, int, str, dict[str, Any]]] = []
+
+    def emit(self, type: str, **data: Any) -> None:
+        self.run.event_seq += 1
+        self._events.append((self.run.id, self.run.event_seq, type, data))
+
+    def taint(self, source: str) -> None:
+        if self.run.taint is None:
+            self.run.taint = source
+            self.emit("tainted", source=source)
+
+    async def flush(self) -> None:
+        await RUNS.update(self.connection, self.run, self._before)
+        if self._events:
+            insert = "INSERT INTO events (run_id, seq, type, data) VALUES ($1, $2, $3, $4)"
+            await self.connection.executemany(insert, self._events)
+        self._before, self._events = RUNS.dump(self.run), []
+
+
+async def lock(connection: Connection, run_id: str, tenant: str | None = None) -> RunTx:
+    select = "SELECT *, clock_timestamp() AS now FROM runs WHERE id = $1 FOR NO KEY UPDATE"
+    record = await connection.fetchrow(select, run_id)
+    if record is None or tenant not in (None, record["tenant"]):
+        raise NoSuchRun(run_id)
+    return RunTx(connection, RUNS.load(record), record["now"])
+
+
+@asynccontextmanager
+async def locked(db: Database, run_id: str, tenant: str | None = None) -> AsyncIterator[RunTx]:
+    async with db.transaction() as connection:
+        tx = await lock(connection, run_id, tenant)
+        yield tx
+        await tx.flush()
+
+
+async def get(connection: Connection, run_id: str, tenant: str | None = None) -> RunRow:
+    found = await RUNS.select(connection, "WHERE id = $1", run_id)
+    if not found or tenant not in (None, found[0].tenant):
+        raise NoSuchRun(run_id)
+    return found[0]
+
+
+async def create(connection: Connection, run: RunRow) -> RunTx:
+    await RUNS.insert(connection, [run])
+    return RunTx(connection, run, run.created_at)
+
+
+async def lock_latest(connection: Connection, conversation_id: str) -> RunTx:
+    """The conversation's newest run. The first run's lock makes those who would continue it take turns."""
+    await lock(connection, conversation_id)
+    newest = "SELECT id FROM runs WHERE conversation_id = $1 ORDER BY seq DESC LIMIT 1"
+    return await lock(connection, await connection.fetchval(newest, conversation_id))
+
+
+async def mark_dispatched(connection: Connection, run_id: str) -> bool:
+    return await connection.execute("UPDATE runs SET dispatched = true WHERE id = $1", run_id) == "UPDATE 1"
+
+
+async def take_back(connection: Connection, run_id: str) -> bool:
+    """Delete a run that nobody was promised and no worker has begun."""
+    return await connection.execute("DELETE FROM runs WHERE id = $1 AND NOT dispatched", run_id) == "DELETE 1"
+
+
+async def claim_request(connection: Connection, tenant: str, key: str, request_hash: str) -> str | None:
+    """The run that an idempotency key already led to, or None when this transaction now holds the key."""
+    insert = "INSERT INTO requests (tenant, key, hash) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING"
+    while await connection.execute(insert, tenant, key, request_hash) != "INSERT 0 1":
+        earlier = await connection.fetchrow("SELECT * FROM requests WHERE tenant = $1 AND key = $2", tenant, key)
+        if earlier and earlier["hash"] != request_hash:
+            raise Refused(409, "This Idempotency-Key was used for a different request. Use a new key.")
+        if earlier:
+            return str(earlier["run_id"])
+    return None
+
+
+async def bind_request(connection: Connection, tenant: str, key: str, run_id: str) -> None:
+    await connection.execute("UPDATE requests SET run_id = $3 WHERE tenant = $1 AND key = $2", tenant, key, run_id)

@@ -1,0 +1,101 @@
+"""Daily caps, and the reservations that make them hold when runs race."""
+
+import zlib
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from stead.core.budget import Money, Usage
+from stead.store.database import Connection
+from stead.store.runs import RunTx
+
+
+class Limits(BaseModel):
+    """A tenant's limits. Days are UTC, and null is no limit."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    usd_per_day: Money | None = None
+    usd_per_user_per_day: Money | None = None
+    requests_per_minute: int | None = Field(default=None, ge=1, le=10**9, description="For each key.")
+
+
+@dataclass(frozen=True)
+class DayLeft:
+    unspent: Decimal
+    unreserved: Decimal
+    cap: str
+
+
+async def get_limits(connection: Connection, tenant: str) -> Limits:
+    record = await connection.fetchrow("SELECT * FROM limits WHERE tenant = $1", tenant)
+    return Limits(**{name: record[name] for name in Limits.model_fields}) if record else Limits()
+
+
+async def set_limits(connection: Connection, tenant: str, limits: Limits) -> None:
+    await connection.execute(
+        "INSERT INTO limits VALUES ($1, $2, $3, $4) ON CONFLICT (tenant) DO UPDATE"
+        " SET usd_per_day = $2, usd_per_user_per_day = $3, requests_per_minute = $4",
+        *(tenant, limits.usd_per_day, limits.usd_per_user_per_day, limits.requests_per_minute),
+    )
+
+
+async def day_left(connection: Connection, tenant: str, user: str | None, now: datetime) -> DayLeft | None:
+    """What the tightest daily cap leaves. The tenant's other runs cannot reserve until this transaction ends."""
+    limits = await connection.fetchrow(
+        "SELECT usd_per_day, usd_per_user_per_day FROM limits"
+        " WHERE tenant = $1 AND coalesce(usd_per_day, usd_per_user_per_day) IS NOT NULL FOR UPDATE",
+        tenant,
+    )
+    if limits is None:
+        return None
+    found = []
+    for name, who in (("usd_per_day", ""), ("usd_per_user_per_day", user)):
+        if limits[name] is not None and who is not None:
+            # One statement, so that a reservation being settled is seen exactly once.
+            ((spent, reserved),) = await connection.fetch(
+                'SELECT (SELECT coalesce(sum(usd), 0) FROM spend WHERE tenant = $1 AND day = $2 AND "user" = $3),'
+                " (SELECT coalesce(sum(usd), 0) FROM reservations"
+                "  WHERE tenant = $1 AND day = $2 AND ($3 = '' OR \"user\" = $3))",
+                *(tenant, _day(now), who),
+            )
+            found.append(DayLeft(limits[name] - spent, limits[name] - spent - reserved, name))
+    if not found:
+        return None
+    tightest = min(found, key=lambda left: left.unspent)
+    return DayLeft(tightest.unspent, min(left.unreserved for left in found), tightest.cap)
+
+
+async def reserve(tx: RunTx, reservation: str, worst: Usage) -> None:
+    tx.run.progress.reservation = reservation
+    await tx.connection.execute(
+        "INSERT INTO reservations VALUES ($1, $2, $3, $4, $5, $6)",
+        *(tx.run.id, tx.run.tenant, tx.run.user, _day(tx.now), worst.usd, worst.model_dump(mode="json")),
+    )
+
+
+async def settle(tx: RunTx, reservation: str | None = None, used: Usage | None = None) -> Usage | None:
+    """Close a reservation, or whichever is open, and charge `used`, or all of it. None when it is not open."""
+    held = tx.run.progress.reservation
+    if held is None or reservation not in (None, held):
+        return None
+    tx.run.progress.reservation = None
+    (record,) = await tx.connection.fetch("DELETE FROM reservations WHERE run_id = $1 RETURNING day, usage", tx.run.id)
+    if used is None:
+        used = Usage.model_validate(record["usage"])
+        tx.emit("model_interrupted", charged=used.model_dump(mode="json"))
+    tx.run.usage += used
+    if used.usd:
+        await tx.connection.execute(
+            "INSERT INTO spend SELECT $1, $2, unnest($3::text[]), $4, $5"
+            ' ON CONFLICT (tenant, day, "user", slot) DO UPDATE SET usd = spend.usd + excluded.usd',
+            *(tx.run.tenant, record["day"], ["", tx.run.user] if tx.run.user else [""]),
+            *(zlib.crc32(tx.run.id.encode()) % 16, used.usd),
+        )
+    return used
+
+
+def _day(now: datetime) -> date:
+    return now.astimezone(UTC).date()

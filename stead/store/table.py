@@ -1,0 +1,66 @@
+"""Dataclasses to rows and back."""
+
+import dataclasses
+import secrets
+import time
+from collections.abc import Iterable, Mapping
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel, TypeAdapter
+
+from stead.core.text import clean
+from stead.store.database import Connection
+
+Row = TypeVar("Row")
+
+
+def new_id(kind: str) -> str:
+    return f"{kind}_{int(time.time()):08x}{secrets.token_hex(8)}"
+
+
+class Table(Generic[Row]):
+    def __init__(self, name: str, row: type[Row], key: tuple[str, ...] = ("id",)) -> None:
+        self._name = name
+        self._key = key
+        self._adapter = TypeAdapter(row)
+        self._columns = [field.name for field in dataclasses.fields(row)]  # type: ignore[arg-type]
+        names = ", ".join(f'"{column}"' for column in self._columns)
+        places = ", ".join(f"${number}" for number in range(1, len(self._columns) + 1))
+        self._insert = f"INSERT INTO {name} ({names}) VALUES ({places})"
+
+    def load(self, record: Any) -> Row:
+        return self._adapter.validate_python({column: record[column] for column in self._columns})
+
+    def dump(self, row: Row) -> dict[str, Any]:
+        return {column: _stored(getattr(row, column)) for column in self._columns}
+
+    async def select(self, connection: Connection, clause: str, *values: Any) -> list[Row]:
+        return [self.load(record) for record in await connection.fetch(f"SELECT * FROM {self._name} {clause}", *values)]
+
+    async def insert(self, connection: Connection, rows: Iterable[Row]) -> None:
+        await connection.executemany(self._insert, [list(self.dump(row).values()) for row in rows])
+
+    async def update(self, connection: Connection, row: Row, before: Mapping[str, Any] | None = None) -> None:
+        """Write the row, or only the columns that differ from an earlier `dump`."""
+        now = self.dump(row)
+        changed = [c for c in self._columns if c not in self._key and (before is None or before[c] != now[c])]
+        if changed:
+            terms = [f'"{column}" = ${number}' for number, column in enumerate([*changed, *self._key], start=1)]
+            assignments, condition = ", ".join(terms[: len(changed)]), " AND ".join(terms[len(changed) :])
+            await connection.execute(
+                f"UPDATE {self._name} SET {assignments} WHERE {condition}",
+                *(now[column] for column in [*changed, *self._key]),
+            )
+
+
+def where(**equal: Any) -> tuple[str, list[Any]]:
+    """A condition on the columns whose value is not None, and its parameters."""
+    given = {column: value for column, value in equal.items() if value is not None}
+    terms = [f'"{column}" = ${number}' for number, column in enumerate(given, start=1)]
+    return " AND ".join(terms) or "true", list(given.values())
+
+
+def _stored(value: Any) -> Any:
+    if isinstance(value, BaseModel):
+        return value.model_dump(mode="json")
+    return clean(value) if isinstance(value, str) else value

@@ -1,0 +1,93 @@
+"""What the model is shown: frozen prompts, messages, the inbox and long results."""
+
+import json
+from collections import OrderedDict
+from typing import Any
+
+from stead.core.blocks import Block
+from stead.core.text import dumps
+from stead.store.database import Connection
+from stead.store.runs import RunRow, RunTx
+
+Message = dict[str, Any]
+
+
+async def save_prompt(connection: Connection, prompt_hash: str, body: str) -> None:
+    await connection.execute("INSERT INTO prompts VALUES ($1, $2) ON CONFLICT DO NOTHING", prompt_hash, body)
+
+
+async def load_prompt(connection: Connection, prompt_hash: str) -> str:
+    return str(await connection.fetchval("SELECT body FROM prompts WHERE hash = $1", prompt_hash))
+
+
+async def append(tx: RunTx, role: str, blocks: list[Block]) -> None:
+    progress = tx.run.progress
+    body = dumps({"role": role, "content": blocks})
+    insert = "INSERT INTO messages VALUES ($1, $2, $3)"
+    await tx.connection.execute(insert, tx.run.conversation_id, progress.next_message, body)
+    progress.next_message += 1
+
+
+async def post(tx: RunTx, blocks: list[Block]) -> None:
+    insert = "INSERT INTO inbox (conversation_id, run_id, blocks) VALUES ($1, $2, $3)"
+    await tx.connection.execute(insert, tx.run.conversation_id, tx.run.id, blocks)
+
+
+async def has_mail(tx: RunTx) -> bool:
+    exists = "SELECT EXISTS (SELECT FROM inbox WHERE conversation_id = $1)"
+    return bool(await tx.connection.fetchval(exists, tx.run.conversation_id))
+
+
+async def take_mail(tx: RunTx) -> list[Block]:
+    take = "DELETE FROM inbox WHERE conversation_id = $1 RETURNING id, blocks"
+    taken = await tx.connection.fetch(take, tx.run.conversation_id)
+    return [block for record in sorted(taken, key=lambda record: record["id"]) for block in record["blocks"]]
+
+
+async def take_goal(tx: RunTx) -> list[Block]:
+    take = "DELETE FROM inbox WHERE id = (SELECT min(id) FROM inbox WHERE run_id = $1) RETURNING blocks"
+    return list(await tx.connection.fetchval(take, tx.run.id) or ())
+
+
+async def save_result(tx: RunTx, handle: str, source: str | None, body: str) -> None:
+    insert = "INSERT INTO results VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING"
+    await tx.connection.execute(insert, tx.run.conversation_id, handle, source, body)
+
+
+async def load_result(connection: Connection, run: RunRow, handle: str) -> tuple[str | None, str] | None:
+    """A long result's untrusted source, if it has one, and its text."""
+    select = "SELECT source, body FROM results WHERE conversation_id = $1 AND handle = $2"
+    record = await connection.fetchrow(select, run.conversation_id, handle)
+    return None if record is None else (record["source"], record["body"])
+
+
+class Transcripts:
+    """Reads the current segment, and keeps recent ones so that a step fetches only what is new."""
+
+    def __init__(self, max_characters: int = 50_000_000) -> None:
+        self._kept: OrderedDict[str, tuple[int, list[Message], int]] = OrderedDict()
+        self._size = 0
+        self._max = max_characters
+
+    async def committed(self, connection: Connection, run: RunRow, end: int) -> list[Message]:
+        """The segment up to `end`. Only messages already committed may be asked for, since they are kept."""
+        first = run.progress.first_message
+        start, messages, size = self.forget(run.id) or (first, [], 0)
+        if start != first or first + len(messages) > end:
+            messages, size = [], 0
+        select = "SELECT body FROM messages WHERE conversation_id = $1 AND seq >= $2 AND seq < $3 ORDER BY seq"
+        if first + len(messages) < end:
+            records = await connection.fetch(select, run.conversation_id, first + len(messages), end)
+            messages = messages + [json.loads(record["body"]) for record in records]
+            size += sum(len(record["body"]) for record in records)
+        self.forget(run.id)
+        self._kept[run.id] = (first, messages, size)
+        self._size += size
+        while self._size > self._max:
+            self.forget(next(iter(self._kept)))
+        return messages
+
+    def forget(self, run_id: str) -> tuple[int, list[Message], int] | None:
+        kept = self._kept.pop(run_id, None)
+        self._size -= kept[2] if kept else 0
+        return kept

@@ -1,0 +1,54 @@
+"""Runs and their traces, read for people."""
+
+from collections.abc import Sequence
+
+from stead.core.records import Event, Run, RunUsage
+from stead.store import effects, reviews
+from stead.store.database import Connection, Database
+from stead.store.runs import RUNS, NoSuchRun
+from stead.store.table import where
+
+
+async def search(db: Database, before: int, limit: int, **filters: str | None) -> list[tuple[int, Run]]:
+    """Newest first. One snapshot, so that a run's status, effects and reviews agree."""
+    condition, values = where(**filters)
+    select = (
+        f"SELECT * FROM runs WHERE {condition} AND seq < ${len(values) + 1} ORDER BY seq DESC LIMIT ${len(values) + 2}"
+    )
+    async with db.transaction() as connection:
+        await connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        records = await connection.fetch(select, *values, before, limit)
+        ids = [record["id"] for record in records]
+        entries = await effects.of_runs(connection, ids)
+        waiting = await reviews.still_open(connection, ids)
+    found = []
+    for record in records:
+        row = RUNS.load(record)
+        fields = {name: getattr(row, name) for name in Run.model_fields if hasattr(row, name)}
+        fields["usage"] = RunUsage.of(row.usage)
+        fields["effects"] = [entry.effect for entry in entries if entry.run_id == row.id and entry.undoes is None]
+        fields["reviews"] = [review for review in waiting if review.run_id == row.id]
+        found.append((record["seq"], Run(**fields)))
+    return found
+
+
+async def run(db: Database, run_id: str, tenant: str | None = None) -> Run:
+    found = await search(db, 2**62, 1, id=run_id, tenant=tenant)
+    if not found:
+        raise NoSuchRun(run_id)
+    return found[0][1]
+
+
+async def events(connection: Connection, run_id: str, after: int, limit: int, only: str | None = None) -> list[Event]:
+    records = await connection.fetch(
+        "SELECT * FROM events WHERE run_id = $1 AND seq > $2::bigint AND ($4::text IS NULL OR type = $4)"
+        " ORDER BY seq LIMIT $3",
+        *(run_id, after, limit, only),
+    )
+    return [Event(seq=record["seq"], type=record["type"], at=record["at"], **record["data"]) for record in records]
+
+
+async def pulses(connection: Connection, run_ids: Sequence[str]) -> dict[str, tuple[int, bool]]:
+    """For each run, its latest event and whether it is working."""
+    select = "SELECT id, event_seq, status = 'running' OR undo->>'status' = 'running' FROM runs WHERE id = ANY($1)"
+    return {run_id: (seq, bool(busy)) for run_id, seq, busy in await connection.fetch(select, run_ids)}
