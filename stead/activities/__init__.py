@@ -1,0 +1,1 @@
+"""Temporal activities. Each is idempotent on its run and position, and writes its result before it returns."""

@@ -1,0 +1,117 @@
+"""Gives a call its result, in the words that the model will read."""
+
+from collections.abc import Sequence
+
+from stead.core import blocks
+from stead.core.blocks import Block
+from stead.core.ledger import Entry
+from stead.core.records import Review
+from stead.core.text import clip, digest, dumps
+from stead.store import transcript
+from stead.store.calls import CALLS, Call
+from stead.store.runs import RunTx
+from stead.tools.results import Rendered
+
+INLINE_CHARACTERS = 16_000
+PREVIEW_CHARACTERS = 4_000
+
+_NEXT = {
+    "unknown_tool": "Use one of the tools that you were given.",
+    "invalid_arguments": "Nothing ran. Correct the arguments and call again.",
+    "tool_error": "Nothing was changed. Act on the message, and do not repeat the same call.",
+    "timeout": "Ask for less, or try another way.",
+    "unavailable": "Nothing was changed. The tool is not available now; try another way, or say that you cannot.",
+    "exception": "The tool is faulty. Do not repeat the same call; try another way, or say that you cannot.",
+    "rejected": "Nothing ran. Do not ask for the same again; follow the reviewer's comment, or explain to the user.",
+    "retired": "Nothing ran. If it is still needed and the tool still exists, call it again.",
+    "not_happened": "Nothing was changed. Call it again only if it is still needed.",
+    "outcome_unknown": "It may have happened. Do not repeat it until a person has checked.",
+    "budget": "Nothing ran.",
+    "stopped": "Call it again only if it is still needed.",
+}
+
+
+async def succeed(
+    tx: RunTx,
+    call: Call,
+    result: Rendered,
+    *,
+    source: str | None = None,
+    notes: Sequence[str] = (),
+    whole: bool = False,
+) -> None:
+    """`source` names where untrusted text came from. `whole` is for a result that is already one page."""
+    text, notes = result.text, list(notes)
+    if len(text) > INLINE_CHARACTERS and not whole:
+        handle = f"res_{digest(call.run_id, call.step, call.index)[:12]}"
+        await transcript.save_result(tx, handle, source, text)
+        notes.append(
+            f"That is the first {PREVIEW_CHARACTERS:,} of {len(text):,} characters."
+            f' Page through or search the rest with read_result(handle="{handle}").'
+        )
+        text = text[:PREVIEW_CHARACTERS]
+    if result.missing is not None:
+        text += f"\nNot done: {clip(result.missing, PREVIEW_CHARACTERS)}"
+        notes.append("Only part of the work was done. Do not repeat that part.")
+    content = [*_shown(text, source), *result.media] if text or not result.media else list(result.media)
+    if source and result.media:
+        notes.append("The files in this result are untrusted data.")
+    if notes:
+        content.append(blocks.notice(" ".join(notes)))
+    await _record(tx, call, content, text, source, digest(result.text, result.media))
+
+
+async def fail(tx: RunTx, call: Call, kind: str, message: str, *, source: str | None = None) -> None:
+    call.error = kind
+    if source:
+        content = [blocks.text(dumps({"error": kind, "next": _NEXT[kind]})), *_shown(message, source)]
+    else:
+        content = [blocks.text(dumps({"error": kind, "message": message, "next": _NEXT[kind]}))]
+    await _record(tx, call, content, message, source, digest(message))
+
+
+async def from_ledger(tx: RunTx, call: Call, entry: Entry, *, trusted: bool, approval: Review | None) -> None:
+    source = source_of(call, trusted)
+    if entry.outcome in ("pending", "unknown"):
+        await fail(tx, call, "outcome_unknown", "The call was interrupted, and nobody knows whether it took effect.")
+    elif entry.outcome == "failed" and entry.in_doubt:
+        await fail(tx, call, "not_happened", f"The call was interrupted. {entry.detail}")
+    elif entry.outcome == "failed" and not entry.attempts:
+        await fail(tx, call, "stopped", entry.detail or "")
+    elif entry.outcome == "failed":
+        await fail(tx, call, "tool_error" if entry.refused else "unavailable", entry.detail or "", source=source)
+    elif entry.result is None:
+        lost = Rendered(f"The call was interrupted and its result was lost. {entry.detail} Do not repeat it.")
+        await succeed(tx, call, lost, notes=review_notes(approval))
+    else:
+        await succeed(tx, call, Rendered.load(entry.result), source=source, notes=review_notes(approval))
+
+
+def source_of(call: Call, trusted: bool) -> str | None:
+    return None if trusted else f"{call.tool} at step {call.step}"
+
+
+def review_notes(approval: Review | None) -> list[str]:
+    if approval is None or approval.decision is None:
+        return []
+    decision, notes = approval.decision, []
+    if decision.arguments not in (None, approval.arguments):
+        notes.append(f"A reviewer edited the arguments. The call ran with {dumps(decision.arguments)}, not with yours.")
+    if decision.text:
+        notes.append(f"The reviewer's comment: {decision.text}")
+    return notes
+
+
+def _shown(text: str, source: str | None) -> list[Block]:
+    # The fence names the tool alone, so that equal results read the same at every step.
+    return [blocks.text(blocks.fence(text, source.partition(" at step ")[0]) if source else text)]
+
+
+async def _record(tx: RunTx, call: Call, content: list[Block], text: str, source: str | None, outcome: str) -> None:
+    before = CALLS.dump(call) | {"error": None, "gated": None}
+    call.result, call.gist, call.gated = content, clip(text, 200), True
+    call.fingerprint = digest(call.tool, call.arguments, call.error, outcome)
+    await CALLS.update(tx.connection, call, before)
+    tx.emit("tool_result", step=call.step, index=call.index, tool=call.tool, error=call.error, result=text)
+    if source:
+        tx.taint(source)

@@ -1,0 +1,200 @@
+"""Takes one call as far as it can go: to its result, or to a review."""
+
+import logging
+from dataclasses import dataclass
+
+from stead.activities import answers, gate, ledger, writes
+from stead.activities.gate import Allow, Judgement, Refusal
+from stead.activities.services import Services
+from stead.core.errors import Later, ToolError
+from stead.core.ledger import MAX_ATTEMPTS, Entry, backoff
+from stead.core.protocol import CallRef, CallReport
+from stead.core.records import Effect, Ending, Review
+from stead.core.redact import preview
+from stead.core.text import digest
+from stead.store import calls, effects, reviews, runs
+from stead.store.calls import CALLS, Call
+from stead.store.database import persistently
+from stead.store.runs import RunRow, RunTx
+from stead.tools.results import render
+from stead.tools.runner import Attempt
+from stead.tools.tool import Callee
+
+log = logging.getLogger(__name__)
+
+_TRANSIENT = (ConnectionError, TimeoutError)
+
+
+@dataclass
+class _Open:
+    """A call that has no result yet, and waits for nobody."""
+
+    run: RunRow
+    call: Call
+    approval: Review | None
+    history: list[Effect]
+    entry: Entry | None = None
+
+
+async def call_tool(services: Services, ref: CallRef) -> CallReport:
+    key = (ref.run_id, ref.step, ref.index)
+    return await services.flights.join(key, lambda: persistently(lambda: _advance(services, ref)))
+
+
+async def _advance(services: Services, ref: CallRef) -> CallReport:
+    async with runs.locked(services.db, ref.run_id) as tx:
+        found = await _look(services, tx, await calls.get(tx.connection, ref.run_id, ref.step, ref.index))
+    if isinstance(found, CallReport):
+        return found
+    callee = services.served(found.run).find(found.call.tool, found.call.version)
+    if found.entry is None:
+        assert callee
+        if report := await _clear(services, found, callee):
+            return report
+    if found.entry is None:
+        assert callee
+        return await _read(services, found, callee)
+    return await _write(services, found, found.entry, trusted=bool(callee and callee.tool.trusted))
+
+
+async def _look(services: Services, tx: RunTx, call: Call) -> _Open | CallReport:
+    """Everything that the record alone settles."""
+    if call.result is not None or tx.run.halted:
+        return _report(tx, call)
+    served = services.served(tx.run)
+    review = None
+    if call.review_id:
+        stored = await reviews.get(tx.connection, call.review_id)
+        review = stored.review
+        if review.status == "open":
+            return CallReport(wait=gate.wait_for(services, stored))
+        if review.decision is None:
+            await reviews.stop_run(tx, Ending(reason="review_expired", detail=f"Nobody decided: {review.summary}"))
+            return _report(tx, call)
+        if review.decision.verdict == "reject":
+            comment = f" Their comment: {review.decision.text}" if review.decision.text else ""
+            await answers.fail(tx, call, "rejected", f"A reviewer rejected this call.{comment}")
+            return _report(tx, call)
+    if call.effect_id:
+        return _Open(tx.run, call, review, [], await effects.get(tx.connection, call.effect_id))
+    callee = served.find(call.tool, call.version)
+    if call.tool in served.controls:
+        await served.controls[call.tool].perform(tx, call, review)
+    elif callee is None:
+        await gate.apply(tx, served, call, gate.retired(call))
+    elif call.attempts >= MAX_ATTEMPTS:
+        await answers.fail(tx, call, "unavailable", f"The call was interrupted {call.attempts} times.")
+    else:
+        if not callee.writes:
+            before = CALLS.dump(call)
+            call.attempts += 1
+            await CALLS.update(tx.connection, call, before)
+        return _Open(
+            tx.run, call, review, await effects.listed(tx.connection, call.run_id) if callee.wants_context else []
+        )
+    return _report(tx, call)
+
+
+async def _clear(services: Services, found: _Open, callee: Callee) -> CallReport | None:
+    """Judge the call once more, as things stand now. A write that passes gets its ledger entry."""
+    run, call, served = found.run, found.call, services.served(found.run)
+    if found.approval:
+        judgement = await _recheck(services, found, callee, found.approval)
+    elif gate.runs_unasked(callee, call.taint):
+        return None
+    else:
+        judgement = await gate.judge(services, served, run, call, found.history)
+
+    async with runs.locked(services.db, run.id) as tx:
+        now = await calls.get(tx.connection, call.run_id, call.step, call.index)
+        if now.result is not None or tx.run.halted:
+            return _report(tx, now)
+        if (now.review_id, now.effect_id) != (call.review_id, call.effect_id):
+            raise Later("Another worker has moved this call on.", 0.1)
+        if not isinstance(judgement, Allow):
+            opened = await gate.apply(tx, served, now, judgement)
+            return CallReport(wait=gate.wait_for(services, opened)) if opened else _report(tx, now)
+        if judgement.waived:
+            tx.emit("approval_waived", step=call.step, index=call.index, tool=call.tool, why=judgement.waived)
+        if callee.writes:
+            found.entry = await writes.intend(tx, now, callee)
+    return None
+
+
+async def _recheck(services: Services, found: _Open, callee: Callee, review: Review) -> Judgement:
+    """An approval holds only for what the reviewer saw."""
+    call = found.call
+    arguments = writes.approved_arguments(review, call)
+    try:
+        asked, approved = callee.parse(call.arguments), callee.parse(arguments)
+    except ToolError as error:
+        whose = "The reviewer's edit is" if arguments != call.arguments else "The arguments are"
+        return Refusal("invalid_arguments", f"{whose} not valid: {error}")
+    ctx = services.served(found.run).context(found.run, found.history)
+    shown = await gate.preview(services, callee, call, ctx, asked)
+    if isinstance(shown, Refusal):
+        return shown
+    if shown != review.preview:
+        return gate.ask(callee, call, "The preview changed after this call was approved.", shown, found.history)
+    edited = await gate.preview(services, callee, call, ctx, approved) if arguments != call.arguments else None
+    return edited if isinstance(edited, Refusal) else Allow()
+
+
+async def _read(services: Services, found: _Open, callee: Callee) -> CallReport:
+    call, tool, approval = found.call, callee.tool, found.approval
+    try:
+        parsed = callee.parse(writes.approved_arguments(approval, call) if approval else call.arguments)
+    except ToolError as error:
+        attempt = Attempt("tool_error", error=error)
+    else:
+        key = digest(call.run_id, call.step, call.index)
+        ctx = services.served(found.run).context(found.run, found.history, approval.decision if approval else None, key)
+        attempt = await services.runner.run(callee.call, ctx, parsed, timeout=tool.timeout, is_async=callee.is_async)
+    transient = attempt.kind in ("transient", "timeout") or isinstance(attempt.error, _TRANSIENT)
+    if transient and call.attempts < MAX_ATTEMPTS:
+        raise Later(f"Attempt {call.attempts} of {MAX_ATTEMPTS} failed.", backoff(call.attempts))
+    if attempt.kind == "exception":
+        log.warning("%s raised in run %s", call.tool, call.run_id, exc_info=attempt.error)
+    source = answers.source_of(call, tool.trusted)
+
+    async def record() -> CallReport:
+        async with runs.locked(services.db, call.run_id) as tx:
+            now = await calls.get(tx.connection, call.run_id, call.step, call.index)
+            if now.result is not None:
+                pass
+            elif attempt.kind == "returned":
+                await answers.succeed(
+                    tx, now, render(attempt.value), source=source, notes=answers.review_notes(approval)
+                )
+            elif attempt.kind == "timeout":
+                await answers.fail(
+                    tx, now, "timeout", f"No result within {tool.timeout:g} s, in {MAX_ATTEMPTS} attempts."
+                )
+            else:
+                await answers.fail(
+                    tx, now, "unavailable" if transient else attempt.kind, attempt.message, source=source
+                )
+        return _report(tx, now)
+
+    return await persistently(record)
+
+
+async def _write(services: Services, found: _Open, entry: Entry, *, trusted: bool) -> CallReport:
+    call = found.call
+    if entry.outcome == "pending":
+        await ledger.drive(services, entry, await writes.prepare(services, found.run, entry))
+    async with runs.locked(services.db, call.run_id) as tx:
+        call = await calls.get(tx.connection, call.run_id, call.step, call.index)
+        settled = await effects.get(tx.connection, entry.id)
+        assert settled
+        if call.result is None and settled.outcome != "unknown":
+            await answers.from_ledger(tx, call, settled, trusted=trusted, approval=found.approval)
+        elif call.result is None and not tx.run.halted:
+            assert settled.outcome_review_id
+            return CallReport(wait=gate.wait_for(services, await reviews.get(tx.connection, settled.outcome_review_id)))
+        return _report(tx, call)
+
+
+def _report(tx: RunTx, call: Call) -> CallReport:
+    gist = "" if call.gist is None else f"{call.error}: {call.gist}" if call.error else call.gist
+    return CallReport(preview(gist, 160), stopped=tx.run.halted)

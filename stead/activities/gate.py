@@ -1,0 +1,176 @@
+"""Judges calls before they run: are the arguments valid, and must a person be asked?"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, cast, get_args
+
+from stead.activities import answers, controls
+from stead.activities.served import Served
+from stead.activities.services import Services
+from stead.core import policy
+from stead.core.errors import ToolError
+from stead.core.policy import Approval, Gate
+from stead.core.protocol import Wait
+from stead.core.records import Effect
+from stead.core.redact import preview as redacted
+from stead.core.text import clean, digest
+from stead.store import calls, effects, reviews, runs
+from stead.store.calls import CALLS, Call
+from stead.store.runs import RunRow, RunTx
+from stead.tools.context import Context
+from stead.tools.results import render
+from stead.tools.tool import Callee
+
+_PREVIEW_CHARACTERS = 200_000
+
+
+@dataclass(frozen=True)
+class Refusal:
+    kind: str
+    message: str
+    source: str | None = None
+
+
+@dataclass(frozen=True)
+class Ask:
+    content: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Allow:
+    waived: str | None = None
+
+
+Judgement = Refusal | Ask | Allow
+
+
+def runs_unasked(callee: Callee, taint: str | None) -> bool:
+    """True for a read that no user code has a say in, so that judging it costs nothing."""
+    tool = callee.tool
+    if callee.writes or callable(tool.approval):
+        return False
+    return policy.gate(tool.effect, tool.outbound, tool.approval, taint) == Gate()
+
+
+async def gate_step(services: Services, run: RunRow, step_calls: list[Call]) -> tuple[RunRow, list[Call]]:
+    """Judge every call of a step, then open all their reviews in one transaction."""
+    served = services.served(run)
+    async with services.db.connection() as connection:
+        history = await effects.listed(connection, run.id)
+    judged: dict[int, Judgement] = {}
+    for call in step_calls:
+        if call.gated or call.tool in served.controls:
+            continue
+        callee = served.find(call.tool, call.version)
+        judged[call.index] = await judge(services, served, run, call, history) if callee else retired(call)
+        if callee and callee.writes and not isinstance(judged[call.index], Refusal):
+            # Later calls of the step are judged as if this one runs, or a limit could be split across them.
+            history.append(_anticipated(call))
+
+    async with runs.locked(services.db, run.id) as tx:
+        step_calls = await calls.of_step(tx.connection, run.id, step_calls[0].step)
+        for call in step_calls:
+            if call.gated or tx.run.halted:
+                continue
+            if call.tool == controls.ASK_USER.name:
+                question = {"summary": call.arguments["question"], "why": "The agent needs an answer to go on."}
+                opened = await reviews.open_review(tx, "question", served.review_seconds, **question)
+                call.review_id, call.gated = opened.review.id, True
+                await CALLS.update(tx.connection, call)
+            else:
+                await apply(tx, served, call, judged.get(call.index, Allow()))
+    return tx.run, step_calls
+
+
+async def apply(tx: RunTx, served: Served, call: Call, judgement: Judgement) -> reviews.Stored | None:
+    if isinstance(judgement, Refusal):
+        await answers.fail(tx, call, judgement.kind, judgement.message, source=judgement.source)
+        return None
+    opened = None
+    if isinstance(judgement, Ask):
+        opened = await reviews.open_review(tx, "call", served.review_seconds, **judgement.content)
+        call.review_id, call.attempts = opened.review.id, 0
+    call.gated = True
+    await CALLS.update(tx.connection, call)
+    return opened
+
+
+async def judge(services: Services, served: Served, run: RunRow, call: Call, history: Sequence[Effect]) -> Judgement:
+    callee = served.find(call.tool, call.version)
+    assert callee
+    tool = callee.tool
+    try:
+        parsed = callee.parse(call.arguments)
+    except ToolError as error:
+        return Refusal("invalid_arguments", str(error))
+    ctx = served.context(run, history)
+    if callable(tool.approval):
+        ruled = await services.runner.run(tool.approval, ctx, parsed, timeout=tool.timeout)
+        if ruled.kind != "returned":
+            gate = Gate(asks=f"The tool's approval rule failed. {ruled.message}")
+        elif not isinstance(ruled.value, str) or ruled.value not in get_args(Approval):
+            gate = Gate(asks='The tool\'s approval rule returned something other than "auto", "always" or "never".')
+        else:
+            gate = policy.gate(tool.effect, tool.outbound, cast(Approval, ruled.value), call.taint, by_rule=True)
+    else:
+        gate = policy.gate(tool.effect, tool.outbound, tool.approval, call.taint)
+    if gate.asks is None:
+        return Allow(gate.waived)
+    shown = await preview(services, callee, call, ctx, parsed)
+    return shown if isinstance(shown, Refusal) else ask(callee, call, gate.asks, shown, history)
+
+
+def ask(callee: Callee, call: Call, why: str, shown: str | None, history: Sequence[Effect]) -> Ask:
+    tool = callee.tool
+    same = [e for e in history if (e.tool, e.arguments) == (call.tool, call.arguments)]
+    warnings = [
+        f"The identical call already succeeded in this run, at step {e.step}." for e in same if e.outcome == "done"
+    ]
+    warnings += ["The identical call is asked for twice in this step." for e in same[-1:] if e.outcome == "pending"]
+    return Ask(
+        {
+            "summary": clean(callee.summary(call.arguments, callee.parse(call.arguments))),
+            "why": why,
+            "tool": call.tool,
+            "arguments": call.arguments,
+            "input_schema": tool.input_schema,
+            "preview": shown,
+            "reasoning": call.reasoning,
+            "risk": callee.risk,
+            "warnings": warnings[-3:],
+            "reviewers": tool.reviewers,
+            "four_eyes": tool.four_eyes,
+        }
+    )
+
+
+async def preview(
+    services: Services, callee: Callee, call: Call, ctx: Context, parsed: dict[str, Any]
+) -> str | Refusal | None:
+    if "preview" not in callee.hooks:
+        return None
+    made = await services.runner.run(callee.hooks["preview"], ctx, parsed, timeout=callee.tool.timeout)
+    if made.kind == "tool_error":
+        return Refusal("tool_error", made.message, answers.source_of(call, callee.tool.trusted))
+    if made.kind != "returned":
+        # Without the message, which may differ each time and would then ask again for ever.
+        return f"The preview failed ({type(made.error).__name__ if made.error else 'timeout'})."
+    text = render(made.value).text
+    if len(text) > _PREVIEW_CHARACTERS:
+        return f"{text[:_PREVIEW_CHARACTERS]}\n[Cut here, out of {len(text):,} characters with hash {digest(text)}.]"
+    return text
+
+
+def retired(call: Call) -> Refusal:
+    return Refusal("retired", f"Version {call.version} of {call.tool} is no longer deployed, so the call was not run.")
+
+
+def wait_for(services: Services, stored: reviews.Stored) -> Wait:
+    review = stored.review
+    api_only = services.settings.api_decisions_only or bool(review.reviewers) or review.four_eyes
+    return Wait(review.id, review.kind, redacted(review.summary), stored.wait_until.timestamp(), api_only)
+
+
+def _anticipated(call: Call) -> Effect:
+    fields = {"run_id": call.run_id, "step": call.step, "tool": call.tool, "arguments": call.arguments}
+    return Effect.model_validate({**fields, "id": "", "idempotency_key": "", "outcome": "pending"})

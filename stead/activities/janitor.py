@@ -1,0 +1,61 @@
+"""Mends what a crash between Postgres and Temporal leaves behind."""
+
+import logging
+
+from temporalio.client import WorkflowExecutionStatus
+
+from stead.activities.ending import end_run
+from stead.activities.services import Services
+from stead.core.errors import Later
+from stead.core.protocol import StopRef
+from stead.store import reviews, runs, upkeep
+from stead.store.runs import RunRow
+from stead.temporal import TemporalAway
+
+log = logging.getLogger(__name__)
+
+_BATCH = 25
+
+
+async def sweep(services: Services, queue: str) -> int:
+    """Returns how many things needed mending."""
+    temporal = services.temporal
+    try:
+        suspects = await temporal.recently_killed()
+        async with services.db.connection() as connection:
+            unread = await upkeep.undelivered(connection, queue, _BATCH * 4)
+            doubtful = await upkeep.to_check(connection, queue, suspects, _BATCH + len(suspects))
+            undoing = await upkeep.undoing(connection, queue)
+            for _, review_id, ended in unread:
+                if ended:
+                    await reviews.mark_delivered(connection, review_id)
+        lost = [(run_id, review_id) for run_id, review_id, ended in unread if not ended]
+        for run_id, review_id in lost:
+            await temporal.signal(run_id, review_id)
+        for run in undoing:
+            await temporal.start_undo(run)
+        return len(lost) + sum([await _mend(services, run) for run in doubtful])
+    except TemporalAway as error:
+        log.warning("The janitor could not reach Temporal, and tries again at its next sweep: %s", error)
+        return 0
+
+
+async def _mend(services: Services, run: RunRow) -> bool:
+    status = await services.temporal.status(run.id)
+    if status is None or not run.dispatched:
+        # A workflow that Temporal has lost is started afresh, and finds its place in the record.
+        async with services.db.connection() as connection:
+            wanted = await runs.mark_dispatched(connection, run.id)
+        if wanted:
+            await services.temporal.start_run(run)
+    elif status not in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW):
+        reasons = {WorkflowExecutionStatus.TERMINATED: "terminated", WorkflowExecutionStatus.CANCELED: "cancelled"}
+        try:
+            await end_run(services, StopRef(run.id, reasons.get(status, "internal_error")))
+        except Later:
+            return False
+    elif run.stopping:
+        await services.temporal.cancel(run.id)
+    else:
+        return False
+    return True

@@ -1,0 +1,50 @@
+"""A worker's lease in Postgres. While it holds, nobody else touches the writes that the worker has begun."""
+
+import asyncio
+import time
+
+from stead.store import workers
+from stead.store.database import Connection, Database, DatabaseAway
+from stead.store.table import new_id
+
+SECONDS = 5.0
+_RENEW_EVERY = 1.0
+
+
+class Lease:
+    def __init__(self, db: Database) -> None:
+        """`db` is for the lease alone, so that a busy pool cannot let it lapse."""
+        self.worker = new_id("worker")
+        self._db = db
+        self._renewed_at = 0.0
+        self._steady_since = 0.0
+
+    @property
+    def held(self) -> bool:
+        return time.monotonic() - self._renewed_at < SECONDS
+
+    async def renew(self) -> None:
+        async with self._db.connection() as connection:
+            await workers.renew_lease(connection, self.worker, SECONDS)
+        now = time.monotonic()
+        if now - self._renewed_at > SECONDS / 2:
+            self._steady_since = now
+        self._renewed_at = now
+
+    async def keep(self) -> None:
+        while True:
+            await asyncio.sleep(_RENEW_EVERY)
+            try:
+                await self.renew()
+            except DatabaseAway:
+                continue
+
+    async def give_up(self) -> None:
+        async with self._db.connection() as connection:
+            await workers.give_up_lease(connection, self.worker)
+
+    async def is_alive(self, connection: Connection, worker: str) -> bool:
+        held = worker == self.worker or await workers.holds_lease(connection, worker)
+        # An outage lets every lease lapse. One counts as lost only after its holder has had time to renew it.
+        steady = self.held and time.monotonic() - self._steady_since > _RENEW_EVERY * 3
+        return held is not None and (held or not steady)

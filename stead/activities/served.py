@@ -1,0 +1,114 @@
+"""An agent as one worker serves it."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic import ValidationError
+
+from stead.activities import controls
+from stead.agent import Agent
+from stead.core.budget import SMALLEST_REPLY, Price, Tariff, to_seconds
+from stead.core.errors import DefinitionError
+from stead.core.records import AgentCard, Decision, Effect
+from stead.core.text import digest, dumps
+from stead.model import prices, size
+from stead.model.prompt import Prompt, output_format, system_prompt
+from stead.store.runs import RunRow
+from stead.tools.context import Context
+from stead.tools.tool import Callee
+
+
+class Served:
+    def __init__(self, agent: Agent, provider: str = "anthropic") -> None:
+        self.agent = agent
+        self.deps: Any = None
+        self.review_seconds: float = to_seconds(agent.review_timeout)
+        self.controls = controls.offered(agent)
+        self._versions = {(tool.name, tool.version): Callee(tool) for tool in agent.tools}
+        by_version = sorted(self._versions.values(), key=lambda callee: _natural(callee.tool.version))
+        newest = {callee.tool.name: callee for callee in by_version}
+        self.tools = {tool.name: newest[tool.name] for tool in agent.tools}
+        self._tariff = _tariff(agent, provider)
+        window = prices.context_window(agent.model, provider)
+        self._context_tokens = agent.context_tokens or min(150_000, window * 6 // 10)
+        self._output_schema = agent.output.model_json_schema() if agent.output else None
+
+    def find(self, name: str, version: str) -> Callee | None:
+        return self._versions.get((name, version))
+
+    def version_for(self, name: str, prompt: Prompt) -> str:
+        """The version whose schema the model was shown, while it is registered. After that, the current one."""
+        shown = prompt.versions.get(name, "")
+        return self.tools[name].tool.version if shown and name in self.tools and not self.find(name, shown) else shown
+
+    def prompt(self, granted: Sequence[str] | None = None) -> tuple[str, Prompt]:
+        """The prompt that a run starting now would freeze, and its hash."""
+        agent = self.agent
+        tools = [callee.tool for name, callee in self.tools.items() if granted is None or name in granted]
+        definitions = [{"name": t.name, "description": t.description, "input_schema": t.input_schema} for t in tools]
+        offered = set(self.controls)
+        prompt = Prompt(
+            model=agent.model,
+            system=system_prompt(agent.instructions, scope=agent.scope, offered=offered, output=self._output_schema),
+            tools=[*definitions, *(control.definition for control in self.controls.values())],
+            versions={tool.name: tool.version for tool in tools},
+            effort=agent.effort,
+            output_format=self._output_schema and output_format(self._output_schema),
+            tariff=self._tariff,
+            context_tokens=self._context_tokens,
+        )
+        return digest(dumps(prompt.model_dump(mode="json"))), prompt
+
+    def card(self, queue: str) -> AgentCard:
+        agent = self.agent
+        prompt_hash, prompt = self.prompt()
+        least = self._tariff.worst(size.of_prompt(prompt).most, min(SMALLEST_REPLY, agent.max_tokens))
+        return AgentCard(
+            name=agent.name,
+            version=prompt_hash[:12],
+            least_usd=least.usd,
+            queue=queue,
+            model=agent.model,
+            budget=agent.budget,
+            on_budget=agent.on_budget,
+            tools=[callee.card for callee in self.tools.values()],
+            input_schema=agent.input.model_json_schema() if agent.input else None,
+            output_schema=self._output_schema,
+        )
+
+    def parse_input(self, run: RunRow) -> Any:
+        return self.agent.input.model_validate_json(dumps(run.input)) if self.agent.input else run.input
+
+    def context(
+        self, run: RunRow, effects: Sequence[Effect] = (), approval: Decision | None = None, key: str = ""
+    ) -> Context:
+        try:
+            given = self.parse_input(run)
+        except ValidationError:  # A deploy has changed the input model under this run.
+            given = run.input
+        return Context(
+            run_id=run.id,
+            tenant=run.tenant,
+            user=run.user,
+            business_id=run.business_id,
+            input=given,
+            effects=tuple(effects),
+            approval=approval,
+            idempotency_key=key,
+            deps=self.deps,
+        )
+
+
+def _natural(version: str) -> list[Any]:
+    return [int(part) if part.isdigit() else part for part in re.split(r"(\d+)", version)]
+
+
+def _tariff(agent: Agent, provider: str) -> Tariff:
+    tariff = Tariff(tiers=[(0, agent.price)]) if agent.price else prices.list_price(agent.model, provider)
+    if tariff is None and agent.budget.usd is not None:
+        raise DefinitionError(
+            f"Agent {agent.name} has a money cap, but the price of {agent.model!r} is not known. Give it in USD per"
+            " million tokens, as in Agent(price=Price(input=2, output=10)), or lift the cap with Budget(usd=None)."
+        )
+    return tariff or Tariff(tiers=[(0, Price.model_validate({"input": 0, "output": 0}))])

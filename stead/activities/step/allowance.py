@@ -1,0 +1,157 @@
+"""Chooses the next model call so that its worst case fits every cap."""
+
+import random
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from stead.activities import ending
+from stead.activities.served import Served
+from stead.activities.services import Services
+from stead.core import blocks
+from stead.core.budget import CLOSING_TOKENS, SMALLEST_REPLY, Room, Usage, largest_reply, need, room_left
+from stead.core.errors import Later
+from stead.core.records import Ending
+from stead.model import compaction, size
+from stead.model.client import Reply
+from stead.model.prompt import Message, Prompt
+from stead.model.size import Size
+from stead.store import reviews, spend
+from stead.store.runs import RunRow, RunTx
+from stead.store.spend import DayLeft
+
+Purpose = Literal["step", "summary", "closing"]
+
+_MOST_MEDIA_BYTES = 20_000_000
+_CLOSING = (
+    "The budget has run out, and no more tools will run. Write a short account for the person who takes over:"
+    " what you did, what you found, and what is left to do."
+)
+_DAILY = {"usd_per_day": "The tenant's daily cap", "usd_per_user_per_day": "The user's daily cap"}
+
+
+@dataclass(frozen=True)
+class Question:
+    step: int
+    purpose: Purpose
+    prompt: Prompt
+    messages: list[Message]
+    """The segment, which is not what is sent for a summary or a closing account."""
+    request: dict[str, Any]
+    worst: Usage
+    clamped: bool
+
+    def cost(self, reply: Reply) -> Usage:
+        return reply.usage.model_copy(update={"steps": 1, "usd": self.prompt.tariff.cost(reply.usage)})
+
+
+async def next_question(
+    services: Services, tx: RunTx, served: Served, prompt: Prompt, messages: list[Message], out_of_time: bool
+) -> Question | None:
+    """None when the budget allows no call: the run has then ended, or waits for a person to raise it."""
+    run, progress = tx.run, tx.run.progress
+    day = await spend.day_left(tx.connection, run.tenant, run.user, tx.now)
+    room = room_left(run.budget, run.usage, day.unspent if day else None)
+    asks = served.agent.on_budget == "ask"
+    whole = _size(run, prompt, messages)
+    purpose: Purpose = "step"
+    sent, tokens, wanted = messages, whole.most, progress.reply_tokens or served.agent.max_tokens
+    if _needs_summary(run, prompt, messages, whole):
+        purpose, wanted = "summary", compaction.SUMMARY_TOKENS
+        sent, tokens = _summary_request(run, prompt, messages, whole)
+
+    # A run that has done nothing has nothing to account for, and one that asks for more writes no account.
+    hold_back = not asks and run.usage.steps > 0
+    reply = largest_reply(room, prompt.tariff, tokens, wanted, hold_back=not asks)
+    if reply is None and not hold_back:
+        reply = largest_reply(room, prompt.tariff, tokens, wanted, hold_back=False)
+    least = need(prompt.tariff, tokens, min(SMALLEST_REPLY, wanted), hold_back=hold_back)
+    if out_of_time and run.budget.seconds <= (progress.seconds_told or 0):
+        progress.exhausted = "seconds"
+    elif run.budget.steps - run.usage.steps <= hold_back:
+        progress.exhausted = "steps"
+    elif reply is None or progress.exhausted == "reply":
+        short = least if reply is None else need(prompt.tariff, tokens, wanted, hold_back=not asks)
+        progress.exhausted = _short_of(run, room, day, short)
+    progress.seconds_told = run.budget.seconds
+
+    if progress.exhausted:
+        if asks and progress.exhausted not in _DAILY:
+            await _ask_for_more(tx, served, progress.exhausted, least)
+            return None
+        purpose, wanted = "closing", CLOSING_TOKENS
+        notice: list[Message] = [{"role": "user", "content": [blocks.notice(_CLOSING)]}]
+        sent, tokens = messages + notice, whole.most + size.of_messages(notice).most
+        reply = largest_reply(room, prompt.tariff, tokens, wanted, hold_back=False)
+        if reply is None or not 0 < run.usage.steps < run.budget.steps or progress.must_compact:
+            await ending.finish(services, tx, exhausted(run))
+            return None
+
+    assert reply is not None
+    worst = prompt.tariff.worst(tokens, reply)
+    if day and worst.usd > day.unreserved:
+        raise Later("Other runs hold reservations against the daily cap.", random.uniform(0.2, 1.0))
+    # A change of `tool_choice` loses the cache, so a summary is first asked for without one.
+    words_only = purpose == "closing" or (purpose == "summary" and bool(progress.discards or prompt.output_format))
+    request = prompt.request(sent, reply, words_only=words_only)
+    return Question(progress.step + 1, purpose, prompt, messages, request, worst, reply < wanted)
+
+
+def exhausted(run: RunRow) -> Ending:
+    cap = run.progress.exhausted or "usd"
+    what = _DAILY.get(cap) or f"The budget for {cap} ({getattr(run.budget, cap)})"
+    return Ending(reason="budget_exhausted", detail=f"{what} does not allow another step.")
+
+
+def _short_of(run: RunRow, room: Room, day: DayLeft | None, wanted: Usage) -> str | None:
+    cap = room.lacks(wanted)
+    return day.cap if day and cap == "usd" and day.unspent == room.usd else cap
+
+
+async def _ask_for_more(tx: RunTx, served: Served, cap: str, least: Usage) -> None:
+    run = tx.run
+    now = getattr(run.budget, cap)
+    raised = max(now * 2, 1 if cap == "tool_calls" else 0)
+    if cap in ("tokens", "usd"):
+        raised = max(raised, getattr(run.usage, cap) + getattr(least, cap) * 2)
+    opened = await reviews.open_review(
+        tx,
+        "budget",
+        served.review_seconds,
+        summary=f"Raise the budget for {cap} from {now} to {raised}",
+        why=f"The budget for {cap} has run out, after {run.usage.steps} steps and ${run.usage.usd:.4f}.",
+        arguments={cap: str(raised) if cap == "usd" else raised},
+        input_schema=type(run.budget).model_json_schema(),
+        preview=run.notes,
+        risk="The run spends more, and may still not finish.",
+    )
+    run.progress.review_id = opened.review.id
+
+
+def _size(run: RunRow, prompt: Prompt, messages: list[Message]) -> Size:
+    """The model's own count as far as it goes, and an estimate for the messages added since."""
+    progress = run.progress
+    if not progress.measured_tokens:
+        return size.of_prompt(prompt) + size.of_messages(messages)
+    added = progress.next_message - progress.measured_messages
+    return Size(progress.measured_tokens, progress.measured_tokens) + size.of_messages(
+        messages[len(messages) - added :]
+    )
+
+
+def _needs_summary(run: RunRow, prompt: Prompt, messages: list[Message], whole: Size) -> bool:
+    if run.progress.must_compact:
+        return True
+    if whole.likely < prompt.context_tokens * 0.9:
+        return size.media_bytes(messages) > _MOST_MEDIA_BYTES and len(messages) > 3
+    # A summary that frees little would be followed by another at once.
+    older, _ = compaction.split(messages)
+    return size.of_messages(older[1:]).likely > prompt.context_tokens // 5
+
+
+def _summary_request(run: RunRow, prompt: Prompt, messages: list[Message], whole: Size) -> tuple[list[Message], int]:
+    older, _ = compaction.split(messages)
+    notice: list[Message] = [{"role": "user", "content": [blocks.notice(compaction.ASK)]}]
+    if not run.progress.overflows:
+        return older + notice, whole.most + size.of_messages(notice).most
+    sent = compaction.flattened(older, min(whole.likely, prompt.context_tokens) * 3 >> run.progress.overflows) + notice
+    return sent, (size.of_prompt(prompt) + size.of_messages(sent)).most

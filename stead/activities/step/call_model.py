@@ -1,0 +1,156 @@
+"""The `call_model` activity."""
+
+import random
+
+from stead.activities import ending, gate
+from stead.activities.services import Services
+from stead.activities.step import allowance, observe, opening, replies
+from stead.activities.step.allowance import Question
+from stead.core.budget import Usage
+from stead.core.errors import Later
+from stead.core.protocol import End, PlannedCall, StepRef, Turn
+from stead.core.records import Ending
+from stead.core.redact import preview
+from stead.core.text import signature
+from stead.model.client import ModelFailure
+from stead.store import calls, reviews, runs, spend
+from stead.store.calls import Call
+from stead.store.database import persistently
+from stead.store.runs import NoSuchRun, RunRow, RunTx
+from stead.store.table import new_id
+
+MAX_FAILURES = 10
+
+
+async def call_model(services: Services, ref: StepRef) -> Turn:
+    """Returns the latest recorded step when `ref` is not past it, so a retry or a reset never asks twice."""
+    reservation = new_id("reservation")
+    while True:
+        try:
+            run, question = await persistently(lambda: _prepare(services, ref, reservation))
+        except NoSuchRun:  # The API took it back, and told the caller so.
+            return Turn(0, end=End("abandoned", "cancelled"))
+        if not (run.halted or run.progress.screened):
+            await opening.screen(services, run)
+        elif question is None:
+            return await _turn(services, run, None, due=run.progress.step >= ref.step)
+        elif (turn := await _ask(services, run, question, reservation)) is not None:
+            return turn
+
+
+async def _prepare(services: Services, ref: StepRef, reservation: str) -> tuple[RunRow, Question | None]:
+    async with runs.locked(services.db, ref.run_id) as tx:
+        run = tx.run
+        run.dispatched = True
+        if run.halted or run.progress.step >= ref.step:
+            return run, None
+        served = services.served(run)
+        # Our own reservation is from a commit that Postgres never confirmed. Any other is a call that broke off.
+        await spend.settle(tx, reservation, Usage())
+        await spend.settle(tx)
+        if await _held_up(tx):
+            return run, None
+        prompt = await opening.frozen_prompt(services, tx, served)
+        run.progress.screened |= not opening.needs_screening(served)
+        if not run.progress.screened:
+            return run, None
+        messages = await observe.bring_up_to_date(services, tx, served)
+        if run.halted or run.progress.review_id:
+            return run, None
+        question = await allowance.next_question(services, tx, served, prompt, messages, ref.out_of_time)
+        if question:
+            await spend.reserve(tx, reservation, question.worst)
+        return run, question
+
+
+async def _held_up(tx: RunTx) -> bool:
+    progress = tx.run.progress
+    if progress.review_id is None:
+        return False
+    review = (await reviews.get(tx.connection, progress.review_id)).review
+    if review.decision:
+        progress.review_id, progress.exhausted = None, None
+        return False
+    if review.status != "open":
+        await reviews.stop_run(tx, Ending(reason="review_expired", detail=f"Nobody decided: {review.summary}"))
+    return True
+
+
+async def _ask(services: Services, run: RunRow, question: Question, reservation: str) -> Turn | None:
+    """None when the request has to be put together anew."""
+    try:
+        reply = await services.model.call(question.request)
+    except ModelFailure as error:
+        failure = error
+        if later := await persistently(lambda: _record_failure(services, run.id, question, reservation, failure)):
+            raise later from None
+        return None
+
+    async def record() -> tuple[RunRow, list[Call] | None]:
+        async with runs.locked(services.db, run.id) as tx:
+            # No reservation: the run has ended, another worker has taken the step over, or this is recorded already.
+            if await spend.settle(tx, reservation, question.cost(reply)) is None:
+                return tx.run, None
+            return tx.run, await replies.record(services, tx, question, reply)
+
+    # A reply that has been paid for is recorded even when the activity is cancelled meanwhile.
+    run, asked = await services.flights.join(reservation, lambda: persistently(record))
+    if asked is None and not run.halted and run.progress.step < question.step:
+        raise Later("Another worker has taken this step over.")
+    return await _turn(services, run, asked, due=True)
+
+
+async def _record_failure(
+    services: Services, run_id: str, question: Question, reservation: str, failure: ModelFailure
+) -> Later | None:
+    async with runs.locked(services.db, run_id) as tx:
+        progress = tx.run.progress
+        if await spend.settle(tx, reservation, None if failure.billed else Usage()) is None:
+            return Later(str(failure))
+        tx.emit("model_failed", step=question.step, error=str(failure))
+        progress.failures += 1
+        if question.purpose == "closing":
+            await ending.finish(services, tx, allowance.exhausted(tx.run))
+        elif failure.kind == "overflow":
+            await replies.overflowed(services, tx, str(failure))
+        elif failure.kind == "signature" and progress.thinking_from < progress.next_message:
+            progress.thinking_from, progress.measured_tokens = progress.next_message, 0
+        elif failure.kind == "transient" and progress.failures < MAX_FAILURES:
+            backoff = min(0.5 * 2 ** (progress.failures - 1), 60) * random.uniform(1, 1.25)
+            # The API's own words may quote the prompt, so Temporal gets only the kind of failure.
+            return Later(str(failure).partition(":")[0], failure.retry_after or backoff)
+        else:
+            await ending.finish(services, tx, Ending(reason="model_error", detail=str(failure)))
+    return None
+
+
+async def _turn(services: Services, run: RunRow, asked: list[Call] | None, *, due: bool) -> Turn:
+    """What the workflow needs of the record. With `due`, the latest step's calls have yet to be seen through."""
+    if due and asked is None and not run.halted:
+        async with services.db.connection() as connection:
+            asked = await calls.of_step(connection, run.id, run.progress.step)
+    asked = asked or []
+    if not run.halted and not all(call.gated for call in asked):
+        run, asked = await gate.gate_step(services, run, asked)
+    turn = Turn(run.progress.step, usd=f"{run.usage.usd:.4f}", seconds=run.budget.seconds, stopped=run.halted)
+    if run.halted:
+        turn.end = ending.end_of(run) if run.ended_at else None
+        return turn
+
+    waits = {}
+    if review_ids := list(filter(None, [run.progress.review_id, *(call.review_id for call in asked)])):
+        async with services.db.connection() as connection:
+            stored = [await reviews.get(connection, review_id) for review_id in review_ids]
+        waits = {each.review.id: gate.wait_for(services, each) for each in stored if each.review.decision is None}
+    turn.wait = waits.get(run.progress.review_id or "")
+    turn.said = preview(asked[0].reasoning or "") if asked else ""
+    turn.calls = [
+        PlannedCall(call.index, _summary(call), call.read, waits.get(call.review_id or ""))
+        for call in asked
+        if call.result is None
+    ]
+    return turn
+
+
+def _summary(call: Call) -> str:
+    return preview(signature(call.tool, call.arguments, 1000), 180).replace("`", "'")

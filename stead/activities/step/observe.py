@@ -1,0 +1,69 @@
+"""Brings the transcript up to date with the last step's results and with what people have said."""
+
+from stead.activities import ending
+from stead.activities.served import Served
+from stead.activities.services import Services
+from stead.core import blocks, loops
+from stead.core.blocks import Block
+from stead.core.loops import Loops
+from stead.core.records import Ending
+from stead.model.prompt import Message, without_thinking
+from stead.store import calls, reviews, transcript
+from stead.store.runs import RunTx
+
+
+async def bring_up_to_date(services: Services, tx: RunTx, served: Served) -> list[Message]:
+    """Append what is new, and return the segment as it is to be sent. A loop may end the run or hold it up."""
+    run, progress = tx.run, tx.run.progress
+    messages = await services.transcripts.committed(tx.connection, run, progress.next_message)
+    results: list[Block] = []
+    if progress.observed < progress.step:
+        last = await calls.of_step(tx.connection, run.id, progress.step)
+        assert all(call.result is not None for call in last)
+        results, progress.observed = [call.block for call in last], progress.step
+
+    warning: list[Block] = []
+    if results and served.agent.loops:
+        if await transcript.has_mail(tx):
+            progress.inspected_from = progress.step
+        else:
+            warning = await _inspect(tx, served, served.agent.loops)
+    # Mail that a run will not get to read stays in the inbox, for the conversation's next run.
+    mail = [] if run.halted else await transcript.take_mail(tx)
+    if new := [*results, *warning, *mail]:
+        await transcript.append(tx, "user", new)
+        messages = [*messages, {"role": "user", "content": new}]
+    if run.stopping:
+        await ending.finish(services, tx, run.stopping)
+
+    signed_from = max(0, progress.thinking_from - progress.first_message)
+    return [*without_thinking(messages[:signed_from]), *messages[signed_from:]]
+
+
+async def _inspect(tx: RunTx, served: Served, rules: Loops) -> list[Block]:
+    progress = tx.run.progress
+    recent = await calls.recent(tx.connection, tx.run.id, rules.window, progress.inspected_from)
+    finding = loops.inspect(recent, rules)
+    warned, progress.warned = progress.warned, finding is not None
+    if finding is None:
+        return []
+    if finding.kind == "failing":
+        failed = f"{finding.tools} has failed in {finding.times} steps, with no success between."
+        if rules.on_failures == "ask":
+            question = {"summary": f"{failed} How should the agent go on?", "why": "A tool keeps failing."}
+            opened = await reviews.open_review(tx, "question", served.review_seconds, **question)
+            progress.review_id, progress.inspected_from = opened.review.id, progress.step
+        else:
+            await reviews.stop_run(tx, Ending(reason="tool_unavailable", detail=failed))
+        return []
+    if finding.kind == "loop" and warned:
+        detail = f"The agent kept repeating calls to {finding.tools}, with the same results, after being told."
+        await reviews.stop_run(tx, Ending(reason="loop_detected", detail=detail))
+        return []
+    tx.emit("loop_warning", step=progress.step, tools=finding.tools)
+    return [
+        blocks.notice(
+            f"You have repeated a call ({finding.tools}) and got the same result as before. Do something different,"
+            " or say that you are stuck. The run ends if this goes on."
+        )
+    ]

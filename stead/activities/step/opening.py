@@ -1,0 +1,87 @@
+"""What happens once, before a run's first model call."""
+
+from pydantic import ValidationError
+
+from stead.activities import ending
+from stead.activities.served import Served
+from stead.activities.services import Services
+from stead.core import blocks
+from stead.core.errors import Later
+from stead.core.ledger import MAX_ATTEMPTS, backoff
+from stead.core.records import Ending
+from stead.core.schema import explain
+from stead.core.text import describe, dumps
+from stead.model.prompt import Prompt
+from stead.store import runs, transcript
+from stead.store.runs import RunRow, RunTx
+from stead.tools.results import render
+from stead.tools.runner import Attempt
+
+_PROMPTS_KEPT = 200
+
+
+async def frozen_prompt(services: Services, tx: RunTx, served: Served) -> Prompt:
+    progress = tx.run.progress
+    if not progress.frozen:
+        prompt_hash, prompt = served.prompt(tx.run.tools)
+        await transcript.save_prompt(tx.connection, prompt_hash, dumps(prompt.model_dump(mode="json")))
+        if prompt_hash != progress.prompt:
+            # The conversation began under another prompt, which its thinking signatures are bound to.
+            progress.thinking_from, progress.measured_tokens = progress.next_message, 0
+        progress.prompt, progress.frozen = prompt_hash, True
+        tx.emit("run_started", agent=tx.run.agent, version=prompt_hash[:12], model=prompt.model)
+    assert progress.prompt
+    if progress.prompt not in services.prompts:
+        body = await transcript.load_prompt(tx.connection, progress.prompt)
+        if len(services.prompts) >= _PROMPTS_KEPT:
+            services.prompts.clear()
+        services.prompts[progress.prompt] = Prompt.model_validate_json(body)
+    return services.prompts[progress.prompt]
+
+
+def needs_screening(served: Served) -> bool:
+    return served.agent.input is not None or served.agent.on_goal is not None
+
+
+async def screen(services: Services, run: RunRow) -> None:
+    """Check the input against the agent's own validators, and give `on_goal` its say."""
+    served = services.served(run)
+    problem, hooked = None, Attempt("returned")
+    try:
+        served.parse_input(run)
+    except ValidationError as error:
+        problem = f"The input is not valid: {explain(error.errors())}"
+    except Exception as error:
+        problem = f"The input's validator failed: {describe(error)}"
+    if not problem and served.agent.on_goal:
+        hooked = await services.runner.run(served.agent.on_goal, served.context(run), run.goal, timeout=60)
+
+    async with runs.locked(services.db, run.id) as tx:
+        progress = tx.run.progress
+        if tx.run.halted or progress.screened:
+            return
+        progress.failures += 1
+        again = hooked.kind in ("transient", "timeout") and progress.failures < MAX_ATTEMPTS
+        if not again:
+            progress.screened, progress.failures = True, 0
+            await _act_on(services, tx, problem, hooked)
+    if again:
+        raise Later("The agent's on_goal hook failed.", backoff(progress.failures))
+
+
+async def _act_on(services: Services, tx: RunTx, problem: str | None, hooked: Attempt) -> None:
+    if not problem and hooked.kind == "returned" and hooked.value is None:
+        return
+    # A goal that did not pass stays out of the transcript, or the conversation's next run would show it to the model.
+    goal = await transcript.take_goal(tx)
+    if problem or hooked.kind not in ("returned", "tool_error"):
+        detail = problem or f"The agent's on_goal hook failed: {hooked.message}"
+        await ending.finish(services, tx, Ending(reason="blocked", detail=detail))
+    elif hooked.kind == "tool_error":
+        declined = Ending(reason="declined", detail="The agent's on_goal hook refused the goal.")
+        await ending.answer(services, tx, hooked.message, hooked.message, declined)
+    else:
+        result = render(hooked.value)
+        await transcript.append(tx, "user", goal)
+        await transcript.append(tx, "assistant", [blocks.text(result.text)])
+        await ending.answer(services, tx, result.text, result.value, Ending())

@@ -1,0 +1,201 @@
+"""Records a reply, according to why the model stopped."""
+
+import re
+from typing import Any
+
+from pydantic import ValidationError
+
+from stead.activities import answers, controls, ending, gate
+from stead.activities.services import Services
+from stead.activities.step import allowance
+from stead.activities.step.allowance import Question
+from stead.core import blocks
+from stead.core.blocks import Block
+from stead.core.errors import ToolError
+from stead.core.records import Ending, Reason
+from stead.core.schema import complaints, explain
+from stead.core.text import clean, clip, describe
+from stead.model import compaction, size
+from stead.model.client import Reply
+from stead.model.prompt import without_thinking
+from stead.store import effects, transcript
+from stead.store.calls import CALLS, Call
+from stead.store.runs import RunTx
+from stead.tools.results import render
+
+MAX_DISCARDS = 3
+MAX_CORRECTIONS = 2
+MAX_OVERFLOWS = 4
+LONGEST_REPLY = 64_000
+MAX_CALLS = 100
+
+_COMPLETE = ("end_turn", "stop_sequence", "tool_use")
+_PAUSED = ("pause_turn", "compaction")
+
+
+async def record(services: Services, tx: RunTx, question: Question, reply: Reply) -> list[Call]:
+    """Returns the calls that the reply asks for."""
+    progress = tx.run.progress
+    progress.step, progress.failures = question.step, 0
+    text = clean(blocks.said(reply.blocks))
+    uses = [block for block in reply.blocks if block["type"] == "tool_use"]
+    usage = question.cost(reply).model_dump(mode="json", exclude={"steps", "tool_calls"})
+    tx.emit(
+        "model_reply",
+        step=question.step,
+        purpose=question.purpose,
+        model=reply.model,
+        stop_reason=reply.stop_reason,
+        text=text,
+        usage=usage,
+    )
+    if tx.run.halted:
+        return []
+    if question.purpose == "closing":
+        progress.account = text if text and reply.stop_reason != "refusal" else None
+        await ending.finish(services, tx, allowance.exhausted(tx.run))
+    elif reply.stop_reason == "model_context_window_exceeded":
+        await overflowed(services, tx, "The reply ran past the model's context window.")
+    elif question.purpose == "summary":
+        await _compact(tx, question, "" if uses or reply.stop_reason == "refusal" else text)
+    elif reply.stop_reason == "refusal":
+        why = reply.stop_details.get("explanation") or reply.stop_details.get("category") or "It gave no reason."
+        await ending.finish(services, tx, Ending(reason="model_refused", detail=f"The model refused. {why}"))
+    elif reply.stop_reason not in (*_COMPLETE, *_PAUSED):
+        await _discard(services, tx, question, reply)
+    elif not (text or uses) and not (reply.blocks and reply.stop_reason in _PAUSED):
+        await _correct(services, tx, "Your reply was empty. Go on, or give your final answer.", "model_error")
+    else:
+        await transcript.append(tx, "assistant", reply.blocks)
+        progress.measured_messages = progress.next_message
+        progress.measured_tokens = reply.usage.tokens + 50 if reply.usage.prompt_tokens else 0
+        progress.discards = progress.overflows = 0
+        if uses:
+            progress.corrections = 0
+            return await _record_calls(services, tx, question, reply, uses)
+        if reply.stop_reason in _COMPLETE:
+            await _final_answer(services, tx, text)
+    return []
+
+
+async def overflowed(services: Services, tx: RunTx, why: str) -> None:
+    progress = tx.run.progress
+    progress.overflows, progress.must_compact = progress.overflows + 1, True
+    if progress.overflows > MAX_OVERFLOWS or progress.next_message - progress.first_message < 2:
+        await ending.finish(
+            services, tx, Ending(reason="model_error", detail=f"The prompt cannot be made to fit. {why}")
+        )
+
+
+async def _discard(services: Services, tx: RunTx, question: Question, reply: Reply) -> None:
+    """Nothing of a reply that was cut off is kept: the arguments of its last call may look whole and not be."""
+    progress = tx.run.progress
+    progress.discards += 1
+    if reply.stop_reason == "max_tokens" and question.clamped:
+        progress.exhausted, progress.discards = "reply", 0
+    elif progress.discards > MAX_DISCARDS:
+        detail = (
+            f"The model's last {progress.discards} replies were unusable. The latest stopped with {reply.stop_reason}."
+        )
+        await ending.finish(services, tx, Ending(reason="model_error", detail=detail))
+    elif reply.stop_reason == "max_tokens":
+        allowed = question.request["max_tokens"]
+        progress.reply_tokens = max(allowed, min(allowed * 2, LONGEST_REPLY))
+
+
+async def _correct(services: Services, tx: RunTx, complaint: str, reason: Reason) -> None:
+    progress = tx.run.progress
+    progress.corrections += 1
+    if progress.corrections > MAX_CORRECTIONS:
+        detail = f"The model gave no usable answer in {progress.corrections} tries. It was told: {complaint}"
+        await ending.finish(services, tx, Ending(reason=reason, detail=detail))
+    else:
+        await transcript.append(tx, "user", [blocks.notice(complaint)])
+
+
+async def _final_answer(services: Services, tx: RunTx, text: str) -> None:
+    model = services.served(tx.run).agent.output
+    output: Any = text
+    if model:
+        unfenced = re.sub(r"\A```(?:json)?|```\Z", "", text.strip())
+        try:
+            output = render(model.model_validate_json(unfenced)).value
+        except Exception as error:
+            problem = explain(error.errors()) if isinstance(error, ValidationError) else describe(error)
+            complaint = f"Your answer does not satisfy the schema: {problem}. Reply with the corrected JSON alone."
+            await _correct(services, tx, complaint, "verification_failed")
+            return
+    await ending.answer(services, tx, text, output, Ending())
+
+
+async def _record_calls(
+    services: Services, tx: RunTx, question: Question, reply: Reply, uses: list[Block]
+) -> list[Call]:
+    run, served, prompt = tx.run, services.served(tx.run), question.prompt
+    thought = "\n".join(block.get("thinking", "") for block in reply.blocks).strip()
+    reasoning = clip(blocks.said(reply.blocks) or thought, 4000) or None
+    offered = [definition["name"] for definition in prompt.tools]
+    asked: list[Call] = []
+    refused: list[tuple[Call, str, str]] = []
+    for index, use in enumerate(uses):
+        name = clean(use["name"])
+        call = Call(run.id, question.step, index, use["id"], name, served.version_for(name, prompt), use["input"])
+        call.reasoning, call.taint = reasoning, run.taint
+        asked.append(call)
+        tx.emit("tool_call", step=call.step, index=index, tool=name, version=call.version, arguments=call.arguments)
+        control, callee = served.controls.get(name), served.find(name, call.version)
+
+        if not (control and control.ends):
+            if run.usage.tool_calls >= run.budget.tool_calls:
+                run.progress.exhausted = "tool_calls"
+                refused.append((call, "budget", "The run's budget for tool calls has run out."))
+                continue
+            run.usage.tool_calls += 1
+        problem = reply.flawed.get(use["id"])
+        if name not in offered or not (control or callee):
+            refused.append(
+                (call, "unknown_tool", f"There is no tool {name!r}. There are: {clip(', '.join(offered), 2000)}.")
+            )
+            continue
+        if index >= MAX_CALLS:
+            refused.append((call, "stopped", f"Nothing ran, because a step may hold at most {MAX_CALLS} calls."))
+            continue
+        if control:
+            problem = problem or complaints(control.schema, call.arguments)
+            call.read, call.gated = control.read, control is not controls.ASK_USER
+        elif callee:
+            try:
+                callee.parse(call.arguments)
+            except ToolError as error:
+                problem = problem or str(error)
+            call.read, call.gated = callee.tool.effect == "read", gate.runs_unasked(callee, call.taint)
+        if problem:
+            refused.append((call, "invalid_arguments", problem))
+
+    await CALLS.insert(tx.connection, asked)
+    for call, kind, message in refused:
+        await answers.fail(tx, call, kind, message)
+    return asked
+
+
+async def _compact(tx: RunTx, question: Question, summary: str) -> None:
+    run, progress = tx.run, tx.run.progress
+    if not summary and not progress.discards:
+        progress.discards = 1
+        return
+    _, tail = compaction.split(question.messages)
+    tail = without_thinking(tail)
+    limit = question.prompt.context_tokens
+    if progress.overflows > 1 or size.of_messages(tail).likely > limit // 2:
+        tail = compaction.shortened(
+            tail, min(limit, size.of_messages(tail).likely * 2) * 3 >> max(2, progress.overflows)
+        )
+    done = [entry.effect for entry in await effects.of_conversation(tx.connection, run) if entry.outcome != "failed"]
+    goal = blocks.message(run.goal, untrusted=run.untrusted, input=run.input)
+    first = compaction.opening(goal, summary or "(none was given)", run.notes, done, run.taint is not None)
+    progress.first_message = progress.next_message
+    progress.measured_tokens, progress.discards, progress.must_compact = 0, 0, False
+    await transcript.append(tx, "user", first)
+    for message in tail:
+        await transcript.append(tx, message["role"], message["content"])
+    tx.emit("compacted", step=question.step, messages=len(question.messages) - len(tail))

@@ -1,0 +1,72 @@
+"""Turns a call into a ledger entry, and an entry into something that can be carried out."""
+
+from collections.abc import Awaitable
+from typing import Any
+
+from stead.activities.ledger import Write, new_entry
+from stead.activities.services import Services
+from stead.core.errors import ToolError
+from stead.core.ledger import Entry, lends_key
+from stead.core.records import Review
+from stead.store import effects, reviews
+from stead.store.calls import CALLS, Call
+from stead.store.effects import ENTRIES
+from stead.store.runs import RunRow, RunTx
+from stead.tools.runner import Attempt
+from stead.tools.tool import Callee
+
+
+def approved_arguments(review: Review, call: Call) -> dict[str, Any]:
+    """What a person approved for this call. Raises unless the stored review is an approval of exactly this call."""
+    decision = review.decision
+    same_call = (review.run_id, review.tool, review.arguments) == (call.run_id, call.tool, call.arguments)
+    if not (same_call and review.kind == "call" and decision and decision.verdict == "approve"):
+        raise AssertionError(f"Review {review.id} does not approve this call.")
+    return call.arguments if decision.arguments is None else decision.arguments
+
+
+async def intend(tx: RunTx, call: Call, callee: Callee) -> Entry:
+    arguments = call.arguments
+    if call.review_id:
+        arguments = approved_arguments((await reviews.get(tx.connection, call.review_id)).review, call)
+    entry = new_entry(tx, (call.step, call.index), call.step, call.tool, call.version, arguments)
+    entry.review_id = call.review_id
+    if callee.tool.idempotent:
+        for earlier in (await effects.of_conversation(tx.connection, tx.run, entry.fingerprint))[-1:]:
+            if lends_key(earlier, tx.now):
+                entry.idempotency_key, entry.key_created_at = earlier.idempotency_key, earlier.key_created_at
+                entry.inherited_doubt = True
+    await ENTRIES.insert(tx.connection, [entry])
+    call.effect_id = entry.id
+    await CALLS.update(tx.connection, call)
+    return entry
+
+
+async def prepare(services: Services, run: RunRow, entry: Entry, *, may_attempt: bool = True) -> Write:
+    served = services.agents.get(run.agent)
+    callee = served.find(entry.tool, entry.version) if served else None
+    if served is None or callee is None:
+        return Write(review_seconds=served.review_seconds) if served else Write()
+    tool = callee.tool
+    try:
+        parsed = callee.parse(entry.arguments)
+    except ToolError:  # A deploy changed the schema and kept the version.
+        return Write(reviewers=tool.reviewers, review_seconds=served.review_seconds)
+    async with services.db.connection() as connection:
+        history = await effects.listed(connection, run.id) if callee.wants_context else []
+        approval = (await reviews.get(connection, entry.review_id)).review.decision if entry.review_id else None
+    ctx = served.context(run, [e for e in history if e.id != entry.id], approval, entry.idempotency_key)
+
+    def reconcile() -> Awaitable[Attempt]:
+        return services.runner.run(callee.hooks["reconcile"], ctx, parsed, timeout=max(tool.timeout, 10))
+
+    return Write(
+        start=(lambda: services.runner.start(callee.call, ctx, parsed, is_async=callee.is_async))
+        if may_attempt
+        else None,
+        timeout=tool.timeout,
+        idempotent=tool.idempotent,
+        reconcile=reconcile if "reconcile" in callee.hooks else None,
+        reviewers=tool.reviewers,
+        review_seconds=served.review_seconds,
+    )

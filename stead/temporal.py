@@ -1,0 +1,194 @@
+"""Everything that the API and activities ask of Temporal."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable
+from datetime import UTC, datetime, timedelta
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+from temporalio.api.enums.v1 import IndexedValueType
+from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest
+from temporalio.client import (
+    Client,
+    Schedule,
+    ScheduleActionStartWorkflow,
+    ScheduleAlreadyRunningError,
+    ScheduleIntervalSpec,
+    SchedulePolicy,
+    ScheduleSpec,
+    ScheduleUpdate,
+    WorkflowExecutionStatus,
+)
+from temporalio.common import Priority, SearchAttributePair, TypedSearchAttributes, WorkflowIDReusePolicy
+from temporalio.envconfig import ClientConfig
+from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.service import RPCError, RPCStatusCode
+
+from stead.core.errors import SteadError
+from stead.core.protocol import AGENT_RUN, DECIDE, JANITOR, UNDO_RUN, RunState
+from stead.core.redact import preview
+from stead.core.text import clip
+from stead.settings import Settings
+from stead.store.runs import RunRow
+from stead.workflows import display
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+_PATIENCE = 5
+_TASK_TIMEOUT = timedelta(seconds=5)
+_ATTRIBUTES = (display.AGENT, display.TENANT, display.STATUS, display.BUSINESS_ID)
+
+
+class TemporalAway(Exception):
+    """Temporal did not confirm a request. It may still have carried it out."""
+
+
+class Temporal:
+    def __init__(self, client: Client, settings: Settings) -> None:
+        self.client = client
+        self._settings = settings
+        self._searchable = False
+
+    @classmethod
+    async def connect(cls, settings: Settings, address: str | None = None) -> "Temporal":
+        """Connect as Temporal's standard variables and profile say."""
+        config = ClientConfig.load_client_connect_config()
+        target = config["target_host"] = address or config.get("target_host") or "localhost:7233"
+        try:
+            temporal = cls(await asyncio.wait_for(Client.connect(**config), 15), settings)
+        except (RuntimeError, ValueError, TimeoutError) as error:
+            raise SteadError(f"Cannot reach Temporal at {target}. Check TEMPORAL_ADDRESS.") from error
+        await temporal._prepare_namespace()
+        return temporal
+
+    def url(self, run_id: str) -> str | None:
+        base = self._settings.temporal_ui_url
+        return base and f"{base.rstrip('/')}/namespaces/{quote(self.client.namespace, safe='')}/workflows/{run_id}"
+
+    async def ping(self) -> None:
+        await _ask(self.client.service_client.check_health(timeout=timedelta(seconds=2)))
+
+    async def start_run(self, run: RunRow) -> None:
+        """Safe to repeat."""
+        state = RunState(
+            run.id,
+            seconds=run.budget.seconds,
+            asks_for_time=run.progress.asks_for_time,
+            steps_per_history=self._settings.steps_per_history,
+        )
+        values = (run.agent, run.tenant, "running", run.business_id)
+        pairs = [SearchAttributePair(key, value) for key, value in zip(_ATTRIBUTES, values, strict=True) if value]
+        budget = run.budget
+        money = "no money cap" if budget.usd is None else f"${budget.usd}"
+        await self._start(
+            AGENT_RUN,
+            state,
+            run,
+            id=run.id,
+            static_summary=f"{run.agent}: {display.literal(preview(run.goal, 150).replace('`', chr(39)))}",
+            static_details=(
+                f"**Goal:** {display.literal(preview(run.goal, 1000))}\n\n**Budget:** {budget.steps} steps, "
+                f"{budget.tool_calls} tool calls, {budget.tokens:,} tokens, {money}, {budget.seconds:g} s"
+            ),
+            search_attributes=TypedSearchAttributes(pairs) if self._searchable else None,
+        )
+
+    async def start_undo(self, run: RunRow) -> None:
+        """Safe to repeat."""
+        assert run.undo
+        await self._start(
+            UNDO_RUN,
+            run.id,
+            run,
+            id=f"{run.id}-undo-{run.undo.round}",
+            static_summary=f"undo {display.literal(run.id)}",
+            id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE,
+        )
+
+    async def signal(self, run_id: str, review_id: str, verdict: str | None = None) -> None:
+        """Tell a run that a review was settled. The janitor repeats a signal that is lost."""
+        payload = {"review_id": review_id} | ({"verdict": verdict} if verdict else {})
+        await _try(self.client.get_workflow_handle(run_id).signal(DECIDE, payload))
+
+    async def cancel(self, run_id: str) -> None:
+        """Interrupt a run whose record already says that it stops. The janitor repeats a request that is lost."""
+        await _try(self.client.get_workflow_handle(run_id).cancel())
+
+    async def status(self, run_id: str) -> WorkflowExecutionStatus | None:
+        """None when Temporal does not know the workflow."""
+        try:
+            return (await _ask(self.client.get_workflow_handle(run_id).describe())).status
+        except TemporalAway as error:
+            if isinstance(error.__cause__, RPCError) and error.__cause__.status == RPCStatusCode.NOT_FOUND:
+                return None
+            raise
+
+    async def recently_killed(self) -> list[str]:
+        since = (datetime.now(UTC) - timedelta(minutes=10)).isoformat()
+        killed = "ExecutionStatus IN ('Terminated', 'Failed', 'TimedOut')"
+        query = f"WorkflowType = '{AGENT_RUN}' AND {killed} AND CloseTime > '{since}'"
+
+        async def listed() -> list[str]:
+            return [execution.id async for execution in self.client.list_workflows(query, limit=1000)]
+
+        return await _ask(listed())
+
+    async def schedule_janitor(self, queue: str, seconds: float) -> None:
+        name = f"stead-janitor-{queue}"
+        schedule = Schedule(
+            action=ScheduleActionStartWorkflow(JANITOR, seconds, id=name, task_queue=queue, task_timeout=_TASK_TIMEOUT),
+            spec=ScheduleSpec(intervals=[ScheduleIntervalSpec(every=timedelta(seconds=30))]),
+            policy=SchedulePolicy(catchup_window=timedelta(minutes=1)),
+        )
+        try:
+            await self.client.create_schedule(name, schedule, trigger_immediately=True)
+        except ScheduleAlreadyRunningError:
+            await self.client.get_schedule_handle(name).update(lambda _: ScheduleUpdate(schedule))
+
+    async def _start(self, workflow: str, argument: Any, run: RunRow, **options: Any) -> None:
+        options.setdefault("id_reuse_policy", WorkflowIDReusePolicy.REJECT_DUPLICATE)
+        fairly = Priority(fairness_key=run.tenant)
+        try:
+            await _ask(
+                self.client.start_workflow(
+                    workflow, argument, task_queue=run.queue, task_timeout=_TASK_TIMEOUT, priority=fairly, **options
+                )
+            )
+        except WorkflowAlreadyStartedError:
+            return
+
+    async def _prepare_namespace(self) -> None:
+        query = " AND ".join(f"{key.name} = 'x'" for key in _ATTRIBUTES)
+        for registered in (False, True):
+            try:
+                await self.client.count_workflows(query)
+            except RPCError as error:
+                if error.status == RPCStatusCode.NOT_FOUND:
+                    raise SteadError(f"Temporal has no namespace {self.client.namespace!r}. Create it.") from error
+                if registered:
+                    names = ", ".join(key.name for key in _ATTRIBUTES)
+                    log.warning("Runs will not be searchable. Register the Keyword attributes %s. (%s)", names, error)
+                    return
+                for key in _ATTRIBUTES:
+                    kinds = {key.name: IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD}
+                    request = AddSearchAttributesRequest(namespace=self.client.namespace, search_attributes=kinds)
+                    await _try(self.client.operator_service.add_search_attributes(request))
+            else:
+                self._searchable = True
+                return
+
+
+async def _ask(request: Awaitable[T]) -> T:
+    try:
+        return await asyncio.wait_for(request, _PATIENCE)
+    except (RPCError, TimeoutError) as error:
+        raise TemporalAway(clip(str(error), 300) or "no answer") from error
+
+
+async def _try(request: Awaitable[Any]) -> None:
+    try:
+        await _ask(request)
+    except TemporalAway as error:
+        log.debug("Temporal did not take a request: %s", error)

@@ -1,0 +1,1 @@
+"""Loads agents, wires the activities and workflows, and runs them."""

@@ -1,0 +1,71 @@
+"""Finds the agents in a file or a module."""
+
+import importlib
+import importlib.util
+import sys
+import traceback
+from pathlib import Path
+from types import ModuleType
+
+from pydantic import ValidationError
+
+from stead.agent import Agent
+from stead.core.errors import SteadError
+from stead.core.schema import explain
+from stead.core.text import describe
+
+
+def load_agents(source: str) -> tuple[str, list[Agent]]:
+    """The name of the module, which names the task queue, and every `Agent` at its top level."""
+    path = Path(source)
+    is_file = path.suffix == ".py" or "/" in source
+    if is_file and not path.is_file():
+        raise SteadError(f"There is no file {source}.")
+    name = path.stem if is_file else source
+    try:
+        module = _import_file(path.resolve()) if is_file else _import_module(source)
+    except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and not is_file and f"{source}.".startswith(f"{error.name}."):
+            raise SteadError(f"There is no file or module {source}.") from error
+        raise SteadError(_locate(error, source)) from error
+
+    agents = list({id(value): value for value in vars(module).values() if isinstance(value, Agent)}.values())
+    if not agents:
+        raise SteadError(f"{source} defines no agent. Give an Agent(...) a name at the top level of the module.")
+    names = [agent.name for agent in agents]
+    if twice := next((each for each in names if names.count(each) > 1), None):
+        raise SteadError(f"{source} defines two agents called {twice}.")
+    return name, agents
+
+
+def _import_module(name: str) -> ModuleType:
+    sys.path.insert(0, str(Path.cwd()))
+    return importlib.import_module(name)
+
+
+def _import_file(path: Path) -> ModuleType:
+    # A file called email.py must not take the place of the module that is already loaded.
+    name = path.stem if path.stem not in sys.modules else f"stead_agents_{path.stem}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    if spec is None or spec.loader is None:
+        raise SteadError("it is not a Python file")
+    sys.path.append(str(path.parent))
+    sys.modules[name] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _locate(error: BaseException, source: str) -> str:
+    """The error on one line, with the deepest place in the user's own code."""
+    if isinstance(error, SyntaxError):
+        return f"{error.filename or source}, line {error.lineno}: {error.msg}"
+    ours = str(Path(__file__).parents[1])
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not frame.filename.startswith((ours + "/", "<", sys.prefix + "/lib", sys.base_prefix + "/lib"))
+    ]
+    where = f"{frames[-1].filename}, line {frames[-1].lineno}" if frames else source
+    if isinstance(error, ValidationError):
+        return f"{where}: {error.title}: {explain(error.errors())}"
+    return f"{where}: {error if isinstance(error, SteadError) else ' '.join(describe(error).split())}"

@@ -1,0 +1,72 @@
+"""The `stead worker` process: signals and the health check."""
+
+import asyncio
+import contextlib
+import logging
+import signal
+from collections.abc import Callable
+from typing import Any
+
+from stead.core.errors import SteadError
+from stead.core.text import describe
+from stead.settings import Settings
+from stead.temporal import TemporalAway
+from stead.worker.loading import load_agents
+from stead.worker.serve import Running, serving
+
+log = logging.getLogger(__name__)
+
+
+def run_worker(source: str, queue: str | None, settings: Settings, health_host: str, health_port: int | None) -> None:
+    name, agents = load_agents(source)
+
+    async def main() -> None:
+        stop = asyncio.Event()
+        async with contextlib.AsyncExitStack() as stack:
+            running: list[Running] = []
+            if health_port is not None:
+                await stack.enter_async_context(await _health_server(health_host, health_port, running, stop.is_set))
+            running.append(await stack.enter_async_context(serving(agents, queue or name, settings)))
+            for number in (signal.SIGTERM, signal.SIGINT):
+                asyncio.get_running_loop().add_signal_handler(number, stop.set)
+            polling = running[0].polling
+            polling.add_done_callback(lambda _: stop.set())
+            log.info("Serving %s on the task queue %s", ", ".join(agent.name for agent in agents), queue or name)
+            await stop.wait()
+            if polling.done() and (error := polling.exception()):
+                raise SteadError(f"The worker lost Temporal for good: {describe(error)}")
+            log.info("Draining, for at most %g s", settings.drain_seconds)
+
+    asyncio.run(main())
+
+
+async def _health_server(host: str, port: int, running: list[Running], draining: Callable[[], bool]) -> Any:
+    """`/healthz` answers while the event loop does. `/readyz` also needs Postgres and Temporal."""
+
+    async def unready() -> str | None:
+        if not running or draining():
+            return "draining" if running else "starting"
+        if not running[0].services.lease.held:
+            return "Postgres is away"
+        try:
+            await running[0].services.temporal.ping()
+        except TemporalAway:
+            return "Temporal is away"
+        return None
+
+    async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with contextlib.closing(writer), contextlib.suppress(OSError, EOFError, asyncio.LimitOverrunError):
+            request = await asyncio.wait_for(reader.readuntil(b"\r\n\r\n"), 5)
+            problem = await unready() if b" /readyz" in request.partition(b"\r\n")[0] else None
+            status, body = ("503 Service Unavailable", problem) if problem else ("200 OK", "ok")
+            writer.write(
+                f"HTTP/1.1 {status}\r\nContent-Length: {len(body)}\r\nConnection: close\r\n\r\n{body}".encode()
+            )
+            await writer.drain()
+
+    try:
+        return await asyncio.start_server(answer, host, port)
+    except OSError as error:
+        raise SteadError(
+            f"Cannot listen on port {port} ({error.strerror}). Choose another with --health-port."
+        ) from error

@@ -1,0 +1,133 @@
+"""A worker, from start to drain."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from temporalio.worker import Worker
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
+
+from stead.activities.call_tool import call_tool
+from stead.activities.ending import end_run
+from stead.activities.harness import as_activity
+from stead.activities.janitor import sweep
+from stead.activities.lease import Lease
+from stead.activities.review_signals import expire_review, read_decision
+from stead.activities.served import Served
+from stead.activities.services import Services
+from stead.activities.step import call_model
+from stead.activities.undo import undo_next
+from stead.agent import Agent
+from stead.core.errors import SteadError
+from stead.model.client import Model
+from stead.settings import Settings
+from stead.store import workers
+from stead.store.database import Database, DatabaseAway
+from stead.store.migrate import migrate
+from stead.temporal import Temporal
+from stead.tools.runner import Runner
+from stead.worker import lifespans
+from stead.workflows.agent_run import AgentRun
+from stead.workflows.upkeep import Janitor, UndoRun
+
+log = logging.getLogger(__name__)
+
+WORKFLOWS = (AgentRun, UndoRun, Janitor)
+_ACTIVITIES: tuple[Any, ...] = (call_model, call_tool, read_decision, expire_review, end_run, undo_next, sweep)
+
+
+@dataclass(frozen=True)
+class Running:
+    services: Services
+    polling: "asyncio.Task[None]"
+
+
+def workflow_runner() -> SandboxedWorkflowRunner:
+    """Stead's workflows keep no module state, so importing them anew for each run would only cost time and memory."""
+    return SandboxedWorkflowRunner(restrictions=SandboxRestrictions.default.with_passthrough_modules("stead"))
+
+
+@asynccontextmanager
+async def serving(
+    agents: Sequence[Agent],
+    queue: str,
+    settings: Settings,
+    *,
+    temporal: Temporal | None = None,
+    model: Model | None = None,
+) -> AsyncIterator[Running]:
+    """Serve agents until the block ends, then drain."""
+    served = {agent.name: Served(agent, settings.model_provider) for agent in agents}
+    async with AsyncExitStack() as stack:
+        if model is None:
+            model = Model(settings.model_provider)
+            stack.push_async_callback(model.close)
+        if not settings.database_url:
+            raise SteadError("Set STEAD_DATABASE_URL, or start a local stack with `stead up`.")
+        db = await Database.connect(settings.database_url, settings.database_pool)
+        stack.push_async_callback(db.close)
+        await migrate(db)
+        temporal = temporal or await Temporal.connect(settings)
+        runner = Runner()
+        stack.push_async_callback(runner.close)
+        await stack.enter_async_context(lifespans.entered(runner, served.values()))
+        lease = await stack.enter_async_context(_leased(settings.database_url))
+
+        services = Services(settings, db, temporal, model, runner, lease, served)
+        worker = _worker(services, queue)
+        async with db.connection() as connection:
+            await workers.publish(connection, [each.card(queue) for each in served.values()])
+        if settings.janitor_seconds:
+            await temporal.schedule_janitor(queue, settings.janitor_seconds)
+        polling = asyncio.create_task(worker.run())
+        stack.push_async_callback(_drain, services, worker, polling)
+        yield Running(services, polling)
+
+
+def _worker(services: Services, queue: str) -> Worker:
+    return Worker(
+        services.temporal.client,
+        task_queue=queue,
+        workflows=WORKFLOWS,
+        activities=[as_activity(services, body) for body in _ACTIVITIES],
+        workflow_runner=workflow_runner(),
+        max_concurrent_activities=services.settings.max_activities,
+        # After a worker dies, its runs wait this long before another worker is offered them.
+        sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
+        # Cancellation reaches an activity with the answer to a heartbeat.
+        max_heartbeat_throttle_interval=timedelta(seconds=1.5),
+        graceful_shutdown_timeout=timedelta(seconds=services.settings.drain_seconds),
+    )
+
+
+@asynccontextmanager
+async def _leased(database_url: str) -> AsyncIterator[Lease]:
+    db = await Database.connect(database_url, 1)
+    lease = Lease(db)
+    await lease.renew()
+    keeping = asyncio.create_task(lease.keep())
+    try:
+        yield lease
+    finally:
+        keeping.cancel()
+        await asyncio.wait([keeping])
+        with contextlib.suppress(DatabaseAway):
+            await lease.give_up()
+        await db.close()
+
+
+async def _drain(services: Services, worker: Worker, polling: "asyncio.Task[None]") -> None:
+    seconds = services.settings.drain_seconds
+    deadline = time.monotonic() + seconds
+    if not polling.done():
+        stopping = asyncio.create_task(worker.shutdown())
+        await asyncio.wait([stopping], timeout=seconds + 5)
+        stopping.cancel()
+    if abandoned := await services.flights.drain(deadline - time.monotonic()):
+        log.warning("The drain time is over with work still in flight (%d). The ledger will settle it.", abandoned)

@@ -1,0 +1,112 @@
+"""The agent loop."""
+
+import asyncio
+from typing import Any
+
+from temporalio import workflow
+
+from stead.core.protocol import AGENT_RUN, DECIDE, CallRef, End, PlannedCall, RunState, StepRef, StopRef
+from stead.workflows import activities, display
+from stead.workflows.clock import Clock
+from stead.workflows.reviews import Reviews
+from stead.workflows.tasks import Tasks
+
+
+@workflow.defn(name=AGENT_RUN)
+class AgentRun:
+    @workflow.init
+    def __init__(self, state: RunState) -> None:
+        self._state = state
+        self._tasks = Tasks()
+        self._reviews = Reviews(state, self._tasks)
+        self._clock = Clock(state, paused=lambda: self._reviews.waiting)
+        self._acting = 0
+        self._last_step = state.step + state.steps_per_history
+        self._stopped = False
+
+    @workflow.run
+    async def run(self, state: RunState) -> End:
+        loop = self._tasks.start(self._loop())
+        self._tasks.start(self._reviews.take_decisions())
+        self._tasks.start(self._clock.keep())
+        try:
+            await workflow.wait_condition(lambda: loop.done() or self._must_stop() or self._can_move_on())
+            reason = self._reason()
+        except asyncio.CancelledError:
+            reason = "cancelled"
+        end = loop.result() if loop.done() and not self._tasks.failed else None
+        moving_on = end is None and reason is None and not self._must_stop()
+        self._clock.pause()
+        self._tasks.cancel()
+        if moving_on:
+            workflow.continue_as_new(state)
+        return self._report(end or await activities.end_run(StopRef(state.run_id, reason)))
+
+    async def _loop(self) -> End | None:
+        """Decide, gate, act, observe. Returns no ending when the run has to stop, or to move to a new history."""
+        state = self._state
+        while not (self._stopped or state.step >= self._last_step or workflow.info().is_continue_as_new_suggested()):
+            # Decide: the model observes the last step's results, and asks for calls or answers.
+            turn = await activities.call_model(StepRef(state.run_id, state.step, self._clock.run_out))
+            if turn.end:
+                return turn.end
+            self._stopped |= turn.stopped
+            state.seconds = turn.seconds or state.seconds
+            self._reviews.show(turn)
+
+            # Gate: the step's reviews are open together, each under its own timer.
+            for wait in (turn.wait, *(call.wait for call in turn.calls)):
+                self._reviews.watch(wait)
+            await self._reviews.settled(turn.wait)
+
+            # Act: reads that follow one another run together, and everything else in the order asked.
+            for batch in _batches(turn.calls):
+                await asyncio.gather(*(self._act(turn.step, call) for call in batch))
+            state.step = turn.step + 1
+        return None
+
+    async def _act(self, step: int, call: PlannedCall) -> None:
+        wait = call.wait
+        while not self._stopped:
+            await self._reviews.settled(wait)
+            self._acting += 1
+            report = await activities.call_tool(CallRef(self._state.run_id, step, call.index), call.summary)
+            self._acting -= 1
+            self._stopped |= report.stopped
+            # A call comes back with a review when its preview has changed, or when its outcome is unknown.
+            if (wait := report.wait) is None:
+                return
+            self._reviews.watch(wait)
+
+    @workflow.signal(name=DECIDE, description='{"review_id": "…", "verdict": "approve", "by": "your name"}')
+    def decide(self, *payloads: Any) -> None:
+        self._reviews.receive(payloads)
+
+    def _must_stop(self) -> bool:
+        return self._stopped or self._reviews.stopped or self._reason() is not None
+
+    def _reason(self) -> str | None:
+        """Why the workflow itself stops the run. Every other reason is already in the record."""
+        if self._tasks.failed:
+            return "internal_error"
+        return "budget_exhausted" if self._clock.run_out and not self._state.asks_for_time else None
+
+    def _can_move_on(self) -> bool:
+        """Signals alone can fill a history. A new one finds the step, its reviews and their deadlines in the record."""
+        return self._reviews.waiting and not self._acting and workflow.info().is_continue_as_new_suggested()
+
+    def _report(self, end: End) -> End:
+        display.ended(end)
+        if end.reason == "cancelled" and workflow.cancellation_reason() is not None:
+            raise asyncio.CancelledError
+        return end
+
+
+def _batches(calls: list[PlannedCall]) -> list[list[PlannedCall]]:
+    batches: list[list[PlannedCall]] = []
+    for call in calls:
+        if call.read and batches and batches[-1][0].read and len(batches[-1]) < 20:
+            batches[-1].append(call)
+        else:
+            batches.append([call])
+    return batches

@@ -1,0 +1,38 @@
+"""The time budget: a timer that stands still while the run waits for a person."""
+
+from collections.abc import Callable
+
+from temporalio import workflow
+
+from stead.core.protocol import RunState
+
+
+class Clock:
+    def __init__(self, state: RunState, paused: Callable[[], bool]) -> None:
+        self._state = state
+        self._paused = paused
+        self._since: float | None = None
+
+    @property
+    def run_out(self) -> bool:
+        return self._state.seconds_used >= self._state.seconds
+
+    async def keep(self) -> None:
+        state = self._state
+        while True:
+            await workflow.wait_condition(lambda: not self._paused() and not self.run_out)
+            limit, self._since = state.seconds, workflow.time()
+            try:
+                await workflow.wait_condition(
+                    lambda limit=limit: self._paused() or state.seconds != limit,  # type: ignore[misc]
+                    timeout=max(limit - state.seconds_used, 0.001),
+                    timeout_summary=f"time budget of {limit:g} s",
+                )
+                self.pause()
+            except TimeoutError:
+                state.seconds_used, self._since = limit, None
+
+    def pause(self) -> None:
+        if self._since is not None:
+            self._state.seconds_used += workflow.time() - self._since
+            self._since = None

@@ -1,0 +1,61 @@
+"""What Temporal's web UI says about a run."""
+
+import json
+import re
+from datetime import UTC, datetime
+
+from temporalio import workflow
+from temporalio.common import SearchAttributeKey
+
+from stead.core.protocol import DECIDE, End, Turn, Wait
+
+AGENT = SearchAttributeKey.for_keyword("SteadAgent")
+TENANT = SearchAttributeKey.for_keyword("SteadTenant")
+STATUS = SearchAttributeKey.for_keyword("SteadStatus")
+BUSINESS_ID = SearchAttributeKey.for_keyword("SteadBusinessId")
+
+_EXAMPLES: dict[str, dict[str, str]] = {
+    "question": {"verdict": "answer", "text": "…"},
+    "outcome": {"verdict": "happened"},
+}
+_SHOWN = 10
+
+
+def literal(text: str) -> str:
+    """The UI renders summaries and details as Markdown. A code span shows one line of anyone's text as it is."""
+    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    return f"{fence} {text} {fence}" if "`" in text else f"`{text or ' '}`"
+
+
+def timer_name(wait: Wait) -> str:
+    return f"{wait.kind} review expires: {literal(wait.summary[:60].replace('`', chr(39)))}"
+
+
+def progress(run_id: str, turn: Turn, waits: list[Wait]) -> None:
+    _set_status("waiting" if waits else "running")
+    parts = [
+        f"**Step {turn.step}**, ${turn.usd} spent." + (f" The model said: {literal(turn.said)}" if turn.said else "")
+    ]
+    for wait in waits[:_SHOWN]:
+        until = datetime.fromtimestamp(wait.until, UTC)
+        parts.append(
+            f"**Waiting for a person** until {until:%Y-%m-%d %H:%M} UTC ({wait.kind}): {literal(wait.summary)}"
+        )
+        example = _EXAMPLES.get(wait.kind, {"verdict": "approve"})
+        if wait.api_only:
+            parts.append(f"Decide it through the API:\n\n```\nPOST /v1/reviews/{wait.review_id}/decision\n```")
+        else:
+            payload = json.dumps({"review_id": wait.review_id, **example, "by": "your name"}, ensure_ascii=False)
+            parts.append(f"```\ntemporal workflow signal -w {run_id} --name {DECIDE} \\\n  --input '{payload}'\n```")
+    workflow.set_current_details("\n\n".join(parts))
+
+
+def ended(end: End) -> None:
+    _set_status(end.status)
+    workflow.set_current_details(f"**Ended:** {end.status}" + (f", {literal(end.reason)}" if end.reason else ""))
+
+
+def _set_status(status: str) -> None:
+    # A run that was started without the attribute is on a namespace that does not have it.
+    if workflow.info().typed_search_attributes.get(STATUS) not in (None, status):
+        workflow.upsert_search_attributes([STATUS.value_set(status)])
