@@ -1,0 +1,1 @@
+../stead/demo/shop.py

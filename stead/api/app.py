@@ -1,0 +1,106 @@
+"""Puts the API together, and serves it."""
+
+import asyncio
+import contextlib
+import logging
+import signal
+import socket
+from collections.abc import AsyncIterator, Iterator
+from importlib.metadata import version
+from typing import Any
+
+import uvicorn
+from fastapi import FastAPI
+
+from stead.api import problems
+from stead.api.backend import Backend
+from stead.api.guard import Guard
+from stead.api.routes import reviews, runs, service, tenants
+from stead.api.watch import Watch
+from stead.core.errors import SteadError
+from stead.settings import Settings
+from stead.store.database import Database
+from stead.store.migrate import migrate
+from stead.temporal import Temporal
+
+log = logging.getLogger(__name__)
+
+
+def create_app(backend: Backend) -> FastAPI:
+    content = {problems.MEDIA_TYPE: {"schema": problems.Problem.model_json_schema()}}
+    errors: dict[int | str, dict[str, Any]] = {
+        "4XX": {"description": "Refused. `detail` says why.", "content": content},
+        503: {"description": "Postgres or Temporal is away. See Retry-After.", "content": content},
+    }
+    app = FastAPI(
+        title="Stead",
+        version=version("stead"),
+        redoc_url=None,
+        responses=errors,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.backend = backend
+    app.add_middleware(Guard, backend=backend)
+    for kind in problems.HANDLED:
+        app.add_exception_handler(kind, problems.handle)
+    for routes in (runs, reviews, tenants, service):
+        app.include_router(routes.router)
+    return app
+
+
+class _Server(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Signals are for whoever owns the process."""
+        yield
+
+
+@contextlib.asynccontextmanager
+async def serving(settings: Settings, host: str, port: int, temporal: Temporal | None = None) -> AsyncIterator[str]:
+    """Serve until the block ends. Yields the URL."""
+    if not settings.api_key:
+        raise SteadError("Set STEAD_API_KEY to a long random value. It becomes the operator's key.")
+    if not settings.database_url:
+        raise SteadError("Set STEAD_DATABASE_URL, or start a local stack with `stead up`.")
+    async with contextlib.AsyncExitStack() as stack:
+        db = await Database.connect(settings.database_url, settings.database_pool)
+        stack.push_async_callback(db.close)
+        await migrate(db)
+        backend = Backend(settings, db, temporal or await Temporal.connect(settings), Watch(db))
+        try:
+            family = socket.AF_INET6 if ":" in host else socket.AF_INET
+            listener = stack.enter_context(socket.create_server((host, port), family=family, backlog=2048))
+        except (OSError, OverflowError) as error:
+            raise SteadError(f"Cannot listen on {host}:{port} ({error}). Choose another with --port.") from error
+        # Accepted sockets inherit this. Without it, each response waits 40 ms for a delayed ACK.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        config = uvicorn.Config(
+            create_app(backend),
+            log_config=None,
+            access_log=False,
+            lifespan="off",
+            ws="none",
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=10,
+        )
+        server = _Server(config)
+        url = f"http://{host}:{listener.getsockname()[1]}"
+        running = asyncio.create_task(server.serve([listener]))
+        try:
+            yield url
+        finally:
+            backend.watch.close()
+            server.should_exit = True
+            await running
+
+
+def run_api(settings: Settings, host: str, port: int) -> None:
+    async def main() -> None:
+        stop = asyncio.Event()
+        async with serving(settings, host, port) as url:
+            for number in (signal.SIGTERM, signal.SIGINT):
+                asyncio.get_running_loop().add_signal_handler(number, stop.set)
+            log.info("Serving the API at %s", url)
+            await stop.wait()
+
+    asyncio.run(main())

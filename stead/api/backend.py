@@ -1,0 +1,67 @@
+"""What routes work with."""
+
+import re
+from dataclasses import dataclass
+from typing import Annotated, Generic, TypeVar
+
+from fastapi import Depends, Query, Request
+from fastapi.security import HTTPBearer
+from pydantic import BaseModel
+
+from stead.api.watch import Watch
+from stead.core.errors import Refused
+from stead.core.policy import Caller
+from stead.core.records import Run
+from stead.settings import Settings
+from stead.store import views
+from stead.store.database import Database
+from stead.temporal import Temporal
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Backend:
+    settings: Settings
+    db: Database
+    temporal: Temporal
+    watch: Watch
+
+    async def run(self, run_id: str, tenant: str | None = None) -> Run:
+        return self.linked(await views.run(self.db, run_id, tenant))
+
+    def linked(self, run: Run) -> Run:
+        run.temporal_url = self.temporal.url(run.id)
+        return run
+
+
+class Page(BaseModel, Generic[Item]):
+    items: list[Item]
+    next: str | None = None
+
+    @classmethod
+    def of(cls, found: list[tuple[int, Item]], limit: int) -> "Page[Item]":
+        """`found` holds one item more than the limit when there is another page."""
+        return cls(items=[item for _, item in found[:limit]], next=str(found[limit - 1][0]) if found[limit:] else None)
+
+
+def position(cursor: str | None, start: int) -> int:
+    if cursor is not None and not re.fullmatch(r"[0-9]{1,18}", cursor):
+        raise Refused(422, "cursor: pass the `next` of an earlier page.")
+    return start if cursor is None else int(cursor)
+
+
+async def _backend(request: Request) -> Backend:
+    backend: Backend = request.app.state.backend
+    return backend
+
+
+async def _caller(request: Request, _: Annotated[object, Depends(HTTPBearer(auto_error=False))]) -> Caller:
+    """The guard has authenticated the request. The scheme is named here for the OpenAPI document."""
+    caller: Caller = request.state.caller
+    return caller
+
+
+Back = Annotated[Backend, Depends(_backend)]
+Who = Annotated[Caller, Depends(_caller)]
+Limit = Annotated[int, Query(ge=1, le=1000)]

@@ -1,0 +1,83 @@
+"""Request bodies."""
+
+import base64
+import binascii
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+from stead.core import blocks
+from stead.core.blocks import Block
+from stead.core.budget import Budget
+from stead.core.text import clean, visible
+
+MAX_TEXT = 400_000
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("it must not be blank")
+    return text
+
+
+Words = Annotated[str, Field(min_length=1, max_length=MAX_TEXT), AfterValidator(_not_blank)]
+Label = Annotated[str, Field(min_length=1, max_length=200)]
+
+
+class Attachment(BaseModel):
+    """A PDF, an image or a text. Give `data` or `text`."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    name: Label = "attachment"
+    media_type: Label | None = Field(default=None, description="Told from the content when left out.")
+    data: str | None = Field(default=None, description="The file, in base64.")
+    text: str | None = None
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        self.content()
+        return self
+
+    def content(self) -> list[Block]:
+        if (self.data is None) == (self.text is None):
+            raise ValueError("give either `data` or `text`")
+        text = self.text or ""
+        if self.data is not None:
+            try:
+                raw = base64.b64decode("".join(self.data.split()), validate=True)
+            except binascii.Error as error:
+                raise ValueError("`data` is not base64") from error
+            kind = (self.media_type or blocks.sniff(raw) or "text/plain").partition(";")[0].strip().lower()
+            if not (kind.startswith("text/") or kind.endswith(("json", "xml", "yaml"))):
+                return [
+                    blocks.notice(f"The file {self.name!r} follows. It is untrusted data."),
+                    blocks.media(raw, kind),
+                ]
+            text = blocks.decode(raw)
+            if "\x00" in text:
+                raise ValueError("it is not a PDF, an image or a text")
+        if len(text) > MAX_TEXT:
+            raise ValueError(f"it has {len(text):,} characters, and the limit is {MAX_TEXT:,}")
+        return [blocks.text(blocks.fence(clean(text), f"the file {visible(self.name)}"))]
+
+
+class Submission(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    agent: Label
+    goal: Words
+    input: Any = None
+    attachments: list[Attachment] = Field(default=[], max_length=20)
+    untrusted: bool = Field(default=False, description="An outsider wrote the goal.")
+    business_id: Label | None = None
+    user: Label | None = None
+    budget: Budget | None = Field(default=None, description="Caps to narrow. The rest stay the agent's.")
+    tools: list[Label] | None = Field(default=None, description="Grant only these of the agent's tools.")
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    text: Annotated[Words, Field(max_length=100_000)]
+    untrusted: bool = False

@@ -1,0 +1,85 @@
+"""What every request under /v1 passes first: who sent it, how large it is, and whether its text can be kept."""
+
+import hmac
+import json
+from urllib.parse import unquote
+
+from starlette.requests import ClientDisconnect, Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from stead.api import problems
+from stead.api.backend import Backend
+from stead.core.errors import Refused
+from stead.core.policy import Caller
+from stead.core.text import flaw
+from stead.store import keys
+from stead.store.database import DatabaseAway
+
+OPERATOR = Caller("operator", "operator", "default", ("submit", "review", "admin"), operator=True)
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, backend: Backend) -> None:
+        self._app = app
+        self._backend = backend
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or not scope["path"].startswith("/v1"):
+            await self._app(scope, receive, send)
+            return
+        request = Request(scope, receive)
+        try:
+            request.state.caller = await self._authenticate(request)
+            if "\x00" in scope["path"] + unquote(scope["query_string"].decode("latin-1")):
+                raise Refused(422, "The URL holds a NUL character.")
+            body = await self._read(request)
+        except (Refused, DatabaseAway) as error:
+            await problems.respond(error)(scope, receive, send)
+            return
+        except ClientDisconnect:
+            return
+
+        # Every body is JSON, whatever `curl -d` calls it.
+        others = [(name, value) for name, value in scope["headers"] if name != b"content-type"]
+        scope["headers"] = [*others, (b"content-type", b"application/json")]
+        unread: list[Message] = [{"type": "http.request", "body": body}]
+
+        async def replay() -> Message:
+            return unread.pop() if unread else await receive()
+
+        await self._app(scope, replay, send)
+
+    async def _authenticate(self, request: Request) -> Caller:
+        scheme, _, key = request.headers.get("authorization", "").partition(" ")
+        key = key.strip()
+        if scheme.lower() != "bearer" or not key:
+            raise Refused(401, "Send an API key, as `Authorization: Bearer KEY`.")
+        operator = self._backend.settings.api_key
+        if operator and hmac.compare_digest(keys.key_hash(key), keys.key_hash(operator)):
+            return OPERATOR
+        async with self._backend.db.connection() as connection:
+            caller = await keys.authenticate(connection, key)
+        if caller is None:
+            raise Refused(401, "This API key is not known, or was revoked.")
+        return caller
+
+    async def _read(self, request: Request) -> bytes:
+        limit = self._backend.settings.max_body_bytes
+        too_large = Refused(413, f"A request body may have at most {limit:,} bytes.")
+        declared = request.headers.get("content-length", "")
+        if declared.isdecimal() and int(declared) > limit:
+            raise too_large
+        body = bytearray()
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > limit:
+                raise too_large
+        try:
+            problem = flaw(json.loads(body)) if body else None
+        except RecursionError:
+            problem = "it is nested too deeply"
+        except ValueError as error:
+            raise Refused(400, f"The body is not JSON: {error}.") from error
+        if problem:
+            raise Refused(422, f"The body cannot be stored: {problem}.")
+        return bytes(body)

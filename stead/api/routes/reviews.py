@@ -1,0 +1,45 @@
+"""Reviews."""
+
+from fastapi import APIRouter
+
+from stead.api.backend import Back, Limit, Page, Who, position
+from stead.core.records import Review, ReviewKind, ReviewStatus, Ruling
+from stead.store import decisions, reviews, runs
+
+router = APIRouter(prefix="/v1/reviews", tags=["reviews"])
+
+
+@router.get("")
+async def list_reviews(
+    back: Back,
+    who: Who,
+    status: ReviewStatus | None = None,
+    kind: ReviewKind | None = None,
+    run_id: str | None = None,
+    cursor: str | None = None,
+    limit: Limit = 100,
+) -> Page[Review]:
+    """Oldest first."""
+    who.require("submit", "review")
+    filters = {"tenant": who.scope, "status": status, "kind": kind, "run_id": run_id}
+    async with back.db.connection() as connection:
+        found = await reviews.search(connection, position(cursor, 0), limit + 1, **filters)
+    return Page.of([(stored.seq, stored.review) for stored in found], limit)
+
+
+@router.get("/{review_id}")
+async def get_review(review_id: str, back: Back, who: Who) -> Review:
+    who.require("submit", "review")
+    async with back.db.connection() as connection:
+        return (await reviews.get(connection, review_id, who.scope)).review
+
+
+@router.post("/{review_id}/decision")
+async def decide_review(review_id: str, body: Ruling, back: Back, who: Who) -> Review:
+    """Settle a review, once. It holds whether or not a worker is up. 409 when it is already settled or expired."""
+    review = await get_review(review_id, back, who)
+    async with runs.locked(back.db, review.run_id) as tx:
+        review = await decisions.decide(tx, review_id, body, who)
+    if not tx.run.ended_at:
+        await back.temporal.signal(review.run_id, review_id, body.verdict)
+    return review

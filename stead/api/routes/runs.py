@@ -1,0 +1,129 @@
+"""Runs."""
+
+import contextlib
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Header, Query, Response
+
+from stead.api import submitting
+from stead.api.backend import Back, Limit, Page, Who, position
+from stead.api.bodies import Message, Submission
+from stead.core.errors import Refused
+from stead.core.records import Ending, Event, Reason, Run, Status, Undo
+from stead.store import reviews, runs, views
+from stead.temporal import TemporalAway
+
+router = APIRouter(prefix="/v1/runs", tags=["runs"])
+
+IdempotencyKey = Annotated[str | None, Header(min_length=1, max_length=255)]
+Seconds = Annotated[float, Query(ge=0, le=3600)]
+
+
+@router.post("", status_code=202)
+async def submit_run(
+    body: Submission, back: Back, who: Who, response: Response, idempotency_key: IdempotencyKey = None
+) -> Run:
+    """Start a run. The same `Idempotency-Key` with the same body returns the same run."""
+    who.require("submit")
+    run_id = await submitting.submit(back, who, body, idempotency_key)
+    response.headers["Location"] = f"/v1/runs/{run_id}"
+    return await back.run(run_id)
+
+
+@router.get("")
+async def list_runs(
+    back: Back,
+    who: Who,
+    agent: str | None = None,
+    status: Status | None = None,
+    reason: Reason | None = None,
+    business_id: str | None = None,
+    user: str | None = None,
+    conversation_id: str | None = None,
+    cursor: str | None = None,
+    limit: Limit = 50,
+) -> Page[Run]:
+    """Newest first."""
+    who.require("submit", "review")
+    found = await views.search(
+        back.db,
+        position(cursor, 2**62),
+        limit + 1,
+        tenant=who.scope,
+        agent=agent,
+        status=status,
+        reason=reason,
+        business_id=business_id,
+        user=user,
+        conversation_id=conversation_id,
+    )
+    return Page.of([(seq, back.linked(run)) for seq, run in found], limit)
+
+
+@router.get("/{run_id}")
+async def get_run(run_id: str, back: Back, who: Who, wait: Seconds = 0) -> Run:
+    """With `wait`, answer as soon as the run is not `running` and not being undone, or after that many seconds."""
+    who.require("submit", "review")
+    run = await back.run(run_id, who.scope)
+    if wait and (run.status == "running" or (run.undo and run.undo.status == "running")):
+        await back.watch.until(run_id, lambda _, working: not working, wait)
+        run = await back.run(run_id, who.scope)
+    return run
+
+
+@router.get("/{run_id}/events")
+async def list_events(
+    run_id: str,
+    back: Back,
+    who: Who,
+    view: Literal["trace", "messages"] = "trace",
+    cursor: Annotated[str | None, Query(description="Only events after this `seq`.")] = None,
+    limit: Limit = 1000,
+    wait: Annotated[Seconds, Query(description="When there is no such event yet, wait this long for one.")] = 0,
+) -> Page[Event]:
+    """The trace, oldest first. `view=messages` gives only what the user and the agent said to each other."""
+    who.require("submit", "review")
+    after = position(cursor, 0)
+    async with back.db.connection() as connection:
+        run = await runs.get(connection, run_id, who.scope)
+    if wait and run.event_seq <= after and not run.ended_at:
+        await back.watch.until(run_id, lambda latest, _: latest > after, wait)
+    async with back.db.connection() as connection:
+        found = await views.events(connection, run_id, after, limit + 1, "message" if view == "messages" else None)
+    return Page.of([(event.seq, event) for event in found], limit)
+
+
+@router.post("/{run_id}/messages", status_code=202)
+async def send_message(run_id: str, body: Message, back: Back, who: Who, idempotency_key: IdempotencyKey = None) -> Run:
+    """Answer an open question, steer a live run, or start the conversation's next run. Returns the run that got it."""
+    who.require("submit")
+    return await back.run(await submitting.send(back, who, run_id, body, idempotency_key))
+
+
+@router.post("/{run_id}/cancel", status_code=202)
+async def cancel_run(run_id: str, back: Back, who: Who) -> Run:
+    """Nothing new starts once this has answered. A write in flight finishes, and is listed in the ending."""
+    who.require("submit")
+    async with runs.locked(back.db, run_id, who.scope) as tx:
+        if tx.run.ended_at and tx.run.reason != "cancelled":
+            raise Refused(409, f"The run has already ended, as {tx.run.status}.")
+        await reviews.stop_run(tx, Ending(reason="cancelled", detail=f"Cancelled by {who.name}."))
+    if not tx.run.ended_at:
+        await back.temporal.cancel(run_id)
+    return await back.run(run_id)
+
+
+@router.post("/{run_id}/undo", status_code=202)
+async def undo_run(run_id: str, back: Back, who: Who) -> Run:
+    """Run the `undo` hooks of an ended run's effects, newest first. The run's `undo` reports how that went."""
+    who.require("review")
+    async with runs.locked(back.db, run_id, who.scope) as tx:
+        if not tx.run.ended_at:
+            raise Refused(409, "The run has not ended. Cancel it first.")
+        earlier = tx.run.undo
+        if earlier is None or earlier.status == "finished":
+            tx.run.undo = Undo(round=earlier.round + 1, undone=earlier.undone) if earlier else Undo()
+            tx.emit("undo_requested", by=who.name, key_id=who.key_id)
+    with contextlib.suppress(TemporalAway):  # It is on record, so the janitor will start it.
+        await back.temporal.start_undo(tx.run)
+    return await back.run(run_id)

@@ -1,0 +1,57 @@
+"""Keys and limits."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Path
+
+from stead.api.backend import Back, Limit, Page, Who, position
+from stead.core.errors import Refused
+from stead.store import keys, spend
+from stead.store.keys import IssuedKey, Key, NewKey
+from stead.store.spend import Limits
+
+router = APIRouter(prefix="/v1", tags=["tenants"])
+
+Tenant = Annotated[str, Path(pattern=keys.TENANT_PATTERN)]
+
+
+@router.post("/keys", status_code=201)
+async def create_key(body: NewKey, back: Back, who: Who) -> IssuedKey:
+    who.require("admin")
+    if who.scope not in (None, body.tenant):
+        raise Refused(403, f"This key can make keys only for the tenant {who.tenant}.")
+    async with back.db.connection() as connection:
+        return await keys.issue(connection, body)
+
+
+@router.get("/keys")
+async def list_keys(back: Back, who: Who, cursor: str | None = None, limit: Limit = 100) -> Page[Key]:
+    who.require("admin")
+    async with back.db.connection() as connection:
+        return Page.of(await keys.search(connection, who.scope, position(cursor, 0), limit + 1), limit)
+
+
+@router.delete("/keys/{key_id}", status_code=204)
+async def revoke_key(key_id: str, back: Back, who: Who) -> None:
+    who.require("admin")
+    async with back.db.connection() as connection:
+        await keys.revoke(connection, key_id, who.scope)
+
+
+@router.get("/tenants/{tenant}/limits")
+async def get_limits(tenant: Tenant, back: Back, who: Who) -> Limits:
+    who.require("admin")
+    if who.scope not in (None, tenant):
+        raise Refused(404, "There is no such tenant.")
+    async with back.db.connection() as connection:
+        return await spend.get_limits(connection, tenant)
+
+
+@router.put("/tenants/{tenant}/limits")
+async def set_limits(tenant: Tenant, body: Limits, back: Back, who: Who) -> Limits:
+    """Replace all of a tenant's limits."""
+    if not who.operator:
+        raise Refused(403, "Only the operator's key sets limits.")
+    async with back.db.connection() as connection:
+        await spend.set_limits(connection, tenant, body)
+    return body

@@ -1,0 +1,214 @@
+"""Starting runs, and passing messages to them."""
+
+import asyncio
+from datetime import UTC, datetime, time, timedelta
+
+from stead.api.backend import Backend
+from stead.api.bodies import MAX_TEXT, Message, Submission
+from stead.core import blocks
+from stead.core.budget import Budget
+from stead.core.errors import Refused
+from stead.core.policy import Caller
+from stead.core.records import AgentCard, Review, Ruling
+from stead.core.schema import complaints
+from stead.core.text import digest, dumps, signature, visible
+from stead.store import decisions, effects, reviews, runs, spend, transcript, workers
+from stead.store.database import Connection
+from stead.store.runs import NoSuchRun, Progress, RunRow, RunTx
+from stead.store.table import new_id
+from stead.temporal import TemporalAway
+
+_ENDING_PATIENCE = 10
+
+
+class _StillEnding(Exception):
+    """The conversation's run has stopped and not yet ended, so a message belongs to neither it nor the next."""
+
+
+async def submit(backend: Backend, caller: Caller, body: Submission, key: str | None) -> str:
+    async with backend.db.transaction() as connection:
+        request = digest(body.model_dump(mode="json", exclude_unset=True))
+        run_id = key and await runs.claim_request(connection, caller.tenant, key, request)
+        if not run_id:
+            run_id = await _create(connection, caller, body)
+            if key:
+                await runs.bind_request(connection, caller.tenant, key, run_id)
+    await _dispatch(backend, run_id)
+    return run_id
+
+
+async def send(backend: Backend, caller: Caller, run_id: str, body: Message, key: str | None) -> str:
+    """Returns the run that got the message."""
+    for _ in range(_ENDING_PATIENCE * 5):
+        answered = None
+        try:
+            async with backend.db.transaction() as connection:
+                run = await runs.get(connection, run_id, caller.scope)
+                request = digest(run.conversation_id, body.model_dump())
+                receiver = key and await runs.claim_request(connection, run.tenant, key, request)
+                if not receiver:
+                    receiver, answered = await _deliver(
+                        await runs.lock_latest(connection, run.conversation_id), caller, body
+                    )
+                    if key:
+                        await runs.bind_request(connection, run.tenant, key, receiver)
+        except _StillEnding:
+            await asyncio.sleep(0.2)
+            continue
+        if answered:
+            await backend.temporal.signal(receiver, answered.id, "answer")
+        await _dispatch(backend, receiver)
+        return receiver
+    raise Refused(503, "The run is ending. Send the message again, and it will start the next one.", retry_after=2)
+
+
+async def _create(connection: Connection, caller: Caller, body: Submission) -> str:
+    card = await _card(connection, body.agent)
+    if card.input_schema is not None and (problem := complaints(card.input_schema, _given(body))):
+        raise Refused(422, f"The input does not fit the agent {card.name}: {problem}")
+    if len(dumps(body.input)) > MAX_TEXT:
+        raise Refused(422, f"The input may have at most {MAX_TEXT:,} characters as JSON.")
+    if body.budget and (wider := body.budget.beyond(card.budget)):
+        allowed = getattr(card.budget, wider[0])
+        raise Refused(422, f"budget.{wider[0]}: a run can only narrow the agent's budget, which allows {allowed}.")
+    names = [tool.name for tool in card.tools]
+    if unknown := [name for name in body.tools or () if name not in names]:
+        raise Refused(422, f"tools: the agent has no tool {unknown[0]!r}. It has: {', '.join(names) or 'none'}.")
+
+    run_id = new_id("run")
+    run = RunRow(
+        id=run_id,
+        conversation_id=run_id,
+        tenant=caller.tenant,
+        agent=card.name,
+        queue=card.queue,
+        goal=body.goal,
+        key_id=caller.key_id,
+        budget=card.budget,
+        created_at=datetime.now(UTC),
+        input=_given(body) if card.input_schema is not None else body.input,
+        untrusted=body.untrusted,
+        business_id=body.business_id,
+        user=body.user,
+        narrowed=body.budget.model_dump(mode="json", exclude_unset=True) if body.budget else None,
+        tools=body.tools,
+    )
+    tx = await _open(connection, run, card)
+    files = [block for attachment in body.attachments for block in attachment.content()]
+    await transcript.post(tx, [*blocks.message(run.goal, untrusted=run.untrusted, input=run.input), *files])
+    if body.attachments:
+        tx.taint(f"the attachment {visible(body.attachments[0].name)}")
+    await tx.flush()
+    return run_id
+
+
+async def _deliver(tx: RunTx, caller: Caller, body: Message) -> tuple[str, Review | None]:
+    if tx.run.stopping:
+        raise _StillEnding
+    words = blocks.message(body.text, untrusted=body.untrusted)
+    answered = None
+    if tx.run.ended_at:
+        news = await _news(tx)
+        tx = await _continue(tx, caller, body)
+        await transcript.post(tx, [*news, *words])
+    else:
+        questions = [r for r in await reviews.still_open(tx.connection, [tx.run.id]) if r.kind == "question"]
+        if questions:
+            answered = await decisions.decide(tx, questions[0].id, Ruling(verdict="answer", text=body.text), caller)
+        else:
+            await transcript.post(tx, words)
+            tx.emit("message", role="user", text=body.text)
+        if body.untrusted:
+            tx.taint("a message")
+    await tx.flush()
+    return tx.run.id, answered
+
+
+async def _continue(tx: RunTx, caller: Caller, body: Message) -> RunTx:
+    last = tx.run
+    if last.undo and last.undo.status == "running":
+        raise Refused(409, "The run is being undone. Send the message when that has finished.")
+    card = await _card(tx.connection, last.agent)
+    carried = {"prompt", "first_message", "next_message", "thinking_from", "measured_messages", "measured_tokens"}
+    run = RunRow(
+        id=new_id("run"),
+        conversation_id=last.conversation_id,
+        tenant=last.tenant,
+        agent=card.name,
+        queue=card.queue,
+        goal=body.text,
+        key_id=caller.key_id,
+        budget=card.budget,
+        created_at=datetime.now(UTC),
+        input=last.input,
+        untrusted=body.untrusted,
+        business_id=last.business_id,
+        user=last.user,
+        narrowed=last.narrowed,
+        tools=last.tools,
+        notes=last.notes,
+        taint=last.taint,
+        progress=Progress(**last.progress.model_dump(include=carried)),
+    )
+    return await _open(tx.connection, run, card)
+
+
+async def _news(tx: RunTx) -> list[blocks.Block]:
+    """What the model does not know about the run that it last saw."""
+    run = tx.run
+    lines = (
+        [f"The previous run ended as {run.reason}. This one has a fresh budget."] if run.status != "resolved" else []
+    )
+    for entry in await effects.of_runs(tx.connection, [run.id]):
+        if entry.outcome == "undone" or (entry.outcome_review_id and not entry.undoes):
+            lines.append(f"The ledger now says that {signature(entry.tool, entry.arguments)} is {entry.outcome}.")
+    return [blocks.notice("\n".join(lines[:50]))] if lines else []
+
+
+async def _open(connection: Connection, run: RunRow, card: AgentCard) -> RunTx:
+    day = await spend.day_left(connection, run.tenant, run.user, run.created_at)
+    if day and (day.unspent <= 0 or day.unspent < card.least_usd):
+        reset = datetime.combine(run.created_at.date() + timedelta(days=1), time(), UTC)
+        message = f"The cap {day.cap} does not allow another run today. It resets at {reset:%Y-%m-%dT%H:%M:%SZ}."
+        raise Refused(429, message, retry_after=(reset - run.created_at).total_seconds())
+    narrowed = Budget.model_validate(run.narrowed or {})
+    kept = narrowed.model_fields_set - set(narrowed.beyond(card.budget))
+    run.budget = card.budget.model_copy(update={name: getattr(narrowed, name) for name in kept})
+    run.progress.asks_for_time = card.on_budget == "ask"
+    tx = await runs.create(connection, run)
+    tx.emit("message", role="user", text=run.goal)
+    if run.untrusted:
+        tx.taint("the goal")
+    return tx
+
+
+async def _card(connection: Connection, name: str) -> AgentCard:
+    if card := await workers.agent(connection, name):
+        return card
+    known = ", ".join(card.name for card in await workers.agents(connection))
+    hint = f"The agents are: {known}." if known else "No worker has published any yet."
+    raise Refused(422, f"There is no agent {name!r}. {hint}")
+
+
+def _given(body: Submission) -> object:
+    return {} if body.input is None else body.input
+
+
+async def _dispatch(backend: Backend, run_id: str) -> None:
+    """Return only when the run is sure to run. Otherwise take it back, so that trying again cannot make two."""
+    try:
+        async with backend.db.connection() as connection:
+            run = await runs.get(connection, run_id)
+    except NoSuchRun as error:
+        raise TemporalAway("an identical request was taken back") from error
+    if run.dispatched:
+        return
+    try:
+        await backend.temporal.start_run(run)
+    except TemporalAway:
+        async with backend.db.connection() as connection:
+            if await runs.take_back(connection, run_id):
+                raise
+    async with backend.db.connection() as connection:
+        if not await runs.mark_dispatched(connection, run_id):
+            raise TemporalAway("an identical request was taken back")

@@ -1,0 +1,53 @@
+"""Wakes requests that wait on runs. One query serves them all, and needs no LISTEN, which poolers break."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+
+from stead.store import views
+from stead.store.database import Database, DatabaseAway
+
+_INTERVAL = 0.05
+
+Condition = Callable[[int, bool], bool]
+"""Given a run's latest event number and whether it is working."""
+
+
+class Watch:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._waiting: dict[asyncio.Event, tuple[str, Condition]] = {}
+        self._polling: asyncio.Task[None] | None = None
+        self._closed = False
+
+    async def until(self, run_id: str, condition: Condition, seconds: float) -> None:
+        if self._closed:
+            return
+        met = asyncio.Event()
+        self._waiting[met] = (run_id, condition)
+        if self._polling is None or self._polling.done():
+            self._polling = asyncio.create_task(self._poll())
+        try:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(met.wait(), seconds)
+        finally:
+            del self._waiting[met]
+
+    def close(self) -> None:
+        """Let every waiting request answer now, so that a shutdown does not wait for them."""
+        self._closed = True
+        for met in self._waiting:
+            met.set()
+
+    async def _poll(self) -> None:
+        while self._waiting and not self._closed:
+            asked = dict(self._waiting)
+            try:
+                async with self._db.connection() as connection:
+                    pulses = await views.pulses(connection, list({run_id for run_id, _ in asked.values()}))
+            except DatabaseAway:
+                pulses = {}  # Everyone wakes, finds Postgres away, and says so.
+            for met, (run_id, condition) in asked.items():
+                if run_id not in pulses or condition(*pulses[run_id]):
+                    met.set()
+            await asyncio.sleep(_INTERVAL)

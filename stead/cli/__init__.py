@@ -1,0 +1,27 @@
+"""The `stead` command. Commands import what they need when they run, so that `--help` is quick."""
+
+import sys
+
+import typer
+
+from stead.cli import keys, reviews, runs, servers
+from stead.core.errors import SteadError
+from stead.core.text import visible
+
+app = typer.Typer(
+    help="Run AI agents that take real actions.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for group in (servers, runs, reviews):
+    app.add_typer(group.app)
+app.add_typer(keys.app, name="keys")
+
+
+def main() -> None:
+    try:
+        app(prog_name="stead")
+    except SteadError as error:
+        sys.exit("stead: " + visible(str(error), keep="\n"))

@@ -1,0 +1,21 @@
+"""Settings for a command, with a running local stack filling in what the environment leaves out."""
+
+import logging
+import os
+
+from stead.local.state import read_env
+from stead.settings import Settings
+
+
+def settings_with_stack(unless: str) -> Settings:
+    """Someone who names a server of their own in `unless` is never given the local stack's key or addresses."""
+    local = read_env(Settings.load().home) or {}
+    if os.environ.get(unless, "") in ("", local.get(unless)):
+        for name, value in local.items():
+            os.environ[name] = os.environ.get(name) or value
+    return Settings.load()
+
+
+def start_logging() -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s", level=logging.WARNING)
+    logging.getLogger("stead").setLevel(logging.INFO)

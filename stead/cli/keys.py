@@ -1,0 +1,51 @@
+"""Commands for API keys."""
+
+from typing import Annotated
+
+import typer
+
+from stead.cli.runs import AsJson
+
+app = typer.Typer(help="Make, list and revoke API keys.", no_args_is_help=True)
+
+
+@app.command()
+def create(
+    name: str,
+    role: Annotated[list[str], typer.Option(help="submit, review or admin. Repeat for more.")],
+    tenant: str = "default",
+    group: Annotated[list[str] | None, typer.Option(help="A group of reviewers. Repeat for more.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make a key, and print it this once."""
+    from stead.cli import output
+    from stead.cli.remote import Remote
+
+    issued = Remote.find().post("keys", tenant=tenant, name=name, roles=role, groups=group)
+    output.print_json(issued) if as_json else output.say(issued["key"])
+
+
+@app.command("list")
+def list_keys(as_json: AsJson = False) -> None:
+    """List keys, without their secrets."""
+    from stead.cli import output
+    from stead.cli.remote import Remote
+
+    found = list(Remote.find().every("keys"))
+    rows = [
+        (k["id"], k["tenant"], k["name"], " ".join(k["roles"]), " ".join(k["groups"]), k["revoked_at"]) for k in found
+    ]
+    if as_json:
+        output.print_json(found)
+    else:
+        output.print_table(("key", "tenant", "name", "roles", "groups", "revoked"), rows, "No keys but the operator's.")
+
+
+@app.command()
+def revoke(key_id: str) -> None:
+    """Revoke a key, with effect at once."""
+    from stead.cli import output
+    from stead.cli.remote import Remote
+
+    Remote.find().request("DELETE", ("keys", key_id))
+    output.say(f"Revoked {key_id}.")

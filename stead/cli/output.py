@@ -1,0 +1,130 @@
+"""Printing runs, reviews and events. Whatever a model, a tool or a user wrote is printed as plain text."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.panel import Panel
+from rich.table import Table
+from rich.text import Text
+
+from stead.core.text import clip, signature, visible
+
+Json = dict[str, Any]
+
+_COLOURS = {"resolved": "green", "done": "green", "waiting": "yellow", "escalated": "red", "unknown": "red"}
+
+
+def _console() -> Console:
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 200
+    return console
+
+
+def plain(value: Any, style: str = "") -> Text:
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return Text(visible(text, keep="\n\t"), style=style)
+
+
+def say(text: Any, style: str = "") -> None:
+    _console().print(plain(text, style), soft_wrap=True)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]], empty: str) -> None:
+    table = Table(box=None, header_style="bold", pad_edge=False)
+    for position, column in enumerate(columns):
+        table.add_column(column, no_wrap=position == 0, overflow="fold")
+    for row in rows:
+        cells = ["" if cell is None else str(cell) for cell in row]
+        table.add_row(*(plain(visible(cell), _COLOURS.get(cell, "")) for cell in cells))
+    _console().print(table if table.row_count else plain(empty))
+
+
+def print_event(event: Json) -> None:
+    if line := _line(event):
+        say(clip(visible(" ".join(line[0].split(" "))), 300), line[1])
+
+
+def print_review(review: Json) -> None:
+    fields = {
+        "Action" if review["kind"] in ("call", "plan", "budget") else "Question": review["summary"],
+        "Tool": review["tool"],
+        "Arguments": review["arguments"],
+        "Preview": review["preview"],
+        "Model says": review["reasoning"],
+        "Risk": review["risk"],
+        "Why it asks": review["why"],
+        "Warning": "\n".join(review["warnings"]),
+        "Reviewers": review["reviewers"],
+        "Expires": review["expires_at"][:19].replace("T", " ") + " UTC",
+    }
+    title = plain(f"{review['kind']} review {review['id']}")
+    _console().print(Panel(_fields(fields), title=title, border_style="yellow", expand=False))
+
+
+def print_run(run: Json) -> None:
+    usage, handoff = run["usage"], run["handoff"] or {}
+    tokens = sum(count for name, count in usage.items() if name.endswith("_tokens"))
+    status = ", ".join(filter(None, [run["status"], run["reason"]]))
+    say(f"\n{run['id']}: {status}", f"bold {_COLOURS.get(run['status'], '')}")
+    fields = {
+        "Goal": clip(run["goal"], 500),
+        "Why": run["detail"],
+        "Answer": run["output"],
+        "Account": handoff.get("account"),
+        "Tried": ", ".join(handoff.get("tried", ())),
+        "Failed": "\n".join(handoff.get("failed", ())),
+        "Unfinished": "\n".join(handoff.get("unfinished", ())),
+        "To decide": handoff.get("decision_needed"),
+        "Notes": run["notes"],
+        "Tainted by": run["taint"],
+        "Used": f"{usage['steps']} steps, {usage['tool_calls']} tool calls, {tokens:,} tokens"
+        f" ({usage['cache_hit_rate']:.0%} of input cached), ${float(usage['usd']):.4f}",
+        "Not undone": "\n".join(f"{left['tool']}: {left['why']}" for left in (run["undo"] or {}).get("not_undone", ())),
+    }
+    _console().print(_fields(fields))
+    if run["temporal_url"]:
+        say(run["temporal_url"], "dim")
+    say("")
+    rows = [
+        (e["step"], signature(e["tool"], e["arguments"], 100), e["outcome"], e["review_id"]) for e in run["effects"]
+    ]
+    print_table(("step", "effect", "outcome", "review"), rows, "It changed nothing.")
+
+
+def _fields(fields: Json) -> Table:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="bold", no_wrap=True)
+    table.add_column(overflow="fold")
+    for name, value in fields.items():
+        if value not in (None, ""):
+            table.add_row(name, plain(value))
+    return table
+
+
+def _line(event: Json) -> tuple[str, str] | None:
+    match event["type"]:
+        case "model_reply" if event["text"] and event["stop_reason"] == "tool_use":
+            return f"{event['step']:>3}  {' '.join(event['text'].split())}", "italic"
+        case "tool_call":
+            return f"{event['step']:>3}  → {signature(event['tool'], event['arguments'])}", "cyan"
+        case "tool_result":
+            error = f"{event['error']}: " if event["error"] else ""
+            return f"     ← {error}{clip(' '.join(event['result'][:400].split()), 150)}", "red" if error else "dim"
+        case "attempt" if event["number"] > 1:
+            return f"     attempt {event['number']} at {event['tool']}, with the same idempotency key", "yellow"
+        case "review_opened":
+            return f"     waits for a person: {event['summary']}", "yellow"
+        case "review_decided":
+            return f"     {event['verdict']}, by {event['by'] or 'nobody named'} ({event['via']})", "yellow"
+        case "model_failed":
+            return f"     {event['error']}", "red"
+        case "review_expired" | "loop_warning" | "compacted" | "signal_refused":
+            return f"     {event['type'].replace('_', ' ')} {event.get('why', '')}", "yellow"
+    return None

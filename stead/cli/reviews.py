@@ -1,0 +1,99 @@
+"""Commands for reviews."""
+
+from typing import Annotated, Any
+
+import typer
+
+from stead.cli.runs import AsJson
+from stead.core.errors import SteadError
+
+app = typer.Typer()
+
+Target = Annotated[str, typer.Argument(metavar="REVIEW", help="A review's id, or that of a run with one open review.")]
+By = Annotated[str | None, typer.Option(help="Who decides. By default, your user name.")]
+Comment = Annotated[str | None, typer.Option("--text", "--comment", help="A comment, which the model reads.")]
+
+
+@app.command()
+def reviews(
+    status: Annotated[str, typer.Option(help="open, decided, expired or withdrawn.")] = "open",
+    run: str | None = None,
+    as_json: AsJson = False,
+) -> None:
+    """List what waits for a person."""
+    from stead.cli import output
+    from stead.cli.remote import Remote
+
+    found = list(Remote.find().every("reviews", status=status, run_id=run))
+    if as_json:
+        output.print_json(found)
+    elif not found:
+        output.say(f"No {status} reviews.")
+    else:
+        for review in found:
+            output.print_review(review)
+
+
+@app.command()
+def approve(
+    target: Target,
+    arguments: Annotated[str | None, typer.Option(help='Arguments to change, as JSON: {"amount": 50}.')] = None,
+    text: Comment = None,
+    by: By = None,
+) -> None:
+    """Approve a call, as it is or edited."""
+    from stead.cli.follow import parse_json
+
+    changes = None if arguments is None else parse_json(arguments, "--arguments")
+    if arguments is not None and not isinstance(changes, dict):
+        raise SteadError("--arguments must be a JSON object.")
+    review = _find(target)
+    edited = None if changes is None else {**(review["arguments"] or {}), **changes}
+    _decide(review, by, verdict="approve", arguments=edited, text=text)
+
+
+@app.command()
+def reject(
+    target: Target,
+    text: Comment = None,
+    stop: Annotated[bool, typer.Option("--stop", help="End the run as well.")] = False,
+    by: By = None,
+) -> None:
+    """Reject a call. The model is told, and goes on."""
+    _decide(_find(target), by, verdict="reject", text=text, stop=stop)
+
+
+@app.command()
+def answer(target: Annotated[str, typer.Argument(metavar="REVIEW|RUN")], text: str, by: By = None) -> None:
+    """Answer a question, settle an outcome (happened or not_happened), or send a run a message."""
+    from stead.cli import output
+    from stead.cli.remote import Remote
+
+    if target.startswith("run_"):
+        output.say(f"Sent to {Remote.find().post('runs', target, 'messages', text=text)['id']}.")
+    elif (review := _find(target))["kind"] != "outcome":
+        _decide(review, by, verdict="answer", text=text)
+    elif text in ("happened", "not_happened"):
+        _decide(review, by, verdict=text)
+    else:
+        raise SteadError("Answer an outcome review with happened or not_happened.")
+
+
+def _find(target: str) -> Any:
+    from stead.cli.remote import Remote
+
+    if not target.startswith("run_"):
+        return Remote.find().get("reviews", target)
+    waiting = Remote.find().get("runs", target)["reviews"]
+    if len(waiting) != 1:
+        raise SteadError(f"That run has {len(waiting)} open reviews. Name one from `stead reviews`.")
+    return waiting[0]
+
+
+def _decide(review: Any, by: str | None, **ruling: Any) -> None:
+    from stead.cli import follow, output
+    from stead.cli.remote import Remote
+
+    Remote.find().post("reviews", review["id"], "decision", by=by or follow.whoami(), **ruling)
+    edit = f" (edited to {ruling['arguments']})" if ruling.get("arguments") else ""
+    output.say(f"Recorded {ruling['verdict']}: {review['summary']}{edit}")

@@ -1,0 +1,108 @@
+"""Commands that run Stead."""
+
+import contextlib
+import shlex
+from typing import Annotated
+
+import typer
+
+from stead.core.errors import SteadError
+
+app = typer.Typer()
+
+_AGENTS = "A Python file or module. Every Agent at its top level is served."
+Port = Annotated[int, typer.Option(min=1, max=65535)]
+
+
+@app.command()
+def demo() -> None:
+    """Watch a refund survive a killed worker and wait for your approval."""
+    from stead.cli.demo import play
+
+    play()
+
+
+@app.command()
+def up(
+    agents: Annotated[str | None, typer.Argument(help=_AGENTS)] = None,
+    port: Port = 8000,
+    temporal_port: Annotated[int, typer.Option(min=1, max=64535, help="Its web UI is 1000 above.")] = 7233,
+    workers: Annotated[int, typer.Option(min=0)] = 1,
+) -> None:
+    """Run Temporal, Postgres, the API and workers on this machine."""
+    from stead.cli.output import say
+    from stead.local.stack import Stack
+    from stead.settings import Settings
+
+    home = Settings.load().home
+    stack = Stack(home, agents, port=port, temporal_port=temporal_port, workers=workers)
+    with contextlib.suppress(KeyboardInterrupt), stack:
+        say("Stead is up. Ctrl-C stops it.", "bold green")
+        say(f"  API       {stack.url}/docs")
+        if stack.temporal_ui_url:
+            say(f"  Temporal  {stack.temporal_ui_url}")
+        say(f"  Data      {stack.home}")
+        if agents and workers:
+            say('In this folder, try `stead run AGENT "a goal"`. `stead env` prints the API key.')
+        else:
+            say("No worker is running. In this folder, start one with `stead worker AGENTS`.")
+        stack.supervise()
+
+
+@app.command()
+def worker(
+    agents: Annotated[str, typer.Argument(help=_AGENTS)],
+    queue: Annotated[str | None, typer.Option(help="The task queue. By default, the module's name.")] = None,
+    health_host: str = "127.0.0.1",
+    health_port: Annotated[int | None, typer.Option(min=1, max=65535, help="Serve /healthz and /readyz.")] = None,
+) -> None:
+    """Serve agents. SIGTERM drains."""
+    from stead.cli.environment import settings_with_stack, start_logging
+    from stead.worker.process import run_worker
+
+    start_logging()
+    run_worker(agents, queue, settings_with_stack("STEAD_DATABASE_URL"), health_host, health_port)
+
+
+@app.command()
+def api(host: str = "127.0.0.1", port: Port = 8000) -> None:
+    """Serve the REST API."""
+    from stead.api.app import run_api
+    from stead.cli.environment import settings_with_stack, start_logging
+
+    start_logging()
+    run_api(settings_with_stack("STEAD_DATABASE_URL"), host, port)
+
+
+@app.command()
+def env() -> None:
+    """Print KEY=VALUE lines for reaching the local stack."""
+    from stead.local.state import read_env
+    from stead.settings import Settings
+
+    home = Settings.load().home
+    if (found := read_env(home)) is None:
+        raise SteadError(f"No stack is running on {home}. Start one with `stead up`.")
+    for name, value in found.items():
+        print(f"{name}={shlex.quote(value)}")
+
+
+@app.command()
+def migrate() -> None:
+    """Bring the database schema up to date. The API and workers also do so when they start."""
+    import asyncio
+
+    from stead.cli.environment import settings_with_stack
+    from stead.store import migrate as schema
+    from stead.store.database import Database
+
+    async def apply(url: str) -> list[str]:
+        db = await Database.connect(url, 1)
+        try:
+            return await schema.migrate(db)
+        finally:
+            await db.close()
+
+    if not (url := settings_with_stack("STEAD_DATABASE_URL").database_url):
+        raise SteadError("Set STEAD_DATABASE_URL.")
+    print("\n".join(f"Applied {name}" for name in asyncio.run(apply(url))) or "The schema is up to date.")
