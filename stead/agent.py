@@ -12,6 +12,7 @@ from stead.core.errors import DefinitionError
 from stead.core.loops import Loops
 from stead.tools.context import Context
 from stead.tools.tool import AnyTool, Tool
+from stead.tools.toolset import Toolset
 
 RESERVED = frozenset(
     {"ask_user", "escalate", "decline", "update_notes", "read_result", "remember", "recall", "delegate", "propose_plan"}
@@ -25,7 +26,7 @@ class Agent:
     name: str
     model: str
     instructions: str
-    tools: Sequence[AnyTool] = ()
+    tools: Sequence[AnyTool | Toolset] = ()
     """To keep an old version of a tool for calls that still wait, list both. The model is offered the highest."""
     budget: Budget = field(default_factory=Budget)
     input: type[BaseModel] | None = None
@@ -86,7 +87,7 @@ class Agent:
         if not isinstance(self.tools, list | tuple):
             yield "`tools` must be a list"
         seen = set()
-        for item in self.tools:
+        for item in (t for given in self.tools for t in (given.tools if isinstance(given, Toolset) else [given])):
             if not isinstance(item, Tool):
                 yield f'{getattr(item, "__name__", item)!r} is not a tool. Decorate it with @tool(effect="...")'
             if item.name in RESERVED:

@@ -16,6 +16,7 @@ class Settings(BaseSettings):
     url: str | None = None
     api_key: str | None = Field(default=None, repr=False)
     database_url: str | None = Field(default=None, repr=False)
+    encryption_key: str | None = Field(default=None, repr=False)
     database_pool: int = Field(default=10, ge=2)
     temporal_ui_url: str | None = None
     model_provider: Literal["anthropic", "bedrock", "vertex"] = "anthropic"

@@ -3,7 +3,7 @@
 import logging
 from dataclasses import dataclass
 
-from stead.activities import answers, gate, ledger, writes
+from stead.activities import answers, gate, grants, ledger, workspaces, writes
 from stead.activities.gate import Allow, Judgement, Refusal
 from stead.activities.services import Services
 from stead.core.errors import Later, ToolError
@@ -86,6 +86,7 @@ async def _look(services: Services, tx: RunTx, call: Call) -> _Open | CallReport
         await answers.fail(tx, call, "unavailable", f"The call was interrupted {call.attempts} times.")
     else:
         if not callee.writes:
+            await grants.take_turn(tx.connection, callee)
             before = CALLS.dump(call)
             call.attempts += 1
             await CALLS.update(tx.connection, call, before)
@@ -130,7 +131,7 @@ async def _recheck(services: Services, found: _Open, callee: Callee, review: Rev
     except ToolError as error:
         whose = "The reviewer's edit is" if arguments != call.arguments else "The arguments are"
         return Refusal("invalid_arguments", f"{whose} not valid: {error}")
-    ctx = services.served(found.run).context(found.run, found.history)
+    ctx = await grants.context(services, found.run, callee, found.history)
     shown = await gate.preview(services, callee, call, ctx, asked)
     if isinstance(shown, Refusal):
         return shown
@@ -148,10 +149,14 @@ async def _read(services: Services, found: _Open, callee: Callee) -> CallReport:
         attempt = Attempt("tool_error", error=error)
     else:
         key = digest(call.run_id, call.step, call.index)
-        ctx = services.served(found.run).context(found.run, found.history, approval.decision if approval else None, key)
+        ctx = await grants.context(
+            services, found.run, callee, found.history, approval.decision if approval else None, key
+        )
         attempt = await services.runner.run(callee.call, ctx, parsed, timeout=tool.timeout, is_async=callee.is_async)
     transient = attempt.kind in ("transient", "timeout") or isinstance(attempt.error, _TRANSIENT)
-    if transient and call.attempts < MAX_ATTEMPTS:
+    again = transient and call.attempts < MAX_ATTEMPTS
+    save = await workspaces.capture(services, found.run, keep=not again) if tool.effect == "local" else None
+    if again:
         raise Later(f"Attempt {call.attempts} of {MAX_ATTEMPTS} failed.", backoff(call.attempts))
     if attempt.kind == "exception":
         log.warning("%s raised in run %s", call.tool, call.run_id, exc_info=attempt.error)
@@ -161,8 +166,10 @@ async def _read(services: Services, found: _Open, callee: Callee) -> CallReport:
         async with runs.locked(services.db, call.run_id) as tx:
             now = await calls.get(tx.connection, call.run_id, call.step, call.index)
             if now.result is not None:
-                pass
-            elif attempt.kind == "returned":
+                return _report(tx, now)
+            if save:
+                await save(tx)
+            if attempt.kind == "returned":
                 await answers.succeed(
                     tx, now, render(attempt.value), source=source, notes=answers.review_notes(approval)
                 )

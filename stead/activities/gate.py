@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, cast, get_args
 
-from stead.activities import answers, controls
+from stead.activities import answers, controls, grants
 from stead.activities.served import Served
 from stead.activities.services import Services
 from stead.core import policy
@@ -47,7 +47,7 @@ Judgement = Refusal | Ask | Allow
 def runs_unasked(callee: Callee, taint: str | None) -> bool:
     """True for a read that no user code has a say in, so that judging it costs nothing."""
     tool = callee.tool
-    if callee.writes or callable(tool.approval):
+    if callee.writes or callee.secrets or callable(tool.approval):
         return False
     return policy.gate(tool.effect, tool.outbound, tool.approval, taint) == Gate()
 
@@ -103,7 +103,9 @@ async def judge(services: Services, served: Served, run: RunRow, call: Call, his
         parsed = callee.parse(call.arguments)
     except ToolError as error:
         return Refusal("invalid_arguments", str(error))
-    ctx = served.context(run, history)
+    ctx = await grants.context(services, run, callee, history)
+    if missing := [name for name in callee.secrets if name not in ctx.secrets]:
+        return Refusal("unavailable", f"The secret {missing[0]} is not set for this run, or cannot be decrypted.")
     if callable(tool.approval):
         ruled = await services.runner.run(tool.approval, ctx, parsed, timeout=tool.timeout)
         if ruled.kind != "returned":

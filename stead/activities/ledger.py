@@ -16,7 +16,7 @@ from stead.core.ledger import MAX_ATTEMPTS, Entry, Move, backoff, next_move
 from stead.core.records import Decision, Ending, Outcome, Verdict
 from stead.core.text import clip, digest, signature
 from stead.store import effects, reviews, runs
-from stead.store.database import persistently
+from stead.store.database import Connection, persistently
 from stead.store.effects import ENTRIES
 from stead.store.runs import RunTx
 from stead.tools.results import Happened, NotHappened, render
@@ -32,6 +32,8 @@ class Write:
     """How to carry out one entry. Without `start`, it can only be settled."""
 
     start: Callable[[], Job] | None = None
+    admit: Callable[[Connection], Awaitable[None]] | None = None
+    """Raises `Later` to put an attempt off."""
     timeout: float = 60
     idempotent: bool = False
     reconcile: Callable[[], Awaitable[Attempt]] | None = None
@@ -95,6 +97,8 @@ class _Driver:
             if move is Move.ATTEMPT and self._attempted:
                 raise Later(f"Attempt {entry.attempts} of {MAX_ATTEMPTS} failed.", backoff(entry.attempts))
             if move is Move.ATTEMPT:
+                if write.admit:
+                    await write.admit(tx.connection)
                 entry.attempts += 1
                 entry.worker, entry.deadline = services.lease.worker, tx.now + timedelta(seconds=write.timeout)
                 self._claimed, self._claimed_at = entry.attempts, time.monotonic()

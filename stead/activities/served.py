@@ -1,5 +1,6 @@
 """An agent as one worker serves it."""
 
+import logging
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from stead.activities import controls
-from stead.agent import Agent
+from stead.agent import RESERVED, Agent
 from stead.core.budget import SMALLEST_REPLY, Price, Tariff, to_seconds
 from stead.core.errors import DefinitionError
 from stead.core.records import AgentCard, Decision, Effect
@@ -17,6 +18,9 @@ from stead.model.prompt import Prompt, output_format, system_prompt
 from stead.store.runs import RunRow
 from stead.tools.context import Context
 from stead.tools.tool import Callee
+from stead.tools.toolset import Toolset
+
+log = logging.getLogger(__name__)
 
 
 class Served:
@@ -25,17 +29,48 @@ class Served:
         self.deps: Any = None
         self.review_seconds: float = to_seconds(agent.review_timeout)
         self.controls = controls.offered(agent)
-        self._versions = {(tool.name, tool.version): Callee(tool) for tool in agent.tools}
-        by_version = sorted(self._versions.values(), key=lambda callee: _natural(callee.tool.version))
-        newest = {callee.tool.name: callee for callee in by_version}
-        self.tools = {tool.name: newest[tool.name] for tool in agent.tools}
+        self.toolsets = [item for item in agent.tools if isinstance(item, Toolset)]
+        self.hidden = [value for toolset in self.toolsets for value in toolset.hidden]
+        self._listed: list[object] | None = None
+        self._versions: dict[tuple[str, str], Callee] = {}
+        self._newest: dict[str, Callee] = {}
+        self.secrets = {name for callee in self._registered().values() for name in callee.secrets}
         self._tariff = _tariff(agent, provider)
         window = prices.context_window(agent.model, provider)
         self._context_tokens = agent.context_tokens or min(150_000, window * 6 // 10)
         self._output_schema = agent.output.model_json_schema() if agent.output else None
 
+    @property
+    def ready(self) -> bool:
+        return all(toolset.ready for toolset in self.toolsets)
+
+    @property
+    def tools(self) -> dict[str, Callee]:
+        """The newest version of each tool. The same object until a toolset's tools change."""
+        self._registered()
+        return self._newest
+
     def find(self, name: str, version: str) -> Callee | None:
-        return self._versions.get((name, version))
+        return self._registered().get((name, version))
+
+    def _registered(self) -> dict[tuple[str, str], Callee]:
+        listed: list[object] = [toolset.tools for toolset in self.toolsets]
+        if listed != self._listed:
+            self._listed, self._versions = listed, {}
+            declared = [item for item in self.agent.tools if not isinstance(item, Toolset)]
+            taken = RESERVED | {tool.name for tool in declared}
+            for toolset in self.toolsets:
+                for tool in toolset.tools:
+                    if tool.name in taken:
+                        log.warning("Agent %s: a second tool called %s is withheld.", self.agent.name, tool.name)
+                    else:
+                        declared.append(tool)
+                        taken |= {tool.name}
+            self._versions = {(tool.name, tool.version): Callee(tool) for tool in declared}
+            by_version = sorted(self._versions.values(), key=lambda callee: _natural(callee.tool.version))
+            newest = {callee.tool.name: callee for callee in by_version}
+            self._newest = {tool.name: newest[tool.name] for tool in declared}
+        return self._versions
 
     def version_for(self, name: str, prompt: Prompt) -> str:
         """The version whose schema the model was shown, while it is registered. After that, the current one."""

@@ -11,10 +11,12 @@ from stead.core.errors import Later
 from stead.model.client import Model
 from stead.model.prompt import Prompt
 from stead.settings import Settings
+from stead.store.cipher import Cipher
 from stead.store.database import Database
 from stead.store.runs import RunRow
 from stead.store.transcript import Transcripts
 from stead.temporal import Temporal
+from stead.tools.log_mask import LogMask
 from stead.tools.runner import Runner
 
 T = TypeVar("T")
@@ -61,6 +63,8 @@ class Services:
     runner: Runner
     lease: Lease
     agents: Mapping[str, Served]
+    cipher: Cipher
+    log_mask: LogMask = field(default_factory=LogMask)
     flights: Flights = field(default_factory=Flights)
     transcripts: Transcripts = field(default_factory=Transcripts)
     prompts: dict[str, Prompt] = field(default_factory=dict)
@@ -68,4 +72,6 @@ class Services:
     def served(self, run: RunRow) -> Served:
         if run.agent not in self.agents:
             raise Later(f"This worker does not serve the agent {run.agent}.", 1)
+        if not (self.agents[run.agent].ready or run.halted):
+            raise Later(f"The agent {run.agent} waits for a tool server that it has not reached yet.", 1)
         return self.agents[run.agent]

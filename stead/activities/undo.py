@@ -1,6 +1,6 @@
 """Undoes an ended run's effects, newest first. Each undo is a write of its own, with no key."""
 
-from stead.activities import ledger
+from stead.activities import grants, ledger
 from stead.activities.ledger import Write
 from stead.activities.services import Services
 from stead.core.errors import ToolError
@@ -8,7 +8,7 @@ from stead.core.ledger import Entry
 from stead.core.records import NotUndone
 from stead.store import effects, runs
 from stead.store.effects import ENTRIES
-from stead.store.runs import RunTx
+from stead.store.runs import RunRow
 from stead.tools.results import Rendered
 
 
@@ -30,15 +30,16 @@ async def undo_next(services: Services, run_id: str) -> bool:
             tx, (target.id, undo.round), target.step, target.tool, target.version, target.arguments
         )
         entry.undoes = target.id
-        write = _prepare(services, tx, target, entry, entries)
+        obstacle = _obstacle(services, tx.run, target, entry, entries)
         begun = any(other.id == entry.id for other in entries)
-        if isinstance(write, str) and not begun:
-            undo.not_undone.append(NotUndone(effect_id=target.id, tool=target.tool, why=write))
+        if obstacle and not begun:
+            undo.not_undone.append(NotUndone(effect_id=target.id, tool=target.tool, why=obstacle))
             return True
         if not begun:
             await ENTRIES.insert(tx.connection, [entry])
 
-    entry = await ledger.drive(services, entry, Write() if isinstance(write, str) else write)
+    write = Write() if obstacle else await _prepare(services, tx.run, target, entry, entries)
+    entry = await ledger.drive(services, entry, write)
     async with runs.locked(services.db, run_id) as tx:
         settled, undo = await effects.get(tx.connection, entry.id), tx.run.undo
         assert settled and undo
@@ -48,10 +49,9 @@ async def undo_next(services: Services, run_id: str) -> bool:
     return True
 
 
-def _prepare(services: Services, tx: RunTx, target: Entry, entry: Entry, entries: list[Entry]) -> Write | str:
-    """How to undo an effect, or why that cannot be done."""
-    served = services.served(tx.run)
-    callee = served.find(target.tool, target.version)
+def _obstacle(services: Services, run: RunRow, target: Entry, entry: Entry, entries: list[Entry]) -> str | None:
+    """Why an effect cannot be undone."""
+    callee = services.served(run).find(target.tool, target.version)
     if target.outcome not in ("done", "partial"):
         return "Nobody knows whether it happened. Settle its outcome review, and undo again."
     if any(e.undoes == target.id and e.id != entry.id and e.outcome != "failed" for e in entries):
@@ -61,11 +61,20 @@ def _prepare(services: Services, tx: RunTx, target: Entry, entry: Entry, entries
     if "undo" not in callee.hooks:
         return "The tool has no undo hook."
     try:
-        parsed = callee.parse(target.arguments)
+        callee.parse(target.arguments)
     except ToolError as error:
         return f"Its arguments no longer fit the tool: {error}"
+    return None
+
+
+async def _prepare(services: Services, run: RunRow, target: Entry, entry: Entry, entries: list[Entry]) -> Write:
+    callee = services.served(run).find(target.tool, target.version)
+    assert callee
+    parsed = callee.parse(target.arguments)
     result = callee.revive(Rendered.load(target.result).value) if target.result else None
-    ctx = served.context(tx.run, [e.effect for e in entries if not e.undoes], key=entry.idempotency_key)
+    ctx = await grants.context(
+        services, run, callee, [e.effect for e in entries if not e.undoes], key=entry.idempotency_key
+    )
     return Write(
         start=lambda: services.runner.start(callee.hooks["undo"], ctx, parsed, result),
         timeout=callee.tool.timeout,

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable
 from typing import Any
 
+from stead.activities import grants
 from stead.activities.ledger import Write, new_entry
 from stead.activities.services import Services
 from stead.core.errors import ToolError
@@ -55,7 +56,9 @@ async def prepare(services: Services, run: RunRow, entry: Entry, *, may_attempt:
     async with services.db.connection() as connection:
         history = await effects.listed(connection, run.id) if callee.wants_context else []
         approval = (await reviews.get(connection, entry.review_id)).review.decision if entry.review_id else None
-    ctx = served.context(run, [e for e in history if e.id != entry.id], approval, entry.idempotency_key)
+    ctx = await grants.context(
+        services, run, callee, [e for e in history if e.id != entry.id], approval, entry.idempotency_key
+    )
 
     def reconcile() -> Awaitable[Attempt]:
         return services.runner.run(callee.hooks["reconcile"], ctx, parsed, timeout=max(tool.timeout, 10))
@@ -64,6 +67,7 @@ async def prepare(services: Services, run: RunRow, entry: Entry, *, may_attempt:
         start=(lambda: services.runner.start(callee.call, ctx, parsed, is_async=callee.is_async))
         if may_attempt
         else None,
+        admit=lambda connection: grants.take_turn(connection, callee),
         timeout=tool.timeout,
         idempotent=tool.idempotent,
         reconcile=reconcile if "reconcile" in callee.hooks else None,

@@ -5,6 +5,7 @@ import json
 import math
 import re
 import unicodedata
+from collections.abc import Callable
 from typing import Any
 
 MAX_DEPTH = 64
@@ -76,12 +77,12 @@ def signature(tool: str, arguments: dict[str, Any], limit: int = 200) -> str:
     return clip(visible(f"{tool}({', '.join(shown)})"), limit)
 
 
-def describe(error: BaseException) -> str:
+def describe(error: BaseException, mask: Callable[[str], str] | None = None) -> str:
     """An exception on one bounded line, even when its `__str__` is broken."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     try:
-        message = str(error)
+        message = mask(str(error)) if mask else str(error)
     except Exception:
         message = ""
     return clean(clip(f"{type(error).__name__}: {message}" if message else type(error).__name__, 2000))

@@ -2,6 +2,7 @@
 
 import base64
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -73,6 +74,8 @@ class Rendered:
 
 def render(value: Any) -> Rendered:
     """Never fails: by now the tool has acted, and an awkward result must not turn that into an error."""
+    if isinstance(value, Rendered):
+        return value
     if isinstance(value, Partial):
         inner = render(value.result)
         return Rendered(inner.text, inner.is_json, inner.media, render(value.missing).text)
@@ -87,6 +90,21 @@ def render(value: Any) -> Rendered:
         return _bounded(dumps(_plain(value, 0)), is_json=True)
     except Exception as error:
         return Rendered(f"The call succeeded, but its result cannot be shown ({describe(error)}).")
+
+
+def masked(value: Any, mask: Callable[[str], str]) -> Any:
+    """The value itself, or if it holds a secret, its rendering without that."""
+    if isinstance(value, Happened):
+        return Happened(masked(value.result, mask))
+    shown = render(value)
+    text, missing = mask(shown.text), shown.missing and mask(shown.missing)
+    if (text, missing) == (shown.text, shown.missing):
+        return value
+    try:
+        json.loads(text)
+    except ValueError:  # It was never JSON, or the secret was a number in it.
+        return Rendered(text, False, shown.media, missing)
+    return Rendered(text, shown.is_json, shown.media, missing)
 
 
 def _bounded(text: str, *, is_json: bool = False, media: list[Block] | None = None) -> Rendered:

@@ -12,6 +12,9 @@ from typing import Any, Literal
 
 from stead.core.errors import ToolError, TransientError
 from stead.core.text import clean, clip, describe
+from stead.tools.context import Context
+from stead.tools.results import masked
+from stead.tools.secrets import Mask, Secrets
 
 Kind = Literal["returned", "tool_error", "transient", "exception", "timeout"]
 
@@ -23,6 +26,7 @@ class Attempt:
     kind: Kind
     value: Any = None
     error: BaseException | None = None
+    mask: Mask | None = None
 
     @property
     def did_nothing(self) -> bool:
@@ -32,14 +36,15 @@ class Attempt:
     def message(self) -> str:
         if self.error is None:
             return "It did not finish in time."
-        words = describe(self.error)
+        words = describe(self.error, self.mask)
         return clean(clip(words.partition(": ")[2] or words, 2000)) if self.did_nothing else words
 
 
 class Job:
     """Code that is running. It goes on when its waiter is cancelled, unless `cancel` is called."""
 
-    def __init__(self) -> None:
+    def __init__(self, mask: Mask | None = None) -> None:
+        self._mask = mask
         self._outcome: concurrent.futures.Future[Attempt] = concurrent.futures.Future()
         self._waiter = asyncio.wrap_future(self._outcome)
         self._begun = threading.Lock()
@@ -63,7 +68,9 @@ class Job:
         kind: Kind = "returned" if error is None else "exception"
         if isinstance(error, ToolError | TransientError):
             kind = "tool_error" if isinstance(error, ToolError) else "transient"
-        self._outcome.set_result(Attempt(kind, value, error))
+        if self._mask:
+            value = masked(value, self._mask)
+        self._outcome.set_result(Attempt(kind, value, error, self._mask))
 
 
 class Runner:
@@ -76,7 +83,9 @@ class Runner:
         self._thread.start()
 
     def start(self, function: Callable[..., Any], *arguments: Any, is_async: bool | None = None) -> Job:
-        job = Job()
+        """When the first argument is a `Context`, its secrets are masked in the outcome."""
+        secrets = arguments[0].secrets if arguments and isinstance(arguments[0], Context) else None
+        job = Job(secrets.mask if isinstance(secrets, Secrets) else None)
 
         def in_thread() -> None:
             try:

@@ -3,7 +3,7 @@
 import inspect
 import re
 import string
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Generic, ParamSpec, Required, TypedDict, TypeVar, Unpack, get_args
 
 from pydantic import ValidationError
@@ -24,6 +24,8 @@ Arguments = dict[str, Any]
 Rule = Callable[[Context, Arguments], Approval | Awaitable[Approval]]
 
 NAME = re.compile(r"[a-zA-Z0-9_-]{1,128}")
+SECRET_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,127}")
+_RATE = re.compile(r"([1-9][0-9]*) ?/ ?(s|sec|second|m|min|minute|h|hour|d|day)")
 
 
 class Options(TypedDict, total=False):
@@ -38,6 +40,8 @@ class Options(TypedDict, total=False):
     summary: str
     risk: str
     version: int | str
+    secrets: Sequence[str]
+    rate_limit: str
 
 
 class Tool(Generic[P, R]):
@@ -146,6 +150,9 @@ class Callee:
         self.writes = declared._writes
         self._parameters = declared._parameters
         self._options = declared._options
+        self.secrets = tuple(self._options.get("secrets", ()))
+        rate = _RATE.fullmatch(self._options.get("rate_limit", ""))
+        self.rate = (int(rate[1]), {"s": 1, "m": 60, "h": 3600, "d": 86_400}[rate[2][0]]) if rate else None
 
     @property
     def wants_context(self) -> bool:
@@ -220,6 +227,11 @@ def _check(name: str, schema: dict[str, Any], options: Options) -> None:
     for flag in ("idempotent", "trusted", "outbound", "four_eyes"):
         if not isinstance(options.get(flag, False), bool):
             raise refuse(f"`{flag}` must be True or False")
+    secrets = options.get("secrets", ())
+    if isinstance(secrets, str) or not all(SECRET_NAME.fullmatch(str(secret)) for secret in secrets):
+        raise refuse('`secrets` must be a list of names, such as ["STRIPE_KEY"]')
+    if not _RATE.fullmatch(str(options.get("rate_limit", "1/s"))):
+        raise refuse('`rate_limit` must be like "10/second", or "/minute", "/hour" or "/day"')
     if schema.get("type") != "object":
         raise refuse('its schema must have the type "object"')
     try:

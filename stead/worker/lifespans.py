@@ -31,6 +31,9 @@ async def entered(runner: Runner, agents: Iterable[Served]) -> AsyncIterator[Non
                     is_manager = hasattr(lifespan, "__aenter__") and not isinstance(lifespan, type)
                     yielded[id(lifespan)] = await stack.enter_async_context(lifespan if is_manager else lifespan())
                 served.deps = yielded.get(id(lifespan))
+                for toolset in served.toolsets:
+                    if id(toolset) not in yielded:
+                        yielded[id(toolset)] = await stack.enter_async_context(toolset.serving())
             ready.set_result(None)
             await asyncio.wrap_future(leave)
 
@@ -39,7 +42,7 @@ async def entered(runner: Runner, agents: Iterable[Served]) -> AsyncIterator[Non
         either: list[asyncio.Future[Any]] = [holding, asyncio.wrap_future(ready)]
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if not ready.done():
-            raise SteadError(f"The lifespan of agent {current} failed: {holding.result().message}")
+            raise SteadError(f"Agent {current} could not start: {holding.result().message}")
         yield
     finally:
         if not leave.cancelled():

@@ -27,12 +27,12 @@ from stead.agent import Agent
 from stead.core.errors import SteadError
 from stead.model.client import Model
 from stead.settings import Settings
-from stead.store import workers
+from stead.store.cipher import Cipher
 from stead.store.database import Database, DatabaseAway
 from stead.store.migrate import migrate
 from stead.temporal import Temporal
 from stead.tools.runner import Runner
-from stead.worker import lifespans
+from stead.worker import lifespans, publishing
 from stead.workflows.agent_run import AgentRun
 from stead.workflows.upkeep import Janitor, UndoRun
 
@@ -79,10 +79,10 @@ async def serving(
         await stack.enter_async_context(lifespans.entered(runner, served.values()))
         lease = await stack.enter_async_context(_leased(settings.database_url))
 
-        services = Services(settings, db, temporal, model, runner, lease, served)
+        services = Services(settings, db, temporal, model, runner, lease, served, Cipher(settings.encryption_key))
+        stack.enter_context(services.log_mask.applied())
         worker = _worker(services, queue)
-        async with db.connection() as connection:
-            await workers.publish(connection, [each.card(queue) for each in served.values()])
+        await stack.enter_async_context(publishing.published(services, queue))
         if settings.janitor_seconds:
             await temporal.schedule_janitor(queue, settings.janitor_seconds)
         polling = asyncio.create_task(worker.run())

@@ -1,0 +1,52 @@
+"""Tenants' and users' secrets, encrypted."""
+
+from collections.abc import Collection
+from datetime import datetime
+
+from pydantic import BaseModel
+
+from stead.store.cipher import Cipher
+from stead.store.database import Connection
+
+
+class Secret(BaseModel):
+    """That a secret is set. Its value is never given out."""
+
+    tenant: str
+    user: str | None
+    name: str
+    updated_at: datetime
+
+
+async def put(connection: Connection, cipher: Cipher, tenant: str, user: str | None, name: str, value: str) -> None:
+    await connection.execute(
+        'INSERT INTO secrets VALUES ($1, $2, $3, $4) ON CONFLICT (tenant, "user", name)'
+        " DO UPDATE SET sealed = $4, updated_at = now()",
+        *(tenant, user or "", name, cipher.seal(value, _place(tenant, user or "", name))),
+    )
+
+
+async def delete(connection: Connection, tenant: str, user: str | None, name: str) -> bool:
+    remove = 'DELETE FROM secrets WHERE tenant = $1 AND "user" = $2 AND name = $3'
+    return await connection.execute(remove, tenant, user or "", name) == "DELETE 1"
+
+
+async def listed(connection: Connection, tenant: str) -> list[Secret]:
+    select = """SELECT tenant, nullif("user", '') AS "user", name, updated_at FROM secrets WHERE tenant = $1"""
+    return [Secret(**dict(record)) for record in await connection.fetch(f"{select} ORDER BY 2, 3", tenant)]
+
+
+async def values(
+    connection: Connection, cipher: Cipher, tenant: str, user: str | None, names: Collection[str]
+) -> dict[str, str | None]:
+    """The user's own secret wins over the tenant's. None for one that this process has no key to."""
+    records = await connection.fetch(
+        """SELECT * FROM secrets WHERE tenant = $1 AND "user" IN ('', $2) AND name = ANY($3) ORDER BY "user" """,
+        *(tenant, user or "", list(names)),
+    )
+    return {r["name"]: cipher.open(r["sealed"], _place(tenant, r["user"], r["name"])) for r in records}
+
+
+def _place(tenant: str, user: str, name: str) -> str:
+    """Sealed with the value, so that one copied into another row does not open."""
+    return f"{tenant}/{name}/{user}"

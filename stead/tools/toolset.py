@@ -1,0 +1,22 @@
+"""Several tools that are configured together."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+
+from stead.tools.tool import AnyTool
+
+
+class Toolset:
+    """Goes in `Agent(tools=...)` beside single tools."""
+
+    tools: Sequence[AnyTool] = ()
+    """Replaced as a whole when the tools change."""
+    ready: bool = True
+    """False until the tools are known. The agent's new runs wait for that; other agents do not."""
+    hidden: Sequence[str] = ()
+    """Credentials in the configuration, which are masked in every result of the agent's tools."""
+
+    @asynccontextmanager
+    async def serving(self) -> AsyncIterator[None]:
+        """Entered once by each worker, on the loop that async tools run on."""
+        yield
