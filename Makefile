@@ -1,14 +1,20 @@
 PYTHON ?= python3
+SEED ?= 1
+RUNS ?= 100
+FAULTS ?= 20
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint
+.PHONY: demo test lint chaos
 
 demo: $(READY)
 	$(BIN)/stead demo
 
 test: $(READY)
 	$(BIN)/pytest -n 3 --dist worksteal
+
+chaos: $(READY)
+	$(BIN)/python -m chaos --seed $(SEED) --runs $(RUNS) --faults $(FAULTS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

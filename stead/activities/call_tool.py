@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass
+from datetime import timedelta
 
 from stead.activities import answers, gate, grants, ledger, workspaces, writes
 from stead.activities.gate import Allow, Judgement, Refusal
@@ -82,18 +83,30 @@ async def _look(services: Services, tx: RunTx, call: Call) -> _Open | CallReport
         await served.controls[call.tool].perform(tx, call, review)
     elif callee is None:
         await gate.apply(tx, served, call, gate.retired(call))
-    elif call.attempts >= MAX_ATTEMPTS:
+    elif not (callee.writes or await _claim(services, tx, call, callee)):
         await answers.fail(tx, call, "unavailable", f"The call was interrupted {call.attempts} times.")
     else:
-        if not callee.writes:
-            await grants.take_turn(tx.connection, callee)
-            before = CALLS.dump(call)
-            call.attempts += 1
-            await CALLS.update(tx.connection, call, before)
         return _Open(
             tx.run, call, review, await effects.listed(tx.connection, call.run_id) if callee.wants_context else []
         )
     return _report(tx, call)
+
+
+async def _claim(services: Services, tx: RunTx, call: Call, callee: Callee) -> bool:
+    """Take an attempt at a read, if one is left. Only the tool's failure or a lost worker uses one up."""
+    holder = call.worker if call.attempts else None
+    if holder == services.lease.worker:
+        return True  # An outage came between this worker's claim and its call.
+    if holder and call.deadline and tx.now < call.deadline and await services.lease.is_alive(tx.connection, holder):
+        raise Later("An earlier attempt may still be running.", 0.5)
+    if call.attempts >= MAX_ATTEMPTS:
+        return False
+    await grants.take_turn(tx.connection, callee)
+    before = CALLS.dump(call)
+    call.attempts += 1
+    call.worker, call.deadline = services.lease.worker, tx.now + timedelta(seconds=callee.tool.timeout)
+    await CALLS.update(tx.connection, call, before)
+    return True
 
 
 async def _clear(services: Services, found: _Open, callee: Callee) -> CallReport | None:
@@ -155,8 +168,14 @@ async def _read(services: Services, found: _Open, callee: Callee) -> CallReport:
         attempt = await services.runner.run(callee.call, ctx, parsed, timeout=tool.timeout, is_async=callee.is_async)
     transient = attempt.kind in ("transient", "timeout") or isinstance(attempt.error, _TRANSIENT)
     again = transient and call.attempts < MAX_ATTEMPTS
-    save = await workspaces.capture(services, found.run, keep=not again) if tool.effect == "local" else None
+    save = None
+    if tool.effect == "local":
+        try:
+            save = await workspaces.capture(services, found.run, keep=attempt.kind == "returned")
+        except ToolError as error:  # The workspace is over its limit.
+            attempt = Attempt("tool_error", error=error)
     if again:
+        await persistently(lambda: calls.release(services.db, call))
         raise Later(f"Attempt {call.attempts} of {MAX_ATTEMPTS} failed.", backoff(call.attempts))
     if attempt.kind == "exception":
         log.warning("%s raised in run %s", call.tool, call.run_id, exc_info=attempt.error)

@@ -1,5 +1,6 @@
 """Mends what a crash between Postgres and Temporal leaves behind."""
 
+import asyncio
 import logging
 
 from temporalio.client import WorkflowExecutionStatus
@@ -15,6 +16,7 @@ from stead.temporal import TemporalAway
 log = logging.getLogger(__name__)
 
 _BATCH = 25
+_PATIENCE = 3
 
 
 async def sweep(services: Services, queue: str) -> int:
@@ -51,8 +53,10 @@ async def _mend(services: Services, run: RunRow) -> bool:
     elif status not in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW):
         reasons = {WorkflowExecutionStatus.TERMINATED: "terminated", WorkflowExecutionStatus.CANCELED: "cancelled"}
         try:
-            await end_run(services, StopRef(run.id, reasons.get(status, "internal_error")))
-        except Later:
+            # A slow write in flight goes on by itself, and must not hold up the rest of the sweep.
+            async with asyncio.timeout(_PATIENCE):
+                await end_run(services, StopRef(run.id, reasons.get(status, "internal_error")))
+        except (Later, TimeoutError):
             return False
     elif run.stopping:
         await services.temporal.cancel(run.id)

@@ -78,7 +78,7 @@ class _Driver:
         services, write = self._services, self._write
         async with runs.locked(services.db, self._entry.run_id) as tx:
             entry = await self._reload(tx)
-            if entry.worker == services.lease.worker and entry.attempts == self._claimed:
+            if reclaimed := entry.worker == services.lease.worker and entry.attempts == self._claimed:
                 entry.attempts, entry.worker = entry.attempts - 1, None
                 if entry.outcome == "unknown" and not entry.in_doubt:
                     await _settle_late(tx, entry, "failed", "The worker was interrupted before it began the call.")
@@ -97,7 +97,8 @@ class _Driver:
             if move is Move.ATTEMPT and self._attempted:
                 raise Later(f"Attempt {entry.attempts} of {MAX_ATTEMPTS} failed.", backoff(entry.attempts))
             if move is Move.ATTEMPT:
-                if write.admit:
+                # A claim has had its turn. Putting it off now would leave it on record as an attempt in doubt.
+                if write.admit and not reclaimed:
                     await write.admit(tx.connection)
                 entry.attempts += 1
                 entry.worker, entry.deadline = services.lease.worker, tx.now + timedelta(seconds=write.timeout)

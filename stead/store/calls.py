@@ -1,13 +1,14 @@
 """The tool calls that the model asked for, with their results."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from stead.core.blocks import Block
 from stead.core.handoff import Tried
 from stead.core.loops import Seen
 from stead.core.text import signature
-from stead.store.database import Connection
+from stead.store.database import Connection, Database
 from stead.store.table import Table
 
 
@@ -29,6 +30,9 @@ class Call:
     review_id: str | None = None
     effect_id: str | None = None
     attempts: int = 0
+    worker: str | None = None
+    """Who began a read's latest attempt and has not yet said how it went. A write has this in the ledger."""
+    deadline: datetime | None = None
     result: list[Block] | None = None
     error: str | None = None
     gist: str | None = None
@@ -49,6 +53,15 @@ async def get(connection: Connection, run_id: str, step: int, index: int) -> Cal
 
 async def of_step(connection: Connection, run_id: str, step: int) -> list[Call]:
     return await CALLS.select(connection, "WHERE run_id = $1 AND step = $2 ORDER BY index", run_id, step)
+
+
+async def release(db: Database, call: Call) -> None:
+    """Record that a read's attempt has failed."""
+    async with db.connection() as connection:
+        await connection.execute(
+            "UPDATE calls SET worker = NULL WHERE run_id = $1 AND step = $2 AND index = $3 AND worker = $4",
+            *(call.run_id, call.step, call.index, call.worker),
+        )
 
 
 async def recent(connection: Connection, run_id: str, count: int, after_step: int) -> list[Seen]:
