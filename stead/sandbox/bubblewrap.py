@@ -1,0 +1,152 @@
+"""Isolation by Linux namespaces, through bubblewrap."""
+
+import asyncio
+import os
+import shutil
+import subprocess
+import sys
+import threading
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from stead.core.errors import SteadError
+from stead.core.text import clip
+from stead.local.programs import fetch
+from stead.sandbox import tree
+from stead.sandbox.isolation import MB, WORKSPACE, Command, Confinement, NoSandbox
+
+_NOBODY = 65534
+_SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
+_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc/alternatives", "/etc/ld.so.cache")
+_NETWORK = ("/etc/resolv.conf", "/etc/hosts", "/etc/ssl/certs", "/etc/pki/tls/certs", "/etc/pki/ca-trust")
+_ENV = {
+    "PATH": f"{_SYSTEM_PATH}:/run/bin",
+    "HOME": "/tmp",
+    "USER": "sandbox",
+    "LOGNAME": "sandbox",
+    "SHELL": "/bin/sh",
+    "TERM": "dumb",
+    "LANG": "C.UTF-8",
+}
+
+
+class Bubblewrap:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._launcher: _Launcher | None = None
+
+    @asynccontextmanager
+    async def confine(self, command: Sequence[str], confinement: Confinement) -> AsyncIterator[Command]:
+        launcher = await asyncio.to_thread(self._find)
+        lent = confinement.workspace if launcher.leaves_root else None
+        if lent:
+            await asyncio.to_thread(tree.give, lent, _NOBODY)
+        try:
+            yield await asyncio.to_thread(launcher.command, command, confinement)
+        finally:
+            if lent:
+                # Git on the host refuses a repository in someone else's folder. Files keep their owner, because
+                # a change would make each of them look modified.
+                await asyncio.to_thread(tree.give, lent, 0, folders_only=True)
+
+    def _find(self) -> "_Launcher":
+        with self._lock:
+            self._launcher = self._launcher or _working_launcher()
+            return self._launcher
+
+
+@dataclass(frozen=True)
+class _Launcher:
+    program: Path
+    leaves_root: bool
+    """The kernel exempts root from the limit on processes, in any namespace, so root first becomes `nobody`."""
+
+    def command(self, command: Sequence[str], confinement: Confinement) -> Command:
+        shared = {path: Path(path) for path in _NETWORK if confinement.network and os.path.exists(path)}
+        binds = [("--ro-bind", str(host), inside) for inside, host in sorted({**shared, **confinement.mounts}.items())]
+        if confinement.workspace:
+            binds.insert(0, ("--bind", str(confinement.workspace), WORKSPACE))
+        start = [str(self.program)]
+        if self.leaves_root:
+            start = self._as_nobody(binds)
+            binds = [(how, f"/sources/{n}", inside) for n, (how, _, inside) in enumerate(binds)]
+        limits = confinement.limits
+        scratch = ["--size", str(limits.file_mb * MB), "--tmpfs"]
+        python = shutil.which("python3", path=_SYSTEM_PATH)
+        argv = [
+            *start,
+            *("--unshare-all", "--unshare-user", "--disable-userns", "--die-with-parent", "--new-session"),
+            *(["--share-net"] if confinement.network else []),
+            *("--cap-drop", "ALL", "--uid", str(_NOBODY), "--gid", str(_NOBODY), "--hostname", "sandbox"),
+            *_system(),
+            *(["--symlink", python, "/run/bin/python"] if python else []),
+            *("--proc", "/proc", "--dev", "/dev", *scratch, "/dev/shm", *scratch, "/tmp"),
+            *(word for bind in binds for word in bind),
+            # Both are memory, with no limit of their own.
+            *("--remount-ro", "/dev", "--remount-ro", "/"),
+            *("--chdir", WORKSPACE if confinement.workspace else "/tmp", "--"),
+            # Set inside the user namespace, the process limit counts this sandbox alone.
+            *(_utility("prlimit"), f"--nproc={limits.processes}", f"--data={limits.memory_mb * MB}"),
+            *(f"--fsize={limits.file_mb * MB}", "--core=0"),
+            *([f"--cpu={limits.cpu_seconds}:{limits.cpu_seconds + 1}"] if limits.cpu_seconds else []),
+            *("--", *command),
+        ]
+        return Command(argv, {**_ENV, **confinement.env})
+
+    def _as_nobody(self, binds: list[tuple[str, str, str]]) -> list[str]:
+        """A first bubblewrap, as root, puts the sources where `nobody` can reach them, and starts the real one."""
+        library = self.program.parent.parent / "lib" / "libcap.so.2"
+        return [
+            *(str(self.program), "--die-with-parent", *_system(), "--bind", "/proc", "/proc", "--dev", "/dev"),
+            *("--dir", "/tmp", "--dir", "/sources", "--dir", "/own/bin", "--dir", "/own/lib", "--chdir", "/"),
+            *("--ro-bind", str(self.program), "/own/bin/bwrap", "--ro-bind-try", str(library), "/own/lib/libcap.so.2"),
+            *(word for n, (how, host, _) in enumerate(binds) for word in (how, host, f"/sources/{n}")),
+            *("--", _utility("setpriv"), f"--reuid={_NOBODY}", f"--regid={_NOBODY}", "--clear-groups"),
+            *("--inh-caps=-all", "--pdeathsig=KILL", "/own/bin/bwrap"),
+        ]
+
+    def flaw(self) -> str | None:
+        trial = self.command(["true"], Confinement())
+        try:
+            done = subprocess.run(trial.argv, env=trial.env, stdin=subprocess.DEVNULL, capture_output=True, timeout=30)
+        except (OSError, subprocess.TimeoutExpired) as error:
+            return type(error).__name__
+        if done.returncode == 0:
+            return None
+        return clip(done.stderr.decode(errors="replace").strip(), 300) or f"status {done.returncode}"
+
+
+def _system() -> Iterator[str]:
+    yield from ("--dir", "/etc")
+    for path in _SYSTEM:
+        yield from ("--symlink", os.readlink(path), path) if os.path.islink(path) else ("--ro-bind-try", path, path)
+
+
+def _utility(name: str) -> str:
+    return shutil.which(name, path=_SYSTEM_PATH) or name
+
+
+def _programs() -> Iterator[Path]:
+    if installed := shutil.which("bwrap"):
+        yield Path(installed).resolve()
+    yield fetch("bubblewrap", ["bubblewrap"]) / "bin" / "bwrap"
+
+
+def _working_launcher() -> _Launcher:
+    if sys.platform != "linux":
+        raise NoSandbox("The sandbox needs Linux, so nothing was run. Start the worker in a Linux container.")
+    flaw = None
+    try:
+        for program in _programs():
+            for leaves_root in (True, False) if os.geteuid() == 0 else (False,):
+                launcher = _Launcher(program, leaves_root)
+                if (flaw := launcher.flaw()) is None:
+                    return launcher
+    except SteadError as error:
+        flaw = flaw or str(error)
+    raise NoSandbox(
+        f"No sandbox is available on this worker, so nothing was run ({flaw}). "
+        "It needs bubblewrap 0.8 or later, util-linux, and permission to create user namespaces."
+    )
