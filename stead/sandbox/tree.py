@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 MAX_DEPTH = 100
+MAX_ENTRIES = 20_000
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 

@@ -1,0 +1,93 @@
+"""What the built-in toolsets share: checked arguments, and tools whose options can be overridden."""
+
+import difflib
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeVar, cast
+
+from pydantic import ConfigDict, Field, ValidationError, validate_call
+
+from stead.core.errors import DefinitionError
+from stead.tools.tool import AnyTool, Options, tool
+from stead.tools.toolset import Toolset
+
+Init = TypeVar("Init", bound=Callable[..., None])
+Overrides = dict[str, dict[str, Any]] | None
+Prefix = Annotated[str, Field(pattern=r"^[a-zA-Z0-9_-]{0,64}$")]
+Count = Annotated[int, Field(gt=0)]
+Seconds = Annotated[float, Field(gt=0, le=43_200)]
+Characters = Annotated[int, Field(ge=200, le=1_000_000)]
+
+CHARACTERS = 15_000
+"""A little under the size from which the model gets a preview and a handle instead."""
+SPARE_SECONDS = 30
+"""Added to a toolset's own time cap for the tool's timeout, so that the cap, which explains itself, comes first."""
+
+
+def checked(init: Init) -> Init:
+    """Check a constructor's arguments against its annotations. No message quotes a value, which may be a secret."""
+    validated = validate_call(init, config=ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True))
+    names = list(inspect.signature(init).parameters)[1:]
+
+    @functools.wraps(init)
+    def construct(self: object, *misuse: object, **arguments: Any) -> None:
+        kind = type(self).__name__
+        if misuse:
+            raise DefinitionError(f"{kind}: give every argument by name, as in {kind}({names[0]}=...).")
+        for name in arguments.keys() - set(names):
+            close = difflib.get_close_matches(name, names, 1)
+            hint = f"Did you mean `{close[0]}`?" if close else f"The arguments are {', '.join(names)}."
+            raise DefinitionError(f"{kind}: there is no argument `{name}`. {hint}")
+        try:
+            validated(self, **arguments)
+        except ValidationError as error:
+            first = error.errors()[0]
+            problem = "is required" if first["type"].startswith("missing") else f"is not valid. {first['msg']}"
+            raise DefinitionError(f"{kind}: `{first['loc'][0]}` {problem.replace('Value error, ', '')}.") from None
+
+    return cast(Init, construct)
+
+
+@dataclass(frozen=True)
+class Declared:
+    function: Callable[..., Any]
+    options: Options
+    note: str = ""
+    """Added to the description: what the model has to know about this configuration."""
+
+
+class Builtin(Toolset):
+    def _offer(self, declared: list[Declared], options: Overrides, prefix: str) -> None:
+        names = [item.function.__name__ for item in declared]
+        # A tool may be named with its prefix or without.
+        given = {name if name in names else name.removeprefix(prefix): value for name, value in (options or {}).items()}
+        for name in given.keys() - set(names):
+            raise self._mistake(f"`options` names {name}, but the tools are {', '.join(names)}")
+        self.tools = [
+            _make(item, prefix + name, given.get(name, {})) for name, item in zip(names, declared, strict=True)
+        ]
+
+    def _mistake(self, problem: str) -> DefinitionError:
+        return DefinitionError(f"{type(self).__name__}: {problem}.")
+
+
+def window(text: str, start: int, limit: int) -> str:
+    """A stretch of a long text, which says how to get the next."""
+    end = start + limit
+    if start and start >= len(text):
+        return f"[There are only {len(text):,} characters.]"
+    if end >= len(text):
+        return text[start:]
+    return f"{text[start:end]}\n[Cut at character {end:,} of {len(text):,}. For more, call again with start={end}.]"
+
+
+def _make(item: Declared, name: str, overrides: dict[str, Any]) -> AnyTool:
+    options: dict[str, Any] = {"name": name, **item.options, **overrides}
+    if isinstance(overrides.get("secrets"), list | tuple):
+        options["secrets"] = list(dict.fromkeys([*item.options.get("secrets", ()), *overrides["secrets"]]))
+    made: AnyTool = tool(**options)(item.function)
+    if item.note and "description" not in overrides:
+        made.description = f"{made.description}\n\n{item.note.strip()}"
+    return made

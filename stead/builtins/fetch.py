@@ -1,0 +1,71 @@
+"""Web pages as readable text."""
+
+import asyncio
+from typing import Annotated
+
+from pydantic import Field
+
+from stead.builtins import web
+from stead.builtins.base import (
+    CHARACTERS,
+    SPARE_SECONDS,
+    Builtin,
+    Characters,
+    Count,
+    Declared,
+    Overrides,
+    Prefix,
+    Seconds,
+    checked,
+    window,
+)
+from stead.builtins.readable import readable
+from stead.core.errors import ToolError
+from stead.core.text import clip
+from stead.net import AllowList, Guard
+from stead.tools.tool import Options
+
+
+class Fetch(Builtin):
+    """Reads pages on the hosts in `allow`."""
+
+    @checked
+    def __init__(
+        self,
+        *,
+        allow: web.Allow,
+        seconds: Seconds = 30,
+        max_bytes: Count = 2_000_000,
+        max_characters: Characters = CHARACTERS,
+        options: Overrides = None,
+        prefix: Prefix = "",
+    ) -> None:
+        self._guard = Guard(AllowList(allow), seconds, max_bytes)
+        self._characters = max_characters
+        read: Options = {
+            "effect": "read",
+            "outbound": True,
+            "timeout": seconds + SPARE_SECONDS,
+            "summary": "Fetch {url}",
+        }
+        note = "" if self._guard.allow.admits_any_host else f"Allowed hosts: {', '.join(allow)}."
+        self._offer([Declared(self.fetch_page, read, note)], options, prefix)
+
+    async def fetch_page(self, url: str, start: Annotated[int, Field(ge=0)] = 0) -> str:
+        """Fetch a web page as text, with its links.
+
+        Args:
+            url: A full http:// or https:// address.
+            start: The character to start at, for a long page.
+        """
+        response = await web.get(self._guard, url, None)
+        if response.status >= 300:
+            raise ToolError(f"The server answered with status {response.status}.")
+        text, kind = web.text_of(response), web.media_type(response)
+        if text is None:
+            raise ToolError(f"That address holds {clip(kind, 60) or 'binary data'}, which cannot be read as text.")
+        if "html" in kind or (not kind and text.lstrip().startswith("<")):
+            text = await asyncio.to_thread(readable, text, response.url)
+        if response.cut:
+            text += f"\n[The page goes on, but only its first {self._guard.max_bytes:,} bytes are fetched.]"
+        return f"URL: {clip(response.url, 500)}\n\n{window(text, start, self._characters) or '[The page has no text.]'}"

@@ -1,0 +1,115 @@
+"""The sandbox's file tools. They run on the host, so every path goes through `tree`."""
+
+import itertools
+import posixpath
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from stead.builtins.base import window
+from stead.core.errors import ToolError
+from stead.core.text import clip, visible
+from stead.sandbox import WORKSPACE, tree
+from stead.sandbox.isolation import MB
+from stead.tools.context import Context
+
+_TEXT_MB = 10
+_LISTED = 1000
+
+
+def workspace_of(ctx: Context) -> Path:
+    if ctx.workspace is None:
+        raise ToolError("This run has no workspace.")
+    return ctx.workspace
+
+
+class Files:
+    def __init__(self, characters: int, file_mb: int) -> None:
+        self._characters = characters
+        self._file_mb = file_mb
+
+    def read_file(self, ctx: Context, path: str, start: Annotated[int, Field(ge=0)] = 0) -> str:
+        """Read a text file in the workspace.
+
+        Args:
+            path: From the top of the workspace.
+            start: The character to start at.
+        """
+        content = _read(ctx, path)
+        if b"\0" in content:
+            raise ToolError(f"{_shown(path)} is not text. Look at it with the shell or with Python.")
+        return window(content.decode(errors="replace"), start, self._characters) or "[The file is empty.]"
+
+    def list_files(self, ctx: Context, path: str = ".", depth: Annotated[int, Field(ge=1, le=20)] = 2) -> str:
+        """List a folder of the workspace, down to `depth` levels, with each file's size in bytes."""
+        with _inside(path) as parts:
+            nodes = tree.walk(workspace_of(ctx), parts, depth=depth)
+            lines = [_line(node) for node in itertools.islice(nodes, _LISTED + 1)]
+        listing = "\n".join(lines[:_LISTED])
+        if len(lines) > _LISTED or len(listing) > self._characters:
+            return f"{listing[: self._characters]}\n[There is more. List one folder, or with less depth.]"
+        return listing or "[The folder is empty.]"
+
+    def write_file(self, ctx: Context, path: str, content: str) -> str:
+        """Create or replace a text file in the workspace, with any folders that it needs."""
+        self._write(ctx, path, content.encode())
+        return f"Wrote {_shown(path)}."
+
+    def edit_file(self, ctx: Context, path: str, old: Annotated[str, Field(min_length=1)], new: str) -> str:
+        """Replace one piece of a text file in the workspace.
+
+        Args:
+            path: From the top of the workspace.
+            old: The exact text to replace. It must occur once.
+            new: What takes its place.
+        """
+        content, before, after = _read(ctx, path), old.encode(), new.encode()
+        if b"\r\n" in content and before not in content:  # Models write plain newlines.
+            before, after = (text.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") for text in (before, after))
+        first = content.find(before)
+        if first < 0:
+            raise ToolError(f"`old` is not in {_shown(path)}. Read the file, and copy the text exactly.")
+        if content.find(before, first + 1) >= 0:
+            raise ToolError(f"`old` is in {_shown(path)} more than once. Include more of the text around it.")
+        self._write(ctx, path, content.replace(before, after))
+        return f"Edited {_shown(path)}."
+
+    def _write(self, ctx: Context, path: str, content: bytes) -> None:
+        if len(content) > self._file_mb * MB:
+            raise ToolError(f"A file may hold at most {self._file_mb} MB.")
+        with _inside(path) as parts, tree.open_file(workspace_of(ctx), parts, write=True) as file:
+            file.write(content)
+
+
+def _read(ctx: Context, path: str) -> bytes:
+    with _inside(path) as parts, tree.open_file(workspace_of(ctx), parts) as file:
+        content = file.read(_TEXT_MB * MB + 1)
+    if len(content) > _TEXT_MB * MB:
+        raise ToolError(f"{_shown(path)} is larger than {_TEXT_MB} MB. Use the shell or Python for it.")
+    return content
+
+
+@contextmanager
+def _inside(path: str) -> Iterator[list[str]]:
+    full = posixpath.normpath(posixpath.join(WORKSPACE, path))
+    if full != WORKSPACE and not full.startswith(f"{WORKSPACE}/"):
+        raise ToolError(f"{_shown(path)} is outside {WORKSPACE}. Only the shell and Python can read elsewhere.")
+    try:
+        yield full.split("/")[2:]
+    except OSError as error:
+        raise ToolError(f"{_shown(path)}: {error.strerror}.") from error
+
+
+def _line(node: tree.Node) -> str:
+    mode = node.status.st_mode
+    return visible(node.path) + (
+        "/" if stat.S_ISDIR(mode) else " (link)" if stat.S_ISLNK(mode) else f" {node.status.st_size}"
+    )
+
+
+def _shown(path: str) -> str:
+    return clip(visible(path), 200)

@@ -1,0 +1,119 @@
+"""Requests to HTTP APIs."""
+
+from typing import Any, Literal
+
+from stead.builtins import web
+from stead.builtins.base import (
+    CHARACTERS,
+    SPARE_SECONDS,
+    Builtin,
+    Characters,
+    Count,
+    Declared,
+    Overrides,
+    Prefix,
+    Seconds,
+    checked,
+)
+from stead.core.errors import ToolError, TransientError
+from stead.core.text import clip, dumps
+from stead.net import AllowList, Blocked, Guard, NoAnswer, Response, Unreachable
+from stead.tools.context import Context
+from stead.tools.tool import Options
+
+_SHOWN_HEADERS = ("content-type", "location", "link", "retry-after")
+
+
+class HTTP(Builtin):
+    """Calls APIs on the hosts in `allow`. Every one of them is sent `headers`."""
+
+    @checked
+    def __init__(
+        self,
+        *,
+        allow: web.Allow,
+        headers: web.HeaderMap | None = None,
+        about: str = "",
+        seconds: Seconds = 30,
+        max_bytes: Count = 1_000_000,
+        max_characters: Characters = CHARACTERS,
+        options: Overrides = None,
+        prefix: Prefix = "",
+    ) -> None:
+        self._guard = Guard(AllowList(allow), seconds, max_bytes)
+        self._headers = web.Headers(headers)
+        self._characters = max_characters
+        self.hidden = self._headers.hidden
+        if self._guard.allow.admits_any_host and (self.hidden or self._headers.secrets):
+            raise self._mistake("with * in `allow`, the model could send `headers` to anyone. List the API's hosts")
+        note = f"Allowed hosts: {', '.join(allow)}. {about}"
+        shared: Any = {"timeout": seconds + SPARE_SECONDS, "secrets": self._headers.secrets}
+        read: Options = {"effect": "read", "outbound": True, "summary": "GET {url}"}
+        send: Options = {"effect": "irreversible", "summary": "{method} {url}"}
+        declared = [Declared(self.http_get, read | shared, note), Declared(self.http_send, send | shared, note)]
+        self._offer(declared, options, prefix)
+        self.tools[1].preview(self._preview)
+
+    async def http_get(self, ctx: Context, url: str) -> str:
+        """Send a GET request to an API, and get the status and the body.
+
+        Args:
+            url: A full http:// or https:// address, with its query.
+        """
+        response = await web.get(self._guard, url, self._headers.filled(ctx.secrets))
+        if response.status >= 400:
+            raise ToolError(self._show(response))
+        return self._show(response)
+
+    async def http_send(
+        self,
+        ctx: Context,
+        method: Literal["POST", "PUT", "PATCH", "DELETE"],
+        url: str,
+        body: dict[str, Any] | list[Any] | str | None = None,
+        content_type: Literal[
+            "application/json", "application/x-www-form-urlencoded", "application/xml", "text/plain"
+        ] = "application/json",
+    ) -> str:
+        """Send a request that changes something to an API, and get the status and the body.
+
+        Args:
+            url: A full http:// or https:// address, with its query.
+            body: An object or a list is sent as JSON, and a string as it is.
+        """
+        headers = {"Idempotency-Key": ctx.idempotency_key} if ctx.idempotency_key else {}
+        if body is not None:
+            headers["Content-Type"] = content_type
+        headers |= self._headers.filled(ctx.secrets)
+        try:
+            response = await self._guard.request(method, url, headers=headers, content=_text(body).encode())
+        except Blocked as error:
+            raise ToolError(str(error)) from error
+        except Unreachable as error:
+            raise TransientError(str(error)) from error
+        if response.status >= 500:
+            # The server may have acted before it failed. Any error but the two above makes the outcome unknown.
+            raise NoAnswer(self._show(response))
+        if response.status >= 400:
+            raise ToolError(self._show(response))
+        return self._show(response)
+
+    def _preview(self, ctx: Context, arguments: dict[str, Any]) -> str:
+        try:
+            url = self._guard.check(arguments["url"])
+        except Blocked as error:
+            raise ToolError(str(error)) from error
+        return f"{arguments['method']} {url}\n\n{_text(arguments['body'])}".rstrip()
+
+    def _show(self, response: Response) -> str:
+        lines = [f"{name}: {clip(response.headers[name], 400)}" for name in _SHOWN_HEADERS if name in response.headers]
+        text = web.text_of(response)
+        if text is None:
+            text = "[The body is not text.]"
+        elif response.cut or len(text) > self._characters:
+            text = f"{text[: self._characters]}\n[Cut here. Ask the API for less at a time.]"
+        return "\n".join([f"Status {response.status}", *lines, "", text]).rstrip()
+
+
+def _text(body: Any) -> str:
+    return "" if body is None else body if isinstance(body, str) else dumps(body)

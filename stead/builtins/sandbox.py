@@ -1,0 +1,164 @@
+"""Python and a shell, confined to a workspace."""
+
+import asyncio
+import dataclasses
+import inspect
+import os
+import posixpath
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from stead.builtins.base import (
+    CHARACTERS,
+    SPARE_SECONDS,
+    Builtin,
+    Characters,
+    Count,
+    Declared,
+    Overrides,
+    Prefix,
+    Seconds,
+    checked,
+)
+from stead.builtins.files import Files, workspace_of
+from stead.core.errors import ToolError
+from stead.core.text import clip
+from stead.sandbox import WORKSPACE, Bubblewrap, Confinement, Isolation, Limits, NoSandbox, running
+from stead.sandbox.copies import Copies, remove_abandoned
+from stead.tools.context import Context
+from stead.tools.tool import Options
+
+_SWEEP_EVERY = 10
+_SHELL = ["sh", "-c", 'exec "$(command -v bash || echo sh)" -c "$0"']
+_TAKEN = ("workspace", "usr", "bin", "sbin", "lib", "lib64", "proc", "dev", "")
+
+
+class Sandbox(Builtin):
+    """Gives each conversation a workspace, and the tools to run code and edit files in it."""
+
+    @checked
+    def __init__(
+        self,
+        *,
+        setup: str | list[str] | Callable[[Context], Any] | None = None,
+        mounts: dict[str, Path] | list[Path] | None = None,
+        env: dict[Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")], str] | None = None,
+        setup_network: bool = False,
+        setup_seconds: Seconds = 600,
+        seconds: Seconds = 60,
+        cpu_seconds: Count = 60,
+        memory_mb: Annotated[int, Field(ge=32)] = 1024,
+        processes: Annotated[int, Field(ge=4)] = 128,
+        file_mb: Count = 100,
+        workspace_mb: Annotated[int, Field(gt=0, le=500)] = 100,
+        max_characters: Characters = CHARACTERS,
+        isolation: Isolation | None = None,
+        options: Overrides = None,
+        prefix: Prefix = "",
+    ) -> None:
+        self.setup_seconds = setup_seconds
+        self.workspace_mb = workspace_mb
+        self.copies = Copies()
+        self._setup = [setup] if isinstance(setup, str) else setup or []
+        self._setup_network = setup_network
+        self._seconds = seconds
+        self._characters = max_characters
+        self._isolation = isolation or Bubblewrap()
+        limits = Limits(cpu_seconds=cpu_seconds, memory_mb=memory_mb, processes=processes, file_mb=file_mb)
+        self._confinement = Confinement(mounts=self._mounts(mounts or {}), env=env or {}, limits=limits)
+        note = f"It starts in {WORKSPACE}, and only files there are kept. There is no network. It has {seconds:g} s."
+        if self._confinement.mounts:
+            note += f" Read-only: {', '.join(self._confinement.mounts)}."
+        files = Files(max_characters, file_mb)
+        code: Options = {"effect": "local", "timeout": seconds + SPARE_SECONDS}
+        declared = [
+            Declared(self.shell, code, note),
+            Declared(self.python, code, note),
+            Declared(files.read_file, {"effect": "local"}),
+            Declared(files.list_files, {"effect": "local"}),
+            # These two answer with nothing from the workspace.
+            Declared(files.write_file, {"effect": "local", "trusted": True}),
+            Declared(files.edit_file, {"effect": "local", "trusted": True}),
+        ]
+        self._offer(declared, options, prefix)
+
+    async def shell(self, ctx: Context, command: Annotated[str, Field(max_length=30_000)]) -> str:
+        """Run a shell command, and get its output and exit status. Each call is a new shell."""
+        return str(await self._run(ctx, [*_SHELL, command], self._seconds))
+
+    async def python(self, ctx: Context, code: str) -> str:
+        """Run a Python program, and get what it prints and its exit status. Each call is a new interpreter."""
+        return str(await self._run(ctx, ["python3", "-u", "-"], self._seconds, stdin=code.encode()))
+
+    async def set_up(self, ctx: Context) -> None:
+        """Fill a new workspace. Raises `ToolError` with the cause."""
+        try:
+            async with asyncio.timeout(self.setup_seconds) as limit:
+                if callable(self._setup):
+                    if inspect.isawaitable(begun := await asyncio.to_thread(self._setup, ctx)):
+                        await begun
+                    return
+                for command in self._setup:
+                    outcome = await self._run(ctx, [*_SHELL, command], self.setup_seconds + SPARE_SECONDS, setup=True)
+                    if outcome.status or outcome.stopped:
+                        raise ToolError(f"`{clip(command, 200)}` ended with: {str(outcome)[-1500:]}")
+        except TimeoutError:
+            if limit.expired():
+                raise ToolError(f"It took more than setup_seconds, which is {self.setup_seconds:g}.") from None
+            raise
+
+    @asynccontextmanager
+    async def serving(self) -> AsyncIterator[None]:
+        async def sweep() -> None:
+            while True:
+                await asyncio.to_thread(remove_abandoned)
+                await asyncio.to_thread(self.copies.sweep)
+                await asyncio.sleep(_SWEEP_EVERY)
+
+        self.copies.open()
+        sweeping = asyncio.create_task(sweep())
+        try:
+            yield
+        finally:
+            sweeping.cancel()
+            await asyncio.to_thread(self.copies.close)
+
+    async def _run(
+        self, ctx: Context, command: list[str], seconds: float, *, stdin: bytes = b"", setup: bool = False
+    ) -> running.Outcome:
+        confinement = dataclasses.replace(self._confinement, workspace=workspace_of(ctx))
+        if setup:
+            limits = dataclasses.replace(confinement.limits, cpu_seconds=None)
+            confinement = dataclasses.replace(confinement, network=self._setup_network, limits=limits)
+        try:
+            return await running.run(
+                self._isolation,
+                command,
+                confinement,
+                seconds=seconds,
+                output_bytes=self._characters,
+                workspace_mb=self.workspace_mb,
+                stdin=stdin,
+            )
+        except NoSandbox as error:
+            raise ToolError(str(error)) from error
+
+    def _mounts(self, given: dict[str, Path] | list[Path]) -> dict[str, Path]:
+        if isinstance(given, list):
+            given = {os.path.abspath(os.path.expanduser(host)): host for host in given}
+        mounts = {}
+        for inside, host in given.items():
+            if not os.path.exists(source := os.path.expanduser(host)):
+                raise self._mistake(f"`mounts` names {host}, which does not exist. Write it as {{inside: host}}")
+            place = posixpath.normpath(inside)
+            if not place.startswith("/") or place.lstrip("/").split("/")[0] in _TAKEN:
+                raise self._mistake(
+                    f"`mounts` cannot put anything at {inside}. Choose a path of its own, such as /data;"
+                    " `setup` can copy from there into the workspace"
+                )
+            mounts[place] = Path(source).resolve()
+        return mounts

@@ -1,0 +1,153 @@
+"""Read-only queries on Postgres."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+from urllib.parse import parse_qs, unquote, urlsplit
+
+import asyncpg
+from asyncpg import exceptions as pg
+
+from stead.builtins.base import (
+    CHARACTERS,
+    SPARE_SECONDS,
+    Builtin,
+    Characters,
+    Count,
+    Declared,
+    Overrides,
+    Prefix,
+    Seconds,
+    checked,
+)
+from stead.core.errors import ToolError, TransientError
+from stead.core.text import clip, describe, dumps
+from stead.tools.tool import Options
+
+_CELL_CHARACTERS = 2000
+_CONNECTIONS = 5
+_AS_THEY_ARE = ("bool", "int2", "int4", "int8")
+_LAST_SEMICOLON = re.compile(r";[;\s]*(--[^\n']*\s*)?\Z")
+
+# A read-only transaction does not stop these roles from reaching the server's files, programs or other sessions.
+_TOO_POWERFUL = """
+SELECT EXISTS (
+    SELECT FROM pg_roles WHERE pg_has_role(session_user, oid, 'MEMBER') AND (rolsuper OR rolreplication OR rolname IN
+        ('pg_read_server_files', 'pg_write_server_files', 'pg_execute_server_program', 'pg_signal_backend'))
+)"""
+_TABLES = """
+SELECT c.oid::regclass::text AS table,
+    string_agg(quote_ident(attname) || ' ' || format_type(atttypid, atttypmod), ', ' ORDER BY attnum) AS columns
+FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace JOIN pg_attribute ON attrelid = c.oid
+WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT relispartition AND nspname !~ '^(pg_|information_schema$)'
+    AND attnum > 0 AND NOT attisdropped AND has_schema_privilege(n.oid, 'USAGE')
+    AND has_column_privilege(c.oid, attnum, 'SELECT') AND strpos(lower(c.oid::regclass::text), lower($1)) > 0
+GROUP BY c.oid ORDER BY 1"""
+
+
+class SQL(Builtin):
+    """Queries the Postgres at `url`. What may be read is decided by that role's grants."""
+
+    @checked
+    def __init__(
+        self,
+        *,
+        url: str,
+        about: str = "",
+        max_rows: Count = 200,
+        seconds: Seconds = 10,
+        max_characters: Characters = CHARACTERS,
+        options: Overrides = None,
+        prefix: Prefix = "",
+    ) -> None:
+        try:
+            parts = urlsplit(url)
+        except ValueError:
+            parts = None
+        if parts is None or parts.scheme not in ("postgres", "postgresql"):
+            raise self._mistake("`url` must be like postgresql://reader:password@host/database")
+        passwords = [parts.password or "", unquote(parts.password or ""), *parse_qs(parts.query).get("password", [])]
+        self.hidden = list(dict.fromkeys(filter(None, passwords)))
+        self._url, self._max_rows, self._seconds, self._characters = url, max_rows, seconds, max_characters
+        self._turns: dict[asyncio.AbstractEventLoop, asyncio.Semaphore] = {}
+        read: Options = {"effect": "read", "timeout": seconds + SPARE_SECONDS}
+        note = f"It gives at most {max_rows} rows, and has {seconds:g} s. {about}"
+        self._offer([Declared(self.sql_query, read, note), Declared(self.sql_tables, read, about)], options, prefix)
+
+    async def sql_query(self, query: str) -> dict[str, Any]:
+        """Run one read-only SELECT on a PostgreSQL database. Values other than integers and booleans come as text."""
+        return await self._select(_LAST_SEMICOLON.sub("", query))
+
+    async def sql_tables(self, containing: str = "") -> dict[str, Any]:
+        """List the tables and views that can be queried, with their columns.
+
+        Args:
+            containing: Only those with this in their name.
+        """
+        return await self._select(_TABLES, containing)
+
+    async def _select(self, query: str, *values: str) -> dict[str, Any]:
+        async with self._session() as connection:
+            # Parsed alone first, the query is known to be one whole statement, which cannot close the bracket below.
+            statement = await connection.prepare(query)
+            columns = statement.get_attributes()
+            if not columns or len(statement.get_parameters()) != len(values):
+                raise ToolError("Only a SELECT can be run, with no $1 parameters: the database is read-only.")
+            # The server cuts long values, so that they never reach the worker's memory.
+            cells = (
+                f"c{n}" if column.type.name in _AS_THEY_ARE else f"left(c{n}::text, {_CELL_CHARACTERS + 1})"
+                for n, column in enumerate(columns)
+            )
+            names = ", ".join(f"c{n}" for n in range(len(columns)))
+            try:
+                bounded = await connection.prepare(f"SELECT {', '.join(cells)} FROM (\n{query}\n) AS query ({names})")
+            except (pg.PostgresSyntaxError, pg.FeatureNotSupportedError) as error:
+                raise ToolError("Only a SELECT can be run: the database is read-only.") from error
+            rows: list[list[Any]] = []
+            result = {"columns": [column.name for column in columns], "rows": rows}
+            room = self._characters
+            async for record in bounded.cursor(*values, prefetch=min(self._max_rows + 1, 50)):
+                row = [clip(value, _CELL_CHARACTERS) if isinstance(value, str) else value for value in record]
+                room -= len(dumps(row)) + 1
+                if len(rows) == self._max_rows or room < 0:
+                    return {**result, "cut": f"There is more than these {len(rows)} rows. Ask for less, or aggregate."}
+                rows.append(row)
+            return result
+
+    @asynccontextmanager
+    async def _session(self) -> AsyncIterator["asyncpg.Connection[asyncpg.Record]"]:
+        """A connection for one query, which never commits: no setting or lock can outlive it."""
+        async with self._turns.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(_CONNECTIONS)):
+            connection = await self._connect()
+            try:
+                async with asyncio.timeout(self._seconds):
+                    await connection.transaction(readonly=True).start()
+                    await connection.execute(f"SET LOCAL statement_timeout = {int(self._seconds * 1000) + 1}")
+                    # As the first query, this also fixes the transaction as read-only for good.
+                    if await connection.fetchval(_TOO_POWERFUL):
+                        raise ToolError(
+                            "No query is run, because this tool's database role has an administrator's rights."
+                            " The agent's author must give it a role that can only SELECT."
+                        )
+                    yield connection
+            except (TimeoutError, pg.QueryCanceledError) as error:
+                raise ToolError(f"The query took more than {self._seconds:g} s, and was stopped.") from error
+            except (OSError, pg.PostgresConnectionError, pg.OperatorInterventionError) as error:
+                raise TransientError(f"The connection to the database broke ({describe(error)}).") from error
+            except pg.PostgresError as error:
+                raise ToolError(f"Postgres refused the query: {error}") from error
+            finally:
+                with suppress(OSError, pg.PostgresError, pg.InterfaceError):
+                    await connection.close(timeout=3)
+
+    async def _connect(self) -> "asyncpg.Connection[asyncpg.Record]":
+        try:
+            return await asyncpg.connect(self._url, timeout=10, statement_cache_size=0)
+        except (OSError, pg.PostgresConnectionError, pg.OperatorInterventionError, pg.TooManyConnectionsError) as error:
+            raise TransientError(f"The database cannot be reached ({describe(error)}).") from error
+        except pg.PostgresError as error:
+            raise ToolError(f"The database refused the connection: {error}") from error
+        except ValueError:  # Its message may quote a piece of the password.
+            raise ToolError("This tool's database URL is not valid. Special characters must be escaped.") from None
