@@ -46,7 +46,8 @@ def offered(agent: Agent) -> dict[str, Control]:
 
 async def _ask_user(tx: RunTx, call: Call, review: Review | None) -> None:
     assert review and review.decision
-    await answers.succeed(tx, call, Rendered(review.decision.text or ""), whole=True)
+    source = "a message" if review.id in tx.run.progress.untrusted_answers else None
+    await answers.succeed(tx, call, Rendered(review.decision.text or ""), source=source, whole=True)
 
 
 async def _escalate(tx: RunTx, call: Call, review: Review | None) -> None:

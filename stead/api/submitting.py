@@ -19,6 +19,7 @@ from stead.store.table import new_id
 from stead.temporal import TemporalAway
 
 _ENDING_PATIENCE = 10
+_CRUMBS = 3
 
 
 class _StillEnding(Exception):
@@ -115,6 +116,8 @@ async def _deliver(tx: RunTx, caller: Caller, body: Message) -> tuple[str, Revie
         questions = [r for r in await reviews.still_open(tx.connection, [tx.run.id]) if r.kind == "question"]
         if questions:
             answered = await decisions.decide(tx, questions[0].id, Ruling(verdict="answer", text=body.text), caller)
+            if body.untrusted:
+                tx.run.progress.untrusted_answers.append(answered.id)
         else:
             await transcript.post(tx, words)
             tx.emit("message", role="user", text=body.text)
@@ -166,11 +169,7 @@ async def _news(tx: RunTx) -> list[blocks.Block]:
 
 
 async def _open(connection: Connection, run: RunRow, card: AgentCard) -> RunTx:
-    day = await spend.day_left(connection, run.tenant, run.user, run.created_at)
-    if day and (day.unspent <= 0 or day.unspent < card.least_usd):
-        reset = datetime.combine(run.created_at.date() + timedelta(days=1), time(), UTC)
-        message = f"The cap {day.cap} does not allow another run today. It resets at {reset:%Y-%m-%dT%H:%M:%SZ}."
-        raise Refused(429, message, retry_after=(reset - run.created_at).total_seconds())
+    await _check_daily_caps(connection, run, card)
     narrowed = Budget.model_validate(run.narrowed or {})
     kept = narrowed.model_fields_set - set(narrowed.beyond(card.budget))
     run.budget = card.budget.model_copy(update={name: getattr(narrowed, name) for name in kept})
@@ -180,6 +179,19 @@ async def _open(connection: Connection, run: RunRow, card: AgentCard) -> RunTx:
     if run.untrusted:
         tx.taint("the goal")
     return tx
+
+
+async def _check_daily_caps(connection: Connection, run: RunRow, card: AgentCard) -> None:
+    day = await spend.day_left(connection, run.tenant, run.user, run.created_at)
+    if day is None or day.unspent > card.least_usd * _CRUMBS:
+        return
+    # Reservations are worst cases, so a cap that ends runs still has a little left. New runs would only end on it too.
+    if day.unspent <= card.least_usd or await spend.has_ended_a_run(
+        connection, day.cap, run.tenant, run.user, run.created_at
+    ):
+        reset = datetime.combine(run.created_at.date() + timedelta(days=1), time(), UTC)
+        message = f"The cap {day.cap} does not allow another run today. It resets at {reset:%Y-%m-%dT%H:%M:%SZ}."
+        raise Refused(429, message, retry_after=(reset - run.created_at).total_seconds())
 
 
 async def _card(connection: Connection, name: str) -> AgentCard:

@@ -1,6 +1,7 @@
 """Content blocks of the Messages API, and the fence that marks untrusted text as data."""
 
 import base64
+import re
 from typing import Any
 
 from stead.core.text import clean, digest, dumps
@@ -8,10 +9,10 @@ from stead.core.text import clean, digest, dumps
 Block = dict[str, Any]
 
 IMAGE_TYPES = {
-    "image/png": (b"\x89PNG",),
-    "image/jpeg": (b"\xff\xd8\xff",),
-    "image/gif": (b"GIF87a", b"GIF89a"),
-    "image/webp": (b"RIFF",),
+    "image/png": re.compile(rb"\x89PNG"),
+    "image/jpeg": re.compile(rb"\xff\xd8\xff"),
+    "image/gif": re.compile(rb"GIF8[79]a"),
+    "image/webp": re.compile(rb"RIFF.{4}WEBP", re.DOTALL),
 }
 PDF = "application/pdf"
 MAX_IMAGE_BYTES = 3_750_000
@@ -51,7 +52,7 @@ def media(data: bytes, media_type: str) -> Block:
     limit = MAX_DOCUMENT_BYTES if media_type == PDF else MAX_IMAGE_BYTES
     if len(data) > limit:
         raise ValueError(f"it has {len(data):,} bytes, and the limit is {limit:,}")
-    if not (b"%PDF-" in data[:1024] if media_type == PDF else data.startswith(IMAGE_TYPES[media_type])):
+    if not (b"%PDF-" in data[:1024] if media_type == PDF else IMAGE_TYPES[media_type].match(data)):
         raise ValueError(f"its content is not {media_type}")
     source = {"type": "base64", "media_type": media_type, "data": base64.b64encode(data).decode()}
     return {"type": "document" if media_type == PDF else "image", "source": source}
@@ -60,12 +61,20 @@ def media(data: bytes, media_type: str) -> Block:
 def sniff(data: bytes) -> str | None:
     if data.startswith(b"%PDF-"):
         return PDF
-    return next((kind for kind, starts in IMAGE_TYPES.items() if data.startswith(starts)), None)
+    return next((kind for kind, start in IMAGE_TYPES.items() if start.match(data)), None)
 
 
-def decode(data: bytes) -> str:
-    """Text as people save it: with a BOM, in UTF-8, UTF-16 or Windows-1252, with any line ends."""
-    if data[:2] in (b"\xff\xfe", b"\xfe\xff"):
+def decode(data: bytes, charset: str | None = None) -> str:
+    """Text as people save it: with a BOM, in UTF-8, UTF-16 or Windows-1252, with any line ends.
+
+    Any other encoding has to be named. Raises ValueError when the text is not in the one named.
+    """
+    if charset:
+        try:
+            words = data.decode(charset).removeprefix("\ufeff")
+        except (LookupError, UnicodeError) as error:
+            raise ValueError(f"it cannot be read in the charset {charset!r}") from error
+    elif data[:2] in (b"\xff\xfe", b"\xfe\xff"):
         words = data.decode("utf-32" if data[:4] == b"\xff\xfe\0\0" else "utf-16", errors="replace")
     elif len(data) >= 4 and data[:4].count(0) == 2 and (data[0] == data[2] == 0 or data[1] == data[3] == 0):
         words = data.decode("utf-16-be" if data[0] == 0 else "utf-16-le", errors="replace")

@@ -2,17 +2,19 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
-from decimal import Decimal
+from decimal import ROUND_UP, Decimal
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
 
-CLOSING_TOKENS = 1024
-"""Output held back for the model's closing account."""
+CLOSING_TOKENS = 512
+"""Output held back for the model's closing account. It may take more when more is left."""
 SMALLEST_REPLY = 256
 """With less room than this for its reply, a model call is not worth making."""
 NOTICE_TOKENS = 500
 """Room for the notice that asks for the closing account."""
+
+_FINEST = Decimal("1e-15")
 
 Duration = float | timedelta
 
@@ -89,12 +91,14 @@ class Price(BaseModel):
     def cost(self, usage: Usage) -> Decimal:
         read = self.input / 10 if self.cache_read is None else self.cache_read
         write = self.input * Decimal("1.25") if self.cache_write is None else self.cache_write
-        return (
+        usd = (
             usage.input_tokens * self.input
             + usage.output_tokens * self.output
             + usage.cache_read_tokens * read
             + usage.cache_write_tokens * write
         ) / 1_000_000
+        # A price such as 1/3 has more digits than `Money` holds.
+        return usd if usd % _FINEST == 0 else usd.quantize(_FINEST, ROUND_UP)
 
 
 class Tariff(BaseModel):

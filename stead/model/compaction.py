@@ -29,10 +29,13 @@ def split(messages: list[Message]) -> tuple[list[Message], list[Message]]:
 
 def flattened(messages: list[Message], characters: int) -> list[Message]:
     """The transcript as one bounded text, for when it no longer fits the model as it is."""
+    return [{"role": "user", "content": [blocks.text(excerpt(messages, characters))]}]
+
+
+def excerpt(messages: list[Message], characters: int) -> str:
     lines = [f"{message['role']}: {_words(block)}" for message in messages for block in message["content"]]
     share = max(200, characters // max(1, len(lines)))
-    text = "\n".join(clip(line, share) for line in lines)[-characters:]
-    return [{"role": "user", "content": [blocks.text(blocks.fence(text, "the transcript, shortened"))]}]
+    return blocks.fence("\n".join(clip(line, share) for line in lines)[-characters:], "the transcript, shortened")
 
 
 def shortened(messages: list[Message], characters: int) -> list[Message]:

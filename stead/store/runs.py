@@ -47,10 +47,12 @@ class Progress(BaseModel):
     reservation: str | None = None
     asks_for_time: bool = False
     seconds_told: float | None = None
-    """The time budget that the workflow was last given. If it has been raised since, the workflow's clock is behind."""
+    """The time budget at the latest recorded step. If it has been raised since, the workflow's clock is behind."""
     exhausted: str | None = None
     """The cap that ran out, once the closing account has been asked for."""
     account: str | None = None
+    untrusted_answers: list[str] = []
+    """The questions that an outsider answered."""
     review_id: str | None = None
     """A review that holds up the next step."""
 

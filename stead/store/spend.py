@@ -52,8 +52,8 @@ async def day_left(connection: Connection, tenant: str, user: str | None, now: d
     if limits is None:
         return None
     found = []
-    for name, who in (("usd_per_day", ""), ("usd_per_user_per_day", user)):
-        if limits[name] is not None and who is not None:
+    for name in ("usd_per_day", "usd_per_user_per_day"):
+        if limits[name] is not None and (who := _holder(name, user)) is not None:
             # One statement, so that a reservation being settled is seen exactly once.
             ((spent, reserved),) = await connection.fetch(
                 'SELECT (SELECT coalesce(sum(usd), 0) FROM spend WHERE tenant = $1 AND day = $2 AND "user" = $3),'
@@ -66,6 +66,21 @@ async def day_left(connection: Connection, tenant: str, user: str | None, now: d
         return None
     tightest = min(found, key=lambda left: left.unspent)
     return DayLeft(tightest.unspent, min(left.unreserved for left in found), tightest.cap)
+
+
+async def has_ended_a_run(connection: Connection, cap: str, tenant: str, user: str | None, now: datetime) -> bool:
+    """Whether this daily cap has ended a run today."""
+    return bool(
+        await connection.fetchval(
+            'SELECT EXISTS (SELECT FROM turned_away WHERE tenant = $1 AND day = $2 AND "user" = $3)',
+            *(tenant, _day(now), _holder(cap, user)),
+        )
+    )
+
+
+async def note_ended_run(tx: RunTx, cap: str) -> None:
+    insert = "INSERT INTO turned_away VALUES ($1, $2, $3) ON CONFLICT DO NOTHING"
+    await tx.connection.execute(insert, tx.run.tenant, _day(tx.now), _holder(cap, tx.run.user))
 
 
 async def reserve(tx: RunTx, reservation: str, worst: Usage) -> None:
@@ -95,6 +110,10 @@ async def settle(tx: RunTx, reservation: str | None = None, used: Usage | None =
             *(zlib.crc32(tx.run.id.encode()) % 16, used.usd),
         )
     return used
+
+
+def _holder(cap: str, user: str | None) -> str | None:
+    return "" if cap == "usd_per_day" else user
 
 
 def _day(now: datetime) -> date:

@@ -8,7 +8,7 @@ from stead.activities import ending
 from stead.activities.served import Served
 from stead.activities.services import Services
 from stead.core import blocks
-from stead.core.budget import CLOSING_TOKENS, SMALLEST_REPLY, Room, Usage, largest_reply, need, room_left
+from stead.core.budget import SMALLEST_REPLY, Room, Usage, largest_reply, need, room_left
 from stead.core.errors import Later
 from stead.core.records import Ending
 from stead.model import compaction, size
@@ -22,9 +22,11 @@ from stead.store.spend import DayLeft
 Purpose = Literal["step", "summary", "closing"]
 
 _MOST_MEDIA_BYTES = 20_000_000
+_LONGEST_CLOSING = 4096
+_ROOMY_REPLY = 1024
 _CLOSING = (
-    "The budget has run out, and no more tools will run. Write a short account for the person who takes over:"
-    " what you did, what you found, and what is left to do."
+    "The budget has run out, and no more tools will run. Write an account of at most 150 words for the person who"
+    " takes over: what you did, what you found, and what is left to do."
 )
 _DAILY = {"usd_per_day": "The tenant's daily cap", "usd_per_user_per_day": "The user's daily cap"}
 
@@ -41,12 +43,14 @@ class Question:
     clamped: bool
 
     def cost(self, reply: Reply) -> Usage:
-        return reply.usage.model_copy(update={"steps": 1, "usd": self.prompt.tariff.cost(reply.usage)})
+        # A server that reports no usage must not make calls free.
+        used = reply.usage if reply.usage.tokens else self.worst
+        return used.model_copy(update={"steps": 1, "usd": self.prompt.tariff.cost(used)})
 
 
 async def next_question(
     services: Services, tx: RunTx, served: Served, prompt: Prompt, messages: list[Message], out_of_time: bool
-) -> Question | None:
+) -> Question | Later | None:
     """None when the budget allows no call: the run has then ended, or waits for a person to raise it."""
     run, progress = tx.run, tx.run.progress
     day = await spend.day_left(tx.connection, run.tenant, run.user, tx.now)
@@ -56,13 +60,13 @@ async def next_question(
     purpose: Purpose = "step"
     sent, tokens, wanted = messages, whole.most, progress.reply_tokens or served.agent.max_tokens
     if _needs_summary(run, prompt, messages, whole):
-        purpose, wanted = "summary", compaction.SUMMARY_TOKENS
+        purpose, wanted = "summary", compaction.SUMMARY_TOKENS * (2 if progress.discards else 1)
         sent, tokens = _summary_request(run, prompt, messages, whole)
 
     # A run that has done nothing has nothing to account for, and one that asks for more writes no account.
     hold_back = not asks and run.usage.steps > 0
     reply = largest_reply(room, prompt.tariff, tokens, wanted, hold_back=not asks)
-    if reply is None and not hold_back:
+    if not hold_back and (reply or 0) < _ROOMY_REPLY:
         reply = largest_reply(room, prompt.tariff, tokens, wanted, hold_back=False)
     least = need(prompt.tariff, tokens, min(SMALLEST_REPLY, wanted), hold_back=hold_back)
     if out_of_time and run.budget.seconds <= (progress.seconds_told or 0):
@@ -72,34 +76,52 @@ async def next_question(
     elif reply is None or progress.exhausted == "reply":
         short = least if reply is None else need(prompt.tariff, tokens, wanted, hold_back=not asks)
         progress.exhausted = _short_of(run, room, day, short)
-    progress.seconds_told = run.budget.seconds
 
     if progress.exhausted:
         if asks and progress.exhausted not in _DAILY:
             await _ask_for_more(tx, served, progress.exhausted, least)
             return None
-        purpose, wanted = "closing", CLOSING_TOKENS
-        notice: list[Message] = [{"role": "user", "content": [blocks.notice(_CLOSING)]}]
-        sent, tokens = messages + notice, whole.most + size.of_messages(notice).most
-        reply = largest_reply(room, prompt.tariff, tokens, wanted, hold_back=False)
+        if progress.exhausted in _DAILY:
+            await spend.note_ended_run(tx, progress.exhausted)
+        purpose, wanted = "closing", _LONGEST_CLOSING
+        sent, tokens, reply = _closing_request(run, prompt, messages, room)
         if reply is None or not 0 < run.usage.steps < run.budget.steps or progress.must_compact:
-            await ending.finish(services, tx, exhausted(run))
+            await ending.finish(services, tx, exhausted(run, least))
             return None
 
     assert reply is not None
     worst = prompt.tariff.worst(tokens, reply)
     if day and worst.usd > day.unreserved:
-        raise Later("Other runs hold reservations against the daily cap.", random.uniform(0.2, 1.0))
+        return Later("Other runs hold reservations against the daily cap.", random.uniform(0.2, 1.0))
     # A change of `tool_choice` loses the cache, so a summary is first asked for without one.
     words_only = purpose == "closing" or (purpose == "summary" and bool(progress.discards or prompt.output_format))
     request = prompt.request(sent, reply, words_only=words_only)
     return Question(progress.step + 1, purpose, prompt, messages, request, worst, reply < wanted)
 
 
-def exhausted(run: RunRow) -> Ending:
+def exhausted(run: RunRow, needed: Usage | None = None) -> Ending:
     cap = run.progress.exhausted or "usd"
     what = _DAILY.get(cap) or f"The budget for {cap} ({getattr(run.budget, cap)})"
-    return Ending(reason="budget_exhausted", detail=f"{what} does not allow another step.")
+    detail = f"{what} does not allow another step."
+    if needed and not run.usage.tokens and cap not in ("steps", "seconds"):
+        amount = f"{needed.tokens:,} tokens" if cap == "tokens" else f"${needed.usd:.4f}"
+        detail = f"{what} does not allow a first step, which has to reserve {amount}."
+    return Ending(reason="budget_exhausted", detail=detail)
+
+
+def _closing_request(
+    run: RunRow, prompt: Prompt, messages: list[Message], room: Room
+) -> tuple[list[Message], int, int | None]:
+    """What was held back could not allow for the latest results, so they are cut short when they do not fit."""
+    notice: list[Message] = [{"role": "user", "content": [blocks.notice(_CLOSING)]}]
+    unseen = len(compaction.split(messages)[1][1:])
+    seen = messages[: len(messages) - unseen]
+    for sent in (messages, seen + compaction.shortened(messages[len(seen) :], 0)):
+        tokens = (_size(run, prompt, sent) + size.of_messages(notice)).most
+        reply = largest_reply(room, prompt.tariff, tokens, _LONGEST_CLOSING, hold_back=False)
+        if reply is not None:
+            break
+    return sent + notice, tokens, reply
 
 
 def _short_of(run: RunRow, room: Room, day: DayLeft | None, wanted: Usage) -> str | None:

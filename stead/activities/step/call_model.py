@@ -30,6 +30,8 @@ async def call_model(services: Services, ref: StepRef) -> Turn:
             run, question = await persistently(lambda: _prepare(services, ref, reservation))
         except NoSuchRun:  # The API took it back, and told the caller so.
             return Turn(0, end=End("abandoned", "cancelled"))
+        if isinstance(question, Later):
+            raise question
         if not (run.halted or run.progress.screened):
             await opening.screen(services, run)
         elif question is None:
@@ -38,7 +40,8 @@ async def call_model(services: Services, ref: StepRef) -> Turn:
             return turn
 
 
-async def _prepare(services: Services, ref: StepRef, reservation: str) -> tuple[RunRow, Question | None]:
+async def _prepare(services: Services, ref: StepRef, reservation: str) -> tuple[RunRow, Question | Later | None]:
+    """A `Later` is returned, not raised, so that a dead attempt's reservation is closed even while the run waits."""
     async with runs.locked(services.db, ref.run_id) as tx:
         run = tx.run
         run.dispatched = True
@@ -58,7 +61,7 @@ async def _prepare(services: Services, ref: StepRef, reservation: str) -> tuple[
         if run.halted or run.progress.review_id:
             return run, None
         question = await allowance.next_question(services, tx, served, prompt, messages, ref.out_of_time)
-        if question:
+        if isinstance(question, Question):
             await spend.reserve(tx, reservation, question.worst)
         return run, question
 

@@ -36,7 +36,7 @@ _PAUSED = ("pause_turn", "compaction")
 async def record(services: Services, tx: RunTx, question: Question, reply: Reply) -> list[Call]:
     """Returns the calls that the reply asks for."""
     progress = tx.run.progress
-    progress.step, progress.failures = question.step, 0
+    progress.step, progress.failures, progress.seconds_told = question.step, 0, tx.run.budget.seconds
     text = clean(blocks.said(reply.blocks))
     uses = [block for block in reply.blocks if block["type"] == "tool_use"]
     usage = question.cost(reply).model_dump(mode="json", exclude={"steps", "tool_calls"})
@@ -52,12 +52,12 @@ async def record(services: Services, tx: RunTx, question: Question, reply: Reply
     if tx.run.halted:
         return []
     if question.purpose == "closing":
-        progress.account = text if text and reply.stop_reason != "refusal" else None
+        progress.account = text if text and reply.stop_reason in _COMPLETE else None
         await ending.finish(services, tx, allowance.exhausted(tx.run))
     elif reply.stop_reason == "model_context_window_exceeded":
         await overflowed(services, tx, "The reply ran past the model's context window.")
     elif question.purpose == "summary":
-        await _compact(tx, question, "" if uses or reply.stop_reason == "refusal" else text)
+        await _compact(tx, question, "" if uses or reply.stop_reason not in _COMPLETE else text)
     elif reply.stop_reason == "refusal":
         why = reply.stop_details.get("explanation") or reply.stop_details.get("category") or "It gave no reason."
         await ending.finish(services, tx, Ending(reason="model_refused", detail=f"The model refused. {why}"))
@@ -75,6 +75,8 @@ async def record(services: Services, tx: RunTx, question: Question, reply: Reply
             return await _record_calls(services, tx, question, reply, uses)
         if reply.stop_reason in _COMPLETE:
             await _final_answer(services, tx, text)
+        elif reply.stop_reason != "pause_turn":  # Only a paused turn may end a request.
+            await transcript.append(tx, "user", [blocks.notice("Go on.")])
     return []
 
 
@@ -183,7 +185,7 @@ async def _compact(tx: RunTx, question: Question, summary: str) -> None:
     if not summary and not progress.discards:
         progress.discards = 1
         return
-    _, tail = compaction.split(question.messages)
+    older, tail = compaction.split(question.messages)
     tail = without_thinking(tail)
     limit = question.prompt.context_tokens
     if progress.overflows > 1 or size.of_messages(tail).likely > limit // 2:
@@ -192,7 +194,8 @@ async def _compact(tx: RunTx, question: Question, summary: str) -> None:
         )
     done = [entry.effect for entry in await effects.of_conversation(tx.connection, run) if entry.outcome != "failed"]
     goal = blocks.message(run.goal, untrusted=run.untrusted, input=run.input)
-    first = compaction.opening(goal, summary or "(none was given)", run.notes, done, run.taint is not None)
+    summary = summary or f"(None was given. This is an excerpt.)\n{compaction.excerpt(older, min(limit // 4, 8000))}"
+    first = compaction.opening(goal, summary, run.notes, done, run.taint is not None)
     progress.first_message = progress.next_message
     progress.measured_tokens, progress.discards, progress.must_compact = 0, 0, False
     await transcript.append(tx, "user", first)
