@@ -8,11 +8,13 @@ if TYPE_CHECKING:
     from stead.core.budget import Budget, Price
     from stead.core.errors import SteadError, ToolError, TransientError
     from stead.core.loops import Loops
+    from stead.mcp.toolset import MCP
     from stead.tools.context import Context
     from stead.tools.results import Document, Happened, Image, NotHappened, Partial
     from stead.tools.tool import Tool, tool
 
 __all__ = [
+    "MCP",
     "Agent",
     "Budget",
     "Context",
@@ -36,6 +38,7 @@ _HOMES = {
     "core.budget": ("Budget", "Price"),
     "core.errors": ("SteadError", "ToolError", "TransientError"),
     "core.loops": ("Loops",),
+    "mcp.toolset": ("MCP",),
     "tools.context": ("Context",),
     "tools.results": ("Document", "Happened", "Image", "NotHappened", "Partial"),
     "tools.tool": ("Tool", "tool"),

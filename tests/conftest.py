@@ -40,6 +40,7 @@ async def service(servers):
         database_url=servers.postgres.url,
         api_key=OPERATOR_KEY,
         temporal_ui_url=servers.temporal.ui_url,
+        encryption_key="an encryption key for the tests only",
         janitor_seconds=0,
         drain_seconds=0.2,
     )

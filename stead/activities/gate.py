@@ -7,14 +7,14 @@ from typing import Any, cast, get_args
 from stead.activities import answers, controls, grants
 from stead.activities.served import Served
 from stead.activities.services import Services
-from stead.core import policy
+from stead.core import policy, provenance
 from stead.core.errors import ToolError
 from stead.core.policy import Approval, Gate
 from stead.core.protocol import Wait
 from stead.core.records import Effect
 from stead.core.redact import preview as redacted
 from stead.core.text import clean, digest
-from stead.store import calls, effects, reviews, runs
+from stead.store import archive, calls, effects, reviews, runs
 from stead.store.calls import CALLS, Call
 from stead.store.runs import RunRow, RunTx
 from stead.tools.context import Context
@@ -22,6 +22,7 @@ from stead.tools.results import render
 from stead.tools.tool import Callee
 
 _PREVIEW_CHARACTERS = 200_000
+_MESSAGES_SEARCHED = 1000
 
 
 @dataclass(frozen=True)
@@ -88,11 +89,18 @@ async def apply(tx: RunTx, served: Served, call: Call, judgement: Judgement) -> 
         return None
     opened = None
     if isinstance(judgement, Ask):
-        opened = await reviews.open_review(tx, "call", served.review_seconds, **judgement.content)
+        marked = await untrusted_arguments(tx, served, call.arguments) if call.taint else []
+        content = {**judgement.content, "taint": call.taint, "untrusted_arguments": marked}
+        opened = await reviews.open_review(tx, "call", served.review_seconds, **content)
         call.review_id, call.attempts = opened.review.id, 0
     call.gated = True
     await CALLS.update(tx.connection, call)
     return opened
+
+
+async def untrusted_arguments(tx: RunTx, served: Served, arguments: dict[str, Any]) -> list[str]:
+    messages = await archive.latest(tx.connection, tx.run.conversation_id, _MESSAGES_SEARCHED)
+    return provenance.only_untrusted(arguments, messages, served.agent.instructions)
 
 
 async def judge(services: Services, served: Served, run: RunRow, call: Call, history: Sequence[Effect]) -> Judgement:

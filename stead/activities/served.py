@@ -16,6 +16,7 @@ from stead.core.text import digest, dumps
 from stead.model import prices, size
 from stead.model.prompt import Prompt, output_format, system_prompt
 from stead.store.runs import RunRow
+from stead.tools import wire
 from stead.tools.context import Context
 from stead.tools.tool import Callee
 from stead.tools.toolset import Toolset
@@ -30,6 +31,9 @@ class Served:
         self.review_seconds: float = to_seconds(agent.review_timeout)
         self.controls = controls.offered(agent)
         self.toolsets = [item for item in agent.tools if isinstance(item, Toolset)]
+        fill = next((toolset.fill_workspace for toolset in self.toolsets if toolset.fill_workspace), None)
+        for toolset in self.toolsets:
+            toolset.fill_workspace = toolset.fill_workspace or fill
         self.hidden = [value for toolset in self.toolsets for value in toolset.hidden]
         self._listed: list[object] | None = None
         self._versions: dict[tuple[str, str], Callee] = {}
@@ -81,7 +85,7 @@ class Served:
         """The prompt that a run starting now would freeze, and its hash."""
         agent = self.agent
         tools = [callee.tool for name, callee in self.tools.items() if granted is None or name in granted]
-        definitions = [{"name": t.name, "description": t.description, "input_schema": t.input_schema} for t in tools]
+        definitions = [wire.definition(tool.name, tool.description, tool.input_schema) for tool in tools]
         offered = set(self.controls)
         prompt = Prompt(
             model=agent.model,

@@ -15,10 +15,11 @@ from fastapi import FastAPI
 from stead.api import problems
 from stead.api.backend import Backend
 from stead.api.guard import Guard
-from stead.api.routes import reviews, runs, service, tenants
+from stead.api.routes import reviews, runs, secrets, service, tenants
 from stead.api.watch import Watch
 from stead.core.errors import SteadError
 from stead.settings import Settings
+from stead.store.cipher import Cipher
 from stead.store.database import Database
 from stead.store.migrate import migrate
 from stead.temporal import Temporal
@@ -43,7 +44,7 @@ def create_app(backend: Backend) -> FastAPI:
     app.add_middleware(Guard, backend=backend)
     for kind in problems.HANDLED:
         app.add_exception_handler(kind, problems.handle)
-    for routes in (runs, reviews, tenants, service):
+    for routes in (runs, reviews, tenants, secrets, service):
         app.include_router(routes.router)
     return app
 
@@ -66,7 +67,9 @@ async def serving(settings: Settings, host: str, port: int, temporal: Temporal |
         db = await Database.connect(settings.database_url, settings.database_pool)
         stack.push_async_callback(db.close)
         await migrate(db)
-        backend = Backend(settings, db, temporal or await Temporal.connect(settings), Watch(db))
+        backend = Backend(
+            settings, db, temporal or await Temporal.connect(settings), Watch(db), Cipher(settings.encryption_key)
+        )
         try:
             family = socket.AF_INET6 if ":" in host else socket.AF_INET
             listener = stack.enter_context(socket.create_server((host, port), family=family, backlog=2048))

@@ -60,6 +60,9 @@ def print_review(review: Json) -> None:
         "Model says": review["reasoning"],
         "Risk": review["risk"],
         "Why it asks": review["why"],
+        "Untrusted": ", ".join(review["untrusted_arguments"]) + " came only from untrusted content"
+        if review["untrusted_arguments"]
+        else None,
         "Warning": "\n".join(review["warnings"]),
         "Reviewers": review["reviewers"],
         "Expires": review["expires_at"][:19].replace("T", " ") + " UTC",

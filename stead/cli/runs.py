@@ -83,6 +83,21 @@ def runs(
 
 
 @app.command()
+def agents(as_json: AsJson = False) -> None:
+    """List the agents that workers have published, with their tools."""
+    from stead.cli import output
+    from stead.cli.remote import Remote
+
+    found = list(Remote.find().every("agents"))
+    if as_json:
+        output.print_json(found)
+        return
+    shown = ("name", "effect", "approval", "trusted", "version")
+    rows = [(a["name"], *(tool.get(name) for name in shown)) for a in found for tool in a["tools"] or [{}]]
+    output.print_table(("agent", "tool", *shown[1:]), rows, "No worker has published an agent yet.")
+
+
+@app.command()
 def show(
     run_id: RunId,
     follow: Annotated[bool, typer.Option("--follow", help="Keep following until the run ends.")] = False,

@@ -10,7 +10,7 @@ from stead.core.errors import SteadError
 
 app = typer.Typer()
 
-_AGENTS = "A Python file or module. Every Agent at its top level is served."
+_AGENTS = "A Python file or module, whose top-level agents are served, or a YAML file."
 Port = Annotated[int, typer.Option(min=1, max=65535)]
 
 

@@ -85,6 +85,8 @@ class Review(BaseModel):
     reasoning: str | None = Field(default=None, description="The model's own words. They prove nothing.")
     risk: str | None = None
     warnings: list[str] = []
+    taint: str | None = Field(default=None, description="Where the run had read untrusted content.")
+    untrusted_arguments: list[str] = Field(default=[], description="Paths of values found only in untrusted content.")
     reviewers: str | None = None
     four_eyes: bool = False
     created_at: datetime
@@ -181,6 +183,7 @@ class Event(BaseModel):
 
 class ToolCard(BaseModel):
     name: str
+    version: str
     description: str
     effect: str
     approval: str

@@ -20,6 +20,15 @@ class _Closed(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
+    def decimal_schema(self, schema: Any) -> JsonSchemaValue:
+        """The API checks a reviewer's edit by the schema alone, so it must say which strings are amounts."""
+        made = super().decimal_schema(schema)
+        signed = "" if schema.get("gt", schema.get("ge", -1)) >= 0 else "-?"
+        for branch in made.get("anyOf", ()):
+            if branch.get("type") == "string":
+                branch["pattern"] = rf"^{signed}[0-9]+(\.[0-9]+)?$"
+        return made
+
     def _named_required_fields_schema(self, named_required_fields: Any) -> JsonSchemaValue:
         return {**super()._named_required_fields_schema(named_required_fields), "additionalProperties": False}
 

@@ -14,6 +14,7 @@ from stead.core.policy import Approval, EffectKind
 from stead.core.records import ToolCard
 from stead.core.schema import complaints, explain, schema_flaw
 from stead.core.text import clip, describe, signature
+from stead.tools import wire
 from stead.tools.context import Context
 from stead.tools.signature import Signature
 
@@ -23,7 +24,6 @@ Hook = TypeVar("Hook", bound=Callable[..., Any])
 Arguments = dict[str, Any]
 Rule = Callable[[Context, Arguments], Approval | Awaitable[Approval]]
 
-NAME = re.compile(r"[a-zA-Z0-9_-]{1,128}")
 SECRET_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,127}")
 _RATE = re.compile(r"([1-9][0-9]*) ?/ ?(s|sec|second|m|min|minute|h|hour|d|day)")
 
@@ -84,10 +84,13 @@ class Tool(Generic[P, R]):
         handler: Callable[[Context, Arguments], R],
         **options: Unpack[Options],
     ) -> "Tool[[Context, Arguments], R]":
-        """A tool from a JSON Schema. `handler(ctx, arguments)` gets only arguments that satisfy it."""
+        """A tool from a JSON Schema. `handler(ctx, arguments)` gets only arguments that satisfy it.
+
+        A name that the Messages API refuses, such as `files.read`, is changed to one that it takes.
+        """
         if problem := schema_flaw(input_schema):
             raise DefinitionError(f"Tool {name}: `input_schema` is not a JSON Schema: {problem}")
-        return Tool(handler, name, description, {"type": "object", **input_schema}, options)
+        return Tool(handler, wire.name(name), description, {"type": "object", **input_schema}, options)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self._function(*args, **kwargs)
@@ -210,7 +213,7 @@ def _check(name: str, schema: dict[str, Any], options: Options) -> None:
     def refuse(problem: str) -> DefinitionError:
         return DefinitionError(f"Tool {name}: {problem}.")
 
-    if not NAME.fullmatch(name):
+    if not wire.NAME.fullmatch(name):
         raise refuse("a name takes 1 to 128 letters, digits, hyphens and underscores")
     if unknown := sorted(set(options) - set(Options.__annotations__)):
         raise refuse(f"there is no option `{unknown[0]}`. The options are {', '.join(Options.__annotations__)}")

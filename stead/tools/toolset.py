@@ -1,7 +1,8 @@
 """Several tools that are configured together."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 from stead.tools.tool import AnyTool
 
@@ -15,6 +16,8 @@ class Toolset:
     """False until the tools are known. The agent's new runs wait for that; other agents do not."""
     hidden: Sequence[str] = ()
     """Credentials in the configuration, which are masked in every result of the agent's tools."""
+    fill_workspace: Callable[[Path], Awaitable[None]] | None = None
+    """Sets a folder up as a new workspace. A sandbox has one, and lends it to the agent's other toolsets."""
 
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[None]:

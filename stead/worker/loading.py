@@ -18,6 +18,10 @@ from stead.core.text import describe
 def load_agents(source: str) -> tuple[str, list[Agent]]:
     """The name of the module, which names the task queue, and every `Agent` at its top level."""
     path = Path(source)
+    if path.suffix.lower() in (".yaml", ".yml"):
+        from stead.worker import yaml_agents
+
+        return path.stem, _distinct(source, yaml_agents.load(path))
     is_file = path.suffix == ".py" or "/" in source
     if is_file and not path.is_file():
         raise SteadError(f"There is no file {source}.")
@@ -32,10 +36,16 @@ def load_agents(source: str) -> tuple[str, list[Agent]]:
     agents = list({id(value): value for value in vars(module).values() if isinstance(value, Agent)}.values())
     if not agents:
         raise SteadError(f"{source} defines no agent. Give an Agent(...) a name at the top level of the module.")
+    return name, _distinct(source, agents)
+
+
+def _distinct(source: str, agents: list[Agent]) -> list[Agent]:
+    if not agents:
+        raise SteadError(f"{source} defines no agent.")
     names = [agent.name for agent in agents]
     if twice := next((each for each in names if names.count(each) > 1), None):
         raise SteadError(f"{source} defines two agents called {twice}.")
-    return name, agents
+    return agents
 
 
 def _import_module(name: str) -> ModuleType:

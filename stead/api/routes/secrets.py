@@ -1,0 +1,56 @@
+"""Secrets for tools. They go in and never come out."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Query
+from pydantic import BaseModel, ConfigDict, Field
+
+from stead.api.backend import Back, Page, Who
+from stead.core.errors import Refused
+from stead.core.policy import Caller
+from stead.store import secrets
+from stead.store.keys import TENANT_PATTERN
+from stead.store.secrets import Secret
+
+router = APIRouter(prefix="/v1/secrets", tags=["tenants"])
+
+Name = Annotated[str, Path(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,127}$")]
+User = Annotated[str | None, Query(min_length=1, max_length=200, description="Without it, the whole tenant's.")]
+Tenant = Annotated[str | None, Query(pattern=TENANT_PATTERN, description="For the operator. By default, the key's.")]
+
+
+class SecretValue(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    value: str = Field(min_length=4, max_length=20_000)
+
+
+@router.put("/{name}", status_code=204)
+async def set_secret(
+    name: Name, body: SecretValue, back: Back, who: Who, user: User = None, tenant: Tenant = None
+) -> None:
+    tenant = _administered(who, tenant)
+    if not back.cipher:
+        raise Refused(409, "Secrets are stored encrypted. Set STEAD_ENCRYPTION_KEY for the API and the workers.")
+    async with back.db.connection() as connection:
+        await secrets.put(connection, back.cipher, tenant, user, name, body.value)
+
+
+@router.get("")
+async def list_secrets(back: Back, who: Who, tenant: Tenant = None) -> Page[Secret]:
+    async with back.db.connection() as connection:
+        return Page(items=await secrets.listed(connection, _administered(who, tenant)))
+
+
+@router.delete("/{name}", status_code=204)
+async def delete_secret(name: Name, back: Back, who: Who, user: User = None, tenant: Tenant = None) -> None:
+    async with back.db.connection() as connection:
+        if not await secrets.delete(connection, _administered(who, tenant), user, name):
+            raise Refused(404, "There is no such secret.")
+
+
+def _administered(who: Caller, tenant: str | None) -> str:
+    who.require("admin")
+    if tenant and who.scope not in (None, tenant):
+        raise Refused(404, "There is no such tenant.")
+    return tenant or who.tenant

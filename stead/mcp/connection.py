@@ -1,0 +1,100 @@
+"""Reaching an MCP server, and reaching it again after it has gone."""
+
+import asyncio
+import os
+import shutil
+import sys
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from stead.core.errors import SteadError
+from stead.sandbox import WORKSPACE, Bubblewrap, Confinement, Limits, installation
+
+if TYPE_CHECKING:
+    from mcp import Client
+
+PLACEHOLDER = "{workspace}"
+_LONGEST_EVENT = 16_000_000
+
+
+@dataclass(frozen=True)
+class Address:
+    command: Sequence[str]
+    url: str | None
+    env: Mapping[str, str]
+    headers: Mapping[str, str]
+    mounts: Sequence[str]
+    sandbox: Bubblewrap | None
+
+    @asynccontextmanager
+    async def open(self, workspace: Path | None = None) -> AsyncIterator["Client"]:
+        # The SDK takes a second to import, which agents without MCP should not pay.
+        import httpx2
+        from mcp import Client, StdioServerParameters
+        from mcp.client.stdio import stdio_client
+        from mcp.client.streamable_http import streamable_http_client
+
+        async with AsyncExitStack() as stack:
+            if self.url:
+                http = httpx2.AsyncClient(headers=dict(self.headers), timeout=httpx2.Timeout(None, connect=10))
+                await stack.enter_async_context(http)
+                transport = streamable_http_client(self.url, http_client=http, max_sse_event_size=_LONGEST_EVENT)
+            else:
+                argv, env = await self._command(stack, workspace)
+                started = StdioServerParameters(
+                    command=argv[0], args=argv[1:], env=env, encoding_error_handler="replace"
+                )
+                transport = stdio_client(started, errlog=sys.__stderr__ or sys.stderr)
+            # A result that breaks its own output schema is still the result of a call that ran.
+            yield await stack.enter_async_context(Client(transport, cache=None, validate_tool_results=False))
+
+    async def _command(self, stack: AsyncExitStack, workspace: Path | None) -> tuple[list[str], dict[str, str]]:
+        beside_python = os.pathsep.join([os.environ.get("PATH", ""), str(Path(sys.executable).parent)])
+        if (found := shutil.which(self.command[0], path=beside_python)) is None:
+            raise SteadError(f"the command {self.command[0]} was not found")
+        argv = [os.path.abspath(found), *(part.replace(PLACEHOLDER, str(WORKSPACE)) for part in self.command[1:])]
+        if self.sandbox is None:
+            return argv, dict(self.env)
+        mounts = {**installation(argv[0]), **{os.path.abspath(path): Path(path).resolve() for path in self.mounts}}
+        wanted = Confinement(mounts=mounts, env=dict(self.env), workspace=workspace, limits=Limits(cpu_seconds=None))
+        confined = await stack.enter_async_context(self.sandbox.confine(argv, wanted))
+        return list(confined.argv), dict(confined.env)
+
+
+class Connection:
+    """One client, held by a task of its own: the SDK cancels whichever task holds it when the transport breaks."""
+
+    def __init__(self, connect: Callable[[], AbstractAsyncContextManager["Client"]]) -> None:
+        self._client: asyncio.Future[Client] = asyncio.get_running_loop().create_future()
+        self._closing = asyncio.Event()
+        self._holder = asyncio.create_task(self._hold(connect))
+
+    @property
+    def broken(self) -> bool:
+        return self._holder.done() or self._closing.is_set()
+
+    async def client(self, seconds: float) -> "Client":
+        return await asyncio.wait_for(asyncio.shield(self._client), seconds)
+
+    async def close(self) -> None:
+        self._closing.set()
+        if not self._client.done():
+            self._holder.cancel()
+        await asyncio.wait([self._holder], timeout=10)
+        self._holder.cancel()
+
+    async def _hold(self, connect: Callable[[], AbstractAsyncContextManager["Client"]]) -> None:
+        failure: Exception = ConnectionError("the connection was closed")
+        try:
+            async with connect() as client:
+                self._client.set_result(client)
+                await self._closing.wait()
+        except Exception as error:
+            failure = error
+        finally:
+            if not self._client.done():
+                self._client.set_exception(failure)
+                self._client.exception()  # Nobody may be left to ask for it.

@@ -1,0 +1,133 @@
+"""Listing and calling a server's tools, with each failure sorted by whether the call may have run."""
+
+import asyncio
+import tempfile
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+from stead.core.errors import ToolError, TransientError
+from stead.core.text import describe, digest
+from stead.mcp import results
+from stead.mcp.connection import PLACEHOLDER, Address, Connection
+
+MAX_TOOLS = 10_000
+_PATIENCE = 20
+_REFUSED = (-32700, -32600, -32601, -32602)
+"""JSON-RPC's codes for a request that was not carried out."""
+
+
+def fingerprint(listed: Any) -> str:
+    """Changes when anything changes that the model is shown, or that decides how a call is gated."""
+    annotations = listed.annotations and listed.annotations.model_dump(mode="json", exclude_none=True)
+    return digest(listed.name, listed.description, listed.input_schema, annotations)[:12]
+
+
+class Server:
+    def __init__(self, label: str, address: Address, on_listing: Callable[[list[Any]], None]) -> None:
+        self.label = label
+        self.in_workspace = any(PLACEHOLDER in part for part in address.command)
+        self._address = address
+        self._on_listing = on_listing
+        self._connection: Connection | None = None
+        self._reaching = asyncio.Lock()
+        self._listed: dict[str, str] = {}
+
+    async def refresh(self, fill: Callable[[Path], Awaitable[None]] | None = None) -> None:
+        """`fill` prepares a stand-in workspace, for a server that does not start in an empty one."""
+        if not self.in_workspace:
+            await self._shared(relist=True)
+            return
+        with tempfile.TemporaryDirectory(prefix="stead-mcp-", ignore_cleanup_errors=True) as scratch:
+            workspace = Path(scratch) / "workspace"
+            workspace.mkdir()
+            if fill:
+                await fill(workspace)
+            async with self._own(workspace):
+                pass
+
+    async def call(
+        self, name: str, version: str, arguments: dict[str, Any], workspace: Path | None, *, writes: bool
+    ) -> Any:
+        if self.in_workspace:
+            if workspace is None:
+                raise ToolError("This server works in the run's workspace, and the agent has no Sandbox.")
+            async with self._own(workspace) as client:
+                return await self._send(client, name, version, arguments, writes)
+        # A write that breaks on a dead connection would be in doubt, so the connection is proved first.
+        connection, client = await self._shared(relist=writes)
+        try:
+            return await self._send(client, name, version, arguments, writes)
+        except TransientError:
+            await self._shared(relist=True, suspect=connection)
+            raise
+
+    async def close(self) -> None:
+        if self._connection:
+            await self._connection.close()
+
+    async def _send(self, client: Any, name: str, version: str, arguments: dict[str, Any], writes: bool) -> Any:
+        if self._listed.get(name) != version:
+            raise ToolError("The server has changed or withdrawn this tool since it was offered.")
+        try:
+            result = await client.call_tool(name, arguments)
+        except Exception as error:
+            if getattr(error, "code", None) in _REFUSED and "session" not in str(error).lower():
+                raise ToolError(str(error)) from error
+            if writes:
+                raise
+            raise TransientError(f"The MCP server {self.label} failed: {describe(error)}") from error
+        if result.is_error:
+            raise ReportedError(results.text_of(result) or "The tool reported an error.")
+        return results.value_of(result)
+
+    async def _shared(self, *, relist: bool, suspect: Connection | None = None) -> tuple[Connection, Any]:
+        async with self._reaching:
+            if (held := self._connection) and not held.broken:
+                try:
+                    client = await held.client(_PATIENCE)
+                    if relist and suspect in (None, held):
+                        await self._list(client)
+                except Exception:
+                    await held.close()
+                else:
+                    return held, client
+            self._connection = held = Connection(self._address.open)
+            return held, await self._greet(held)
+
+    @asynccontextmanager
+    async def _own(self, workspace: Path) -> AsyncIterator[Any]:
+        """A server for this one call, since each run has its own workspace."""
+        connection = Connection(lambda: self._address.open(workspace))
+        try:
+            yield await self._greet(connection)
+        finally:
+            await connection.close()
+
+    async def _greet(self, connection: Connection) -> Any:
+        try:
+            client = await connection.client(_PATIENCE * 3)
+            await self._list(client)
+        except Exception as error:
+            await connection.close()
+            raise TransientError(f"The MCP server {self.label} cannot be reached: {describe(error)}") from error
+        return client
+
+    async def _list(self, client: Any) -> None:
+        found: list[Any] = []
+        cursor = None
+        async with asyncio.timeout(_PATIENCE):
+            while len(found) <= MAX_TOOLS:
+                page = await client.list_tools(cursor=cursor)
+                found += page.tools
+                if not (cursor := page.next_cursor):
+                    break
+        listed = {tool.name: fingerprint(tool) for tool in found[:MAX_TOOLS]}
+        if listed != self._listed or not listed:
+            self._listed = listed
+            self._on_listing(found[:MAX_TOOLS])
+
+
+class ReportedError(ToolError):
+    """The server ran the tool, and says that it failed."""

@@ -1,0 +1,119 @@
+"""YAML that people write, with the line of every value kept for error messages."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from stead.core.blocks import decode
+from stead.core.errors import SteadError
+from stead.core.text import MAX_DEPTH
+
+MAX_BYTES = 5_000_000
+MAX_VALUES = 200_000
+
+Place = Sequence[str | int]
+
+
+class Mistake(SteadError):
+    """A problem that already names its file and line."""
+
+
+@dataclass(frozen=True)
+class Document:
+    path: Path
+    data: Any
+    node: yaml.Node
+
+    def line(self, place: Place = ()) -> int:
+        """The line of the deepest part of `place` that exists."""
+        node, line = self.node, self.node.start_mark.line
+        for part in place:
+            if isinstance(node, yaml.MappingNode) and (found := [(k, v) for k, v in node.value if k.value == part]):
+                line, node = found[0][0].start_mark.line, found[0][1]
+            elif isinstance(node, yaml.SequenceNode) and isinstance(part, int) and part < len(node.value):
+                node = node.value[part]
+                line = node.start_mark.line
+        return int(line) + 1
+
+    def mistake(self, place: Place, problem: str) -> Mistake:
+        return Mistake(f"{self.path}, line {self.line(place)}: {problem}")
+
+
+def suggest(word: object, known: Iterable[str]) -> str:
+    known = list(known)
+    close = difflib.get_close_matches(str(word), known, 1)
+    return f"Did you mean `{close[0]}`?" if close else f"Choose from {', '.join(known)}."
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise SteadError(f"Cannot read {path}: {error.strerror}.") from error
+    if len(data) > MAX_BYTES:
+        raise SteadError(f"{path} is larger than {MAX_BYTES:,} bytes.")
+    return decode(data).rstrip("\x1a")
+
+
+def read(path: Path) -> list[Document]:
+    """Every document in the file that is not empty."""
+    text = read_text(path)
+    documents = []
+    try:
+        loader = _Loader(text)
+        while loader.check_node() and (node := loader.get_node()):
+            _check(path, node)
+            if (data := loader.construct_document(node)) is not None:
+                documents.append(Document(path, data, node))
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise Mistake(f"{path}, line {line}: {error.problem}.{_hint(error.problem or '')}") from error
+    except yaml.reader.ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        raise Mistake(f"{path}, line {line}: remove the control character U+{error.character:04X}.") from error
+    except (RecursionError, ValueError) as error:
+        raise Mistake(f"{path}: a value is nested too deeply, or is not what its form says.") from error
+    return documents
+
+
+class _Loader(yaml.SafeLoader):
+    """Dates stay text, as they are in JSON."""
+
+
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: loader.construct_scalar(node))
+
+
+def _check(path: Path, root: yaml.Node) -> None:
+    """YAML lets the last of two equal keys win in silence, and aliases multiply without bound."""
+    pending, count = [(root, 0)], 0
+    while pending:
+        node, depth = pending.pop()
+        if (count := count + 1) > MAX_VALUES or depth > MAX_DEPTH:
+            raise Mistake(f"{path}, line {node.start_mark.line + 1}: too many values, or too deeply nested.")
+        if isinstance(node, yaml.SequenceNode):
+            pending += [(item, depth + 1) for item in node.value]
+        elif isinstance(node, yaml.MappingNode):
+            seen = set()
+            for key, value in node.value:
+                if isinstance(key, yaml.ScalarNode) and key.value in seen:
+                    raise Mistake(f"{path}, line {key.start_mark.line + 1}: `{key.value}` is given twice. Keep one.")
+                seen.add(key.value if isinstance(key, yaml.ScalarNode) else None)
+                pending.append((value, depth + 1))
+
+
+def _hint(problem: str) -> str:
+    hints = {
+        "'\\t'": "Indent with spaces, not tabs.",
+        "mapping values are not allowed": "Put a text that holds `: ` in quotes, and check the indentation.",
+        "but got '{'": "Inside [...] or {...}, put a ${VAR} in quotes.",
+        "unhashable": "Put a text that starts with { in quotes.",
+        "expected <block end>": "Check the indentation.",
+        "end of stream": "Close the quote or bracket that is still open.",
+        "could not find expected ':'": "Indent the lines of a long text under `|`.",
+    }
+    return next((f" {hint}" for sign, hint in hints.items() if sign in problem), "")

@@ -1,0 +1,78 @@
+"""`stead up` and `stead demo`, as a newcomer runs them."""
+
+import asyncio
+import json
+import re
+import signal
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import psutil
+
+from stead.local import ports
+from stead.local.state import read_env
+from stead.testing import Call, FakeModel, Reply
+from tests.harness import eventually
+
+ROOT = Path(__file__).parents[2]
+
+
+def free_temporal_port():
+    while not ports.is_free((port := ports.reserve()) + 1000):
+        continue
+    return port
+
+
+async def test_readmes_agent_survives_a_killed_stack_which_then_stops_cleanly(cli, tmp_path):
+    (tmp_path / "agents.py").write_text(
+        re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[0]
+    )
+    command = [sys.executable, "-m", "stead", "up", "agents.py", "--port", str(ports.reserve())]
+    command += ["--temporal-port", str(free_temporal_port())]
+    started = []
+
+    async def up(model):
+        env = cli.env | {"ANTHROPIC_API_KEY": "test", "ANTHROPIC_BASE_URL": model.url}
+        started.append(subprocess.Popen(command, cwd=tmp_path, env=env, stdout=subprocess.DEVNULL))
+        await eventually(lambda: started[-1].poll() is not None or read_env(tmp_path / ".stead"), 150)
+        assert started[-1].poll() is None
+        return psutil.Process(started[-1].pid).children(recursive=True)
+
+    with FakeModel() as model:
+        model.script([Reply(Call("refund", order_id="A-17", amount=20)), "Refunded."])
+        try:
+            children = await up(model)
+            run_id = (await cli("run", "support", "Refund $20 on order A-17", "--detach")).strip()
+
+            async def waits():
+                return json.loads(await cli("reviews", "--json"))
+
+            await eventually(waits)
+            started[0].kill()
+            started[0].wait()
+            children += await up(model)
+            await cli("approve", run_id)
+            run = json.loads(await cli("show", run_id, "--follow", "--json"))
+        finally:
+            for process in started:
+                process.send_signal(signal.SIGTERM)
+                await asyncio.to_thread(process.wait)
+
+    assert (run["status"], [effect["outcome"] for effect in run["effects"]]) == ("resolved", ["done"])
+    assert started[1].returncode == 0
+    assert [child for child in children if child.is_running() and child.status() != psutil.STATUS_ZOMBIE] == []
+
+
+async def test_demo_runs_from_a_built_wheel(cli, tmp_path):
+    build = [sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path]
+    await asyncio.to_thread(subprocess.run, build, cwd=ROOT, check=True, capture_output=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path / "site")
+
+    shown = await cli("demo", PYTHONPATH=str(tmp_path / "site"))
+
+    for words in ("a scripted model stands in", "kill -9", "attempt 2 at refund", "approve, by demo", ": resolved"):
+        assert words in shown
+    assert re.findall(r"^refund +A-17 +(\S+)", shown, re.MULTILINE) == ["$12.00", "$120.00"]

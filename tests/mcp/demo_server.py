@@ -1,0 +1,70 @@
+"""An MCP server for the tests. FOLDER/tools.json says what it lists, and FOLDER/calls.log what it was asked.
+
+Usage: demo_server.py FOLDER [PORT [legacy]]. Without a port it speaks stdio.
+"""
+
+import asyncio
+import json
+import os
+import sys
+from pathlib import Path
+
+import mcp_types as types
+import uvicorn
+from mcp.server import Server
+from mcp.server.stdio import stdio_server
+from starlette.responses import JSONResponse
+
+FOLDER = Path(sys.argv[1])
+PAGE = 2
+
+
+async def list_tools(ctx, params):
+    tools = json.loads((FOLDER / "tools.json").read_text())
+    start = int(params.cursor) if params and params.cursor else 0
+    page = [
+        types.Tool.model_validate({"inputSchema": {"type": "object"}, **tool}) for tool in tools[start : start + PAGE]
+    ]
+    return types.ListToolsResult(tools=page, next_cursor=str(start + PAGE) if tools[start + PAGE :] else None)
+
+
+async def call_tool(ctx, params):
+    arguments = params.arguments or {}
+    with (FOLDER / "calls.log").open("a") as log:
+        print(json.dumps([params.name, os.getpid()]), file=log)
+    if arguments.get("die"):
+        os._exit(1)
+    if arguments.get("hang"):
+        await asyncio.Event().wait()
+    said = {"content": [{"type": "text", "text": f"{params.name} ran. {os.environ.get('API_TOKEN', '')}"}]}
+    return types.CallToolResult.model_validate(arguments.get("result", said))
+
+
+server = Server("demo", on_list_tools=list_tools, on_call_tool=call_tool)
+
+
+async def over_stdio():
+    async with stdio_server() as (read, write):
+        await server.run(read, write, server.create_initialization_options())
+
+
+def over_http(port, legacy):
+    inner = server.streamable_http_app()
+
+    async def app(scope, receive, send):
+        headers = dict(scope.get("headers", ()))
+        if scope["type"] == "http" and headers.get(b"authorization") != b"Bearer open-sesame":
+            await JSONResponse({}, 401)(scope, receive, send)
+        elif legacy and headers.get(b"mcp-protocol-version", b"") >= b"2026":
+            error = {"code": -32600, "message": "Unsupported protocol version"}
+            await JSONResponse({"jsonrpc": "2.0", "id": None, "error": error}, 400)(scope, receive, send)
+        else:
+            await inner(scope, receive, send)
+
+    uvicorn.run(app, host="127.0.0.1", port=port, log_level="critical", ws="none")
+
+
+if len(sys.argv) > 2:
+    over_http(int(sys.argv[2]), "legacy" in sys.argv)
+else:
+    asyncio.run(over_stdio())
