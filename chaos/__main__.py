@@ -12,11 +12,13 @@ from chaos.trial import Trial, hold
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m chaos", description=__doc__)
-    for name in ("seed", "runs", "faults", "workers", "seconds"):
-        parser.add_argument(f"--{name}", type=int, default=getattr(Trial, name), help="default: %(default)s")
+    for name in ("seed", "runs", "faults", "workers", "seconds", "steps_per_history"):
+        parser.add_argument(
+            f"--{name}".replace("_", "-"), type=int, default=getattr(Trial, name), help="default: %(default)s"
+        )
     trial = Trial(**vars(parser.parse_args()))
-    if min(trial.runs, trial.workers, trial.seconds) < 1 or trial.faults < 0:
-        parser.error("--runs, --workers and --seconds must be at least 1, and --faults at least 0")
+    if min(trial.runs, trial.workers, trial.seconds, trial.steps_per_history) < 1 or trial.faults < 0:
+        parser.error("--faults must be at least 0, and every other count at least 1")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that its processes end with it.
     home = Path(tempfile.mkdtemp(prefix="stead-chaos-"))
     print(f"Seed {trial.seed}. Logs and data are in {home}.", flush=True)

@@ -53,13 +53,13 @@ class Process(Service):
 class Cluster:
     """Postgres, Temporal and the API are up inside the `with` block. Workers are added one by one."""
 
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, **env: str) -> None:
         self.home = home
         self.key = secrets.token_hex(16)
         self.postgres = Postgres(home / "postgres")
         self.temporal = Temporal(home / "temporal")
         self.workers: list[Process] = []
-        self._env = {"STEAD_DATABASE_URL": self.postgres.url, "TEMPORAL_ADDRESS": self.temporal.address}
+        self._env = {"STEAD_DATABASE_URL": self.postgres.url, "TEMPORAL_ADDRESS": self.temporal.address, **env}
         self.api = Process("api", home, ["api", "--port"], self._env | {"STEAD_API_KEY": self.key})
 
     def worker(self, agents: str, model_url: str, queue: str = "chaos", **env: str) -> Process:

@@ -21,7 +21,6 @@ WEIGHTS = {
     "stop_postgres": 1,
     "kill_temporal": 2,
 }
-_AIM_SECONDS = 3
 _RESTART_SECONDS = 180
 
 
@@ -46,7 +45,7 @@ def draw(rng: random.Random, kinds: list[str], workers: int) -> Fault:
     return Fault(kind, f"worker-{rng.randint(1, workers)}" if part == "worker" else part, rng.uniform(1, 9))
 
 
-def strike(fault: Fault, cluster: Cluster, target: Target) -> None:
+def strike(fault: Fault, cluster: Cluster, target: Target, aim_seconds: float) -> None:
     """Blocks until the victim is well again."""
     services = (cluster.api, cluster.postgres, cluster.temporal, *cluster.workers)
     victim = next(service for service in services if service.title.lower() == fault.victim)
@@ -63,7 +62,7 @@ def strike(fault: Fault, cluster: Cluster, target: Target) -> None:
 
     if fault.kind.endswith("in_write"):
         target.traps.append(hit)
-        struck.wait(_AIM_SECONDS)
+        struck.wait(aim_seconds)
         target.traps.remove(hit)
     hit()
     struck.wait()

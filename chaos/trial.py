@@ -32,7 +32,10 @@ class Trial:
     workers: int = 4
     seconds: float = 3600
     """The bound. A run that has not ended by then is a violation."""
+    steps_per_history: int = 500
     kinds: Sequence[str] = _KINDS
+    aim_seconds: float = 3
+    """How long a fault that aims at a write waits for one, before it strikes anyway."""
     agents: str = "chaos.agents"
 
 
@@ -52,9 +55,10 @@ def hold(trial: Trial, home: Path, say: Callable[[str], None] = lambda _: None) 
     stories = [Story(plans.draw(rng, number)) for number in range(trial.runs)]
     planned = [faults.draw(rng, list(trial.kinds), trial.workers) for _ in range(trial.faults)]
     script = plans.Script([story.plan for story in stories])
-    with Target(home / "target.jsonl") as target, FakeModel(record=False) as model, Cluster(home) as cluster:
+    cluster = Cluster(home, STEAD_STEPS_PER_HISTORY=str(trial.steps_per_history))
+    with Target(home / "target.jsonl") as target, FakeModel(record=False) as model, cluster:
         model.script(script)
-        env = {"CHAOS_TARGET": target.url, "STEAD_JANITOR_SECONDS": "2", "STEAD_STEPS_PER_HISTORY": "3"}
+        env = {"CHAOS_TARGET": target.url, "STEAD_JANITOR_SECONDS": "2"}
         start(*(cluster.worker(trial.agents, model.url, **env) for _ in range(trial.workers)))
         service = asyncio.run(_play(trial, stories, planned, cluster, target, say))
     evidence = Evidence(stories, target.visits, script.asked, [fault for fault in planned if fault.pid])
@@ -77,7 +81,7 @@ async def _play(
         with ThreadPoolExecutor(_FAULTS_AT_ONCE) as threads, suppress(TimeoutError):
 
             async def strike(fault: faults.Fault) -> None:
-                await asyncio.wrap_future(threads.submit(faults.strike, fault, cluster, target))
+                await asyncio.wrap_future(threads.submit(faults.strike, fault, cluster, target, trial.aim_seconds))
 
             async with asyncio.timeout(trial.seconds):
                 await _interleave(stories, planned, people, strike, say)

@@ -39,7 +39,7 @@ from stead.workflows.upkeep import Janitor, UndoRun
 log = logging.getLogger(__name__)
 
 WORKFLOWS = (AgentRun, UndoRun, Janitor)
-_ACTIVITIES: tuple[Any, ...] = (call_model, call_tool, read_decision, expire_review, end_run, undo_next, sweep)
+ACTIVITIES: tuple[Any, ...] = (call_model, call_tool, read_decision, expire_review, end_run, undo_next, sweep)
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def _worker(services: Services, queue: str) -> Worker:
         services.temporal.client,
         task_queue=queue,
         workflows=WORKFLOWS,
-        activities=[as_activity(services, body) for body in _ACTIVITIES],
+        activities=[as_activity(services, body) for body in ACTIVITIES],
         workflow_runner=workflow_runner(),
         max_concurrent_activities=services.settings.max_activities,
         # After a worker dies, its runs wait this long before another worker is offered them.

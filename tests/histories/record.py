@@ -1,0 +1,188 @@
+"""Records the histories in this folder anew: `pytest tests/histories/record.py`, with `-k NAME` for one.
+
+Record a path when it is new. Never record over a history to make its replay pass: see docs/development.md.
+"""
+
+import json
+import socket
+from pathlib import Path
+
+import pytest
+from temporalio import workflow
+
+from stead import Budget, tool
+from stead.activities import call_tool
+from stead.core.protocol import DECIDE, JANITOR
+from stead.testing import Call, Reply
+from tests.harness import eventually, make_agent
+from tests.outside import SEND, Outside, waiting
+
+FOLDER = Path(__file__).parent
+_DROPPED = {"identity", "stackTrace", "workerVersion", "binaryChecksum", "taskId", "requestId", "meteringMetadata"}
+_NEVER = Reply("Too late.", delay=600)
+
+
+def scrubbed(value):
+    """Without what names this machine or only takes room. Replay needs none of it."""
+    if isinstance(value, list):
+        return [scrubbed(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    kept = {key: scrubbed(item) for key, item in value.items() if key not in _DROPPED and item != {}}
+    return kept | ({"taskQueue": {"name": "queue"}} if "taskQueue" in kept else {})
+
+
+@pytest.fixture
+def save(stead, request):
+    """Waits for a workflow's end, and writes each of its histories to a file named after the test."""
+
+    async def write(run):
+        async def closed():
+            return (await stead.workflow(run).describe()).close_time
+
+        await eventually(closed)
+        name, histories, execution = request.node.originalname.removeprefix("test_"), [], None
+        while execution != "":
+            history = await stead.temporal.client.get_workflow_handle(
+                stead.workflow(run).id, run_id=execution
+            ).fetch_history()
+            histories.insert(0, scrubbed(history.to_json_dict()["events"]))
+            execution = history.events[0].workflow_execution_started_event_attributes.continued_execution_run_id
+        for number, events in enumerate(histories, 1):
+            lines = ",\n".join(json.dumps(event, separators=(",", ":")) for event in events)
+            assert f"@{socket.gethostname()}" not in lines
+            suffix = f"_{number}" if number > 1 else ""
+            (FOLDER / f"{name}{suffix}.json").write_text(f'{{"events":[\n{lines}\n]}}\n')
+
+    return write
+
+
+@pytest.fixture
+def short_histories(monkeypatch):
+    """Temporal suggests a new history after 4,096 events. Replay reads that from the history, so it is put there."""
+
+    def after(events):
+        monkeypatch.setattr(
+            workflow.Info, "is_continue_as_new_suggested", lambda info: info.get_current_history_length() > events
+        )
+        real = scrubbed
+
+        def marked(value):
+            if isinstance(value, dict) and "workflowTaskStartedEventAttributes" in value:
+                value["workflowTaskStartedEventAttributes"]["suggestContinueAsNew"] = int(value["eventId"]) > events
+            return real(value)
+
+        monkeypatch.setitem(globals(), "scrubbed", marked)
+
+    return after
+
+
+@tool(effect="read", trusted=True)
+def look(at: str) -> str:
+    return at
+
+
+def gated(**options):
+    return make_agent(Outside().send(effect="irreversible"), **options)
+
+
+async def test_reads_and_write(stead, save):
+    step = Reply(Call("look", at="a"), Call("look", at="b"), Call("send", to="ann"))
+    await save(await stead.start(make_agent(look, Outside().send()), [step, "Done."]))
+
+
+async def test_approved_by_signal(stead, save):
+    run = await stead.start(gated(), [SEND, "Done."])
+    review = await waiting(stead, run)
+    await stead.workflow(run).signal(DECIDE, "noise")
+    await stead.workflow(run).signal(DECIDE, {"review_id": review["id"], "verdict": "approve"})
+    await save(run)
+
+
+async def test_rejected_with_stop(stead, save):
+    run = await stead.start(gated(), [SEND])
+    await stead.decide(await waiting(stead, run), "reject", stop=True)
+    await save(run)
+
+
+async def test_review_expired(stead, save):
+    await save(await stead.start(gated(review_timeout=1), [SEND]))
+
+
+async def test_outcome_review(stead, save):
+    run = await stead.start(make_agent(Outside().send([ConnectionResetError()])), [SEND, "Done."])
+    await stead.decide(await waiting(stead, run), "happened")
+    await save(run)
+
+
+async def test_cancelled_in_model_call(stead, save):
+    run = await stead.start(make_agent(), [_NEVER])
+    await eventually(lambda: stead.model.requests)
+    await stead.post(f"runs/{run['id']}/cancel")
+    await save(run)
+
+
+async def test_cancelled_in_review(stead, save):
+    run = await stead.start(gated(), [SEND])
+    await waiting(stead, run)
+    await stead.workflow(run).cancel()
+    await save(run)
+
+
+async def test_out_of_time(stead, save):
+    await save(await stead.start(make_agent(budget=Budget(seconds=1)), [_NEVER]))
+
+
+async def test_time_budget_raised(stead, save):
+    agent = make_agent(look, budget=Budget(seconds=1), on_budget="ask")
+    run = await stead.start(agent, [Reply(Call("look", at="a"), delay=2), "Done."])
+    await stead.decide(await waiting(stead, run), arguments={"seconds": 600})
+    await save(run)
+
+
+async def test_internal_error(stead, save, monkeypatch):
+    monkeypatch.setattr(call_tool, "_advance", None)
+    await save(await stead.start(make_agent(Outside().send()), [SEND]))
+
+
+async def test_continued_after_steps(stead, save, monkeypatch):
+    agent = make_agent(look)
+    stead.model.script([Reply(Call("look", at="a")), "Done."])
+    monkeypatch.setattr(stead.settings, "steps_per_history", 1)
+    await stead.serve(agent)
+    await save(await stead.submit(agent))
+
+
+async def test_continued_while_waiting(stead, save, short_histories):
+    short_histories(20)
+    run = await stead.start(gated(), [SEND])
+    await waiting(stead, run)
+    first = (await stead.workflow(run).describe()).run_id
+    for number in range(12):
+        if (await stead.workflow(run).describe()).run_id == first:
+            await stead.workflow(run).signal(DECIDE, number)
+    await stead.post(f"runs/{run['id']}/cancel")
+    await save(run)
+
+
+async def test_undo(stead, save, short_histories):
+    send = Outside().send()
+    send.undo(lambda ctx, arguments, result: None)
+    run = await stead.play(make_agent(send), [Reply(Call("send", to="ann"), Call("send", to="bo")), "Done."])
+    await stead.workflow(run).result()
+    short_histories(12)
+    await stead.post(f"runs/{run['id']}/undo")
+    await save(f"{run['id']}-undo-1")
+
+
+async def test_janitor(stead, save):
+    """Cut short, because a whole execution is 300 rounds of the same."""
+    await stead.serve(make_agent())
+    janitor = await stead.temporal.client.start_workflow(JANITOR, 0.5, id=stead.queue, task_queue=stead.queue)
+
+    async def swept_twice():
+        return len((await janitor.fetch_history()).events) > 20
+
+    await eventually(swept_twice)
+    await janitor.terminate()
+    await save(janitor.id)
