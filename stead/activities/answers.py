@@ -10,7 +10,7 @@ from stead.core.text import clip, digest, dumps
 from stead.store import transcript
 from stead.store.calls import CALLS, Call
 from stead.store.runs import RunTx
-from stead.tools.results import Rendered
+from stead.tools.results import MAX_CHARACTERS, Rendered
 
 INLINE_CHARACTERS = 16_000
 PREVIEW_CHARACTERS = 4_000
@@ -49,6 +49,8 @@ async def succeed(
             f"That is the first {PREVIEW_CHARACTERS:,} of {len(text):,} characters."
             f' Page through or search the rest with read_result(handle="{handle}").'
         )
+        if len(text) > MAX_CHARACTERS:
+            notes.append(f"Its end was cut off and is lost: the limit is {MAX_CHARACTERS:,} characters.")
         text = text[:PREVIEW_CHARACTERS]
     if result.missing is not None:
         text += f"\nNot done: {clip(result.missing, PREVIEW_CHARACTERS)}"

@@ -49,6 +49,15 @@ async def take_goal(tx: RunTx) -> list[Block]:
     return list(await tx.connection.fetchval(take, tx.run.id) or ())
 
 
+async def drop_unscreened_goals(tx: RunTx) -> None:
+    """Forget the goals of the conversation's earlier runs that ended before `on_goal` could refuse them."""
+    await tx.connection.execute(
+        "DELETE FROM inbox WHERE id IN (SELECT min(inbox.id) FROM inbox JOIN runs ON runs.id = run_id"
+        " WHERE inbox.conversation_id = $1 AND run_id != $2 AND progress->>'screened' = 'false' GROUP BY run_id)",
+        *(tx.run.conversation_id, tx.run.id),
+    )
+
+
 async def save_result(tx: RunTx, handle: str, source: str | None, body: str) -> None:
     insert = "INSERT INTO results VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING"
     await tx.connection.execute(insert, tx.run.conversation_id, handle, source, body)

@@ -64,6 +64,8 @@ async def screen(services: Services, run: RunRow) -> None:
         again = hooked.kind in ("transient", "timeout") and progress.failures < MAX_ATTEMPTS
         if not again:
             progress.screened, progress.failures = True, 0
+            if served.agent.on_goal:
+                await transcript.drop_unscreened_goals(tx)
             await _act_on(services, tx, problem, hooked)
     if again:
         raise Later("The agent's on_goal hook failed.", backoff(progress.failures))

@@ -106,9 +106,8 @@ async def test_reservations_of_a_dead_worker_do_not_block_each_other(stead):
 async def test_key_past_its_request_rate_gets_429_and_another_key_does_not(stead):
     tenant, api = await capped(stead, requests_per_minute=2)
 
-    # Five, because the minute may turn between them.
-    responses = [await api.http.get("/v1/runs") for _ in range(5)]
+    *allowed, refused = [await api.http.get("/v1/runs") for _ in range(3)]
 
-    refused = next(response for response in responses if response.status_code == 429)
+    assert [response.status_code for response in (*allowed, refused)] == [200, 200, 429]
     assert 0 < int(refused.headers["retry-after"]) <= 60
     assert (await (await stead.key_for(tenant)).get("runs"))["items"] == []
