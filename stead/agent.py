@@ -77,6 +77,11 @@ class Agent:
             yield "`review_timeout` must be more than 0 seconds and at most a year"
         if self.effort not in (None, "low", "medium", "high", "xhigh", "max"):
             yield '`effort` must be "low", "medium", "high", "xhigh" or "max"'
+        for name in ("ask_user", "escalate"):
+            if not isinstance(getattr(self, name), bool):
+                yield f"`{name}` must be True or False"
+        if not isinstance(self.scope, str | None):
+            yield "`scope` must be some text"
         if self.on_budget not in ("end", "ask"):
             yield '`on_budget` must be "end" or "ask"'
         if self.lifespan is not None and not (callable(self.lifespan) or hasattr(self.lifespan, "__aenter__")):

@@ -1,0 +1,83 @@
+"""Agents without code."""
+
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+
+from stead import SteadError
+from stead.testing import Call, Reply
+from stead.worker.loading import load_agents
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "clock.yaml"
+HEAD = "model: claude-sonnet-5-5\ninstructions: Help.\n"
+
+
+def load(tmp_path, text, encoding="utf-8"):
+    (tmp_path / "agents.yaml").write_bytes(text.encode(encoding))
+    return load_agents(str(tmp_path / "agents.yaml"))[1]
+
+
+async def test_example_runs(stead):
+    _, (agent,) = load_agents(str(EXAMPLE))
+
+    await stead.play(agent, [Reply(Call("get_current_time", timezone="Asia/Tokyo")), "Done."])
+
+    assert "+09:00" in stead.results()[0].text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+def test_file_loads_as_people_save_it(tmp_path, encoding):
+    (clean,) = load_agents(str(EXAMPLE))[1]
+
+    (agent,) = load(tmp_path, EXAMPLE.read_text().replace("\n", "\r\n"), encoding)
+
+    assert (agent.instructions, agent.budget.usd) == (clean.instructions, Decimal("0.25"))
+
+
+def test_variables_fill_settings_and_are_hidden_but_never_enter_the_prompt(tmp_path, monkeypatch):
+    monkeypatch.setenv("TOKEN", "s3cret: [x]")
+    tools = 'tools:\n  - mcp:\n      command: [server, "--key=${TOKEN}"]\n'
+
+    first, second = load(tmp_path, f"model: m\ninstructions: Say ${{TOKEN}}\n{tools}---\nname: other\n{HEAD}")
+
+    assert (first.name, second.name, first.instructions) == ("agents", "other", "Say ${TOKEN}")
+    assert first.tools[0].hidden == ["s3cret: [x]"]
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("", "defines no agent"),
+        ("- a\n", "line 1: an agent is a mapping"),
+        ("model: m\n", "line 1: the agent needs `instructions`"),
+        (HEAD + "budgit: {}\n", "line 3: there is no setting `budgit`. Did you mean `budget`?"),
+        (
+            HEAD + "budget:\n  steps: 3\n  step: 4\n",
+            "line 5: budget.step: Extra inputs are not permitted. Did you mean",
+        ),
+        (HEAD + "budget:\n  usd: lots\n", "line 4: budget.usd"),
+        (HEAD + "model: other\n", "line 3: `model` is given twice"),
+        (HEAD + "budget:\n\tsteps: 3\n", "Indent with spaces"),
+        (HEAD + "scope: Orders: only\n", "line 3: mapping values are not allowed here. Put a text"),
+        (HEAD + "max_tokens: many\n", "line 3: Agent agents: `max_tokens`"),
+        (HEAD + "ask_user: maybe\n", "line 3: Agent agents: `ask_user`"),
+        (HEAD + "tools:\n  mcp: {}\n", "line 3: `tools` is a list"),
+        (HEAD + "tools:\n  - mpc: {}\n", "line 4: there is no kind of tool `mpc`"),
+        (
+            HEAD + "tools:\n  - mcp:\n      comand: [x]\n",
+            "line 5: `mcp` has no setting `comand`. Did you mean `command`?",
+        ),
+        (HEAD + "tools:\n  - mcp:\n      command: x y\n", "line 5: MCP: `command` must be a list"),
+        (HEAD + "tools:\n  - mcp:\n      url: ${NOT_SET}\n", "line 5: the environment variable NOT_SET is not set"),
+        (HEAD + "tools:\n  - fetch:\n      alow: []\n", "alow"),
+        (HEAD + "x: !!python/object/apply:os.getpid []\n", "line 3: could not determine a constructor"),
+        (HEAD + "x: &a [*a]\n", "too many values, or too deeply nested"),
+        (HEAD + "x: \x00\n", "line 3: remove the control character"),
+    ],
+)
+def test_mistake_names_file_line_and_fix(tmp_path, text, said):
+    with pytest.raises(SteadError, match=r"agents\.yaml") as raised:
+        load(tmp_path, text)
+
+    assert said in str(raised.value)
