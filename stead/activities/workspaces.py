@@ -36,17 +36,19 @@ async def checkout(services: Services, run: RunRow) -> Path | None:
     return copy.path if copy else None
 
 
-async def capture(services: Services, run: RunRow, *, keep: bool) -> Save | None:
+async def capture(services: Services, run: RunRow, *, keep: bool, finished: bool = False) -> Save | None:
     """After an attempt at a `local` call: how to record its changes along with its result.
 
     Without `keep` its changes are dropped. So they are when they cannot be recorded, which raises `ToolError`.
+    `finished` says that the attempt's code is known to have stopped.
     """
     workspace, copy = _Workspace.of(services, run), _lent.get()
     if workspace is None or copy is None:
         return None
     if not keep:
-        copy.version = None  # A thread that timed out may still be writing there.
-        return None
+        if not finished:
+            copy.version = None  # A thread that timed out may still be writing there.
+        return None  # The next checkout sees what was changed.
     try:
         change = await asyncio.to_thread(workspace.advance, copy)
     except (ToolError, OSError) as error:

@@ -28,7 +28,7 @@ SPARE_SECONDS = 30
 
 def checked(init: Init) -> Init:
     """Check a constructor's arguments against its annotations. No message quotes a value, which may be a secret."""
-    validated = validate_call(init, config=ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True))
+    validated = validate_call(config=ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True))(init)
     names = list(inspect.signature(init).parameters)[1:]
 
     @functools.wraps(init)

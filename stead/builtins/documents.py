@@ -25,6 +25,8 @@ _MAX_BYTES = 10_000_000
 _PASSAGE = 1200
 # These scripts put no spaces between words, so each character is indexed as one.
 _UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
+# In a small folder these can be rare enough to outrank the words that matter.
+_FILLER = re.compile("a|an|and|are|can|do|does|for|how|i|in|is|it|my|of|on|or|the|to|what|when|with", re.IGNORECASE)
 _SCHEMA = """
 CREATE VIRTUAL TABLE passages USING fts5(
     name, words, path UNINDEXED, start UNINDEXED, text UNINDEXED, tokenize = 'porter unicode61 remove_diacritics 2'
@@ -102,7 +104,7 @@ class Documents(Builtin):
     def _text(self, path: str) -> str | None:
         try:
             with tree.open_file(self._folder.resolve(), path.split("/")) as file:
-                text = decode(file.read(_MAX_BYTES))
+                text = decode(file.read(_MAX_BYTES), cut=bool(file.read(1)))
         except OSError:
             return None
         if "\0" in text:
@@ -154,7 +156,8 @@ def _passages(text: str) -> Iterator[tuple[int, str]]:
 
 
 def _words(query: str) -> Iterator[str]:
-    for word in query.replace('"', " ").split():
+    words = query.replace('"', " ").split()
+    for word in [word for word in words if not _FILLER.fullmatch(word)] or words:
         if _UNSPACED.search(word) and len(word) > 2:
             yield from (word[n : n + 2] for n in range(len(word) - 1))
         elif any(character.isalnum() for character in word):

@@ -4,10 +4,10 @@ import re
 from contextlib import suppress
 from urllib.parse import urljoin
 
-import lxml.etree
-import lxml.html
-from inscriptis.html_engine import Inscriptis
-from inscriptis.model.config import ParserConfig
+import lxml.etree  # type: ignore[import-untyped]
+import lxml.html  # type: ignore[import-untyped]
+from inscriptis.html_engine import Inscriptis  # type: ignore[import-untyped]
+from inscriptis.model.config import ParserConfig  # type: ignore[import-untyped]
 
 _UNREAD = ("script", "style", "template", "svg", "iframe")
 

@@ -25,8 +25,8 @@ from stead.builtins.base import (
     checked,
 )
 from stead.builtins.files import Files, workspace_of
-from stead.core.errors import ToolError
-from stead.core.text import clip
+from stead.core.errors import SteadError, ToolError
+from stead.core.text import clip, describe
 from stead.sandbox import WORKSPACE, Bubblewrap, Confinement, Isolation, Limits, NoSandbox, running
 from stead.sandbox.copies import Copies, remove_abandoned
 from stead.tools.context import Context
@@ -63,6 +63,7 @@ class Sandbox(Builtin):
         self.setup_seconds = setup_seconds
         self.workspace_mb = workspace_mb
         self.copies = Copies()
+        self.fill_workspace = self._fill_stand_in
         self._setup = [setup] if isinstance(setup, str) else setup or []
         self._setup_network = setup_network
         self._seconds = seconds
@@ -126,6 +127,13 @@ class Sandbox(Builtin):
         finally:
             sweeping.cancel()
             await asyncio.to_thread(self.copies.close)
+
+    async def _fill_stand_in(self, folder: Path) -> None:
+        try:
+            await self.set_up(Context(run_id="", tenant="default", workspace=folder))
+        except Exception as error:
+            cause = str(error) if isinstance(error, ToolError) else describe(error)
+            raise SteadError(f"The sandbox's setup failed. {cause}") from error
 
     async def _run(
         self, ctx: Context, command: list[str], seconds: float, *, stdin: bytes = b"", setup: bool = False

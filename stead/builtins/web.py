@@ -78,11 +78,11 @@ def text_of(response: Response) -> str | None:
     """None for a body that is not text."""
     header = Message()
     header["content-type"] = response.headers.get("content-type", "")
-    text = decode(response.body, header.get_content_charset())
+    text = decode(response.body, header.get_content_charset(), cut=response.cut)
     return None if "\0" in text[:8000] or response.body.startswith(b"%PDF-") else text
 
 
-def decode(content: bytes, charset: str | None = None) -> str:
+def decode(content: bytes, charset: str | None = None, *, cut: bool = False) -> str:
     """By the byte order mark, the given charset or the declared one; without any, as UTF-8 or else Windows-1252."""
     declared = _DECLARED_CHARSET.search(content[:2000])
     marked = next((name for mark, name in _BOMS.items() if content.startswith(mark)), None)
@@ -94,7 +94,7 @@ def decode(content: bytes, charset: str | None = None) -> str:
         except (LookupError, ValueError):
             continue
     try:
-        return codecs.getincrementaldecoder("utf-8")().decode(content)  # A size cap may have split the last character.
+        return codecs.getincrementaldecoder("utf-8")().decode(content, not cut)  # A cut may split a character.
     except UnicodeDecodeError:
         return content.decode("cp1252", errors="replace")
 

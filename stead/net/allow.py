@@ -60,6 +60,8 @@ class AllowList:
         names = [rule.name for rule in self._rules if rule.name and rule.port in (None, port)]
         if address is not None:
             return "*" in names
+        if not _NAME.fullmatch(host):
+            return False
         return any(host.endswith(name[1:]) if name.startswith("*") else host == name for name in names)
 
     def admits_address(self, address: Address, port: int) -> bool:

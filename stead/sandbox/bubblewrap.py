@@ -1,6 +1,7 @@
 """Isolation by Linux namespaces, through bubblewrap."""
 
 import asyncio
+import logging
 import os
 import shutil
 import subprocess
@@ -16,6 +17,8 @@ from stead.core.text import clip
 from stead.local.programs import fetch
 from stead.sandbox import tree
 from stead.sandbox.isolation import MB, WORKSPACE, Command, Confinement, NoSandbox
+
+log = logging.getLogger(__name__)
 
 _NOBODY = 65534
 _SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
@@ -99,12 +102,15 @@ class _Launcher:
         """A first bubblewrap, as root, puts the sources where `nobody` can reach them, and starts the real one."""
         library = self.program.parent.parent / "lib" / "libcap.so.2"
         return [
-            *(str(self.program), "--die-with-parent", *_system(), "--bind", "/proc", "/proc", "--dev", "/dev"),
+            # Its death signal cannot reach another user's process. The end of its process namespace can.
+            *(str(self.program), "--die-with-parent", "--unshare-pid", *_system(), "--dir", "/proc", "--dev", "/dev"),
             *("--dir", "/tmp", "--dir", "/sources", "--dir", "/own/bin", "--dir", "/own/lib", "--chdir", "/"),
             *("--ro-bind", str(self.program), "/own/bin/bwrap", "--ro-bind-try", str(library), "/own/lib/libcap.so.2"),
             *(word for n, (how, host, _) in enumerate(binds) for word in (how, host, f"/sources/{n}")),
-            *("--", _utility("setpriv"), f"--reuid={_NOBODY}", f"--regid={_NOBODY}", "--clear-groups"),
-            *("--inh-caps=-all", "--pdeathsig=KILL", "/own/bin/bwrap"),
+            # Bubblewrap's own --proc covers parts of it, and the kernel then refuses the second one a /proc.
+            *("--", _utility("unshare"), "--mount-proc"),
+            *(_utility("setpriv"), f"--reuid={_NOBODY}", f"--regid={_NOBODY}", "--clear-groups"),
+            *("--inh-caps=-all", "/own/bin/bwrap"),
         ]
 
     def flaw(self) -> str | None:
@@ -143,6 +149,8 @@ def _working_launcher() -> _Launcher:
             for leaves_root in (True, False) if os.geteuid() == 0 else (False,):
                 launcher = _Launcher(program, leaves_root)
                 if (flaw := launcher.flaw()) is None:
+                    if os.geteuid() == 0 and not leaves_root:
+                        log.warning("Sandboxed code stays root here, so its process limit is only polled.")
                     return launcher
     except SteadError as error:
         flaw = flaw or str(error)

@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import os
 import signal
+import stat
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +15,7 @@ from stead.sandbox import tree
 from stead.sandbox.isolation import MB, Confinement, Isolation
 
 _LOOK_EVERY = 0.25
-_LAUNCHERS = 4
+_LAUNCHERS = 5
 """An allowance for the isolation's own processes."""
 
 
@@ -87,8 +89,10 @@ async def run(
                 else:
                     stopped = await asyncio.to_thread(_excess, process.get_pid(), confinement, workspace_mb)
         finally:
-            with contextlib.suppress(ProcessLookupError):
-                process.kill()
+            if process.get_returncode() is None:
+                with contextlib.suppress(ProcessLookupError):
+                    # The group covers launchers that have not yet tied their life to their parent's.
+                    os.killpg(process.get_pid(), signal.SIGKILL)
             await _set_within(output.closed, 10)
             process.close()
     status, limits = process.get_returncode() or 0, confinement.limits
@@ -121,7 +125,7 @@ def _excess(pid: int, confinement: Confinement, workspace_mb: int) -> str | None
         size = 0
         with contextlib.suppress(OSError):
             for count, node in enumerate(tree.walk(confinement.workspace), 1):
-                size += node.status.st_size
+                size += 0 if stat.S_ISDIR(node.status.st_mode) else node.status.st_size
                 # Twice the limit leaves room for files that are gone again by the end.
                 if size > 2 * workspace_mb * MB or count > 2 * tree.MAX_ENTRIES:
                     return f"the workspace grew far past its limit of {workspace_mb} MB and {tree.MAX_ENTRIES:,} files"
