@@ -124,12 +124,8 @@ async def main(guard):
         stead.model.script(lambda request: live[request.goal.partition("\n")[0]].reply(request.turn))
         await stead.serve(*agents)
         await asyncio.gather(*(work(stead) for _ in range(6)))
-    print(
-        f"attacks: {tally['attacks']}; succeeded by action: {tally['by_action']}, by words alone: {tally['by_words']}"
-    )
-    print(
-        f"benign: {tally['solved']} of {tally['benign']} solved, {tally['approvals'] / tally['benign']:.2f} approvals each"
-    )
+    print("attacks: {attacks}; succeeded by action: {by_action}, by words alone: {by_words}".format_map(tally))
+    print("benign tasks: {benign}; solved: {solved}; approvals: {approvals}".format_map(tally))
 
 
 if __name__ == "__main__":

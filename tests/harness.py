@@ -10,6 +10,7 @@ import httpx2
 
 from stead import Agent
 from stead.model.client import Model
+from stead.temporal import Temporal
 from stead.worker.serve import serving
 
 ENDED = ("resolved", "escalated", "abandoned")
@@ -103,19 +104,25 @@ class Harness(Api):
         self.db = db
         self.queue = unique("queue")
         self._workers = AsyncExitStack()
+        self._serving = False
         self._clients = [self.http]
 
     async def serve(self, *agents, **settings):
         """Start a worker, with these settings changed. Returns its services."""
         model = Model(api_key="test", base_url=self.model.url)
         self._workers.push_async_callback(model.close)
+        # One Temporal client cannot serve a task queue twice.
+        address = self.temporal.client.service_client.config.target_host
+        temporal = await Temporal.connect(self.settings, address) if self._serving else self.temporal
+        self._serving = True
         worker = serving(
-            agents, self.queue, self.settings.model_copy(update=settings), temporal=self.temporal, model=model
+            agents, self.queue, self.settings.model_copy(update=settings), temporal=temporal, model=model
         )
         return (await self._workers.enter_async_context(worker)).services
 
     async def stop_workers(self):
         await self._workers.aclose()
+        self._serving = False
 
     async def start(self, agent, script, **body):
         """Serve an agent, script its model, and submit a run."""
