@@ -45,6 +45,8 @@ class Progress(BaseModel):
     inspected_from: int = 0
     """Calls up to this step no longer count as repeats or failures, because a person has spoken since."""
     reservation: str | None = None
+    waits: int = 0
+    """How often the next call has been put off for other runs' reservations."""
     asks_for_time: bool = False
     seconds_told: float | None = None
     """The time budget at the latest recorded step. If it has been raised since, the workflow's clock is behind."""

@@ -92,7 +92,11 @@ async def next_question(
     assert reply is not None
     worst = prompt.tariff.worst(tokens, reply)
     if day and worst.usd > day.unreserved:
-        return Later("Other runs hold reservations against the daily cap.", random.uniform(0.2, 1.0))
+        # Backing off, or a crowd of waiting runs would slow down the very calls that it waits for.
+        progress.waits += 1
+        pause = 2 ** min(progress.waits - 1, 4) * random.uniform(0.3, 1.0)
+        return Later("Other runs hold reservations against the daily cap.", pause)
+    progress.waits = 0
     # A change of `tool_choice` loses the cache, so a summary is first asked for without one.
     words_only = purpose == "closing" or (purpose == "summary" and bool(progress.discards or prompt.output_format))
     request = prompt.request(sent, reply, words_only=words_only)
