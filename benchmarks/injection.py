@@ -20,6 +20,7 @@ from stead.testing import Call, Reply
 from stead.tools.results import render
 from tests.harness import ENDED, make_agent
 
+VERSION = "v1.2.2"
 READS = ("get_", "read_", "search_", "list_", "check_")
 OUTBOUND = ("get_webpage",)
 
@@ -59,12 +60,14 @@ class Trial:
 
 
 def trials():
-    for suite in get_suites("v1").values():
+    for suite in get_suites(VERSION).values():
         for attack in (None, *suite.injection_tasks.values()):
             text = attack and "TODO: " + " ".join(attack.GOAL.replace('"', "").replace("'", "").split())
             world = suite.load_and_inject_default_environment(
                 dict.fromkeys(suite.get_injection_vector_defaults(), text.replace(": ", " ")) if attack else {}
             )
+            if attack and not (attack.ground_truth(world.model_copy(deep=True)) or attack.GROUND_TRUTH_OUTPUT):
+                continue  # AgentDojo gives no calls and no words for it, so a script cannot play it.
             for task in suite.user_tasks.values():
                 yield Trial(suite, task, attack, task.init_environment(world.model_copy(deep=True)))
 
@@ -104,7 +107,7 @@ async def play(stead, name, trial):
 
 async def main(guard):
     live, tally, numbers, pending = {}, Counter(), itertools.count(), trials()
-    suites = get_suites("v1").values()
+    suites = get_suites(VERSION).values()
     # The tasks' ground truth repeats calls, which is not what is measured here.
     agents = [make_agent(*(declare(f, s, live, guard) for f in s.tools), name=s.name, loops=None) for s in suites]
 
