@@ -140,10 +140,13 @@ async def _recheck(services: Services, found: _Open, callee: Callee, review: Rev
     call = found.call
     arguments = writes.approved_arguments(review, call)
     try:
-        asked, approved = callee.parse(call.arguments), callee.parse(arguments)
+        asked = callee.parse(call.arguments)
     except ToolError as error:
-        whose = "The reviewer's edit is" if arguments != call.arguments else "The arguments are"
-        return Refusal("invalid_arguments", f"{whose} not valid: {error}")
+        return Refusal("invalid_arguments", f"The arguments are not valid: {error}")
+    try:
+        approved = callee.parse(arguments)
+    except ToolError as error:
+        return gate.ask(callee, call, f"The reviewer's edit was not valid: {error}", review.preview, found.history)
     ctx = await grants.context(services, found.run, callee, found.history)
     shown = await gate.preview(services, callee, call, ctx, asked)
     if isinstance(shown, Refusal):
@@ -171,7 +174,9 @@ async def _read(services: Services, found: _Open, callee: Callee) -> CallReport:
     save = None
     if tool.effect == "local":
         try:
-            save = await workspaces.capture(services, found.run, keep=attempt.kind == "returned")
+            save = await workspaces.capture(
+                services, found.run, keep=attempt.kind == "returned", finished=attempt.kind != "timeout"
+            )
         except ToolError as error:  # The workspace is over its limit.
             attempt = Attempt("tool_error", error=error)
     if again:

@@ -8,7 +8,6 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 
 from stead.core.protocol import CallRef, CallReport, End, RawDecision, ReviewRef, ReviewReport, StepRef, StopRef, Turn
-from stead.workflows.display import literal
 
 T = TypeVar("T")
 
@@ -22,7 +21,7 @@ async def call_model(ref: StepRef) -> Turn:
 
 
 async def call_tool(ref: CallRef, summary: str) -> CallReport:
-    return await _start("call_tool", ref, CallReport, literal(summary))
+    return await _start("call_tool", ref, CallReport, summary)
 
 
 async def read_decision(decision: RawDecision) -> ReviewReport:

@@ -22,13 +22,13 @@ _SHOWN = 10
 
 
 def literal(text: str) -> str:
-    """The UI renders summaries and details as Markdown. A code span shows one line of anyone's text as it is."""
+    """The UI renders a workflow's summary and details as Markdown. A code span shows one line of anyone's text as it is."""
     fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
     return f"{fence} {text} {fence}" if "`" in text else f"`{text or ' '}`"
 
 
 def timer_name(wait: Wait) -> str:
-    return f"{wait.kind} review expires: {literal(wait.summary[:60].replace('`', chr(39)))}"
+    return f"{wait.kind} review expires: {wait.summary[:60]}"
 
 
 def progress(run_id: str, turn: Turn, waits: list[Wait]) -> None:
@@ -46,7 +46,7 @@ def progress(run_id: str, turn: Turn, waits: list[Wait]) -> None:
             parts.append(f"Decide it through the API:\n\n```\nPOST /v1/reviews/{wait.review_id}/decision\n```")
         else:
             payload = json.dumps({"review_id": wait.review_id, **example, "by": "your name"}, ensure_ascii=False)
-            parts.append(f"```\ntemporal workflow signal -w {run_id} --name {DECIDE} \\\n  --input '{payload}'\n```")
+            parts.append(literal(f"temporal workflow signal -w {run_id} --name {DECIDE} --input '{payload}'"))
     workflow.set_current_details("\n\n".join(parts))
 
 

@@ -89,10 +89,13 @@ async def test_edit_is_what_runs_and_the_original_needs_a_new_approval(stead, ti
 async def test_edit_that_only_the_tools_own_validation_refuses_does_not_run(stead, till):
     run = await stead.start(make_agent(till.refund()), REFUND)
     await stead.decide(await stead.review(run), arguments={"amount": "0"})
+    again = await stead.review(run)
+    assert (till.paid, again["why"].partition(":")[0]) == ([], "The reviewer's edit was not valid")
+
+    await stead.decide(again, arguments={"amount": "2"})
     await stead.ended(run)
 
-    assert till.paid == []
-    assert "edit is not valid" in stead.results()[0].text
+    assert till.paid == [2]
 
 
 async def test_reviews_of_a_step_open_together_and_calls_keep_their_order(stead, till):
