@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from stead.agent import Agent
+    from stead.agent import Agent, Verify
     from stead.core.budget import Budget, Price
     from stead.core.errors import SteadError, ToolError, TransientError
     from stead.core.loops import Loops
@@ -29,12 +29,13 @@ __all__ = [
     "Tool",
     "ToolError",
     "TransientError",
+    "Verify",
     "tool",
 ]
 
 # Loaded on first use, so that the command line starts fast and the API never imports what runs agents.
 _HOMES = {
-    "agent": ("Agent",),
+    "agent": ("Agent", "Verify"),
     "core.budget": ("Budget", "Price"),
     "core.errors": ("SteadError", "ToolError", "TransientError"),
     "core.loops": ("Loops",),

@@ -15,8 +15,39 @@ from stead.tools.tool import AnyTool, Tool
 from stead.tools.toolset import Toolset
 
 RESERVED = frozenset(
-    {"ask_user", "escalate", "decline", "update_notes", "read_result", "remember", "recall", "delegate", "propose_plan"}
+    {
+        "ask_user",
+        "escalate",
+        "decline",
+        "update_notes",
+        "read_result",
+        "find_tools",
+        "remember",
+        "recall",
+        "delegate",
+        "propose_plan",
+    }
 )
+MAX_DEPTH = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verify:
+    """Checks the final answer with code, with a critic model, or with both. A failure goes back `retries` times."""
+
+    check: Callable[[Context, Any], Any] | None = None
+    """`(ctx, answer)`: raises `ToolError` with what must change."""
+    rubric: str | None = None
+    model: str | None = None
+    """The critic, by default the agent's own model."""
+    price: Price | None = None
+    retries: int = 2
+
+    def __post_init__(self) -> None:
+        if not (callable(self.check) or (self.check is None and self.rubric)):
+            raise DefinitionError("Verify needs a `check` function, a `rubric`, or both.")
+        if type(self.retries) is not int or self.retries < 0:
+            raise DefinitionError("Verify: `retries` must be a whole number, at least 0.")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -50,6 +81,14 @@ class Agent:
     """With "ask", a run that is out of budget opens a review, so that a person can raise it."""
     on_goal: Callable[[Context, str], Any] | None = None
     """`(ctx, goal)`, before any model call: return an answer, raise `ToolError` to decline, or return None."""
+    on_answer: Callable[[Context, Any], Any] | None = None
+    """`(ctx, answer)`, last of all: return what the user gets instead, or None to keep it."""
+    verify: Verify | Callable[[Context, Any], Any] | None = None
+    strategy: Literal["react", "plan"] = "react"
+    agents: Sequence["Agent"] = ()
+    """The sub-agents that it can delegate to."""
+    description: str | None = None
+    """What a parent is told about this agent. By default, the start of its instructions."""
 
     def __post_init__(self) -> None:
         if problem := next(self._problems(), None):
@@ -86,7 +125,24 @@ class Agent:
             yield '`on_budget` must be "end" or "ask"'
         if self.lifespan is not None and not (callable(self.lifespan) or hasattr(self.lifespan, "__aenter__")):
             yield "`lifespan` must be an async context manager, or a function that returns one"
+        for name in ("on_goal", "on_answer", "verify"):
+            if (
+                (hook := getattr(self, name)) is not None
+                and not callable(hook)
+                and (name, type(hook)) != ("verify", Verify)
+            ):
+                yield f"`{name}` must be a function"
+        if self.strategy not in ("react", "plan"):
+            yield '`strategy` must be "react" or "plan"'
+        if not isinstance(self.agents, list | tuple) or not all(isinstance(child, Agent) for child in self.agents):
+            yield "`agents` must be a list of agents"
+        if self._depth > MAX_DEPTH:
+            yield f"`agents` may nest at most {MAX_DEPTH} deep"
         yield from self._tool_problems()
+
+    @property
+    def _depth(self) -> int:
+        return max((child._depth + 1 for child in self.agents), default=0)
 
     def _tool_problems(self) -> Iterator[str]:
         if not isinstance(self.tools, list | tuple):

@@ -4,7 +4,8 @@ import logging
 from dataclasses import dataclass
 from datetime import timedelta
 
-from stead.activities import answers, gate, grants, ledger, workspaces, writes
+from stead.activities import answers, checks, gate, grants, ledger, workspaces, writes
+from stead.activities.controls import Use, plans
 from stead.activities.gate import Allow, Judgement, Refusal
 from stead.activities.services import Services
 from stead.core.errors import Later, ToolError
@@ -44,9 +45,17 @@ async def call_tool(services: Services, ref: CallRef) -> CallReport:
 
 async def _advance(services: Services, ref: CallRef) -> CallReport:
     async with runs.locked(services.db, ref.run_id) as tx:
-        found = await _look(services, tx, await calls.get(tx.connection, ref.run_id, ref.step, ref.index))
+        found = await _look(services, tx, await calls.get(tx.connection, ref.run_id, ref.step, ref.index), ref)
     if isinstance(found, CallReport):
         return found
+    if control := services.served(found.run).control(found.call.tool):
+        assert control.prepare
+        prepared = await control.prepare(services, found.run, found.call)
+        async with runs.locked(services.db, ref.run_id) as tx:
+            call = await calls.get(tx.connection, ref.run_id, ref.step, ref.index)
+            if call.result is None and not tx.run.halted:
+                await control.perform(Use(services, tx, call, prepared=prepared))
+            return _report(tx, call)
     callee = services.served(found.run).find(found.call.tool, found.call.version)
     if found.entry is None:
         assert callee
@@ -55,39 +64,43 @@ async def _advance(services: Services, ref: CallRef) -> CallReport:
     if found.entry is None:
         assert callee
         return await _read(services, found, callee)
-    return await _write(services, found, found.entry, trusted=bool(callee and callee.tool.trusted))
+    return await _write(services, found, found.entry, callee)
 
 
-async def _look(services: Services, tx: RunTx, call: Call) -> _Open | CallReport:
+async def _look(services: Services, tx: RunTx, call: Call, ref: CallRef) -> _Open | CallReport:
     """Everything that the record alone settles."""
+    if call.plan_step and not (call.begun or call.result or tx.run.halted):
+        await plans.begin_step(tx, call)
     if call.result is not None or tx.run.halted:
         return _report(tx, call)
     served = services.served(tx.run)
-    review = None
-    if call.review_id:
-        stored = await reviews.get(tx.connection, call.review_id)
-        review = stored.review
+    if review := await reviews.of_call(tx.connection, call):
         if review.status == "open":
-            return CallReport(wait=gate.wait_for(services, stored))
+            return CallReport(wait=gate.wait_for(services, await reviews.get(tx.connection, review.id)))
         if review.decision is None:
             await reviews.stop_run(tx, Ending(reason="review_expired", detail=f"Nobody decided: {review.summary}"))
             return _report(tx, call)
         if review.decision.verdict == "reject":
             comment = f" Their comment: {review.decision.text}" if review.decision.text else ""
-            await answers.fail(tx, call, "rejected", f"A reviewer rejected this call.{comment}")
+            await answers.fail(tx, call, "rejected", f"A reviewer rejected this {review.kind}.{comment}")
+            if review.kind == "plan":
+                await plans.count_failure(tx)
             return _report(tx, call)
     if call.effect_id:
         return _Open(tx.run, call, review, [], await effects.get(tx.connection, call.effect_id))
     callee = served.find(call.tool, call.version)
-    if call.tool in served.controls:
-        await served.controls[call.tool].perform(tx, call, review)
+    if control := served.control(call.tool):
+        if control.prepare:
+            return _Open(tx.run, call, review, [])
+        if waiting := await control.perform(Use(services, tx, call, review, seconds_left=ref.seconds_left)):
+            return waiting
     elif callee is None:
         await gate.apply(tx, served, call, gate.retired(call))
     elif not (callee.writes or await _claim(services, tx, call, callee)):
         await answers.fail(tx, call, "unavailable", f"The call was interrupted {call.attempts} times.")
     else:
         return _Open(
-            tx.run, call, review, await effects.listed(tx.connection, call.run_id) if callee.wants_context else []
+            tx.run, call, review, await effects.listed(tx.connection, tx.run.root_id) if callee.wants_context else []
         )
     return _report(tx, call)
 
@@ -128,6 +141,12 @@ async def _clear(services: Services, found: _Open, callee: Callee) -> CallReport
         if not isinstance(judgement, Allow):
             opened = await gate.apply(tx, served, now, judgement)
             return CallReport(wait=gate.wait_for(services, opened)) if opened else _report(tx, now)
+        if run.ancestors and callee.writes and callable(callee.tool.approval) and not found.approval:
+            # Sub-agents run side by side, and a rule must not pass two writes that each saw only the other's absence.
+            for ancestor in run.ancestors:
+                await runs.lock(tx.connection, ancestor)
+            if len(await effects.listed(tx.connection, run.root_id)) != len(found.history):
+                raise Later("Another sub-agent has made a write since this one was judged.", 0.05)
         if judgement.waived:
             tx.emit("approval_waived", step=call.step, index=call.index, tool=call.tool, why=judgement.waived)
         if callee.writes:
@@ -159,6 +178,7 @@ async def _recheck(services: Services, found: _Open, callee: Callee, review: Rev
 
 async def _read(services: Services, found: _Open, callee: Callee) -> CallReport:
     call, tool, approval = found.call, callee.tool, found.approval
+    complaint = None
     try:
         parsed = callee.parse(writes.approved_arguments(approval, call) if approval else call.arguments)
     except ToolError as error:
@@ -169,6 +189,8 @@ async def _read(services: Services, found: _Open, callee: Callee) -> CallReport:
             services, found.run, callee, found.history, approval.decision if approval else None, key
         )
         attempt = await services.runner.run(callee.call, ctx, parsed, timeout=tool.timeout, is_async=callee.is_async)
+        if attempt.kind == "returned":
+            complaint = await checks.complaint(services, callee, ctx, parsed, attempt.value)
     transient = attempt.kind in ("transient", "timeout") or isinstance(attempt.error, _TRANSIENT)
     again = transient and call.attempts < MAX_ATTEMPTS
     save = None
@@ -193,7 +215,9 @@ async def _read(services: Services, found: _Open, callee: Callee) -> CallReport:
                 return _report(tx, now)
             if save:
                 await save(tx)
-            if attempt.kind == "returned":
+            if complaint:
+                await answers.fail(tx, now, "check_failed", complaint, source=source)
+            elif attempt.kind == "returned":
                 await answers.succeed(
                     tx, now, render(attempt.value), source=source, notes=answers.review_notes(approval)
                 )
@@ -210,16 +234,20 @@ async def _read(services: Services, found: _Open, callee: Callee) -> CallReport:
     return await persistently(record)
 
 
-async def _write(services: Services, found: _Open, entry: Entry, *, trusted: bool) -> CallReport:
+async def _write(services: Services, found: _Open, entry: Entry, callee: Callee | None) -> CallReport:
     call = found.call
     if entry.outcome == "pending":
-        await ledger.drive(services, entry, await writes.prepare(services, found.run, entry))
+        entry = await ledger.drive(services, entry, await writes.prepare(services, found.run, entry))
+    complaint = await checks.of_write(services, found.run, callee, entry) if callee else None
+    trusted = bool(callee and callee.tool.trusted)
     async with runs.locked(services.db, call.run_id) as tx:
         call = await calls.get(tx.connection, call.run_id, call.step, call.index)
         settled = await effects.get(tx.connection, entry.id)
         assert settled
+        if settled.result != entry.result:
+            raise Later("A late result has arrived, and has yet to be checked.", 0.05)
         if call.result is None and settled.outcome != "unknown":
-            await answers.from_ledger(tx, call, settled, trusted=trusted, approval=found.approval)
+            await answers.from_ledger(tx, call, settled, trusted=trusted, approval=found.approval, complaint=complaint)
         elif call.result is None and not tx.run.halted:
             assert settled.outcome_review_id
             return CallReport(wait=gate.wait_for(services, await reviews.get(tx.connection, settled.outcome_review_id)))

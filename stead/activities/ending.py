@@ -4,11 +4,12 @@ import logging
 from typing import Any, cast
 
 from stead.activities import answers, handoff, ledger, writes
+from stead.activities.controls import children, plans
 from stead.activities.services import Services
 from stead.core.errors import Later
 from stead.core.protocol import End, StopRef
 from stead.core.records import Ending, Reason
-from stead.store import calls, effects, reviews, runs, spend, transcript
+from stead.store import calls, effects, family, reviews, runs, spend, transcript
 from stead.store.database import DatabaseAway
 from stead.store.runs import NoSuchRun, RunRow, RunTx
 
@@ -66,12 +67,27 @@ async def _wind_down(services: Services, run_id: str, ending: Ending) -> End:
                 return end_of(tx.run)
             await reviews.stop_run(tx, ending)
             pending = [e for e in await effects.of_runs(tx.connection, [run_id]) if e.outcome == "pending"]
-            if not pending:
+            live = await family.live_children(tx.connection, run_id)
+            if not (pending or live):
                 await finish(services, tx, ending)
+        await _stop_children(services, live, ending)
         for entry in pending:
             # Whoever terminates a workflow wants nothing more sent, not even under a key.
             write = await writes.prepare(services, tx.run, entry, may_attempt=ending.reason != "terminated")
             await ledger.drive(services, entry, write)
+
+
+async def _stop_children(services: Services, run_ids: list[str], ending: Ending) -> None:
+    """Ask them all to cancel, then see each to its end, which lets a write in flight finish."""
+    theirs = Ending(reason="terminated" if ending.reason == "terminated" else "cancelled", detail="Its parent stopped.")
+    for run_id in run_ids:
+        async with runs.locked(services.db, run_id) as tx:
+            new = not tx.run.halted
+            await reviews.stop_run(tx, theirs)
+        if new:
+            await services.temporal.cancel(run_id)
+    for run_id in run_ids:
+        await _wind_down(services, run_id, theirs)
 
 
 async def _close_transcript(services: Services, tx: RunTx) -> None:
@@ -81,11 +97,15 @@ async def _close_transcript(services: Services, tx: RunTx) -> None:
         return
     served = services.agents.get(run.agent)
     last = await calls.of_step(tx.connection, run.id, run.progress.step)
-    for call in last:
+    for call in calls.in_order(last):
         if call.result is not None:
             continue
-        review = (await reviews.get(tx.connection, call.review_id)).review if call.review_id else None
-        if call.effect_id and (entry := await effects.get(tx.connection, call.effect_id)):
+        review = await reviews.of_call(tx.connection, call)
+        if call.child_id:
+            await children.report(tx, call, await runs.get(tx.connection, call.child_id))
+        elif call.tool == plans.PROPOSE_PLAN.name:
+            await plans.report(tx, call)
+        elif call.effect_id and (entry := await effects.get(tx.connection, call.effect_id)):
             callee = served and served.find(call.tool, call.version)
             await answers.from_ledger(tx, call, entry, trusted=bool(callee and callee.tool.trusted), approval=review)
         elif review and review.decision and review.decision.verdict == "reject":
@@ -98,5 +118,5 @@ async def _close_transcript(services: Services, tx: RunTx) -> None:
             state = "finished" if call.attempts else "ran"
             await answers.fail(tx, call, "stopped", f"The run stopped before this call {state}.")
     if last:
-        await transcript.append(tx, "user", [call.block for call in last])
+        await transcript.append(tx, "user", calls.results(last))
     run.progress.observed = run.progress.step

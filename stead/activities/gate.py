@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, cast, get_args
 
-from stead.activities import answers, controls, grants
+from stead.activities import answers, grants, plan_review
+from stead.activities.controls import people, plans
 from stead.activities.served import Served
 from stead.activities.services import Services
 from stead.core import policy, provenance
@@ -57,10 +58,10 @@ async def gate_step(services: Services, run: RunRow, step_calls: list[Call]) -> 
     """Judge every call of a step, then open all their reviews in one transaction."""
     served = services.served(run)
     async with services.db.connection() as connection:
-        history = await effects.listed(connection, run.id)
+        history = await effects.listed(connection, run.root_id)
     judged: dict[int, Judgement] = {}
     for call in step_calls:
-        if call.gated or call.tool in served.controls:
+        if call.gated or call.needs or served.control(call.tool):
             continue
         callee = served.find(call.tool, call.version)
         judged[call.index] = await judge(services, served, run, call, history) if callee else retired(call)
@@ -71,9 +72,11 @@ async def gate_step(services: Services, run: RunRow, step_calls: list[Call]) -> 
     async with runs.locked(services.db, run.id) as tx:
         step_calls = await calls.of_step(tx.connection, run.id, step_calls[0].step)
         for call in step_calls:
-            if call.gated or tx.run.halted:
+            if call.gated or call.plan_step or tx.run.halted:
                 continue
-            if call.tool == controls.ASK_USER.name:
+            if call.tool == plans.PROPOSE_PLAN.name:
+                await _gate_plan(tx, served, call, [step for step in step_calls if step.plan_step], judged)
+            elif call.tool == people.ASK_USER.name:
                 question = {"summary": call.arguments["question"], "why": "The agent needs an answer to go on."}
                 opened = await reviews.open_review(tx, "question", served.review_seconds, **question)
                 call.review_id, call.gated = opened.review.id, True
@@ -81,6 +84,18 @@ async def gate_step(services: Services, run: RunRow, step_calls: list[Call]) -> 
             else:
                 await apply(tx, served, call, judged.get(call.index, Allow()))
     return tx.run, step_calls
+
+
+async def _gate_plan(
+    tx: RunTx, served: Served, proposal: Call, steps: list[Call], judged: dict[int, Judgement]
+) -> None:
+    """A step that would be refused now may be fine once earlier steps have run, so it is left for its turn."""
+    for call in (proposal, *steps):
+        call.gated = True
+        await CALLS.update(tx.connection, call)
+    asks = {step.index: ask.content for step in steps if isinstance(ask := judged.get(step.index), Ask)}
+    marked = await untrusted_arguments(tx, served, proposal.arguments) if proposal.taint else []
+    await plan_review.open_if_gated(tx, served, proposal, steps, asks, marked)
 
 
 async def apply(tx: RunTx, served: Served, call: Call, judgement: Judgement) -> reviews.Stored | None:

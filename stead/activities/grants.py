@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from stead.activities import workspaces
 from stead.activities.services import Services
 from stead.core.errors import Later
-from stead.core.records import Decision, Effect
+from stead.core.records import Decision, Effect, Review
 from stead.store import rates, secrets
 from stead.store.database import Connection
 from stead.store.runs import RunRow
@@ -19,12 +19,13 @@ from stead.tools.tool import Callee
 async def context(
     services: Services,
     run: RunRow,
-    callee: Callee,
+    callee: Callee | None,
     effects: Sequence[Effect] = (),
     approval: Decision | None = None,
     key: str = "",
+    reviews: Sequence[Review] = (),
 ) -> Context:
-    """Call this outside any transaction: a workspace can take a while to restore."""
+    """Call this outside any transaction: a workspace can take a while to restore. No callee means an agent's hook."""
     served = services.served(run)
     values = {name: os.environ.get(name) for name in served.secrets}
     if values:
@@ -35,8 +36,11 @@ async def context(
     services.log_mask.add(hidden)
     return dataclasses.replace(
         served.context(run, effects, approval, key),
-        secrets=Secrets({name: known[name] for name in callee.secrets if name in known}, Mask(hidden)),
-        workspace=await workspaces.checkout(services, run) if callee.wants_context else None,
+        secrets=Secrets(
+            {name: known[name] for name in (callee.secrets if callee else ()) if name in known}, Mask(hidden)
+        ),
+        workspace=await workspaces.checkout(services, run) if callee is None or callee.wants_context else None,
+        reviews=tuple(reviews),
     )
 
 

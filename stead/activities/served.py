@@ -8,12 +8,13 @@ from typing import Any
 from pydantic import ValidationError
 
 from stead.activities import controls
-from stead.agent import RESERVED, Agent
+from stead.activities.controls import Control, children, finding
+from stead.agent import RESERVED, Agent, Verify
 from stead.core.budget import SMALLEST_REPLY, Price, Tariff, to_seconds
 from stead.core.errors import DefinitionError
 from stead.core.records import AgentCard, Decision, Effect
 from stead.core.text import digest, dumps
-from stead.model import prices, size
+from stead.model import critic, prices, size
 from stead.model.prompt import Prompt, output_format, system_prompt
 from stead.store.runs import RunRow
 from stead.tools import wire
@@ -25,11 +26,16 @@ log = logging.getLogger(__name__)
 
 
 class Served:
-    def __init__(self, agent: Agent, provider: str = "anthropic") -> None:
+    def __init__(self, agent: Agent, provider: str = "anthropic", capped: bool = False) -> None:
+        """`capped` says that an ancestor has a money cap."""
         self.agent = agent
         self.deps: Any = None
         self.review_seconds: float = to_seconds(agent.review_timeout)
-        self.controls = controls.offered(agent)
+        self._controls = controls.offered(agent)
+        self.verify = Verify(check=agent.verify) if callable(agent.verify) else agent.verify
+        self.critic = _critic(agent, self.verify, provider, capped)
+        self.public = True
+        """False for an agent that is only another's sub-agent."""
         self.toolsets = [item for item in agent.tools if isinstance(item, Toolset)]
         fill = next((toolset.fill_workspace for toolset in self.toolsets if toolset.fill_workspace), None)
         for toolset in self.toolsets:
@@ -39,7 +45,7 @@ class Served:
         self._versions: dict[tuple[str, str], Callee] = {}
         self._newest: dict[str, Callee] = {}
         self.secrets = {name for callee in self._registered().values() for name in callee.secrets}
-        self._tariff = _tariff(agent, provider)
+        self._tariff = _tariff(agent, agent.model, agent.price, provider, capped)
         window = prices.context_window(agent.model, provider)
         self._context_tokens = agent.context_tokens or min(150_000, window * 6 // 10)
         self._output_schema = agent.output.model_json_schema() if agent.output else None
@@ -53,6 +59,9 @@ class Served:
         """The newest version of each tool. The same object until a toolset's tools change."""
         self._registered()
         return self._newest
+
+    def control(self, name: str) -> Control | None:
+        return finding.find_tools(()) if name == "find_tools" else self._controls.get(name)
 
     def find(self, name: str, version: str) -> Callee | None:
         return self._registered().get((name, version))
@@ -86,11 +95,15 @@ class Served:
         agent = self.agent
         tools = [callee.tool for name, callee in self.tools.items() if granted is None or name in granted]
         definitions = [wire.definition(tool.name, tool.description, tool.input_schema) for tool in tools]
-        offered = set(self.controls)
+        own = [c for c in self._controls.values() if c.name != children.NAME or granted is None or c.name in granted]
+        if len(tools) > finding.MOST_SHOWN:
+            definitions = [{**definition, "defer_loading": True} for definition in definitions]
+            own.append(finding.find_tools([tool.name for tool in tools]))
+        offered = {control.name for control in own}
         prompt = Prompt(
             model=agent.model,
             system=system_prompt(agent.instructions, scope=agent.scope, offered=offered, output=self._output_schema),
-            tools=[*definitions, *(control.definition for control in self.controls.values())],
+            tools=[*definitions, *(control.definition for control in own)],
             versions={tool.name: tool.version for tool in tools},
             effort=agent.effort,
             output_format=self._output_schema and output_format(self._output_schema),
@@ -111,6 +124,7 @@ class Served:
             model=agent.model,
             budget=agent.budget,
             on_budget=agent.on_budget,
+            agents=[child.name for child in agent.agents],
             tools=[callee.card for callee in self.tools.values()],
             input_schema=agent.input.model_json_schema() if agent.input else None,
             output_schema=self._output_schema,
@@ -118,6 +132,12 @@ class Served:
 
     def parse_input(self, run: RunRow) -> Any:
         return self.agent.input.model_validate_json(dumps(run.input)) if self.agent.input else run.input
+
+    def parse_output(self, output: Any) -> Any:
+        try:
+            return self.agent.output.model_validate_json(dumps(output)) if self.agent.output else output
+        except ValidationError:  # A deploy has changed the output model under this run.
+            return output
 
     def context(
         self, run: RunRow, effects: Sequence[Effect] = (), approval: Decision | None = None, key: str = ""
@@ -139,15 +159,38 @@ class Served:
         )
 
 
+def serve_all(agents: Sequence[Agent], provider: str) -> dict[str, Served]:
+    """The agents, and their sub-agents at any depth."""
+    found: dict[str, Served] = {}
+    pending = [(agent, False) for agent in agents]
+    while pending:
+        agent, capped = pending.pop(0)
+        served = Served(agent, provider, capped)
+        if found.setdefault(agent.name, served).agent is not agent:
+            raise DefinitionError(f"Two agents are called {agent.name}.")
+        served.public = agent in agents
+        pending += [(child, capped or agent.budget.usd is not None) for child in agent.agents]
+    return found
+
+
 def _natural(version: str) -> list[Any]:
     return [int(part) if part.isdigit() else part for part in re.split(r"(\d+)", version)]
 
 
-def _tariff(agent: Agent, provider: str) -> Tariff:
-    tariff = Tariff(tiers=[(0, agent.price)]) if agent.price else prices.list_price(agent.model, provider)
-    if tariff is None and agent.budget.usd is not None:
+def _critic(agent: Agent, verify: Verify | None, provider: str, capped: bool) -> Prompt | None:
+    if verify is None or not verify.rubric:
+        return None
+    model = verify.model or agent.model
+    price = verify.price or (agent.price if model == agent.model else None)
+    return critic.prompt(model, verify.rubric, _tariff(agent, model, price, provider, capped))
+
+
+def _tariff(agent: Agent, model: str, price: Price | None, provider: str, capped: bool) -> Tariff:
+    tariff = Tariff(tiers=[(0, price)]) if price else prices.list_price(model, provider)
+    if tariff is None and (capped or agent.budget.usd is not None):
+        where = "Agent" if model == agent.model else "Verify"
         raise DefinitionError(
-            f"Agent {agent.name} has a money cap, but the price of {agent.model!r} is not known. Give it in USD per"
-            " million tokens, as in Agent(price=Price(input=2, output=10)), or lift the cap with Budget(usd=None)."
+            f"Agent {agent.name} has a money cap, but the price of {model!r} is not known. Give it in USD per"
+            f" million tokens, as in {where}(price=Price(input=2, output=10)), or lift the cap with Budget(usd=None)."
         )
     return tariff or Tariff(tiers=[(0, Price.model_validate({"input": 0, "output": 0}))])

@@ -11,15 +11,18 @@ from stead.core.errors import Later
 from stead.model.client import Model
 from stead.model.prompt import Prompt
 from stead.settings import Settings
+from stead.store import transcript
 from stead.store.cipher import Cipher
 from stead.store.database import Database
-from stead.store.runs import RunRow
+from stead.store.runs import RunRow, RunTx
 from stead.store.transcript import Transcripts
 from stead.temporal import Temporal
 from stead.tools.log_mask import LogMask
 from stead.tools.runner import Runner
 
 T = TypeVar("T")
+
+_PROMPTS_KEPT = 200
 
 
 class Flights:
@@ -75,3 +78,14 @@ class Services:
         if not (self.agents[run.agent].ready or run.halted):
             raise Later(f"The agent {run.agent} waits for a tool server that it has not reached yet.", 1)
         return self.agents[run.agent]
+
+    async def prompt(self, tx: RunTx) -> Prompt:
+        """The run's frozen prompt."""
+        frozen = tx.run.progress.prompt
+        assert frozen
+        if frozen not in self.prompts:
+            body = await transcript.load_prompt(tx.connection, frozen)
+            if len(self.prompts) >= _PROMPTS_KEPT:
+                self.prompts.clear()
+            self.prompts[frozen] = Prompt.model_validate_json(body)
+        return self.prompts[frozen]

@@ -18,7 +18,7 @@ async def undo_next(services: Services, run_id: str) -> bool:
         undo = tx.run.undo
         if undo is None or undo.status == "finished":
             return False
-        entries = await effects.of_runs(tx.connection, [run_id])
+        entries = await effects.of_families(tx.connection, [run_id])
         passed = {left.effect_id for left in undo.not_undone}
         left = [e for e in entries if not e.undoes and e.outcome not in ("failed", "undone") and e.id not in passed]
         if not left:
@@ -30,7 +30,8 @@ async def undo_next(services: Services, run_id: str) -> bool:
             tx, (target.id, undo.round), target.step, target.tool, target.version, target.arguments
         )
         entry.undoes = target.id
-        obstacle = _obstacle(services, tx.run, target, entry, entries)
+        owner = await runs.get(tx.connection, target.run_id)
+        obstacle = _obstacle(services, owner, target, entry, entries)
         begun = any(other.id == entry.id for other in entries)
         if obstacle and not begun:
             undo.not_undone.append(NotUndone(effect_id=target.id, tool=target.tool, why=obstacle))
@@ -38,7 +39,7 @@ async def undo_next(services: Services, run_id: str) -> bool:
         if not begun:
             await ENTRIES.insert(tx.connection, [entry])
 
-    write = Write() if obstacle else await _prepare(services, tx.run, target, entry, entries)
+    write = Write() if obstacle else await _prepare(services, owner, target, entry, entries)
     entry = await ledger.drive(services, entry, write)
     async with runs.locked(services.db, run_id) as tx:
         settled, undo = await effects.get(tx.connection, entry.id), tx.run.undo

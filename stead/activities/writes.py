@@ -28,8 +28,8 @@ def approved_arguments(review: Review, call: Call) -> dict[str, Any]:
 
 async def intend(tx: RunTx, call: Call, callee: Callee) -> Entry:
     arguments = call.arguments
-    if call.review_id:
-        arguments = approved_arguments((await reviews.get(tx.connection, call.review_id)).review, call)
+    if review := await reviews.of_call(tx.connection, call):
+        arguments = approved_arguments(review, call)
     entry = new_entry(tx, (call.step, call.index), call.step, call.tool, call.version, arguments)
     entry.review_id = call.review_id
     if callee.tool.idempotent:
@@ -54,7 +54,7 @@ async def prepare(services: Services, run: RunRow, entry: Entry, *, may_attempt:
     except ToolError:  # A deploy changed the schema and kept the version.
         return Write(reviewers=tool.reviewers, review_seconds=served.review_seconds)
     async with services.db.connection() as connection:
-        history = await effects.listed(connection, run.id) if callee.wants_context else []
+        history = await effects.listed(connection, run.root_id) if callee.wants_context else []
         approval = (await reviews.get(connection, entry.review_id)).review.decision if entry.review_id else None
     ctx = await grants.context(
         services, run, callee, [e for e in history if e.id != entry.id], approval, entry.idempotency_key

@@ -48,9 +48,7 @@ async def send(backend: Backend, caller: Caller, run_id: str, body: Message, key
                 request = digest(run.conversation_id, body.model_dump())
                 receiver = key and await runs.claim_request(connection, run.tenant, key, request)
                 if not receiver:
-                    receiver, answered = await _deliver(
-                        await runs.lock_latest(connection, run.conversation_id), caller, body
-                    )
+                    receiver, answered = await _deliver(await _addressee(connection, run), caller, body)
                     if key:
                         await runs.bind_request(connection, run.tenant, key, receiver)
         except _StillEnding:
@@ -72,7 +70,7 @@ async def _create(connection: Connection, caller: Caller, body: Submission) -> s
     if body.budget and (wider := body.budget.beyond(card.budget)):
         allowed = getattr(card.budget, wider[0])
         raise Refused(422, f"budget.{wider[0]}: a run can only narrow the agent's budget, which allows {allowed}.")
-    names = [tool.name for tool in card.tools]
+    names = [tool.name for tool in card.tools] + (["delegate"] if card.agents else [])
     if unknown := [name for name in body.tools or () if name not in names]:
         raise Refused(422, f"tools: the agent has no tool {unknown[0]!r}. It has: {', '.join(names) or 'none'}.")
 
@@ -103,6 +101,14 @@ async def _create(connection: Connection, caller: Caller, body: Submission) -> s
     return run_id
 
 
+async def _addressee(connection: Connection, run: RunRow) -> RunTx:
+    """The conversation's newest run, or the sub-agent of it whose question is the first that is open."""
+    waiting = await reviews.still_open(connection, [await runs.latest_id(connection, run.conversation_id)])
+    if asker := next((review.run_id for review in waiting if review.kind == "question"), None):
+        run = await runs.get(connection, asker)
+    return await runs.lock_latest(connection, run.conversation_id)
+
+
 async def _deliver(tx: RunTx, caller: Caller, body: Message) -> tuple[str, Review | None]:
     if tx.run.stopping:
         raise _StillEnding
@@ -113,7 +119,11 @@ async def _deliver(tx: RunTx, caller: Caller, body: Message) -> tuple[str, Revie
         tx = await _continue(tx, caller, body)
         await transcript.post(tx, [*news, *words])
     else:
-        questions = [r for r in await reviews.still_open(tx.connection, [tx.run.id]) if r.kind == "question"]
+        questions = [
+            r
+            for r in await reviews.still_open(tx.connection, [tx.run.id])
+            if (r.kind, r.run_id) == ("question", tx.run.id)
+        ]
         if questions:
             answered = await decisions.decide(tx, questions[0].id, Ruling(verdict="answer", text=body.text), caller)
             if body.untrusted:
@@ -129,6 +139,8 @@ async def _deliver(tx: RunTx, caller: Caller, body: Message) -> tuple[str, Revie
 
 async def _continue(tx: RunTx, caller: Caller, body: Message) -> RunTx:
     last = tx.run
+    if last.ancestors:
+        raise Refused(409, f"That sub-agent's run has ended. Send the message to {last.root_id}.")
     if last.undo and last.undo.status == "running":
         raise Refused(409, "The run is being undone. Send the message when that has finished.")
     card = await _card(tx.connection, last.agent)
@@ -162,7 +174,7 @@ async def _news(tx: RunTx) -> list[blocks.Block]:
     lines = (
         [f"The previous run ended as {run.reason}. This one has a fresh budget."] if run.status != "resolved" else []
     )
-    for entry in await effects.of_runs(tx.connection, [run.id]):
+    for entry in await effects.of_families(tx.connection, [run.id]):
         if entry.outcome == "undone" or (entry.outcome_review_id and not entry.undoes):
             lines.append(f"The ledger now says that {signature(entry.tool, entry.arguments)} is {entry.outcome}.")
     return [blocks.notice("\n".join(lines[:50]))] if lines else []

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
-from decimal import ROUND_UP, Decimal
+from decimal import ROUND_DOWN, ROUND_UP, Decimal
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
@@ -158,3 +158,19 @@ def largest_reply(room: Room, tariff: Tariff, prompt: int, wanted: int, *, hold_
 def need(tariff: Tariff, prompt: int, reply: int, *, hold_back: bool) -> Usage:
     call = tariff.worst(prompt, reply)
     return call + tariff.worst(prompt + reply + NOTICE_TOKENS, CLOSING_TOKENS) if hold_back else call
+
+
+def carve(parent: Budget, used: Usage, promised: list[Budget], unstarted: int, own: Budget) -> Budget | None:
+    """One child's budget: its own, or if that is less, an equal share of what is left. The parent keeps a share too."""
+
+    def share(cap: str) -> Any:
+        left = getattr(parent, cap) - getattr(used, cap) - sum(getattr(budget, cap) for budget in promised)
+        part = (
+            (left / (unstarted + 1)).quantize(Decimal("1e-9"), ROUND_DOWN) if cap == "usd" else left // (unstarted + 1)
+        )
+        return part if getattr(own, cap) is None else min(part, getattr(own, cap))
+
+    caps = {cap: share(cap) for cap in ("steps", "tool_calls", "tokens", "usd") if getattr(parent, cap) is not None}
+    if caps["steps"] < 1 or caps["tokens"] < 1 or min(caps.values()) < 0:
+        return None
+    return own.model_copy(update=caps)

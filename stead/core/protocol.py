@@ -28,6 +28,7 @@ class RunState:
 class End:
     status: str
     reason: str | None = None
+    seconds: float = 0.0
 
 
 @dataclass
@@ -53,6 +54,7 @@ class CallRef:
     run_id: str
     step: int
     index: int
+    seconds_left: float | None = None
 
 
 @dataclass
@@ -61,6 +63,8 @@ class PlannedCall:
     summary: str
     read: bool = False
     wait: Wait | None = None
+    needs: list[int] = field(default_factory=list)
+    """The calls whose results its arguments come from."""
 
 
 @dataclass
@@ -78,10 +82,19 @@ class Turn:
 
 
 @dataclass
+class Child:
+    run_id: str
+    agent: str
+    summary: str
+    seconds: float
+
+
+@dataclass
 class CallReport:
     result: str = ""
     wait: Wait | None = None
     stopped: bool = False
+    child: Child | None = None
 
 
 @dataclass

@@ -69,6 +69,14 @@ class Decision(Ruling):
     key_id: str | None = None
 
 
+class PlanStep(BaseModel):
+    summary: str
+    covered: bool = Field(default=False, description="Approving the plan approves this gated step.")
+    preview: str | None = None
+    risk: str | None = None
+    why: str | None = None
+
+
 class Review(BaseModel):
     """Something that waits, or waited, for a person."""
 
@@ -84,6 +92,7 @@ class Review(BaseModel):
     preview: str | None = None
     reasoning: str | None = Field(default=None, description="The model's own words. They prove nothing.")
     risk: str | None = None
+    steps: list[PlanStep] = []
     warnings: list[str] = []
     taint: str | None = Field(default=None, description="Where the run had read untrusted content.")
     untrusted_arguments: list[str] = Field(default=[], description="Paths of values found only in untrusted content.")
@@ -148,6 +157,8 @@ class RunUsage(Usage):
 class Run(BaseModel):
     id: str = Field(description="Also the id of the Temporal workflow.")
     conversation_id: str
+    parent_id: str | None = None
+    children: list[str] = []
     tenant: str
     agent: str
     goal: str
@@ -164,7 +175,7 @@ class Run(BaseModel):
     budget: Budget
     usage: RunUsage
     effects: list[Effect]
-    reviews: list[Review] = Field(description="The open ones.")
+    reviews: list[Review] = Field(description="The open ones, its sub-agents' included.")
     undo: Undo | None = None
     created_at: datetime
     ended_at: datetime | None = None
@@ -203,5 +214,6 @@ class AgentCard(BaseModel):
     on_budget: str = "end"
     least_usd: Money = Field(description="The smallest reservation that a first step can need.")
     tools: list[ToolCard]
+    agents: list[str] = []
     input_schema: dict[str, Any] | None = None
     output_schema: dict[str, Any] | None = None

@@ -1,9 +1,9 @@
 """JSON Schema and pydantic errors, in words that name the field."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from jsonschema import Draft202012Validator, SchemaError
+from jsonschema import Draft202012Validator, SchemaError, ValidationError
 from jsonschema.validators import validator_for
 from referencing import Registry
 from referencing.exceptions import Unresolvable
@@ -13,14 +13,18 @@ from stead.core.text import clip, flaw
 _SHOWN = 8
 
 
-def complaints(schema: Mapping[str, Any], value: Any) -> str | None:
-    """What is wrong with a value, or None."""
+def complaints(schema: Mapping[str, Any], value: Any, unknown: Sequence[tuple[str | int, ...]] = ()) -> str | None:
+    """What is wrong with a value, or None. `unknown` lists the paths of parts that are yet to be filled in."""
     if problem := flaw(value):
         return problem
     # An empty registry keeps a `$ref` in someone else's schema from being fetched over the network.
     validator = validator_for(schema, default=Draft202012Validator)(schema, registry=Registry())
     try:
-        found = [(error.absolute_path, error.message) for error in validator.iter_errors(value)]
+        found = [
+            (error.absolute_path, error.message)
+            for error in validator.iter_errors(value)
+            if not _excused(error, unknown)
+        ]
     except Unresolvable as error:
         return f"the schema refers to {error.ref}, which it does not contain"
     return _join(found) or None
@@ -37,6 +41,12 @@ def schema_flaw(schema: Mapping[str, Any]) -> str | None:
 def explain(errors: Iterable[Mapping[str, Any]]) -> str:
     """Pydantic's `errors()` on one line."""
     return _join([(error["loc"], error["msg"]) for error in errors])
+
+
+def _excused(error: ValidationError, unknown: Sequence[tuple[str | int, ...]]) -> bool:
+    at = tuple(error.absolute_path)
+    undecided = error.validator in ("anyOf", "oneOf")
+    return any(at[: len(path)] == path or (undecided and path[: len(at)] == at) for path in unknown)
 
 
 def _join(found: list[tuple[Any, str]]) -> str:

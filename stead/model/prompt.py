@@ -36,7 +36,8 @@ class Prompt(BaseModel):
 
     @cached_property
     def size(self) -> int:
-        return len(dumps([self.system, self.tools, self.output_format]).encode())
+        shown = [tool for tool in self.tools if not tool.get("defer_loading")]
+        return len(dumps([self.system, shown, self.output_format]).encode())
 
     def request(self, messages: list[Message], max_tokens: int, *, words_only: bool = False) -> dict[str, Any]:
         """With `words_only`, the reply is prose: no tool call and no structured answer."""
@@ -66,6 +67,10 @@ def system_prompt(instructions: str, *, scope: str | None, offered: set[str], ou
         rules.append("- When one fact is missing that only the user has, call ask_user.")
     if "escalate" in offered:
         rules.append("- When you are unsure or cannot finish, do not guess: call escalate.")
+    if "propose_plan" in offered:
+        rules.append(
+            "- Work by plans: give propose_plan every call that the goal needs, instead of making them singly."
+        )
     parts = [instructions.strip(), "\n".join(rules)]
     if scope:
         parts.append(f"Scope: {scope.strip()}\nFor a goal outside this scope, call decline and do nothing else.")
@@ -94,6 +99,17 @@ def without_thinking(messages: list[Message]) -> list[Message]:
         for message in messages
     ]
     return [message for message in kept if message["content"]]
+
+
+def portable(messages: list[Message]) -> list[Message]:
+    """Messages from under another prompt, without what is bound to it: thinking, and references to its tools."""
+
+    def loose(block: dict[str, Any]) -> dict[str, Any]:
+        if block["type"] == "tool_result":
+            return {**block, "content": [loose(part) for part in block["content"]]}
+        return {"type": "text", "text": block["tool_name"]} if block["type"] == "tool_reference" else block
+
+    return [{**message, "content": list(map(loose, message["content"]))} for message in without_thinking(messages)]
 
 
 def _with_breakpoints(messages: list[Message], cached: dict[str, Any]) -> list[Message]:

@@ -35,6 +35,14 @@ def of_messages(messages: list[Message]) -> Size:
     return sum((_of_block(block) for message in messages for block in message["content"]), Size(0, 0))
 
 
+def of_loaded_tools(prompt: Prompt, messages: list[Message]) -> Size:
+    """A deferred tool's definition enters the prompt where a result refers to it."""
+    parts = (part for message in messages for block in message["content"] for part in block.get("content", ()))
+    names = [part["tool_name"] for part in parts if isinstance(part, dict) and "tool_name" in part]
+    size = sum(len(dumps(tool).encode()) * names.count(tool["name"]) for tool in prompt.tools if tool["name"] in names)
+    return Size(size // 3, size)
+
+
 def media_bytes(messages: list[Message]) -> int:
     return sum(len(block["source"]["data"]) for message in messages for block in _media(message["content"]))
 

@@ -1,6 +1,6 @@
 """The tool calls that the model asked for, with their results."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
@@ -37,6 +37,15 @@ class Call:
     error: str | None = None
     gist: str | None = None
     fingerprint: str | None = None
+    child_id: str | None = None
+    plan_step: int | None = None
+    """Its number in a plan. The transcript holds only the plan's own call."""
+    needs: list[int] = field(default_factory=list)
+    """The steps of the plan whose results its arguments refer to."""
+    begun: bool = False
+    """A plan's step has been given its final arguments."""
+    value: str | None = None
+    """A plan step's whole result, for later steps to refer to."""
 
     @property
     def block(self) -> Block:
@@ -53,6 +62,15 @@ async def get(connection: Connection, run_id: str, step: int, index: int) -> Cal
 
 async def of_step(connection: Connection, run_id: str, step: int) -> list[Call]:
     return await CALLS.select(connection, "WHERE run_id = $1 AND step = $2 ORDER BY index", run_id, step)
+
+
+def in_order(step: list[Call]) -> list[Call]:
+    """The order in which a step's calls are seen through. A plan's own call reports on its steps, so it comes last."""
+    return sorted(step, key=lambda call: (call.tool == "propose_plan", call.index))
+
+
+def results(step: list[Call]) -> list[Block]:
+    return [call.block for call in step if call.plan_step is None]
 
 
 async def release(db: Database, call: Call) -> None:

@@ -40,15 +40,20 @@ async def decide(tx: RunTx, review_id: str, ruling: Ruling, caller: Caller | Non
     elif review.kind == "budget":
         await reviews.stop_run(tx, Ending(reason="budget_exhausted", detail=f"{who} did not raise the budget{comment}"))
     elif ruling.stop:
-        await reviews.stop_run(tx, Ending(reason="approval_refused", detail=f"{who} rejected {review.tool}{comment}"))
+        await reviews.stop_run(
+            tx, Ending(reason="approval_refused", detail=f"{who} rejected {review.tool or 'the plan'}{comment}")
+        )
     elif review.kind == "question":
         tx.emit("message", role="user", text=ruling.text, review_id=review_id)
         if review_id == tx.run.progress.review_id:
-            await transcript.post(tx, [blocks.notice(f"A person was asked: {review.summary} They said{comment}")])
+            said = blocks.message(ruling.text or "", untrusted=review_id in tx.run.progress.untrusted_answers)
+            await transcript.post(
+                tx, [blocks.notice(f"A person was asked: {review.summary} Their answer follows."), *said]
+            )
     elif stored.effect_id and (entry := await effects.get(tx.connection, stored.effect_id)):
         happened = ruling.verdict == "happened"
-        said = f"{who} checked, and it {'happened' if happened else 'did not happen'}{comment}"
-        await effects.settle(tx, entry, "done" if happened else "failed", said)
+        checked = f"{who} checked, and it {'happened' if happened else 'did not happen'}{comment}"
+        await effects.settle(tx, entry, "done" if happened else "failed", checked)
     return review.model_copy(update={"status": "decided", "decision": decision})
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from stead.core.ledger import Entry
 from stead.core.records import Effect, Outcome
 from stead.store.database import Connection
+from stead.store.family import MEMBERS
 from stead.store.runs import RunRow, RunTx
 from stead.store.table import Table
 
@@ -20,8 +21,14 @@ async def of_runs(connection: Connection, run_ids: Sequence[str]) -> list[Entry]
     return await ENTRIES.select(connection, "WHERE run_id = ANY($1) ORDER BY seq", run_ids)
 
 
+async def of_families(connection: Connection, run_ids: Sequence[str]) -> list[Entry]:
+    """As `of_runs`, with their sub-agents' entries."""
+    return await ENTRIES.select(connection, f"WHERE run_id = ANY(ARRAY{MEMBERS}) ORDER BY seq", run_ids)
+
+
 async def listed(connection: Connection, run_id: str) -> list[Effect]:
-    return [entry.effect for entry in await of_runs(connection, [run_id]) if entry.undoes is None]
+    """The writes of a run and of its sub-agents."""
+    return [entry.effect for entry in await of_families(connection, [run_id]) if entry.undoes is None]
 
 
 async def of_conversation(connection: Connection, run: RunRow, fingerprint: str | None = None) -> list[Entry]:

@@ -8,8 +8,10 @@ from typing import Any
 from stead.core.errors import Refused
 from stead.core.records import Decision, Ending, Review, ReviewKind
 from stead.core.text import clip, visible
+from stead.store import family
+from stead.store.calls import Call
 from stead.store.database import Connection
-from stead.store.runs import RunTx
+from stead.store.runs import RunTx, lock
 from stead.store.table import new_id, where
 
 OUTCOME_LIFETIME = timedelta(days=365)
@@ -41,11 +43,9 @@ async def open_review(
         " VALUES ($1, $2, $3, $4, 'open', $5, $6, $7, $8) RETURNING seq",
         *(review.id, tx.run.id, tx.run.tenant, kind, review.model_dump(mode="json"), effect_id, wait_until, expires_at),
     )
-    tx.emit("review_opened", review_id=review.id, kind=kind, summary=review.summary, why=review.why)
+    await _announce(tx, "review_opened", review_id=review.id, kind=kind, summary=review.summary, why=review.why)
     if kind == "question":
-        tx.emit("message", role="assistant", text=review.summary, review_id=review.id)
-    if not tx.run.halted:
-        tx.run.status = "waiting"
+        await _announce(tx, "message", role="assistant", text=review.summary, review_id=review.id)
     return Stored(review, seq, wait_until, effect_id)
 
 
@@ -56,18 +56,42 @@ async def get(connection: Connection, review_id: str, tenant: str | None = None)
     return _load(record)
 
 
+async def of_call(connection: Connection, call: Call) -> Review | None:
+    """The call's review. For a plan's step, the part of the plan's review that is about it, as a review of its own."""
+    if call.review_id is None:
+        return None
+    review = (await get(connection, call.review_id)).review
+    if review.kind != "plan" or call.plan_step is None or not review.steps[call.plan_step - 1].covered:
+        return review
+    assert review.arguments
+    place, decision = call.plan_step - 1, review.decision
+    if decision:
+        edited = decision.arguments and decision.arguments["steps"][place]["arguments"]
+        decision = decision.model_copy(update={"arguments": edited, "text": None})
+    own = {"kind": "call", "preview": review.steps[place].preview, "decision": decision}
+    return review.model_copy(update={**own, **review.arguments["steps"][place]})
+
+
 async def still_open(connection: Connection, run_ids: Sequence[str]) -> list[Review]:
-    records = await connection.fetch(f"{_SELECT} WHERE run_id = ANY($1) AND status = 'open' ORDER BY seq", run_ids)
-    return [_load(record).review for record in records]
+    """Those of these runs, and of their sub-agents."""
+    return await _of_families(connection, run_ids, "status = 'open'")
+
+
+async def decided(connection: Connection, run_id: str) -> list[Review]:
+    return await _of_families(connection, [run_id], "status = 'decided'")
 
 
 async def unanswered(connection: Connection, run_id: str) -> list[Review]:
-    select = f"{_SELECT} WHERE run_id = $1 AND status IN ('open', 'expired') ORDER BY seq"
-    return [_load(record).review for record in await connection.fetch(select, run_id)]
+    return await _of_families(connection, [run_id], "status IN ('open', 'expired')")
 
 
-async def search(connection: Connection, after: int, limit: int, **filters: str | None) -> list[Stored]:
+async def search(
+    connection: Connection, after: int, limit: int, run_id: str | None, **filters: str | None
+) -> list[Stored]:
     condition, values = where(stored="open" if filters.get("status") == "open" else None, **filters)
+    if run_id is not None:
+        values.append([run_id, *await family.descendants(connection, [run_id])])
+        condition += f" AND run_id = ANY(${len(values)})"
     select = f"{_SELECT} WHERE {condition} AND seq > ${len(values) + 1} ORDER BY seq LIMIT ${len(values) + 2}"
     return [_load(record) for record in await connection.fetch(select, *values, after, limit)]
 
@@ -81,16 +105,14 @@ async def settle(tx: RunTx, review_id: str, decision: Decision) -> bool:
     )
     if changed != "UPDATE 1":
         return False
-    tx.emit("review_decided", review_id=review_id, **decision.model_dump(mode="json", exclude={"at"}))
-    if not tx.run.halted and not await still_open(tx.connection, [tx.run.id]):
-        tx.run.status = "running"
+    await _announce(tx, "review_decided", review_id=review_id, **decision.model_dump(mode="json", exclude={"at"}))
     return True
 
 
 async def expire(tx: RunTx, review_id: str) -> None:
     update = "UPDATE reviews SET status = 'expired' WHERE id = $1 AND status = 'open'"
     if await tx.connection.execute(update, review_id) == "UPDATE 1":
-        tx.emit("review_expired", review_id=review_id)
+        await _announce(tx, "review_expired", review_id=review_id)
 
 
 async def mark_delivered(connection: Connection, review_id: str) -> None:
@@ -108,7 +130,22 @@ async def stop_run(tx: RunTx, ending: Ending) -> None:
         tx.run.id,
     )
     for record in closed:
-        tx.emit(f"review_{record['status']}", review_id=record["id"])
+        await _announce(tx, f"review_{record['status']}", review_id=record["id"])
+
+
+async def _announce(tx: RunTx, type: str, **data: Any) -> None:
+    """A sub-agent's reviews show on its ancestors: in their traces, and in whether they are waiting."""
+    for member in [tx, *[await lock(tx.connection, ancestor) for ancestor in tx.run.ancestors]]:
+        member.emit(type, **data)
+        if not member.run.halted:
+            member.run.status = "waiting" if await still_open(tx.connection, [member.run.id]) else "running"
+        if member is not tx:
+            await member.flush()
+
+
+async def _of_families(connection: Connection, run_ids: Sequence[str], condition: str) -> list[Review]:
+    select = f"{_SELECT} WHERE run_id = ANY(ARRAY{family.MEMBERS}) AND {condition} ORDER BY seq"
+    return [_load(record).review for record in await connection.fetch(select, run_ids)]
 
 
 def _load(record: Any) -> Stored:

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
@@ -14,6 +14,14 @@ from stead.core.records import Ending, Handoff, Reason, Status, Undo
 from stead.core.text import clip, visible
 from stead.store.database import Connection, Database
 from stead.store.table import Table
+
+
+class Answer(BaseModel):
+    """A final answer that the user has not been given yet."""
+
+    text: str
+    output: Any
+    stage: Literal["check", "critic", "filter"] = "check"
 
 
 class Progress(BaseModel):
@@ -40,6 +48,9 @@ class Progress(BaseModel):
     discards: int = 0
     corrections: int = 0
     overflows: int = 0
+    failed_plans: int = 0
+    failed_answers: int = 0
+    answer: Answer | None = None
     must_compact: bool = False
     warned: bool = False
     inspected_from: int = 0
@@ -70,6 +81,8 @@ class RunRow:
     key_id: str
     budget: Budget
     created_at: datetime
+    ancestors: list[str] = field(default_factory=list)
+    """For a sub-agent's run: its parent first. A run's lock may be taken before its ancestors', never after."""
     input: Any = None
     untrusted: bool = False
     business_id: str | None = None
@@ -93,6 +106,10 @@ class RunRow:
     dispatched: bool = False
     """Temporal is known to have the workflow."""
     ended_at: datetime | None = None
+
+    @property
+    def root_id(self) -> str:
+        return self.ancestors[-1] if self.ancestors else self.id
 
     @property
     def halted(self) -> bool:
@@ -165,8 +182,12 @@ async def create(connection: Connection, run: RunRow) -> RunTx:
 async def lock_latest(connection: Connection, conversation_id: str) -> RunTx:
     """The conversation's newest run. The first run's lock makes those who would continue it take turns."""
     await lock(connection, conversation_id)
+    return await lock(connection, await latest_id(connection, conversation_id))
+
+
+async def latest_id(connection: Connection, conversation_id: str) -> str:
     newest = "SELECT id FROM runs WHERE conversation_id = $1 ORDER BY seq DESC LIMIT 1"
-    return await lock(connection, await connection.fetchval(newest, conversation_id))
+    return str(await connection.fetchval(newest, conversation_id))
 
 
 async def mark_dispatched(connection: Connection, run_id: str) -> bool:

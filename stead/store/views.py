@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from stead.core.records import Event, Run, RunUsage
-from stead.store import effects, reviews
+from stead.store import effects, family, reviews
 from stead.store.database import Connection, Database
 from stead.store.runs import RUNS, NoSuchRun
 from stead.store.table import where
@@ -19,15 +19,19 @@ async def search(db: Database, before: int, limit: int, **filters: str | None) -
         await connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
         records = await connection.fetch(select, *values, before, limit)
         ids = [record["id"] for record in records]
-        entries = await effects.of_runs(connection, ids)
+        entries = await effects.of_families(connection, ids)
+        below = await family.descendants(connection, ids)
         waiting = await reviews.still_open(connection, ids)
     found = []
     for record in records:
         row = RUNS.load(record)
         fields = {name: getattr(row, name) for name in Run.model_fields if hasattr(row, name)}
+        members = {row.id, *(run_id for run_id, ancestors in below.items() if row.id in ancestors)}
+        fields["parent_id"] = row.ancestors[0] if row.ancestors else None
+        fields["children"] = [run_id for run_id, ancestors in below.items() if ancestors[0] == row.id]
         fields["usage"] = RunUsage.of(row.usage)
-        fields["effects"] = [entry.effect for entry in entries if entry.run_id == row.id and entry.undoes is None]
-        fields["reviews"] = [review for review in waiting if review.run_id == row.id]
+        fields["effects"] = [entry.effect for entry in entries if entry.run_id in members and entry.undoes is None]
+        fields["reviews"] = [review for review in waiting if review.run_id in members]
         found.append((record["seq"], Run(**fields)))
     return found
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from stead.core.records import Decision, Effect
+from stead.core.records import Decision, Effect, Review
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +20,8 @@ class Context:
     """The run's input, as an instance of the agent's `input` model when it has one."""
     effects: Sequence[Effect] = ()
     """The run's earlier writes. An approval rule also sees those asked for earlier in the same step, as `pending`."""
+    reviews: Sequence[Review] = ()
+    """For a check of the final answer: the run's decided reviews."""
     approval: Decision | None = None
     """The decision that let this call run."""
     idempotency_key: str = ""

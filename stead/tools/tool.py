@@ -106,6 +106,10 @@ class Tool(Generic[P, R]):
         """`(ctx, arguments) -> Happened(result) | NotHappened | None`: looks up whether a doubtful write happened."""
         return self._hook("reconcile", hook, 2)
 
+    def check(self, hook: Hook) -> Hook:
+        """`(ctx, arguments, result) -> None`: raises `ToolError` when a result that looks fine is wrong."""
+        return self._hook("check", hook, 3)
+
     def undo(self, hook: Hook) -> Hook:
         """`(ctx, arguments, result) -> None`: reverses a write."""
         return self._hook("undo", hook, 3)

@@ -14,7 +14,7 @@ async def published(services: Services, queue: str) -> AsyncIterator[None]:
     told: dict[str, object] = {}
 
     async def publish() -> None:
-        current = {name: served.tools for name, served in services.agents.items()}
+        current = {name: served.tools for name, served in services.agents.items() if served.public}
         if changed := [services.agents[name] for name, tools in current.items() if told.get(name) is not tools]:
             async with services.db.connection() as connection:
                 await workers.publish(connection, [served.card(queue) for served in changed])

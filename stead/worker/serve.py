@@ -19,7 +19,7 @@ from stead.activities.harness import as_activity
 from stead.activities.janitor import sweep
 from stead.activities.lease import Lease
 from stead.activities.review_signals import expire_review, read_decision
-from stead.activities.served import Served
+from stead.activities.served import serve_all
 from stead.activities.services import Services
 from stead.activities.step import call_model
 from stead.activities.undo import undo_next
@@ -63,7 +63,7 @@ async def serving(
     model: Model | None = None,
 ) -> AsyncIterator[Running]:
     """Serve agents until the block ends, then drain."""
-    served = {agent.name: Served(agent, settings.model_provider) for agent in agents}
+    served = serve_all(agents, settings.model_provider)
     async with AsyncExitStack() as stack:
         if model is None:
             model = Model(settings.model_provider)

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from stead import builtins, yaml_file
-from stead.agent import Agent
+from stead.agent import Agent, Verify
 from stead.core.budget import Budget, Price
 from stead.core.errors import DefinitionError
 from stead.core.loops import Loops
@@ -27,7 +27,7 @@ _TOOLSETS: dict[str, Any] = {
     "web_search": builtins.WebSearch,
 }
 _MODELS: dict[str, type[BaseModel]] = {"budget": Budget, "price": Price, "loops": Loops}
-_NEEDS_CODE = ("input", "output", "lifespan", "on_goal", "on_answer", "verify", "agents")
+_NEEDS_CODE = ("input", "output", "lifespan", "on_goal", "on_answer", "agents")
 _SHOWN_TO_THE_MODEL = ("instructions", "scope", "about", "description")
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
 
@@ -48,6 +48,8 @@ def _agent(document: Document) -> Agent:
             raise document.mistake([key], f"there is no setting `{key}`. {suggest(key, known)}")
         if key == "tools":
             fields[key] = _toolsets(document, value or [])
+        elif key == "verify":
+            fields[key] = _verify(document, value)
         elif key in _MODELS and value is not None:
             fields[key] = _model(document, key, _expand(document, [key], value, []))
         else:
@@ -69,6 +71,15 @@ def _model(document: Document, key: str, value: Any) -> BaseModel:
         place = [key, *first["loc"]]
         fix = f". {suggest(place[-1], _MODELS[key].model_fields)}" if first["type"] == "extra_forbidden" else "."
         raise document.mistake(place, f"{'.'.join(map(str, place))}: {first['msg']}{fix}") from error
+
+
+def _verify(document: Document, value: Any) -> Verify:
+    if not isinstance(value, dict) or not set(value) <= {"rubric", "model", "retries"}:
+        raise document.mistake(["verify"], "`verify` takes `rubric`, and optionally `model` and `retries`.")
+    try:
+        return Verify(**value)
+    except DefinitionError as error:
+        raise document.mistake(["verify"], str(error)) from error
 
 
 def _toolsets(document: Document, entries: Any) -> list[Toolset]:

@@ -5,8 +5,9 @@ from typing import Any
 
 from temporalio import workflow
 
-from stead.core.protocol import AGENT_RUN, DECIDE, CallRef, End, PlannedCall, RunState, StepRef, StopRef
+from stead.core.protocol import AGENT_RUN, DECIDE, CallRef, Child, End, PlannedCall, RunState, StepRef, StopRef
 from stead.workflows import activities, display
+from stead.workflows.children import run_child
 from stead.workflows.clock import Clock
 from stead.workflows.reviews import Reviews
 from stead.workflows.tasks import Tasks
@@ -19,8 +20,9 @@ class AgentRun:
         self._state = state
         self._tasks = Tasks()
         self._reviews = Reviews(state, self._tasks)
-        self._clock = Clock(state, paused=lambda: self._reviews.waiting)
+        self._clock = Clock(state, paused=lambda: self._reviews.waiting or self._children > 0)
         self._acting = 0
+        self._children = 0
         self._last_step = state.step + state.steps_per_history
         self._stopped = False
 
@@ -66,17 +68,30 @@ class AgentRun:
         return None
 
     async def _act(self, step: int, call: PlannedCall) -> None:
-        wait = call.wait
+        wait, tries = call.wait, 0
         while not self._stopped:
             await self._reviews.settled(wait)
             self._acting += 1
-            report = await activities.call_tool(CallRef(self._state.run_id, step, call.index), call.summary)
+            ref = CallRef(self._state.run_id, step, call.index, self._clock.left)
+            report = await activities.call_tool(ref, call.summary)
+            if report.child:
+                await self._delegate(report.child, tries := tries + 1)
             self._acting -= 1
             self._stopped |= report.stopped
             # A call comes back with a review when its preview has changed, or when its outcome is unknown.
-            if (wait := report.wait) is None:
+            if (wait := report.wait) is None and report.child is None:
                 return
             self._reviews.watch(wait)
+
+    async def _delegate(self, child: Child, tries: int) -> None:
+        """A child's clock stands still for its reviews, so it is the child's that the parent is charged by."""
+        state = self._state
+        self._children += 1
+        self._clock.pause()
+        before = state.seconds_used
+        used = await run_child(child, state, tries)
+        state.seconds_used = max(state.seconds_used, before + used)
+        self._children -= 1
 
     @workflow.signal(name=DECIDE, description='{"review_id": "…", "verdict": "approve", "by": "your name"}')
     def decide(self, *payloads: Any) -> None:
@@ -97,6 +112,7 @@ class AgentRun:
 
     def _report(self, end: End) -> End:
         display.ended(end)
+        end.seconds = self._state.seconds_used if workflow.info().parent else 0.0
         if end.reason == "cancelled" and workflow.cancellation_reason() is not None:
             raise asyncio.CancelledError
         return end
@@ -105,7 +121,8 @@ class AgentRun:
 def _batches(calls: list[PlannedCall]) -> list[list[PlannedCall]]:
     batches: list[list[PlannedCall]] = []
     for call in calls:
-        if call.read and batches and batches[-1][0].read and len(batches[-1]) < 20:
+        last = batches[-1] if batches else []
+        if call.read and 0 < len(last) < 20 and all(other.read and other.index not in call.needs for other in last):
             batches[-1].append(call)
         else:
             batches.append([call])

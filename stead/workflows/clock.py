@@ -17,6 +17,11 @@ class Clock:
     def run_out(self) -> bool:
         return self._state.seconds_used >= self._state.seconds
 
+    @property
+    def left(self) -> float:
+        running = 0.0 if self._since is None else workflow.time() - self._since
+        return round(max(self._state.seconds - self._state.seconds_used - running, 0.001), 3)
+
     async def keep(self) -> None:
         state = self._state
         while True:

@@ -44,7 +44,7 @@ async def test_run_ends_with_status_usage_and_effects(stead):
     }
     cost = sum(usage[name] * Decimal(rate) for usage in reported for name, rate in rates.items()) / 1_000_000
     assert Decimal(run["usage"]["usd"]) == cost
-    assert await stead.workflow(run).result() == {"status": "resolved", "reason": None}
+    assert (await stead.workflow(run).result())["status"] == "resolved"
     assert [event["seq"] for event in await stead.events(run)] == list(range(1, len(await stead.events(run)) + 1))
 
 

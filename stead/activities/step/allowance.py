@@ -19,7 +19,7 @@ from stead.store import reviews, spend
 from stead.store.runs import RunRow, RunTx
 from stead.store.spend import DayLeft
 
-Purpose = Literal["step", "summary", "closing"]
+Purpose = Literal["step", "summary", "closing", "critic"]
 
 _MOST_MEDIA_BYTES = 20_000_000
 _LONGEST_CLOSING = 4096
@@ -55,7 +55,7 @@ async def next_question(
     run, progress = tx.run, tx.run.progress
     day = await spend.day_left(tx.connection, run.tenant, run.user, tx.now)
     room = room_left(run.budget, run.usage, day.unspent if day else None)
-    asks = served.agent.on_budget == "ask"
+    asks = served.agent.on_budget == "ask" and not run.ancestors  # A child's budget is its parent's to give.
     whole = _size(run, prompt, messages)
     purpose: Purpose = "step"
     sent, tokens, wanted = messages, whole.most, progress.reply_tokens or served.agent.max_tokens
@@ -101,6 +101,26 @@ async def next_question(
     words_only = purpose == "closing" or (purpose == "summary" and bool(progress.discards or prompt.output_format))
     request = prompt.request(sent, reply, words_only=words_only)
     return Question(progress.step + 1, purpose, prompt, messages, request, worst, reply < wanted)
+
+
+async def side_question(
+    services: Services, tx: RunTx, purpose: Purpose, prompt: Prompt, messages: list[Message], wanted: int
+) -> Question | Later | None:
+    """A call outside the transcript, under the same caps. It may use what was held back."""
+    run = tx.run
+    day = await spend.day_left(tx.connection, run.tenant, run.user, tx.now)
+    room = room_left(run.budget, run.usage, day.unspent if day else None)
+    tokens = (size.of_prompt(prompt) + size.of_messages(messages)).most
+    reply = largest_reply(room, prompt.tariff, tokens, wanted, hold_back=False)
+    if reply is None or run.usage.steps >= run.budget.steps:
+        short = need(prompt.tariff, tokens, wanted, hold_back=False)
+        run.progress.exhausted = _short_of(run, room, day, short) if reply is None else "steps"
+        await ending.finish(services, tx, exhausted(run))
+        return None
+    worst = prompt.tariff.worst(tokens, reply)
+    if day and worst.usd > day.unreserved:
+        return Later("Other runs hold reservations against the daily cap.", random.uniform(0.2, 1.0))
+    return Question(run.progress.step + 1, purpose, prompt, messages, prompt.request(messages, reply), worst, False)
 
 
 def exhausted(run: RunRow, needed: Usage | None = None) -> Ending:
@@ -157,11 +177,10 @@ def _size(run: RunRow, prompt: Prompt, messages: list[Message]) -> Size:
     """The model's own count as far as it goes, and an estimate for the messages added since."""
     progress = run.progress
     if not progress.measured_tokens:
-        return size.of_prompt(prompt) + size.of_messages(messages)
-    added = progress.next_message - progress.measured_messages
-    return Size(progress.measured_tokens, progress.measured_tokens) + size.of_messages(
-        messages[len(messages) - added :]
-    )
+        return size.of_prompt(prompt) + size.of_messages(messages) + size.of_loaded_tools(prompt, messages)
+    added = messages[len(messages) - (progress.next_message - progress.measured_messages) :]
+    measured = Size(progress.measured_tokens, progress.measured_tokens)
+    return measured + size.of_messages(added) + size.of_loaded_tools(prompt, added)
 
 
 def _needs_summary(run: RunRow, prompt: Prompt, messages: list[Message], whole: Size) -> bool:

@@ -4,7 +4,7 @@ import random
 
 from stead.activities import ending, gate
 from stead.activities.services import Services
-from stead.activities.step import allowance, observe, opening, replies
+from stead.activities.step import allowance, observe, opening, replies, verify
 from stead.activities.step.allowance import Question
 from stead.core.budget import Usage
 from stead.core.errors import Later
@@ -34,6 +34,8 @@ async def call_model(services: Services, ref: StepRef) -> Turn:
             raise question
         if not (run.halted or run.progress.screened):
             await opening.screen(services, run)
+        elif question is None and run.progress.answer and run.progress.step < ref.step and not run.halted:
+            await verify.run_hook(services, run)
         elif question is None:
             return await _turn(services, run, None, due=run.progress.step >= ref.step)
         elif (turn := await _ask(services, run, question, reservation)) is not None:
@@ -57,10 +59,13 @@ async def _prepare(services: Services, ref: StepRef, reservation: str) -> tuple[
         run.progress.screened |= not opening.needs_screening(served)
         if not run.progress.screened:
             return run, None
-        messages = await observe.bring_up_to_date(services, tx, served)
-        if run.halted or run.progress.review_id:
-            return run, None
-        question = await allowance.next_question(services, tx, served, prompt, messages, ref.out_of_time)
+        if run.progress.answer:
+            question = await verify.critic_question(services, tx) if run.progress.answer.stage == "critic" else None
+        else:
+            messages = await observe.bring_up_to_date(services, tx, served)
+            if run.halted or run.progress.review_id:
+                return run, None
+            question = await allowance.next_question(services, tx, served, prompt, messages, ref.out_of_time)
         if isinstance(question, Question):
             await spend.reserve(tx, reservation, question.worst)
         return run, question
@@ -114,7 +119,7 @@ async def _record_failure(
         progress.failures += 1
         if question.purpose == "closing":
             await ending.finish(services, tx, allowance.exhausted(tx.run))
-        elif failure.kind == "overflow":
+        elif failure.kind == "overflow" and question.purpose != "critic":
             await replies.overflowed(services, tx, str(failure))
         elif failure.kind == "signature" and progress.thinking_from < progress.next_message:
             progress.thinking_from, progress.measured_tokens = progress.next_message, 0
@@ -147,9 +152,16 @@ async def _turn(services: Services, run: RunRow, asked: list[Call] | None, *, du
         waits = {each.review.id: gate.wait_for(services, each) for each in stored if each.review.decision is None}
     turn.wait = waits.get(run.progress.review_id or "")
     turn.said = preview(asked[0].reasoning or "") if asked else ""
+    indexes = {call.plan_step: call.index for call in asked}
     turn.calls = [
-        PlannedCall(call.index, _summary(call), call.read, waits.get(call.review_id or ""))
-        for call in asked
+        PlannedCall(
+            call.index,
+            _summary(call),
+            call.read,
+            waits.get(call.review_id or ""),
+            [indexes[number] for number in call.needs],
+        )
+        for call in calls.in_order(asked)
         if call.result is None
     ]
     return turn

@@ -7,7 +7,7 @@ from stead.core import blocks, loops
 from stead.core.blocks import Block
 from stead.core.loops import Loops
 from stead.core.records import Ending
-from stead.model.prompt import Message, without_thinking
+from stead.model.prompt import Message, portable
 from stead.store import calls, reviews, transcript
 from stead.store.runs import RunTx
 
@@ -20,7 +20,7 @@ async def bring_up_to_date(services: Services, tx: RunTx, served: Served) -> lis
     if progress.observed < progress.step:
         last = await calls.of_step(tx.connection, run.id, progress.step)
         assert all(call.result is not None for call in last)
-        results, progress.observed = [call.block for call in last], progress.step
+        results, progress.observed = calls.results(last), progress.step
 
     warning: list[Block] = []
     if results and served.agent.loops:
@@ -37,7 +37,7 @@ async def bring_up_to_date(services: Services, tx: RunTx, served: Served) -> lis
         await ending.finish(services, tx, run.stopping)
 
     signed_from = max(0, progress.thinking_from - progress.first_message)
-    return [*without_thinking(messages[:signed_from]), *messages[signed_from:]]
+    return [*portable(messages[:signed_from]), *messages[signed_from:]]
 
 
 async def _inspect(tx: RunTx, served: Served, rules: Loops) -> list[Block]:

@@ -17,8 +17,6 @@ from stead.store.runs import RunRow, RunTx
 from stead.tools.results import render
 from stead.tools.runner import Attempt
 
-_PROMPTS_KEPT = 200
-
 
 async def frozen_prompt(services: Services, tx: RunTx, served: Served) -> Prompt:
     progress = tx.run.progress
@@ -30,13 +28,7 @@ async def frozen_prompt(services: Services, tx: RunTx, served: Served) -> Prompt
             progress.thinking_from, progress.measured_tokens = progress.next_message, 0
         progress.prompt, progress.frozen = prompt_hash, True
         tx.emit("run_started", agent=tx.run.agent, version=prompt_hash[:12], model=prompt.model)
-    assert progress.prompt
-    if progress.prompt not in services.prompts:
-        body = await transcript.load_prompt(tx.connection, progress.prompt)
-        if len(services.prompts) >= _PROMPTS_KEPT:
-            services.prompts.clear()
-        services.prompts[progress.prompt] = Prompt.model_validate_json(body)
-    return services.prompts[progress.prompt]
+    return await services.prompt(tx)
 
 
 def needs_screening(served: Served) -> bool:

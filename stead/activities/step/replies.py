@@ -5,21 +5,19 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from stead.activities import answers, controls, ending, gate
+from stead.activities import ending
 from stead.activities.services import Services
-from stead.activities.step import allowance
+from stead.activities.step import allowance, requested, verify
 from stead.activities.step.allowance import Question
 from stead.core import blocks
-from stead.core.blocks import Block
-from stead.core.errors import ToolError
 from stead.core.records import Ending, Reason
-from stead.core.schema import complaints, explain
-from stead.core.text import clean, clip, describe
+from stead.core.schema import explain
+from stead.core.text import clean, describe
 from stead.model import compaction, size
 from stead.model.client import Reply
 from stead.model.prompt import without_thinking
 from stead.store import effects, transcript
-from stead.store.calls import CALLS, Call
+from stead.store.calls import Call
 from stead.store.runs import RunTx
 from stead.tools.results import render
 
@@ -27,7 +25,6 @@ MAX_DISCARDS = 3
 MAX_CORRECTIONS = 2
 MAX_OVERFLOWS = 4
 LONGEST_REPLY = 64_000
-MAX_CALLS = 100
 
 _COMPLETE = ("end_turn", "stop_sequence", "tool_use")
 _PAUSED = ("pause_turn", "compaction")
@@ -54,6 +51,8 @@ async def record(services: Services, tx: RunTx, question: Question, reply: Reply
     if question.purpose == "closing":
         progress.account = text if text and reply.stop_reason in _COMPLETE else None
         await ending.finish(services, tx, allowance.exhausted(tx.run))
+    elif question.purpose == "critic":
+        await verify.hear_critic(services, tx, text if reply.stop_reason in _COMPLETE else "")
     elif reply.stop_reason == "model_context_window_exceeded":
         await overflowed(services, tx, "The reply ran past the model's context window.")
     elif question.purpose == "summary":
@@ -72,7 +71,7 @@ async def record(services: Services, tx: RunTx, question: Question, reply: Reply
         progress.discards = progress.overflows = 0
         if uses:
             progress.corrections = 0
-            return await _record_calls(services, tx, question, reply, uses)
+            return await requested.record(services, tx, question, reply)
         if reply.stop_reason in _COMPLETE:
             await _final_answer(services, tx, text)
         elif reply.stop_reason != "pause_turn":  # Only a paused turn may end a request.
@@ -127,57 +126,7 @@ async def _final_answer(services: Services, tx: RunTx, text: str) -> None:
             complaint = f"Your answer does not satisfy the schema: {problem}. Reply with the corrected JSON alone."
             await _correct(services, tx, complaint, "verification_failed")
             return
-    await ending.answer(services, tx, text, output, Ending())
-
-
-async def _record_calls(
-    services: Services, tx: RunTx, question: Question, reply: Reply, uses: list[Block]
-) -> list[Call]:
-    run, served, prompt = tx.run, services.served(tx.run), question.prompt
-    thought = "\n".join(block.get("thinking", "") for block in reply.blocks).strip()
-    reasoning = clip(blocks.said(reply.blocks) or thought, 4000) or None
-    offered = [definition["name"] for definition in prompt.tools]
-    asked: list[Call] = []
-    refused: list[tuple[Call, str, str]] = []
-    for index, use in enumerate(uses):
-        name = clean(use["name"])
-        call = Call(run.id, question.step, index, use["id"], name, served.version_for(name, prompt), use["input"])
-        call.reasoning, call.taint = reasoning, run.taint
-        asked.append(call)
-        tx.emit("tool_call", step=call.step, index=index, tool=name, version=call.version, arguments=call.arguments)
-        control, callee = served.controls.get(name), served.find(name, call.version)
-
-        if not (control and control.ends):
-            if run.usage.tool_calls >= run.budget.tool_calls:
-                run.progress.exhausted = "tool_calls"
-                refused.append((call, "budget", "The run's budget for tool calls has run out."))
-                continue
-            run.usage.tool_calls += 1
-        problem = reply.flawed.get(use["id"])
-        if name not in offered or not (control or callee):
-            refused.append(
-                (call, "unknown_tool", f"There is no tool {name!r}. There are: {clip(', '.join(offered), 2000)}.")
-            )
-            continue
-        if index >= MAX_CALLS:
-            refused.append((call, "stopped", f"Nothing ran, because a step may hold at most {MAX_CALLS} calls."))
-            continue
-        if control:
-            problem = problem or complaints(control.schema, call.arguments)
-            call.read, call.gated = control.read, control is not controls.ASK_USER
-        elif callee:
-            try:
-                callee.parse(call.arguments)
-            except ToolError as error:
-                problem = problem or str(error)
-            call.read, call.gated = callee.tool.effect == "read", gate.runs_unasked(callee, call.taint)
-        if problem:
-            refused.append((call, "invalid_arguments", problem))
-
-    await CALLS.insert(tx.connection, asked)
-    for call, kind, message in refused:
-        await answers.fail(tx, call, kind, message)
-    return asked
+    await verify.submit(services, tx, text, output)
 
 
 async def _compact(tx: RunTx, question: Question, summary: str) -> None:

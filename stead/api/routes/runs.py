@@ -97,7 +97,10 @@ async def list_events(
 async def send_message(run_id: str, body: Message, back: Back, who: Who, idempotency_key: IdempotencyKey = None) -> Run:
     """Answer an open question, steer a live run, or start the conversation's next run. Returns the run that got it."""
     who.require("submit")
-    return await back.run(await submitting.send(back, who, run_id, body, idempotency_key))
+    receiver = await back.run(await submitting.send(back, who, run_id, body, idempotency_key))
+    while receiver.parent_id and receiver.id != run_id:  # A chat app knows only its own conversation.
+        receiver = await back.run(receiver.parent_id)
+    return receiver
 
 
 @router.post("/{run_id}/cancel", status_code=202)
@@ -118,6 +121,8 @@ async def undo_run(run_id: str, back: Back, who: Who) -> Run:
     """Run the `undo` hooks of an ended run's effects, newest first. The run's `undo` reports how that went."""
     who.require("review")
     async with runs.locked(back.db, run_id, who.scope) as tx:
+        if tx.run.ancestors:
+            raise Refused(409, f"A sub-agent's effects are undone with its parent's: undo {tx.run.root_id}.")
         if not tx.run.ended_at:
             raise Refused(409, "The run has not ended. Cancel it first.")
         earlier = tx.run.undo

@@ -1,0 +1,125 @@
+"""Plan, then execute. A plan's steps become ordinary calls, so each meets the gate and the ledger."""
+
+from typing import TYPE_CHECKING
+
+from stead.activities import answers
+from stead.activities.controls.control import Control, Use
+from stead.core import blocks, plans
+from stead.core.errors import ToolError
+from stead.core.records import Ending
+from stead.core.schema import complaints
+from stead.core.text import digest
+from stead.model.prompt import Prompt
+from stead.store import calls, reviews
+from stead.store.calls import CALLS, Call
+from stead.store.runs import RunTx
+from stead.tools.results import Rendered
+
+if TYPE_CHECKING:
+    from stead.activities.served import Served
+
+MAX_REPLANS = 3
+
+
+def expand(served: "Served", prompt: Prompt, proposal: Call, first_index: int) -> list[Call]:
+    """The plan's steps as calls. Raises `ToolError` for a plan that cannot run."""
+    steps = []
+    for number, step in enumerate(proposal.arguments["steps"], start=1):
+        name, arguments = step["tool"], step["arguments"]
+        callee = served.find(name, served.version_for(name, prompt))
+        try:
+            if callee is None:
+                raise ToolError(f"{name!r} is not one of the tools that a plan can use")
+            if not (refs := plans.references(arguments, before=number)):
+                callee.parse(arguments)
+            elif problem := complaints(callee.tool.input_schema, arguments, unknown=list(refs)):
+                raise ToolError(problem)
+        except ToolError as error:
+            raise ToolError(f"Step {number}: {error}") from error
+        call = Call(proposal.run_id, proposal.step, first_index + number - 1, "", name, callee.tool.version, arguments)
+        call.plan_step, call.needs = number, sorted(set(refs.values()))
+        call.read, call.reasoning, call.taint = callee.tool.effect == "read", proposal.reasoning, proposal.taint
+        steps.append(call)
+    return steps
+
+
+async def begin_step(tx: RunTx, call: Call) -> None:
+    """Fix a step's arguments now that its turn has come, or give it the reason why it does not run."""
+    siblings = await calls.of_step(tx.connection, call.run_id, call.step)
+    proposal = next(other for other in siblings if other.tool == PROPOSE_PLAN.name and other.result is None)
+    earlier = {other.plan_step: other for other in siblings if other.plan_step and other.index < call.index}
+    review = (await reviews.get(tx.connection, proposal.review_id)).review if proposal.review_id else None
+    decision = review.decision if review else None
+    if (review and (decision is None or decision.verdict != "approve")) or any(o.error for o in earlier.values()):
+        await answers.fail(tx, call, "skipped", "Not run.")
+        return
+    if call.needs:
+        results = {number: Rendered.load(earlier[number].value or "").value for number in call.needs}
+        try:
+            call.arguments = plans.resolve(call.arguments, results)
+        except ToolError as error:
+            await answers.fail(tx, call, "invalid_arguments", str(error))
+            return
+        call.taint = tx.run.taint
+    elif decision and decision.arguments and call.plan_step and call.review_id != proposal.review_id:
+        call.arguments = decision.arguments["steps"][call.plan_step - 1]["arguments"]
+    call.begun = True
+    await CALLS.update(tx.connection, call)
+    tx.emit(
+        "tool_call", step=call.step, index=call.index, tool=call.tool, version=call.version, arguments=call.arguments
+    )
+
+
+async def count_failure(tx: RunTx) -> None:
+    tx.run.progress.failed_plans += 1
+    if tx.run.progress.failed_plans > MAX_REPLANS:
+        await reviews.stop_run(tx, Ending(reason="blocked", detail=f"{MAX_REPLANS + 1} plans have failed."))
+
+
+async def report(tx: RunTx, proposal: Call) -> bool:
+    """Give the proposal its steps' results as its own. False when the plan did not run through."""
+    steps = [call for call in await calls.of_step(tx.connection, proposal.run_id, proposal.step) if call.plan_step]
+    failed = any(step.error for step in steps)
+    content: list[blocks.Block] = []
+    for step in steps:
+        if step.error == "skipped":
+            content.append(blocks.notice(f"Step {step.plan_step}, {step.tool}, did not run."))
+        else:
+            content.append(blocks.notice(f"Step {step.plan_step}, {step.tool}, {'failed' if step.error else 'gave'}:"))
+            content += [block for block in step.result or () if block["type"] == "text" or not failed]
+    review = (await reviews.get(tx.connection, proposal.review_id)).review if proposal.review_id else None
+    content += [blocks.notice(note) for note in answers.review_notes(review)]
+    if failed:
+        proposal.error = "plan_failed"
+        content.append(blocks.notice("The plan stopped. Plan only what is left, and do not repeat what succeeded."))
+    gist = f"{sum(not step.error for step in steps)} of {len(steps)} steps succeeded."
+    await answers.record(tx, proposal, content, gist, None, digest([step.fingerprint for step in steps]))
+    return not failed
+
+
+async def _conclude(use: Use) -> None:
+    if not await report(use.tx, use.call):
+        await count_failure(use.tx)
+
+
+PROPOSE_PLAN = Control(
+    "propose_plan",
+    "Propose all the tool calls that the goal needs, in order. They run without you until one fails, and you then get"
+    ' their results. Where a value is an earlier step\'s result, write {"$step": 1, "path": "customer.email"} in its'
+    " place: steps count from 1, and without `path` it is the whole result.",
+    {
+        "steps": {
+            "type": "array",
+            "minItems": 1,
+            "maxItems": plans.MAX_STEPS,
+            "items": {
+                "type": "object",
+                "properties": {"tool": {"type": "string"}, "arguments": {"type": "object"}},
+                "required": ["tool", "arguments"],
+                "additionalProperties": False,
+            },
+        }
+    },
+    _conclude,
+    free=True,
+)

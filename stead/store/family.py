@@ -1,0 +1,21 @@
+"""A run together with its sub-agents' runs, at any depth."""
+
+from collections.abc import Sequence
+
+from stead.store.database import Connection
+
+MEMBERS = (
+    """(SELECT unnest($1::text[]) UNION SELECT id FROM runs WHERE ancestors != '{}' AND ancestors && $1::text[])"""
+)
+"""A subquery: the runs in the parameter $1, and their descendants."""
+
+
+async def descendants(connection: Connection, run_ids: Sequence[str]) -> dict[str, list[str]]:
+    """Each descendant of these runs, with its ancestors."""
+    select = "SELECT id, ancestors FROM runs WHERE ancestors != '{}' AND ancestors && $1::text[] ORDER BY seq"
+    return {record["id"]: record["ancestors"] for record in await connection.fetch(select, run_ids)}
+
+
+async def live_children(connection: Connection, run_id: str) -> list[str]:
+    select = "SELECT id FROM runs WHERE ancestors != '{}' AND ancestors && ARRAY[$1::text] AND ancestors[1] = $1"
+    return [record["id"] for record in await connection.fetch(f"{select} AND ended_at IS NULL", run_id)]
