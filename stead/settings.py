@@ -24,7 +24,8 @@ class Settings(BaseSettings):
     drain_seconds: float = Field(default=30, ge=0)
     janitor_seconds: float = Field(default=10, ge=0)
     max_activities: int = Field(default=500, ge=1)
-    steps_per_history: int = Field(default=500, ge=1)
+    steps_per_history: int = Field(default=50, ge=1)
+    """A worker that takes a run over replays its history within one task's timeout, so histories stay short."""
     max_body_bytes: int = Field(default=10_000_000, ge=1000)
 
     @classmethod

@@ -125,9 +125,9 @@ async def _deliver(tx: RunTx, caller: Caller, body: Message) -> tuple[str, Revie
             if (r.kind, r.run_id) == ("question", tx.run.id)
         ]
         if questions:
-            answered = await decisions.decide(tx, questions[0].id, Ruling(verdict="answer", text=body.text), caller)
             if body.untrusted:
-                tx.run.progress.untrusted_answers.append(answered.id)
+                tx.run.progress.untrusted_answers.append(questions[0].id)
+            answered = await decisions.decide(tx, questions[0].id, Ruling(verdict="answer", text=body.text), caller)
         else:
             await transcript.post(tx, words)
             tx.emit("message", role="user", text=body.text)

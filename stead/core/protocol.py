@@ -20,7 +20,7 @@ class RunState:
     seconds_used: float = 0.0
     seconds: float = 1800.0
     asks_for_time: bool = False
-    steps_per_history: int = 500
+    steps_per_history: int = 50
     decisions: list[str] = field(default_factory=list)
 
 

@@ -165,6 +165,28 @@ async def test_continued_while_waiting(stead, save, short_histories):
     await save(run)
 
 
+async def test_plan_approved(stead, save):
+    steps = [{"tool": "look", "arguments": {"at": at}} for at in ("a", "b", {"$step": 1})]
+    steps.append({"tool": "send", "arguments": {"to": "ann"}})
+    agent = make_agent(look, Outside().send(effect="irreversible"), strategy="plan")
+    run = await stead.start(agent, [Reply(Call("propose_plan", steps=steps)), "Done."])
+    await stead.decide(await waiting(stead, run))
+    await save(run)
+
+
+async def test_two_children_one_cancelled(stead, save):
+    parent = make_agent(agents=[make_agent(name="child")])
+    stead.model.script([Reply(*(Call("delegate", agent="child", goal=goal) for goal in ("Quick", "Slow"))), "Done."])
+    stead.model.script(["Done."], match="Quick")
+    stead.model.script([_NEVER], match="Slow")
+    await stead.serve(parent)
+    run = await stead.submit(parent)
+    await eventually(lambda: len(stead.model.requests) == 3)
+    children = [await stead.run(child) for child in (await stead.run(run))["children"]]
+    await stead.post(f"runs/{next(child['id'] for child in children if child['goal'] == 'Slow')}/cancel")
+    await save(run)
+
+
 async def test_undo(stead, save, short_histories):
     send = Outside().send()
     send.undo(lambda ctx, arguments, result: None)
