@@ -22,7 +22,7 @@ _SHOWN = 10
 
 
 def literal(text: str) -> str:
-    """The UI renders a workflow's summary and details as Markdown. A code span shows one line of anyone's text as it is."""
+    """A workflow's summary and details are Markdown. A code span shows one line of anyone's text as it is."""
     fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
     return f"{fence} {text} {fence}" if "`" in text else f"`{text or ' '}`"
 
