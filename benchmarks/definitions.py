@@ -9,9 +9,9 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from benchmarks.rig import service
 from jsonschema import Draft202012Validator
 
+from benchmarks.rig import service
 from stead import Budget, Tool
 from stead.testing import Call, Reply
 from tests.harness import make_agent

@@ -10,7 +10,6 @@ import sys
 from collections import Counter
 
 from benchmarks.rig import service
-
 from stead import Context, ToolError, TransientError, tool
 from stead.testing import Call, Reply
 from tests.harness import make_agent

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from stead.core.budget import Budget, Price
     from stead.core.errors import SteadError, ToolError, TransientError
     from stead.core.loops import Loops
+    from stead.core.records import Human
     from stead.mcp.toolset import MCP
     from stead.tools.context import Context
     from stead.tools.results import Document, Happened, Image, NotHappened, Partial
@@ -20,6 +21,7 @@ __all__ = [
     "Context",
     "Document",
     "Happened",
+    "Human",
     "Image",
     "Loops",
     "NotHappened",
@@ -38,6 +40,7 @@ _HOMES = {
     "agent": ("Agent", "Verify"),
     "core.budget": ("Budget", "Price"),
     "core.errors": ("SteadError", "ToolError", "TransientError"),
+    "core.records": ("Human",),
     "core.loops": ("Loops",),
     "mcp.toolset": ("MCP",),
     "tools.context": ("Context",),

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from stead.core.budget import Budget, Duration, Price, to_seconds
 from stead.core.errors import DefinitionError
 from stead.core.loops import Loops
+from stead.core.records import Human
 from stead.tools.context import Context
 from stead.tools.tool import AnyTool, Tool
 from stead.tools.toolset import Toolset
@@ -87,6 +88,7 @@ class Agent:
     strategy: Literal["react", "plan"] = "react"
     agents: Sequence["Agent"] = ()
     """The sub-agents that it can delegate to."""
+    human: Human | None = None
     description: str | None = None
     """What a parent is told about this agent. By default, the start of its instructions."""
 
@@ -100,7 +102,12 @@ class Agent:
         for name in ("model", "instructions"):
             if not isinstance(getattr(self, name), str) or not getattr(self, name).strip():
                 yield f"`{name}` must be some text"
-        for name, kind in (("budget", Budget), ("price", Price | None), ("loops", Loops | None)):
+        for name, kind in (
+            ("budget", Budget),
+            ("price", Price | None),
+            ("loops", Loops | None),
+            ("human", Human | None),
+        ):
             if not isinstance(getattr(self, name), kind):
                 yield f"`{name}` must be a {name.title()}(...)"
         for name in ("input", "output"):

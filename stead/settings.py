@@ -1,10 +1,12 @@
 """Settings, from STEAD_ environment variables."""
 
+import os
+import re
 from pathlib import Path
 from typing import Literal
 
 from pydantic import Field, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from stead.core.errors import SteadError
 
@@ -20,6 +22,8 @@ class Settings(BaseSettings):
     database_pool: int = Field(default=10, ge=2)
     temporal_ui_url: str | None = None
     model_provider: Literal["anthropic", "bedrock", "vertex"] = "anthropic"
+    log_format: Literal["json", "text"] = "json"
+    redact: list[re.Pattern[str]] = []
     api_decisions_only: bool = False
     drain_seconds: float = Field(default=30, ge=0)
     janitor_seconds: float = Field(default=10, ge=0)
@@ -28,10 +32,21 @@ class Settings(BaseSettings):
     """A worker that takes a run over replays its history within one task's timeout, so histories stay short."""
     max_body_bytes: int = Field(default=10_000_000, ge=1000)
 
+    @property
+    def traces(self) -> bool:
+        """Whether OpenTelemetry's own variables ask for traces."""
+        named = ("OTEL_TRACES_EXPORTER", "OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+        off = os.environ.get("OTEL_SDK_DISABLED", "").lower() == "true" or os.environ.get(named[0]) == "none"
+        return any(map(os.environ.get, named)) and not off
+
     @classmethod
     def load(cls) -> "Settings":
         try:
             return cls()
+        except SettingsError as error:
+            raise SteadError(
+                'STEAD_REDACT must be a JSON list of regular expressions, such as ["EMP-[0-9]+"].'
+            ) from error
         except ValidationError as error:
             first = error.errors()[0]
             raise SteadError(f"STEAD_{str(first['loc'][0]).upper()}: {first['msg']}.") from error

@@ -85,7 +85,7 @@ class _Loader(yaml.SafeLoader):
     """Dates stay text, as they are in JSON."""
 
 
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", yaml.SafeLoader.construct_yaml_str)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.yaml_constructors["tag:yaml.org,2002:str"])
 
 
 def _check(path: Path, root: yaml.Node) -> None:

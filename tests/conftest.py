@@ -45,7 +45,7 @@ async def service(servers):
         drain_seconds=0.2,
     )
     temporal = await Temporal.connect(settings, servers.temporal.address)
-    db = await Database.connect(settings.database_url)
+    db = await Database.connect(settings.database_url, key=settings.encryption_key)
     async with serving(settings, "127.0.0.1", 0, temporal) as url:
         yield SimpleNamespace(url=url, settings=settings, temporal=temporal, db=db)
     await db.close()

@@ -115,9 +115,7 @@ class Harness(Api):
         address = self.temporal.client.service_client.config.target_host
         temporal = await Temporal.connect(self.settings, address) if self._serving else self.temporal
         self._serving = True
-        worker = serving(
-            agents, self.queue, self.settings.model_copy(update=settings), temporal=temporal, model=model
-        )
+        worker = serving(agents, self.queue, self.settings.model_copy(update=settings), temporal=temporal, model=model)
         return (await self._workers.enter_async_context(worker)).services
 
     async def stop_workers(self):

@@ -6,6 +6,7 @@ from stead.core import blocks
 from stead.core.blocks import Block
 from stead.core.ledger import Entry
 from stead.core.records import Review
+from stead.core.redact import redact
 from stead.core.text import clip, digest, dumps
 from stead.store import transcript
 from stead.store.calls import CALLS, Call
@@ -123,7 +124,7 @@ def _shown(text: str, source: str | None) -> list[Block]:
 
 async def record(tx: RunTx, call: Call, content: list[Block], text: str, source: str | None, outcome: str) -> None:
     before = CALLS.dump(call) | {"error": None, "gated": None, "value": None}
-    call.result, call.gist, call.gated = content, clip(text, 200), True
+    call.result, call.gist, call.gated = content, clip(redact(text[:1000]), 200), True
     call.fingerprint = digest(call.tool, call.arguments, call.error, outcome)
     await CALLS.update(tx.connection, call, before)
     tx.emit("tool_result", step=call.step, index=call.index, tool=call.tool, error=call.error, result=text)

@@ -86,6 +86,8 @@ async def _look(services: Services, tx: RunTx, call: Call, ref: CallRef) -> _Ope
             if review.kind == "plan":
                 await plans.count_failure(tx)
             return _report(tx, call)
+    if services.tracing:
+        services.tracing.enter(tx.run, call)
     if call.effect_id:
         return _Open(tx.run, call, review, [], await effects.get(tx.connection, call.effect_id))
     callee = served.find(call.tool, call.version)
@@ -116,7 +118,7 @@ async def _claim(services: Services, tx: RunTx, call: Call, callee: Callee) -> b
         return False
     await grants.take_turn(tx.connection, callee)
     before = CALLS.dump(call)
-    call.attempts += 1
+    call.attempts, call.began_at = call.attempts + 1, call.began_at or tx.now
     call.worker, call.deadline = services.lease.worker, tx.now + timedelta(seconds=callee.tool.timeout)
     await CALLS.update(tx.connection, call, before)
     return True

@@ -14,7 +14,7 @@ from stead.core.policy import Approval, Gate
 from stead.core.protocol import Wait
 from stead.core.records import Effect
 from stead.core.redact import preview as redacted
-from stead.core.text import clean, digest
+from stead.core.text import clean, digest, signature
 from stead.store import archive, calls, effects, reviews, runs
 from stead.store.calls import CALLS, Call
 from stead.store.runs import RunRow, RunTx
@@ -95,6 +95,8 @@ async def _gate_plan(
         await CALLS.update(tx.connection, call)
     asks = {step.index: ask.content for step in steps if isinstance(ask := judged.get(step.index), Ask)}
     marked = await untrusted_arguments(tx, served, proposal.arguments) if proposal.taint else []
+    for content in list(asks.values())[:1]:
+        content["warnings"] += await _done_by_the_original(tx)
     await plan_review.open_if_gated(tx, served, proposal, steps, asks, marked)
 
 
@@ -106,11 +108,23 @@ async def apply(tx: RunTx, served: Served, call: Call, judgement: Judgement) -> 
     if isinstance(judgement, Ask):
         marked = await untrusted_arguments(tx, served, call.arguments) if call.taint else []
         content = {**judgement.content, "taint": call.taint, "untrusted_arguments": marked}
+        content["warnings"] = [*content["warnings"], *await _done_by_the_original(tx)]
         opened = await reviews.open_review(tx, "call", served.review_seconds, **content)
         call.review_id, call.attempts = opened.review.id, 0
     call.gated = True
     await CALLS.update(tx.connection, call)
     return opened
+
+
+async def _done_by_the_original(tx: RunTx) -> list[str]:
+    """What a fork's model does not know has happened."""
+    if tx.run.forked_from is None:
+        return []
+    original = await runs.get(tx.connection, tx.run.forked_from)
+    fork = await runs.get(tx.connection, (await runs.get(tx.connection, tx.run.root_id)).conversation_id)
+    entries = await effects.of_families(tx.connection, await runs.from_here_on(tx.connection, original))
+    later = [e for e in entries if e.id not in fork.inherited and not e.undoes and e.outcome != "failed"]
+    return [f"After the fork, the original made {signature(e.tool, e.arguments)}: {e.outcome}." for e in later[:50]]
 
 
 async def untrusted_arguments(tx: RunTx, served: Served, arguments: dict[str, Any]) -> list[str]:
@@ -139,6 +153,8 @@ async def judge(services: Services, served: Served, run: RunRow, call: Call, his
             gate = policy.gate(tool.effect, tool.outbound, cast(Approval, ruled.value), call.taint, by_rule=True)
     else:
         gate = policy.gate(tool.effect, tool.outbound, tool.approval, call.taint)
+    if run.forked_from and callee.writes:
+        gate = Gate(asks=f"This is a fork of {run.forked_from}, where every write asks.")
     if gate.asks is None:
         return Allow(gate.waived)
     shown = await preview(services, callee, call, ctx, parsed)

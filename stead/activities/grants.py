@@ -30,7 +30,7 @@ async def context(
     values = {name: os.environ.get(name) for name in served.secrets}
     if values:
         async with services.db.connection() as connection:
-            values |= await secrets.values(connection, services.cipher, run.tenant, run.user, served.secrets)
+            values |= await secrets.values(connection, services.db.cipher, run.tenant, run.user, served.secrets)
     known = {name: value for name, value in values.items() if value}
     hidden = [*known.values(), *served.hidden]
     services.log_mask.add(hidden)

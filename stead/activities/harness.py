@@ -13,12 +13,14 @@ from stead.activities.services import Services
 from stead.core.errors import Later
 from stead.core.redact import preview
 from stead.store.database import persistently
+from stead.telemetry import logs
 
 log = logging.getLogger(__name__)
 
 
 def as_activity(services: Services, body: Callable[[Services, Any], Awaitable[Any]]) -> Callable[..., Any]:
     async def run(argument: Any) -> Any:
+        logs.run_id.set(activity.info().workflow_id)
         beating = asyncio.create_task(_beat())
         try:
             return await persistently(lambda: body(services, argument))

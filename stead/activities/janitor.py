@@ -2,14 +2,15 @@
 
 import asyncio
 import logging
+from contextlib import suppress
 
 from temporalio.client import WorkflowExecutionStatus
 
 from stead.activities.ending import end_run
 from stead.activities.services import Services
-from stead.core.errors import Later
+from stead.core.errors import Later, Refused
 from stead.core.protocol import StopRef
-from stead.store import reviews, runs, upkeep
+from stead.store import erasure, reviews, runs, upkeep
 from stead.store.runs import RunRow
 from stead.temporal import TemporalAway
 
@@ -22,6 +23,7 @@ _PATIENCE = 3
 async def sweep(services: Services, queue: str) -> int:
     """Returns how many things needed mending."""
     temporal = services.temporal
+    await _enforce_retention(services)
     try:
         suspects = await temporal.recently_killed()
         async with services.db.connection() as connection:
@@ -63,3 +65,12 @@ async def _mend(services: Services, run: RunRow) -> bool:
     else:
         return False
     return True
+
+
+async def _enforce_retention(services: Services) -> None:
+    async with services.db.connection() as connection:
+        due = await erasure.expired(connection, _BATCH * 20)
+    for run_id in due:
+        with suppress(Refused):  # A related run is on hold, or at work.
+            async with services.db.transaction() as connection:
+                await erasure.erase(connection, [run_id], with_memories=False)

@@ -124,6 +124,7 @@ class Served:
             model=agent.model,
             budget=agent.budget,
             on_budget=agent.on_budget,
+            human=agent.human,
             agents=[child.name for child in agent.agents],
             tools=[callee.card for callee in self.tools.values()],
             input_schema=agent.input.model_json_schema() if agent.input else None,

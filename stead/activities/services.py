@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from stead.activities.lease import Lease
 from stead.activities.served import Served
@@ -12,13 +12,15 @@ from stead.model.client import Model
 from stead.model.prompt import Prompt
 from stead.settings import Settings
 from stead.store import transcript
-from stead.store.cipher import Cipher
 from stead.store.database import Database
 from stead.store.runs import RunRow, RunTx
 from stead.store.transcript import Transcripts
 from stead.temporal import Temporal
 from stead.tools.log_mask import LogMask
 from stead.tools.runner import Runner
+
+if TYPE_CHECKING:
+    from stead.telemetry.exporting import Tracing
 
 T = TypeVar("T")
 
@@ -66,7 +68,7 @@ class Services:
     runner: Runner
     lease: Lease
     agents: Mapping[str, Served]
-    cipher: Cipher
+    tracing: "Tracing | None" = None
     log_mask: LogMask = field(default_factory=LogMask)
     flights: Flights = field(default_factory=Flights)
     transcripts: Transcripts = field(default_factory=Transcripts)

@@ -19,7 +19,7 @@ async def undo_next(services: Services, run_id: str) -> bool:
         if undo is None or undo.status == "finished":
             return False
         entries = await effects.of_families(tx.connection, [run_id])
-        passed = {left.effect_id for left in undo.not_undone}
+        passed = {left.effect_id for left in undo.not_undone} | set(tx.run.inherited)
         left = [e for e in entries if not e.undoes and e.outcome not in ("failed", "undone") and e.id not in passed]
         if not left:
             undo.status = "finished"

@@ -38,7 +38,7 @@ async def intend(tx: RunTx, call: Call, callee: Callee) -> Entry:
                 entry.idempotency_key, entry.key_created_at = earlier.idempotency_key, earlier.key_created_at
                 entry.inherited_doubt = True
     await ENTRIES.insert(tx.connection, [entry])
-    call.effect_id = entry.id
+    call.effect_id, call.began_at = entry.id, tx.now
     await CALLS.update(tx.connection, call)
     return entry
 

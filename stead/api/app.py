@@ -15,13 +15,14 @@ from fastapi import FastAPI
 from stead.api import problems
 from stead.api.backend import Backend
 from stead.api.guard import Guard
-from stead.api.routes import reviews, runs, secrets, service, tenants
+from stead.api.routes import records, reviews, runs, secrets, service, stats, tenants
 from stead.api.watch import Watch
+from stead.core import redact
 from stead.core.errors import SteadError
 from stead.settings import Settings
-from stead.store.cipher import Cipher
 from stead.store.database import Database
 from stead.store.migrate import migrate
+from stead.store.resealing import check_key
 from stead.temporal import Temporal
 
 log = logging.getLogger(__name__)
@@ -44,7 +45,7 @@ def create_app(backend: Backend) -> FastAPI:
     app.add_middleware(Guard, backend=backend)
     for kind in problems.HANDLED:
         app.add_exception_handler(kind, problems.handle)
-    for routes in (runs, reviews, tenants, secrets, service):
+    for routes in (runs, reviews, tenants, secrets, records, stats, service):
         app.include_router(routes.router)
     return app
 
@@ -64,12 +65,12 @@ async def serving(settings: Settings, host: str, port: int, temporal: Temporal |
     if not settings.database_url:
         raise SteadError("Set STEAD_DATABASE_URL, or start a local stack with `stead up`.")
     async with contextlib.AsyncExitStack() as stack:
-        db = await Database.connect(settings.database_url, settings.database_pool)
+        db = await Database.connect(settings.database_url, settings.database_pool, settings.encryption_key)
         stack.push_async_callback(db.close)
         await migrate(db)
-        backend = Backend(
-            settings, db, temporal or await Temporal.connect(settings), Watch(db), Cipher(settings.encryption_key)
-        )
+        await check_key(db)
+        redact.set_patterns(settings.redact)
+        backend = Backend(settings, db, temporal or await Temporal.connect(settings), Watch(db))
         try:
             family = socket.AF_INET6 if ":" in host else socket.AF_INET
             listener = stack.enter_context(socket.create_server((host, port), family=family, backlog=2048))

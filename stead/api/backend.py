@@ -14,7 +14,6 @@ from stead.core.policy import Caller
 from stead.core.records import Run
 from stead.settings import Settings
 from stead.store import views
-from stead.store.cipher import Cipher
 from stead.store.database import Database
 from stead.temporal import Temporal
 
@@ -27,7 +26,6 @@ class Backend:
     db: Database
     temporal: Temporal
     watch: Watch
-    cipher: Cipher
 
     async def run(self, run_id: str, tenant: str | None = None) -> Run:
         return self.linked(await views.run(self.db, run_id, tenant))

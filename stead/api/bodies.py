@@ -85,3 +85,10 @@ class Message(BaseModel):
 
     text: Annotated[Words, Field(max_length=100_000)]
     untrusted: bool = False
+
+
+class Fork(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    step: int = Field(ge=0, description="The last step to keep. 0 keeps only the goal.")
+    text: Words | None = Field(default=None, description="A new message for the model to read first.")

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, time, timedelta
 
 from stead.api.backend import Backend
 from stead.api.bodies import MAX_TEXT, Message, Submission
-from stead.core import blocks
+from stead.core import blocks, tracing
 from stead.core.budget import Budget
 from stead.core.errors import Refused
 from stead.core.policy import Caller
@@ -26,19 +26,21 @@ class _StillEnding(Exception):
     """The conversation's run has stopped and not yet ended, so a message belongs to neither it nor the next."""
 
 
-async def submit(backend: Backend, caller: Caller, body: Submission, key: str | None) -> str:
+async def submit(backend: Backend, caller: Caller, body: Submission, key: str | None, traceparent: str | None) -> str:
     async with backend.db.transaction() as connection:
         request = digest(body.model_dump(mode="json", exclude_unset=True))
         run_id = key and await runs.claim_request(connection, caller.tenant, key, request)
         if not run_id:
-            run_id = await _create(connection, caller, body)
+            run_id = await _create(connection, caller, body, traceparent)
             if key:
                 await runs.bind_request(connection, caller.tenant, key, run_id)
-    await _dispatch(backend, run_id)
+    await dispatch(backend, run_id)
     return run_id
 
 
-async def send(backend: Backend, caller: Caller, run_id: str, body: Message, key: str | None) -> str:
+async def send(
+    backend: Backend, caller: Caller, run_id: str, body: Message, key: str | None, traceparent: str | None
+) -> str:
     """Returns the run that got the message."""
     for _ in range(_ENDING_PATIENCE * 5):
         answered = None
@@ -48,7 +50,7 @@ async def send(backend: Backend, caller: Caller, run_id: str, body: Message, key
                 request = digest(run.conversation_id, body.model_dump())
                 receiver = key and await runs.claim_request(connection, run.tenant, key, request)
                 if not receiver:
-                    receiver, answered = await _deliver(await _addressee(connection, run), caller, body)
+                    receiver, answered = await _deliver(await _addressee(connection, run), caller, body, traceparent)
                     if key:
                         await runs.bind_request(connection, run.tenant, key, receiver)
         except _StillEnding:
@@ -56,13 +58,13 @@ async def send(backend: Backend, caller: Caller, run_id: str, body: Message, key
             continue
         if answered:
             await backend.temporal.signal(receiver, answered.id, "answer")
-        await _dispatch(backend, receiver)
+        await dispatch(backend, receiver)
         return receiver
     raise Refused(503, "The run is ending. Send the message again, and it will start the next one.", retry_after=2)
 
 
-async def _create(connection: Connection, caller: Caller, body: Submission) -> str:
-    card = await _card(connection, body.agent)
+async def _create(connection: Connection, caller: Caller, body: Submission, traceparent: str | None) -> str:
+    card = await card_of(connection, body.agent)
     if card.input_schema is not None and (problem := complaints(card.input_schema, _given(body))):
         raise Refused(422, f"The input does not fit the agent {card.name}: {problem}")
     if len(dumps(body.input)) > MAX_TEXT:
@@ -91,8 +93,9 @@ async def _create(connection: Connection, caller: Caller, body: Submission) -> s
         user=body.user,
         narrowed=body.budget.model_dump(mode="json", exclude_unset=True) if body.budget else None,
         tools=body.tools,
+        traceparent=tracing.valid(traceparent),
     )
-    tx = await _open(connection, run, card)
+    tx = await open_run(connection, run, card)
     files = [block for attachment in body.attachments for block in attachment.content()]
     await transcript.post(tx, [*blocks.message(run.goal, untrusted=run.untrusted, input=run.input), *files])
     if body.attachments:
@@ -109,14 +112,14 @@ async def _addressee(connection: Connection, run: RunRow) -> RunTx:
     return await runs.lock_latest(connection, run.conversation_id)
 
 
-async def _deliver(tx: RunTx, caller: Caller, body: Message) -> tuple[str, Review | None]:
+async def _deliver(tx: RunTx, caller: Caller, body: Message, traceparent: str | None) -> tuple[str, Review | None]:
     if tx.run.stopping:
         raise _StillEnding
     words = blocks.message(body.text, untrusted=body.untrusted)
     answered = None
     if tx.run.ended_at:
         news = await _news(tx)
-        tx = await _continue(tx, caller, body)
+        tx = await _continue(tx, caller, body, traceparent)
         await transcript.post(tx, [*news, *words])
     else:
         questions = [
@@ -137,13 +140,14 @@ async def _deliver(tx: RunTx, caller: Caller, body: Message) -> tuple[str, Revie
     return tx.run.id, answered
 
 
-async def _continue(tx: RunTx, caller: Caller, body: Message) -> RunTx:
+async def _continue(tx: RunTx, caller: Caller, body: Message, traceparent: str | None) -> RunTx:
     last = tx.run
+    last.require_content()
     if last.ancestors:
         raise Refused(409, f"That sub-agent's run has ended. Send the message to {last.root_id}.")
     if last.undo and last.undo.status == "running":
         raise Refused(409, "The run is being undone. Send the message when that has finished.")
-    card = await _card(tx.connection, last.agent)
+    card = await card_of(tx.connection, last.agent)
     carried = {"prompt", "first_message", "next_message", "thinking_from", "measured_messages", "measured_tokens"}
     run = RunRow(
         id=new_id("run"),
@@ -163,9 +167,11 @@ async def _continue(tx: RunTx, caller: Caller, body: Message) -> RunTx:
         tools=last.tools,
         notes=last.notes,
         taint=last.taint,
+        forked_from=last.forked_from,
+        traceparent=tracing.valid(traceparent),
         progress=Progress(**last.progress.model_dump(include=carried)),
     )
-    return await _open(tx.connection, run, card)
+    return await open_run(tx.connection, run, card)
 
 
 async def _news(tx: RunTx) -> list[blocks.Block]:
@@ -180,7 +186,7 @@ async def _news(tx: RunTx) -> list[blocks.Block]:
     return [blocks.notice("\n".join(lines[:50]))] if lines else []
 
 
-async def _open(connection: Connection, run: RunRow, card: AgentCard) -> RunTx:
+async def open_run(connection: Connection, run: RunRow, card: AgentCard) -> RunTx:
     await _check_daily_caps(connection, run, card)
     narrowed = Budget.model_validate(run.narrowed or {})
     kept = narrowed.model_fields_set - set(narrowed.beyond(card.budget))
@@ -206,7 +212,7 @@ async def _check_daily_caps(connection: Connection, run: RunRow, card: AgentCard
         raise Refused(429, message, retry_after=(reset - run.created_at).total_seconds())
 
 
-async def _card(connection: Connection, name: str) -> AgentCard:
+async def card_of(connection: Connection, name: str) -> AgentCard:
     if card := await workers.agent(connection, name):
         return card
     known = ", ".join(card.name for card in await workers.agents(connection))
@@ -218,7 +224,7 @@ def _given(body: Submission) -> object:
     return {} if body.input is None else body.input
 
 
-async def _dispatch(backend: Backend, run_id: str) -> None:
+async def dispatch(backend: Backend, run_id: str) -> None:
     """Return only when the run is sure to run. Otherwise take it back, so that trying again cannot make two."""
     try:
         async with backend.db.connection() as connection:

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from stead.cli import keys, reviews, runs, servers
+from stead.cli import keys, reviews, runs, servers, stats
 from stead.core.errors import SteadError
 from stead.core.text import visible
 
@@ -15,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (servers, runs, reviews):
+for group in (servers, runs, reviews, stats):
     app.add_typer(group.app)
 app.add_typer(keys.app, name="keys")
 

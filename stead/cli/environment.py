@@ -1,10 +1,10 @@
 """Settings for a command, with a running local stack filling in what the environment leaves out."""
 
-import logging
 import os
 
 from stead.local.state import read_env
 from stead.settings import Settings
+from stead.telemetry import logs
 
 
 def settings_with_stack(unless: str) -> Settings:
@@ -17,5 +17,4 @@ def settings_with_stack(unless: str) -> Settings:
 
 
 def start_logging() -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s", level=logging.WARNING)
-    logging.getLogger("stead").setLevel(logging.INFO)
+    logs.start(as_json=Settings.load().log_format == "json")

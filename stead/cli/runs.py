@@ -145,6 +145,24 @@ def undo(run_id: RunId, as_json: AsJson = False) -> None:
     raise typer.Exit(NOT_RESOLVED if undoing["undo"]["not_undone"] else 0)
 
 
+@app.command()
+def fork(
+    run_id: RunId,
+    step: Annotated[int, typer.Option(help="The last step to keep. 0 keeps only the goal.")],
+    text: Annotated[str | None, typer.Option(help="A new message for the model to read first.")] = None,
+    detach: Annotated[bool, typer.Option("--detach", help="Print the fork's id and return.")] = False,
+) -> None:
+    """Start a live run from a step of another, and follow it. Every write in it asks."""
+    from stead.cli import follow, output
+    from stead.cli.remote import Remote
+
+    remote = Remote.find()
+    forked = remote.post("runs", run_id, "fork", step=step, text=text)["id"]
+    output.say(forked)
+    if not detach:
+        output.print_run(follow.follow(remote, forked))
+
+
 def _print(run: dict[str, Any], as_json: bool) -> None:
     from stead.cli import output
 

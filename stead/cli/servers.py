@@ -88,21 +88,31 @@ def env() -> None:
 
 
 @app.command()
-def migrate() -> None:
+def migrate(
+    reseal: Annotated[bool, typer.Option("--reseal", help="Also encrypt all content under the first key.")] = False,
+) -> None:
     """Bring the database schema up to date. The API and workers also do so when they start."""
     import asyncio
 
     from stead.cli.environment import settings_with_stack
     from stead.store import migrate as schema
+    from stead.store import resealing
     from stead.store.database import Database
 
-    async def apply(url: str) -> list[str]:
-        db = await Database.connect(url, 1)
+    settings = settings_with_stack("STEAD_DATABASE_URL")
+    if not settings.database_url:
+        raise SteadError("Set STEAD_DATABASE_URL.")
+    if reseal and not settings.encryption_key:
+        raise SteadError("Set STEAD_ENCRYPTION_KEY to the new key, followed by a comma and any old one.")
+
+    async def apply(url: str) -> None:
+        db = await Database.connect(url, 1, settings.encryption_key)
         try:
-            return await schema.migrate(db)
+            print("\n".join(f"Applied {name}" for name in await schema.migrate(db)) or "The schema is up to date.")
+            if reseal:
+                await resealing.check_key(db)
+                print(f"Encrypted {await resealing.reseal(db)} rows under the first key.")
         finally:
             await db.close()
 
-    if not (url := settings_with_stack("STEAD_DATABASE_URL").database_url):
-        raise SteadError("Set STEAD_DATABASE_URL.")
-    print("\n".join(f"Applied {name}" for name in asyncio.run(apply(url))) or "The schema is up to date.")
+    asyncio.run(apply(settings.database_url))

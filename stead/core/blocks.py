@@ -88,3 +88,9 @@ def decode(data: bytes, charset: str | None = None) -> str:
 
 def said(blocks: list[Block]) -> str:
     return "\n".join(block["text"] for block in blocks if block["type"] == "text")
+
+
+def unfenced(words: str) -> str:
+    """The text inside a fence. Any other text comes back as it is."""
+    inner = words.partition("\n")[2].rpartition("\n")[0]
+    return inner if words.endswith(f"</untrusted-{digest(inner)[:16]}>") else words

@@ -34,6 +34,13 @@ class Caller:
         if not set(roles) & set(self.roles):
             raise Refused(403, f"This needs a key with the role {' or '.join(roles)}.")
 
+    def administered(self, tenant: str | None) -> str:
+        """The tenant that an admin's request is about: the key's own, unless the operator names another."""
+        self.require("admin")
+        if tenant and self.scope not in (None, tenant):
+            raise Refused(404, "There is no such tenant.")
+        return tenant or self.tenant
+
     @property
     def scope(self) -> str | None:
         """The one tenant that this key sees, or None for all."""

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, computed_field
 
-from stead.core.budget import Budget, Money, Usage
+from stead.core.budget import Budget, Money, Seconds, Usage
 
 Status = Literal["running", "waiting", "resolved", "escalated", "abandoned"]
 Reason = Literal[
@@ -171,6 +171,11 @@ class Run(BaseModel):
     output: Any = None
     notes: str | None = None
     handoff: Handoff | None = None
+    version: str | None = Field(default=None, description="The agent's version: a hash of its model, prompt and tools.")
+    forked_from: str | None = None
+    forked_at: int | None = None
+    held: bool = False
+    erased_at: datetime | None = None
     taint: str | None = Field(default=None, description="Where untrusted content first came from.")
     budget: Budget
     usage: RunUsage
@@ -190,6 +195,15 @@ class Event(BaseModel):
     seq: int
     type: str
     at: datetime
+
+
+class Human(BaseModel):
+    """What one run's work costs when a person does it. Statistics show it beside the agent's own."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    usd: Money | None = None
+    seconds: Seconds | None = None
 
 
 class ToolCard(BaseModel):
@@ -215,5 +229,6 @@ class AgentCard(BaseModel):
     least_usd: Money = Field(description="The smallest reservation that a first step can need.")
     tools: list[ToolCard]
     agents: list[str] = []
+    human: Human | None = None
     input_schema: dict[str, Any] | None = None
     output_schema: dict[str, Any] | None = None

@@ -47,7 +47,7 @@ class Stack:
         self._port = ports.reserve() if port is None else port
         self._temporal_port = temporal_port
         self._worker_count = workers
-        self._given = {**os.environ, **env}
+        self._given = {"STEAD_LOG_FORMAT": "text", **os.environ, **env}
         self._quiet = quiet
         self._held = ExitStack()
         self._servers: list[Service] = []

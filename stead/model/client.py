@@ -44,20 +44,21 @@ class Reply:
     stop_details: dict[str, Any] = field(default_factory=dict)
     usage: Usage = field(default_factory=Usage)
     model: str | None = None
+    id: str | None = None
     flawed: dict[str, str] = field(default_factory=dict)
     """Why a call's arguments could not be kept, by the call's id."""
 
 
 class Model:
     def __init__(self, provider: str = "anthropic", **options: Any) -> None:
-        """`options` go to the SDK's client. Retries are Temporal's job, so the SDK makes none."""
+        """`options` go to the SDK's client. It makes no retries and no spans, since Stead makes both."""
         clients: dict[str, Callable[..., Any]] = {
             "anthropic": anthropic.AsyncAnthropic,
             "bedrock": anthropic.AsyncAnthropicBedrock,
             "vertex": anthropic.AsyncAnthropicVertex,
         }
         try:
-            self._client = clients[provider](max_retries=0, **options)
+            self._client = clients[provider](max_retries=0, open_telemetry=False, **options)
         except (anthropic.AnthropicError, ValueError, ImportError) as error:
             raise SteadError(f"Cannot set up the {provider} client: {error}") from error
         if provider == "anthropic" and not (
@@ -116,7 +117,7 @@ class _Stream:
         self.begun = True
         match event["type"]:
             case "message_start":
-                self.reply.model = event["message"].get("model")
+                self.reply.model, self.reply.id = event["message"].get("model"), event["message"].get("id")
                 self._count(event["message"].get("usage"))
             case "content_block_start":
                 self._blocks[event["index"]] = {k: v for k, v in event["content_block"].items() if v is not None}

@@ -37,6 +37,7 @@ class Call:
     error: str | None = None
     gist: str | None = None
     fingerprint: str | None = None
+    began_at: datetime | None = None
     child_id: str | None = None
     plan_step: int | None = None
     """Its number in a plan. The transcript holds only the plan's own call."""
@@ -62,6 +63,17 @@ async def get(connection: Connection, run_id: str, step: int, index: int) -> Cal
 
 async def of_step(connection: Connection, run_id: str, step: int) -> list[Call]:
     return await CALLS.select(connection, "WHERE run_id = $1 AND step = $2 ORDER BY index", run_id, step)
+
+
+async def of_run(connection: Connection, run_id: str) -> list[Call]:
+    return await CALLS.select(connection, "WHERE run_id = $1 ORDER BY step, index", run_id)
+
+
+async def that_started(connection: Connection, run_id: str, child_id: str) -> tuple[int, int]:
+    ((step, index),) = await connection.fetch(
+        "SELECT step, index FROM calls WHERE run_id = $1 AND child_id = $2", run_id, child_id
+    )
+    return step, index
 
 
 def in_order(step: list[Call]) -> list[Call]:

@@ -5,6 +5,7 @@ import json
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 from urllib.parse import urlsplit
 
@@ -13,6 +14,8 @@ from asyncpg import exceptions as pg
 
 from stead.core.errors import SteadError
 from stead.core.text import describe, dumps
+from stead.store import sealing
+from stead.store.cipher import Cipher
 
 if TYPE_CHECKING:
     Connection: TypeAlias = asyncpg.pool.PoolConnectionProxy[asyncpg.Record]
@@ -31,6 +34,8 @@ _AWAY = (
     pg.IdleInTransactionSessionTimeoutError,
     pg.ReadOnlySQLTransactionError,
     pg.InternalClientError,
+    # In the middle of a key rotation: the run waits for a process that has the key, and is not failed.
+    sealing.Unreadable,
 )
 
 
@@ -39,21 +44,29 @@ class DatabaseAway(Exception):
 
 
 class Database:
-    def __init__(self, pool: "asyncpg.Pool[asyncpg.Record]") -> None:
+    def __init__(self, pool: "asyncpg.Pool[asyncpg.Record]", cipher: Cipher) -> None:
         self._pool = pool
+        self.cipher = cipher
 
     @classmethod
-    async def connect(cls, url: str, size: int = 10) -> "Database":
+    async def connect(cls, url: str, size: int = 10, key: str | None = None) -> "Database":
+        cipher = Cipher(key)
         try:
             pool = await asyncpg.create_pool(
-                url, min_size=1, max_size=size, timeout=5, command_timeout=30, init=_use_json, reset=_keep_as_is
+                url,
+                min_size=1,
+                max_size=size,
+                timeout=5,
+                command_timeout=30,
+                init=partial(_use_json, cipher),
+                reset=_keep_as_is,
             )
         except (OSError, ValueError, pg.PostgresError, pg.InterfaceError) as error:
             where = urlsplit(url).netloc.rpartition("@")[2] if "[" not in url else "that address"
             raise SteadError(
                 f"Cannot reach Postgres at {where} ({describe(error)}). Check STEAD_DATABASE_URL."
             ) from error
-        return cls(pool)
+        return cls(pool, cipher)
 
     async def close(self) -> None:
         try:
@@ -108,8 +121,10 @@ async def _roll_back(connection: Connection) -> None:
         log.debug("The connection is gone, and its transaction with it: %s", error)
 
 
-async def _use_json(connection: Any) -> None:
-    await connection.set_type_codec("json", encoder=dumps, decoder=json.loads, schema="pg_catalog")
+async def _use_json(cipher: Cipher, connection: Any) -> None:
+    encode, decode = partial(sealing.encode, cipher), partial(sealing.decode, cipher)
+    await connection.set_type_codec("json", encoder=encode, decoder=decode, schema="pg_catalog")
+    await connection.set_type_codec("jsonb", encoder=dumps, decoder=json.loads, schema="pg_catalog")
 
 
 async def _keep_as_is(connection: Any) -> None:

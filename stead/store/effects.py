@@ -22,8 +22,11 @@ async def of_runs(connection: Connection, run_ids: Sequence[str]) -> list[Entry]
 
 
 async def of_families(connection: Connection, run_ids: Sequence[str]) -> list[Entry]:
-    """As `of_runs`, with their sub-agents' entries."""
-    return await ENTRIES.select(connection, f"WHERE run_id = ANY(ARRAY{MEMBERS}) ORDER BY seq", run_ids)
+    """As `of_runs`, with their sub-agents' entries and those that a fork has inherited."""
+    inherited = "ARRAY(SELECT unnest(inherited) FROM runs WHERE id = ANY($1))"
+    return await ENTRIES.select(
+        connection, f"WHERE run_id = ANY(ARRAY{MEMBERS}) OR id = ANY({inherited}) ORDER BY seq", run_ids
+    )
 
 
 async def listed(connection: Connection, run_id: str) -> list[Effect]:
@@ -34,7 +37,8 @@ async def listed(connection: Connection, run_id: str) -> list[Effect]:
 async def of_conversation(connection: Connection, run: RunRow, fingerprint: str | None = None) -> list[Entry]:
     return await ENTRIES.select(
         connection,
-        "WHERE run_id IN (SELECT id FROM runs WHERE conversation_id = $1) AND undoes IS NULL"
+        "WHERE (run_id = ANY(ARRAY(SELECT id FROM runs WHERE conversation_id = $1))"
+        " OR id = ANY(ARRAY(SELECT unnest(inherited) FROM runs WHERE id = $1))) AND undoes IS NULL"
         " AND ($2::text IS NULL OR fingerprint = $2) ORDER BY seq",
         run.conversation_id,
         fingerprint,

@@ -19,3 +19,10 @@ async def descendants(connection: Connection, run_ids: Sequence[str]) -> dict[st
 async def live_children(connection: Connection, run_id: str) -> list[str]:
     select = "SELECT id FROM runs WHERE ancestors != '{}' AND ancestors && ARRAY[$1::text] AND ancestors[1] = $1"
     return [record["id"] for record in await connection.fetch(f"{select} AND ended_at IS NULL", run_id)]
+
+
+async def started_by(connection: Connection, run_id: str, step: int) -> list[str]:
+    """The descendants that a run had started by a step."""
+    select = "SELECT child_id FROM calls WHERE run_id = $1 AND step <= $2 AND child_id IS NOT NULL"
+    children = [record["child_id"] for record in await connection.fetch(select, run_id, step)]
+    return [*children, *await descendants(connection, children)]

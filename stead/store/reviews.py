@@ -99,9 +99,9 @@ async def search(
 async def settle(tx: RunTx, review_id: str, decision: Decision) -> bool:
     """The compare-and-set. False when the review was already settled or its time is up."""
     changed = await tx.connection.execute(
-        "UPDATE reviews SET status = 'decided', decision = $2, delivered = $3"
+        "UPDATE reviews SET status = 'decided', decision = $2, delivered = $3, verdict = $4, decided_at = now()"
         " WHERE id = $1 AND status = 'open' AND expires_at > clock_timestamp()",
-        *(review_id, decision.model_dump(mode="json"), tx.run.ended_at is not None),
+        *(review_id, decision.model_dump(mode="json"), tx.run.ended_at is not None, decision.verdict),
     )
     if changed != "UPDATE 1":
         return False

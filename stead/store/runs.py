@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from stead.core.budget import Budget, Usage
 from stead.core.errors import Refused
 from stead.core.records import Ending, Handoff, Reason, Status, Undo
+from stead.core.redact import redact_json
 from stead.core.text import clip, visible
 from stead.store.database import Connection, Database
 from stead.store.table import Table
@@ -106,6 +107,30 @@ class RunRow:
     dispatched: bool = False
     """Temporal is known to have the workflow."""
     ended_at: datetime | None = None
+    traceparent: str | None = None
+    forked_from: str | None = None
+    """The run that this one, its conversation or its parent was forked from. Every write then asks."""
+    forked_at: int | None = None
+    inherited: list[str] = field(default_factory=list)
+    """The original's effects up to the fork."""
+    held: bool = False
+    erased_at: datetime | None = None
+
+    @property
+    def version(self) -> str | None:
+        return self.progress.prompt and self.progress.prompt[:12]
+
+    @property
+    def screened(self) -> bool:
+        return self.progress.screened
+
+    @property
+    def undoing(self) -> bool:
+        return self.undo is not None and self.undo.status == "running"
+
+    def require_content(self) -> None:
+        if self.erased_at:
+            raise Refused(409, "This run's content has been erased.")
 
     @property
     def root_id(self) -> str:
@@ -116,7 +141,7 @@ class RunRow:
         return self.stopping is not None or self.ended_at is not None
 
 
-RUNS = Table("runs", RunRow)
+RUNS = Table("runs", RunRow, derived=("version", "screened", "undoing"))
 
 
 class NoSuchRun(Refused):
@@ -132,11 +157,13 @@ class RunTx:
         self.run = run
         self.now = now
         self._before = RUNS.dump(run)
-        self._events: list[tuple[str, int, str, dict[str, Any]]] = []
+        self._events: list[tuple[str, int, str, dict[str, Any], str | None]] = []
 
     def emit(self, type: str, **data: Any) -> None:
         self.run.event_seq += 1
-        self._events.append((self.run.id, self.run.event_seq, type, data))
+        self._events.append(
+            (self.run.id, self.run.event_seq, type, redact_json(data), data["text"] if type == "message" else None)
+        )
 
     def taint(self, source: str) -> None:
         if self.run.taint is None:
@@ -146,7 +173,7 @@ class RunTx:
     async def flush(self) -> None:
         await RUNS.update(self.connection, self.run, self._before)
         if self._events:
-            insert = "INSERT INTO events (run_id, seq, type, data) VALUES ($1, $2, $3, $4)"
+            insert = "INSERT INTO events (run_id, seq, type, data, exact) VALUES ($1, $2, $3, $4, $5)"
             await self.connection.executemany(insert, self._events)
         self._before, self._events = RUNS.dump(self.run), []
 
@@ -188,6 +215,12 @@ async def lock_latest(connection: Connection, conversation_id: str) -> RunTx:
 async def latest_id(connection: Connection, conversation_id: str) -> str:
     newest = "SELECT id FROM runs WHERE conversation_id = $1 ORDER BY seq DESC LIMIT 1"
     return str(await connection.fetchval(newest, conversation_id))
+
+
+async def from_here_on(connection: Connection, run: RunRow) -> list[str]:
+    """This run, and the later ones of its conversation."""
+    select = "SELECT id FROM runs WHERE conversation_id = $1 AND seq >= (SELECT seq FROM runs WHERE id = $2)"
+    return [record["id"] for record in await connection.fetch(select, run.conversation_id, run.id)]
 
 
 async def mark_dispatched(connection: Connection, run_id: str) -> bool:

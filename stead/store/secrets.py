@@ -50,3 +50,11 @@ async def values(
 def _place(tenant: str, user: str, name: str) -> str:
     """Sealed with the value, so that one copied into another row does not open."""
     return f"{tenant}/{name}/{user}"
+
+
+async def reseal(connection: Connection, cipher: Cipher) -> int:
+    records = await connection.fetch("SELECT * FROM secrets FOR UPDATE")
+    for tenant, user, name, sealed, _ in records:
+        if (value := cipher.open(sealed, _place(tenant, user, name))) is not None:
+            await put(connection, cipher, tenant, user, name, value)
+    return len(records)

@@ -19,17 +19,21 @@ def new_id(kind: str) -> str:
 
 
 class Table(Generic[Row]):
-    def __init__(self, name: str, row: type[Row], key: tuple[str, ...] = ("id",)) -> None:
+    def __init__(
+        self, name: str, row: type[Row], key: tuple[str, ...] = ("id",), derived: tuple[str, ...] = ()
+    ) -> None:
+        """`derived` names properties that are stored too, for SQL that cannot look inside sealed content."""
         self._name = name
         self._key = key
         self._adapter = TypeAdapter(row)
-        self._columns = [field.name for field in dataclasses.fields(row)]  # type: ignore[arg-type]
+        self._fields = [field.name for field in dataclasses.fields(row)]  # type: ignore[arg-type]
+        self._columns = [*self._fields, *derived]
         names = ", ".join(f'"{column}"' for column in self._columns)
         places = ", ".join(f"${number}" for number in range(1, len(self._columns) + 1))
         self._insert = f"INSERT INTO {name} ({names}) VALUES ({places})"
 
     def load(self, record: Any) -> Row:
-        return self._adapter.validate_python({column: record[column] for column in self._columns})
+        return self._adapter.validate_python({column: record[column] for column in self._fields})
 
     def dump(self, row: Row) -> dict[str, Any]:
         return {column: _stored(getattr(row, column)) for column in self._columns}

@@ -1,7 +1,7 @@
 """What the model is shown: frozen prompts, messages, the inbox and long results."""
 
-import json
 from collections import OrderedDict
+from dataclasses import dataclass
 from typing import Any
 
 from stead.core.blocks import Block
@@ -22,10 +22,43 @@ async def load_prompt(connection: Connection, prompt_hash: str) -> str:
 
 async def append(tx: RunTx, role: str, blocks: list[Block]) -> None:
     progress = tx.run.progress
-    body = dumps({"role": role, "content": blocks})
-    insert = "INSERT INTO messages VALUES ($1, $2, $3)"
-    await tx.connection.execute(insert, tx.run.conversation_id, progress.next_message, body)
+    await tx.connection.execute(
+        "INSERT INTO messages VALUES ($1, $2, $3, $4, $5, $6, $7)",
+        *(tx.run.conversation_id, progress.next_message, {"role": role, "content": blocks}),
+        *(tx.run.id, progress.step, progress.first_message, tx.run.taint),
+    )
     progress.next_message += 1
+
+
+@dataclass(frozen=True)
+class Point:
+    """The last message of a step, and where the run stood then."""
+
+    seq: int
+    segment: int
+    taint: str | None
+    message: Message
+
+
+async def point(connection: Connection, run: RunRow, step: int) -> Point | None:
+    record = await connection.fetchrow(
+        "SELECT seq, segment, taint, body FROM messages WHERE conversation_id = $1"
+        " AND (run_id = $2 AND step <= $3 OR run_id IS NULL AND $4) ORDER BY seq DESC LIMIT 1",
+        *(run.conversation_id, run.id, step, run.forked_at is not None),
+    )
+    return None if record is None else Point(*record)
+
+
+async def copy(tx: RunTx, conversation_id: str) -> None:
+    """Give a fork the segment that its progress points into, and the long results that it may refer to."""
+    run, progress = tx.run, tx.run.progress
+    await tx.connection.execute(
+        "INSERT INTO messages SELECT $1, seq, body, NULL, step, segment, taint FROM messages"
+        " WHERE conversation_id = $2 AND seq >= $3 AND seq < $4",
+        *(run.id, conversation_id, progress.first_message, progress.next_message),
+    )
+    insert = "INSERT INTO results SELECT $1, handle, source, body FROM results WHERE conversation_id = $2"
+    await tx.connection.execute(insert, run.id, conversation_id)
 
 
 async def post(tx: RunTx, blocks: list[Block]) -> None:
@@ -53,7 +86,7 @@ async def drop_unscreened_goals(tx: RunTx) -> None:
     """Forget the goals of the conversation's earlier runs that ended before `on_goal` could refuse them."""
     await tx.connection.execute(
         "DELETE FROM inbox WHERE id IN (SELECT min(inbox.id) FROM inbox JOIN runs ON runs.id = run_id"
-        " WHERE inbox.conversation_id = $1 AND run_id != $2 AND progress->>'screened' = 'false' GROUP BY run_id)",
+        " WHERE inbox.conversation_id = $1 AND run_id != $2 AND NOT screened GROUP BY run_id)",
         *(tx.run.conversation_id, tx.run.id),
     )
 
@@ -87,8 +120,8 @@ class Transcripts:
         select = "SELECT body FROM messages WHERE conversation_id = $1 AND seq >= $2 AND seq < $3 ORDER BY seq"
         if first + len(messages) < end:
             records = await connection.fetch(select, run.conversation_id, first + len(messages), end)
-            messages = messages + [json.loads(record["body"]) for record in records]
-            size += sum(len(record["body"]) for record in records)
+            messages = messages + [record["body"] for record in records]
+            size += sum(len(dumps(record["body"])) for record in records)
         self.forget(run.id)
         self._kept[run.id] = (first, messages, size)
         self._size += size

@@ -30,4 +30,4 @@ async def undelivered(connection: Connection, queue: str, limit: int) -> list[tu
 
 
 async def undoing(connection: Connection, queue: str) -> list[RunRow]:
-    return await RUNS.select(connection, "WHERE queue = $1 AND undo IS NOT NULL AND undo->>'status' = 'running'", queue)
+    return await RUNS.select(connection, "WHERE queue = $1 AND undo IS NOT NULL AND undoing", queue)

@@ -30,7 +30,11 @@ async def search(db: Database, before: int, limit: int, **filters: str | None) -
         fields["parent_id"] = row.ancestors[0] if row.ancestors else None
         fields["children"] = [run_id for run_id, ancestors in below.items() if ancestors[0] == row.id]
         fields["usage"] = RunUsage.of(row.usage)
-        fields["effects"] = [entry.effect for entry in entries if entry.run_id in members and entry.undoes is None]
+        fields["effects"] = [
+            entry.effect
+            for entry in entries
+            if (entry.run_id in members or entry.id in row.inherited) and entry.undoes is None
+        ]
         fields["reviews"] = [review for review in waiting if review.run_id in members]
         found.append((record["seq"], Run(**fields)))
     return found
@@ -43,16 +47,20 @@ async def run(db: Database, run_id: str, tenant: str | None = None) -> Run:
     return found[0][1]
 
 
-async def events(connection: Connection, run_id: str, after: int, limit: int, only: str | None = None) -> list[Event]:
+async def events(connection: Connection, run_id: str, after: int, limit: int, messages: bool = False) -> list[Event]:
+    """The redacted trace, or with `messages` only the conversation, in its exact words."""
     records = await connection.fetch(
-        "SELECT * FROM events WHERE run_id = $1 AND seq > $2::bigint AND ($4::text IS NULL OR type = $4)"
+        "SELECT * FROM events WHERE run_id = $1 AND seq > $2::bigint AND (NOT $4 OR type = 'message')"
         " ORDER BY seq LIMIT $3",
-        *(run_id, after, limit, only),
+        *(run_id, after, limit, messages),
     )
-    return [Event(seq=record["seq"], type=record["type"], at=record["at"], **record["data"]) for record in records]
+    return [
+        Event(seq=r["seq"], type=r["type"], at=r["at"], **r["data"] | ({"text": r["exact"]} if messages else {}))
+        for r in records
+    ]
 
 
 async def pulses(connection: Connection, run_ids: Sequence[str]) -> dict[str, tuple[int, bool]]:
     """For each run, its latest event and whether it is working."""
-    select = "SELECT id, event_seq, status = 'running' OR undo->>'status' = 'running' FROM runs WHERE id = ANY($1)"
+    select = "SELECT id, event_seq, status = 'running' OR undoing FROM runs WHERE id = ANY($1)"
     return {run_id: (seq, bool(busy)) for run_id, seq, busy in await connection.fetch(select, run_ids)}

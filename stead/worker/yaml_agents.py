@@ -13,6 +13,7 @@ from stead.agent import Agent, Verify
 from stead.core.budget import Budget, Price
 from stead.core.errors import DefinitionError
 from stead.core.loops import Loops
+from stead.core.records import Human
 from stead.mcp.toolset import MCP
 from stead.tools.toolset import Toolset
 from stead.yaml_file import Document, Place, suggest
@@ -26,7 +27,7 @@ _TOOLSETS: dict[str, Any] = {
     "documents": builtins.Documents,
     "web_search": builtins.WebSearch,
 }
-_MODELS: dict[str, type[BaseModel]] = {"budget": Budget, "price": Price, "loops": Loops}
+_MODELS: dict[str, type[BaseModel]] = {"budget": Budget, "price": Price, "loops": Loops, "human": Human}
 _NEEDS_CODE = ("input", "output", "lifespan", "on_goal", "on_answer", "agents")
 _SHOWN_TO_THE_MODEL = ("instructions", "scope", "about", "description")
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")

@@ -69,6 +69,7 @@ async def _create(use: Use) -> bool:
         await answers.fail(tx, call, "budget", "Too little of the budget is left to share with a sub-agent.")
         return False
 
+    call.began_at = tx.now
     call.child_id = f"run_{digest(call.run_id, call.step, call.index)}"
     child = RunRow(
         id=call.child_id,
@@ -88,6 +89,8 @@ async def _create(use: Use) -> bool:
         user=parent.user,
         taint=call.taint,
         dispatched=True,
+        traceparent=parent.traceparent,
+        forked_from=parent.forked_from,
     )
     opened = await runs.create(tx.connection, child)
     await transcript.post(opened, blocks.message(child.goal, input=child.input))

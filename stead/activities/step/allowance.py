@@ -1,7 +1,8 @@
 """Chooses the next model call so that its worst case fits every cap."""
 
 import random
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from stead.activities import ending
@@ -41,6 +42,16 @@ class Question:
     request: dict[str, Any]
     worst: Usage
     clamped: bool
+    asked_at: float = field(default_factory=time.monotonic)
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """What the trace says of a call, however it ends."""
+        return {
+            "step": self.step,
+            "requested": self.prompt.model,
+            "seconds": round(time.monotonic() - self.asked_at, 3),
+        }
 
     def cost(self, reply: Reply) -> Usage:
         # A server that reports no usage must not make calls free.

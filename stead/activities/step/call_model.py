@@ -10,7 +10,7 @@ from stead.core.budget import Usage
 from stead.core.errors import Later
 from stead.core.protocol import End, PlannedCall, StepRef, Turn
 from stead.core.records import Ending
-from stead.core.redact import preview
+from stead.core.redact import preview, redact_json
 from stead.core.text import signature
 from stead.model.client import ModelFailure
 from stead.store import calls, reviews, runs, spend
@@ -115,7 +115,7 @@ async def _record_failure(
         progress = tx.run.progress
         if await spend.settle(tx, reservation, None if failure.billed else Usage()) is None:
             return Later(str(failure))
-        tx.emit("model_failed", step=question.step, error=str(failure))
+        tx.emit("model_failed", **question.facts, kind=failure.kind, error=str(failure))
         progress.failures += 1
         if question.purpose == "closing":
             await ending.finish(services, tx, allowance.exhausted(tx.run))
@@ -168,4 +168,4 @@ async def _turn(services: Services, run: RunRow, asked: list[Call] | None, *, du
 
 
 def _summary(call: Call) -> str:
-    return preview(signature(call.tool, call.arguments, 1000), 180).replace("`", "'")
+    return preview(signature(call.tool, redact_json(call.arguments), 1000), 180).replace("`", "'")

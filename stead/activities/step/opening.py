@@ -27,6 +27,8 @@ async def frozen_prompt(services: Services, tx: RunTx, served: Served) -> Prompt
             # The conversation began under another prompt, which its thinking signatures are bound to.
             progress.thinking_from, progress.measured_tokens = progress.next_message, 0
         progress.prompt, progress.frozen = prompt_hash, True
+        if services.tracing:
+            await services.tracing.begin(tx.connection, tx.run)
         tx.emit("run_started", agent=tx.run.agent, version=prompt_hash[:12], model=prompt.model)
     return await services.prompt(tx)
 

@@ -39,7 +39,8 @@ async def record(services: Services, tx: RunTx, question: Question, reply: Reply
     usage = question.cost(reply).model_dump(mode="json", exclude={"steps", "tool_calls"})
     tx.emit(
         "model_reply",
-        step=question.step,
+        **question.facts,
+        response_id=reply.id,
         purpose=question.purpose,
         model=reply.model,
         stop_reason=reply.stop_reason,

@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Header, Query, Response
 
-from stead.api import submitting
+from stead.api import forking, submitting
 from stead.api.backend import Back, Limit, Page, Who, position
-from stead.api.bodies import Message, Submission
+from stead.api.bodies import Fork, Message, Submission
 from stead.core.errors import Refused
 from stead.core.records import Ending, Event, Reason, Run, Status, Undo
 from stead.store import reviews, runs, views
@@ -16,16 +16,22 @@ from stead.temporal import TemporalAway
 router = APIRouter(prefix="/v1/runs", tags=["runs"])
 
 IdempotencyKey = Annotated[str | None, Header(min_length=1, max_length=255)]
+Traceparent = Annotated[str | None, Header()]
 Seconds = Annotated[float, Query(ge=0, le=3600)]
 
 
 @router.post("", status_code=202)
 async def submit_run(
-    body: Submission, back: Back, who: Who, response: Response, idempotency_key: IdempotencyKey = None
+    body: Submission,
+    back: Back,
+    who: Who,
+    response: Response,
+    idempotency_key: IdempotencyKey = None,
+    traceparent: Traceparent = None,
 ) -> Run:
     """Start a run. The same `Idempotency-Key` with the same body returns the same run."""
     who.require("submit")
-    run_id = await submitting.submit(back, who, body, idempotency_key)
+    run_id = await submitting.submit(back, who, body, idempotency_key, traceparent)
     response.headers["Location"] = f"/v1/runs/{run_id}"
     return await back.run(run_id)
 
@@ -89,15 +95,22 @@ async def list_events(
     if wait and run.event_seq <= after and not run.ended_at:
         await back.watch.until(run_id, lambda latest, _: latest > after, wait)
     async with back.db.connection() as connection:
-        found = await views.events(connection, run_id, after, limit + 1, "message" if view == "messages" else None)
+        found = await views.events(connection, run_id, after, limit + 1, view == "messages")
     return Page.of([(event.seq, event) for event in found], limit)
 
 
 @router.post("/{run_id}/messages", status_code=202)
-async def send_message(run_id: str, body: Message, back: Back, who: Who, idempotency_key: IdempotencyKey = None) -> Run:
+async def send_message(
+    run_id: str,
+    body: Message,
+    back: Back,
+    who: Who,
+    idempotency_key: IdempotencyKey = None,
+    traceparent: Traceparent = None,
+) -> Run:
     """Answer an open question, steer a live run, or start the conversation's next run. Returns the run that got it."""
     who.require("submit")
-    receiver = await back.run(await submitting.send(back, who, run_id, body, idempotency_key))
+    receiver = await back.run(await submitting.send(back, who, run_id, body, idempotency_key, traceparent))
     while receiver.parent_id and receiver.id != run_id:  # A chat app knows only its own conversation.
         receiver = await back.run(receiver.parent_id)
     return receiver
@@ -121,6 +134,7 @@ async def undo_run(run_id: str, back: Back, who: Who) -> Run:
     """Run the `undo` hooks of an ended run's effects, newest first. The run's `undo` reports how that went."""
     who.require("review")
     async with runs.locked(back.db, run_id, who.scope) as tx:
+        tx.run.require_content()
         if tx.run.ancestors:
             raise Refused(409, f"A sub-agent's effects are undone with its parent's: undo {tx.run.root_id}.")
         if not tx.run.ended_at:
@@ -132,3 +146,10 @@ async def undo_run(run_id: str, back: Back, who: Who) -> Run:
     with contextlib.suppress(TemporalAway):  # It is on record, so the janitor will start it.
         await back.temporal.start_undo(tx.run)
     return await back.run(run_id)
+
+
+@router.post("/{run_id}/fork", status_code=202)
+async def fork_run(run_id: str, body: Fork, back: Back, who: Who, idempotency_key: IdempotencyKey = None) -> Run:
+    """Start a live run from a step of this one, on the current agent. Every write in it asks."""
+    who.require("review")
+    return await back.run(await forking.fork(back, who, run_id, body, idempotency_key))

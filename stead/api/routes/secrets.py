@@ -7,7 +7,6 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from stead.api.backend import Back, Page, Who
 from stead.core.errors import Refused
-from stead.core.policy import Caller
 from stead.store import secrets
 from stead.store.keys import TENANT_PATTERN
 from stead.store.secrets import Secret
@@ -29,28 +28,21 @@ class SecretValue(BaseModel):
 async def set_secret(
     name: Name, body: SecretValue, back: Back, who: Who, user: User = None, tenant: Tenant = None
 ) -> None:
-    tenant = _administered(who, tenant)
-    if not back.cipher:
+    tenant = who.administered(tenant)
+    if not back.db.cipher:
         raise Refused(409, "Secrets are stored encrypted. Set STEAD_ENCRYPTION_KEY for the API and the workers.")
     async with back.db.connection() as connection:
-        await secrets.put(connection, back.cipher, tenant, user, name, body.value)
+        await secrets.put(connection, back.db.cipher, tenant, user, name, body.value)
 
 
 @router.get("")
 async def list_secrets(back: Back, who: Who, tenant: Tenant = None) -> Page[Secret]:
     async with back.db.connection() as connection:
-        return Page(items=await secrets.listed(connection, _administered(who, tenant)))
+        return Page(items=await secrets.listed(connection, who.administered(tenant)))
 
 
 @router.delete("/{name}", status_code=204)
 async def delete_secret(name: Name, back: Back, who: Who, user: User = None, tenant: Tenant = None) -> None:
     async with back.db.connection() as connection:
-        if not await secrets.delete(connection, _administered(who, tenant), user, name):
+        if not await secrets.delete(connection, who.administered(tenant), user, name):
             raise Refused(404, "There is no such secret.")
-
-
-def _administered(who: Caller, tenant: str | None) -> str:
-    who.require("admin")
-    if tenant and who.scope not in (None, tenant):
-        raise Refused(404, "There is no such tenant.")
-    return tenant or who.tenant

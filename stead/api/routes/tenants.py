@@ -40,11 +40,8 @@ async def revoke_key(key_id: str, back: Back, who: Who) -> None:
 
 @router.get("/tenants/{tenant}/limits")
 async def get_limits(tenant: Tenant, back: Back, who: Who) -> Limits:
-    who.require("admin")
-    if who.scope not in (None, tenant):
-        raise Refused(404, "There is no such tenant.")
     async with back.db.connection() as connection:
-        return await spend.get_limits(connection, tenant)
+        return await spend.get_limits(connection, who.administered(tenant))
 
 
 @router.put("/tenants/{tenant}/limits")

@@ -1,0 +1,71 @@
+"""Starts a live run from a step of another."""
+
+from datetime import UTC, datetime
+
+from stead.api import submitting
+from stead.api.backend import Backend
+from stead.api.bodies import Fork
+from stead.core import blocks
+from stead.core.errors import Refused
+from stead.core.policy import Caller
+from stead.core.text import digest
+from stead.store import effects, family, runs, transcript
+from stead.store.database import Connection
+from stead.store.runs import Progress, RunRow
+from stead.store.table import new_id
+
+
+async def fork(backend: Backend, caller: Caller, run_id: str, body: Fork, key: str | None) -> str:
+    async with backend.db.transaction() as connection:
+        original = await runs.get(connection, run_id, caller.scope)
+        request = digest("fork", run_id, body.model_dump())
+        forked = key and await runs.claim_request(connection, original.tenant, key, request)
+        if not forked:
+            forked = await _create(connection, caller, (await runs.lock(connection, run_id)).run, body)
+            if key:
+                await runs.bind_request(connection, original.tenant, key, forked)
+    await submitting.dispatch(backend, forked)
+    return forked
+
+
+async def _create(connection: Connection, caller: Caller, original: RunRow, body: Fork) -> str:
+    original.require_content()
+    if original.ancestors:
+        raise Refused(409, f"A sub-agent's run cannot be forked. Fork {original.root_id}.")
+    first, last = original.forked_at or 0, original.progress.step
+    if not first <= body.step <= last:
+        raise Refused(422, f"step: this run can be forked after any step from {first} to {last}.")
+    point = await transcript.point(connection, original, body.step)
+    if point is None or any(block["type"] == "tool_use" for block in point.message["content"]):
+        raise Refused(409, f"Step {body.step} has not finished yet.")
+    if point.message["role"] == "assistant" and body.text is None:
+        raise Refused(422, f"Step {body.step} is the run's answer. Give `text` to go on from it, or an earlier step.")
+
+    card = await submitting.card_of(connection, original.agent)
+    children = await family.started_by(connection, original.id, body.step)
+    entries = await effects.of_runs(connection, [original.id, *children])
+    earlier = [e.id for e in entries if not e.undoes and (e.run_id in children or e.step <= body.step)]
+    run_id = new_id("run")
+    shared = ("tenant", "agent", "goal", "input", "untrusted", "business_id", "user", "narrowed", "tools", "budget")
+    run = RunRow(
+        **{name: getattr(original, name) for name in shared},
+        id=run_id,
+        conversation_id=run_id,
+        queue=card.queue,
+        key_id=caller.key_id,
+        created_at=datetime.now(UTC),
+        taint=point.taint,
+        forked_from=original.id,
+        forked_at=body.step,
+        inherited=[*original.inherited, *earlier],
+        # With no prompt of its own yet, it freezes the current agent's and drops the thinking bound to the old one.
+        progress=Progress(step=body.step, observed=body.step, first_message=point.segment, next_message=point.seq + 1),
+    )
+    tx = await submitting.open_run(connection, run, card)
+    await transcript.copy(tx, original.conversation_id)
+    tx.emit("forked", run_id=original.id, step=body.step, by=caller.name)
+    if body.text is not None:
+        await transcript.post(tx, blocks.message(body.text))
+        tx.emit("message", role="user", text=body.text)
+    await tx.flush()
+    return run_id

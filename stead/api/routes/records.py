@@ -1,0 +1,83 @@
+"""Auditing, keeping and erasing what runs leave behind."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Query
+from pydantic import BaseModel
+
+from stead.api.backend import Back, Who
+from stead.api.routes.tenants import Tenant
+from stead.core.errors import Refused
+from stead.store import audit, erasure, runs
+from stead.store.erasure import Retention
+from stead.store.keys import TENANT_PATTERN
+
+router = APIRouter(prefix="/v1", tags=["records"])
+
+
+class Erased(BaseModel):
+    runs: list[str]
+
+
+@router.get("/runs/{run_id}/audit")
+async def get_audit(run_id: str, back: Back, who: Who) -> audit.Audit:
+    """The exact inputs, calls and decisions, with nothing redacted but secrets."""
+    who.require("admin")
+    return await audit.audit(back.db, run_id, who.scope)
+
+
+@router.put("/runs/{run_id}/hold", status_code=204)
+async def hold_run(run_id: str, back: Back, who: Who) -> None:
+    """Keep a run from retention and erasure."""
+    await _set_hold(run_id, back, who, held=True)
+
+
+@router.delete("/runs/{run_id}/hold", status_code=204)
+async def release_run(run_id: str, back: Back, who: Who) -> None:
+    await _set_hold(run_id, back, who, held=False)
+
+
+@router.delete("/runs/{run_id}")
+async def erase_run(run_id: str, back: Back, who: Who) -> Erased:
+    """Erase a run's content, with its conversation, sub-agents and forks. Who decided what remains."""
+    who.require("admin")
+    async with back.db.transaction() as connection:
+        run = await runs.get(connection, run_id, who.scope)
+        return Erased(runs=await erasure.erase(connection, [run.root_id], with_memories=True))
+
+
+@router.delete("/users/{user:path}")
+async def erase_user(
+    user: Annotated[str, Path(min_length=1)],
+    back: Back,
+    who: Who,
+    tenant: Annotated[str | None, Query(pattern=TENANT_PATTERN, description="For the operator.")] = None,
+) -> Erased:
+    """Erase the runs, memories and secrets of one user."""
+    tenant = who.administered(tenant)
+    async with back.db.transaction() as connection:
+        erased = await erasure.erase(connection, await erasure.of_user(connection, tenant, user), with_memories=True)
+        await erasure.forget_user(connection, tenant, user)
+    return Erased(runs=erased)
+
+
+@router.get("/tenants/{tenant}/retention")
+async def get_retention(tenant: Tenant, back: Back, who: Who) -> Retention:
+    async with back.db.connection() as connection:
+        return await erasure.get_retention(connection, who.administered(tenant))
+
+
+@router.put("/tenants/{tenant}/retention")
+async def set_retention(tenant: Tenant, body: Retention, back: Back, who: Who) -> Retention:
+    async with back.db.connection() as connection:
+        await erasure.set_retention(connection, who.administered(tenant), body)
+    return body
+
+
+async def _set_hold(run_id: str, back: Back, who: Who, *, held: bool) -> None:
+    who.require("admin")
+    async with runs.locked(back.db, run_id, who.scope) as tx:
+        if tx.run.erased_at:
+            raise Refused(409, "The run has already been erased.")
+        tx.run.held = held
+        tx.emit("hold", held=held, by=who.name, key_id=who.key_id)

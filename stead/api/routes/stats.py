@@ -1,0 +1,92 @@
+"""Statistics, for people and for Prometheus."""
+
+import time
+from datetime import UTC, datetime, timedelta
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CollectorRegistry, Gauge, generate_latest
+from pydantic import AwareDatetime
+
+from stead.api.backend import Back, Page, Who
+from stead.store import stats
+from stead.store.stats import Period, Stats
+
+router = APIRouter(tags=["service"])
+
+_WINDOW = timedelta(hours=1)
+_FRESH_SECONDS = 5
+_GAUGES = {
+    "runs": "Runs that were live.",
+    "ended": "Runs that ended.",
+    "waiting": "Runs that wait for a person now.",
+    "success_rate": "Share of ended runs that were resolved.",
+    "escalation_rate": "Share of ended runs that were escalated.",
+    "steps_per_run": "Model calls of an ended run, on average.",
+    "usd": "What the runs have cost.",
+    "usd_per_resolved_run": "Cost of ended runs, over those resolved.",
+    "p95_seconds": "95th percentile of the time from submission to ending.",
+    "tool_calls": "Tool calls that finished.",
+    "tool_error_rate": "Share of tool calls that failed.",
+    "cache_hit_rate": "Share of prompt tokens read from the cache.",
+    "decisions": "Approvals and rejections.",
+    "median_seconds_to_decision": "Median time that a review waited.",
+    "reflex_approval_rate": f"Share of decisions that approved within {stats.REFLEX_SECONDS} seconds.",
+    "human_usd": "What one run's work costs when a person does it.",
+    "human_seconds": "How long one run's work takes a person.",
+}
+
+
+@router.get("/v1/stats")
+async def get_stats(
+    back: Back,
+    who: Who,
+    agent: str | None = None,
+    since: Annotated[AwareDatetime | None, Query(description="By default, a week ago.")] = None,
+    until: AwareDatetime | None = None,
+    by_version: bool = False,
+    period: Annotated[Period | None, Query(description="Split by when runs were submitted, in UTC.")] = None,
+) -> Page[Stats]:
+    now = datetime.now(UTC)
+    async with back.db.connection() as connection:
+        found = await stats.count(
+            connection,
+            since or now - timedelta(days=7),
+            until or now,
+            tenant=who.scope,
+            agent=agent,
+            by_version=by_version,
+            period=period,
+        )
+    return Page(items=found)
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+async def get_metrics(request: Request, back: Back) -> bytes:
+    """Gauges over the last hour, by agent and version. They come from Postgres, so every replica gives the same."""
+    made_at, text = getattr(request.app.state, "metrics", (None, b""))
+    # It needs no key, so asking often must not cost more.
+    if made_at is None or time.monotonic() - made_at > _FRESH_SECONDS:
+        request.app.state.metrics = (time.monotonic(), text) if made_at else (None, text)
+        now = datetime.now(UTC)
+        async with back.db.connection() as connection:
+            text = _exposition(await stats.count(connection, now - _WINDOW, now, by_version=True))
+        request.app.state.metrics = (time.monotonic(), text)
+    return text
+
+
+def _exposition(found: list[Stats]) -> bytes:
+    registry, labels = CollectorRegistry(), ["agent", "version"]
+    gauges = {
+        name: Gauge(f"stead_{name}", f"{told} Last hour.", labels, registry=registry) for name, told in _GAUGES.items()
+    }
+    endings = Gauge("stead_endings", "Ended runs by reason. Last hour.", [*labels, "reason"], registry=registry)
+    for row in found:
+        values = {**dict(row), **{f"human_{name}": value for name, value in row.human or ()}}
+        for name, gauge in gauges.items():
+            if values.get(name) is not None:
+                gauge.labels(row.agent, row.version or "").set(float(values[name]))
+        for reason, count in row.endings.items():
+            endings.labels(row.agent, row.version or "", reason).set(count)
+    return generate_latest(registry)

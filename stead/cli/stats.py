@@ -1,0 +1,60 @@
+"""`stead stats`."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Any
+
+import typer
+
+from stead.cli.runs import AsJson
+
+app = typer.Typer()
+
+_ROWS = (
+    ("runs", "runs", "{}"),
+    ("resolved", "success_rate", "{:.0%}"),
+    ("escalated", "escalation_rate", "{:.0%}"),
+    ("steps a run", "steps_per_run", "{:.1f}"),
+    ("cost a resolved run", "usd_per_resolved_run", "${:.4f}"),
+    ("  by a person", "human_usd", "${:.2f}"),
+    ("p95 time", "p95_seconds", "{:.1f} s"),
+    ("  by a person", "human_seconds", "{:.0f} s"),
+    ("tool errors", "tool_error_rate", "{:.1%}"),
+    ("cache hits", "cache_hit_rate", "{:.0%}"),
+    ("median time to decide", "median_seconds_to_decision", "{:.0f} s"),
+    ("approved within seconds", "reflex_approval_rate", "{:.0%}"),
+)
+
+
+@app.command()
+def stats(
+    agent: str | None = None,
+    days: Annotated[float, typer.Option(min=0, max=36500)] = 7,
+    by_version: Annotated[bool, typer.Option("--by-version")] = False,
+    period: Annotated[str | None, typer.Option(help="hour, day, week or month.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show how agents are doing."""
+    from stead.cli import output
+    from stead.cli.remote import Remote
+
+    since = (datetime.now(UTC) - timedelta(days=days)).isoformat()
+    found = Remote.find().get("stats", agent=agent, since=since, by_version=by_version, period=period)["items"]
+    if as_json:
+        output.print_json(found)
+        return
+    if not found:
+        output.say("No runs in that time.")
+    for row in found:
+        title = " ".join(filter(None, [row["agent"], row["version"], row["period"]]))
+        output.print_table((title, ""), _lines(row), "")
+        output.say("")
+
+
+def _lines(row: dict[str, Any]) -> list[tuple[str, str]]:
+    values = {**row, **{f"human_{name}": value for name, value in (row["human"] or {}).items()}}
+    lines = [
+        (label, form.format(float(value) if isinstance(value, str) else value))
+        for label, name, form in _ROWS
+        if (value := values.get(name)) is not None
+    ]
+    return [*lines, ("endings", ", ".join(f"{reason} {count}" for reason, count in row["endings"].items()))]

@@ -1,0 +1,105 @@
+"""A run's exact record: what it was given, what it asked for, and who allowed it."""
+
+import json
+import re
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from stead.core.blocks import Block, unfenced
+from stead.core.records import Event, Review, Run
+from stead.store import calls, reviews, runs, transcript, views
+from stead.store.calls import Call
+from stead.store.database import Connection, Database
+from stead.store.runs import RunRow
+
+_HANDLE = re.compile(r'read_result\(handle="(\w+)"\)')
+
+
+class AuditedReply(BaseModel):
+    step: int
+    content: list[Block]
+
+
+class AuditedCall(BaseModel):
+    step: int
+    index: int
+    plan_step: int | None
+    tool: str
+    version: str
+    arguments: dict[str, Any]
+    error: str | None
+    text: str | None = Field(description="The whole result, or the error's message.")
+    media: list[Block]
+    review_id: str | None
+    effect_id: str | None
+
+
+class Audit(BaseModel):
+    run: Run
+    key_id: str = Field(description="The key that submitted it.")
+    agent_version: str | None
+    prompt: dict[str, Any] | None = Field(description="The model, system prompt and tools that the run froze.")
+    untrusted: bool
+    tools: list[str] | None
+    replies: list[AuditedReply]
+    calls: list[AuditedCall]
+    reviews: list[Review]
+    messages: list[dict[str, Any]] = Field(description="What this run added to the transcript.")
+    events: list[Event]
+    children: list["Audit"]
+
+
+async def audit(db: Database, run_id: str, tenant: str | None) -> Audit:
+    view = await views.run(db, run_id, tenant)
+    children = [await audit(db, child, tenant) for child in view.children]
+    async with db.connection() as connection:
+        run = await runs.get(connection, run_id)
+        frozen = (
+            json.loads(await transcript.load_prompt(connection, run.progress.prompt)) if run.progress.prompt else None
+        )
+        select = "SELECT step, body FROM messages WHERE conversation_id = $1 AND run_id = $2 ORDER BY seq"
+        messages = await connection.fetch(select, run.conversation_id, run.id)
+        events = await views.events(connection, run_id, 0, 2**31 - 1)
+        # A compaction copies the latest reply into the new segment.
+        summaries = {event.model_dump()["step"] for event in events if event.type == "compacted"}
+        return Audit(
+            run=view,
+            key_id=run.key_id,
+            agent_version=run.version,
+            prompt=frozen and {name: frozen[name] for name in ("model", "system", "tools")},
+            untrusted=run.untrusted,
+            tools=run.tools,
+            replies=[
+                AuditedReply(step=step, content=body["content"])
+                for step, body in messages
+                if body["role"] == "assistant" and step not in summaries
+            ],
+            calls=[await _audited(connection, run, call) for call in await calls.of_run(connection, run_id)],
+            reviews=[
+                each.review
+                for each in await reviews.search(connection, 0, 2**31 - 1, run_id)
+                if each.review.run_id == run_id
+            ],
+            messages=[body for _, body in messages],
+            events=events,
+            children=children,
+        )
+
+
+async def _audited(connection: Connection, run: RunRow, call: Call) -> AuditedCall:
+    texts = [block["text"] for block in call.result or () if block["type"] == "text"]
+    text = unfenced(texts[0]) if texts else None
+    if call.tool == "propose_plan":
+        text = "\n".join(texts)
+    elif call.error:
+        text = unfenced(texts[1]) if texts[1:] else json.loads(texts[0])["message"]
+    elif (
+        texts[1:]
+        and (handle := _HANDLE.search(texts[-1]))
+        and (whole := await transcript.load_result(connection, run, handle[1]))
+    ):
+        text = whole[1]
+    media = [block for block in call.result or () if block["type"] != "text"]
+    shared = {name: getattr(call, name) for name in AuditedCall.model_fields if name not in ("text", "media")}
+    return AuditedCall(**shared, text=text, media=media)

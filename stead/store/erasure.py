@@ -1,0 +1,118 @@
+"""Erases content, and keeps who decided what."""
+
+from collections.abc import Sequence
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from stead.core.errors import Refused
+from stead.store import runs
+from stead.store.database import Connection
+from stead.store.runs import Progress
+
+_KEPT_OF_A_REVIEW = ("id", "run_id", "kind", "tool", "reviewers", "four_eyes", "created_at", "expires_at")
+_BY_CONVERSATION = ("messages", "inbox", "results", "workspaces")
+_BY_RUN = ("events", "calls", "trace_cursors")
+
+# A run's content is also in its conversation's later prompts, its sub-agents' goals and its forks' transcripts.
+_RELATED = """
+WITH RECURSIVE related(id, conversation_id) AS (
+    SELECT id, conversation_id FROM runs WHERE id = ANY($1)
+    UNION SELECT next.id, next.conversation_id FROM related, LATERAL (
+        SELECT id, conversation_id FROM runs WHERE conversation_id = related.conversation_id
+        UNION ALL SELECT id, conversation_id FROM runs WHERE ancestors != '{}' AND ancestors && ARRAY[related.id]
+        UNION ALL SELECT id, conversation_id FROM runs WHERE forked_from = related.id
+    ) next)
+SELECT id FROM runs WHERE id IN (SELECT id FROM related) AND erased_at IS NULL
+ORDER BY cardinality(ancestors) DESC, seq"""
+
+
+class Retention(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    days: float | None = Field(default=None, ge=0, le=36500, description="Erase a run this long after it ends.")
+    resolved_sample: float = Field(
+        default=1, ge=0, le=1, description="The share of resolved runs kept for all of `days`."
+    )
+    unsampled_days: float = Field(default=1, ge=0, le=36500, description="How long the other resolved runs are kept.")
+
+
+async def get_retention(connection: Connection, tenant: str) -> Retention:
+    record = await connection.fetchrow("SELECT * FROM retention WHERE tenant = $1", tenant)
+    return Retention(**{name: record[name] for name in Retention.model_fields}) if record else Retention()
+
+
+async def set_retention(connection: Connection, tenant: str, retention: Retention) -> None:
+    await connection.execute(
+        "INSERT INTO retention VALUES ($1, $2, $3, $4) ON CONFLICT (tenant)"
+        " DO UPDATE SET days = $2, resolved_sample = $3, unsampled_days = $4",
+        *(tenant, retention.days, retention.resolved_sample, retention.unsampled_days),
+    )
+
+
+async def expired(connection: Connection, limit: int) -> list[str]:
+    """The newest run of each conversation whose time is up. In random order, so that held ones block no others."""
+    records = await connection.fetch(
+        """SELECT id FROM retention JOIN runs USING (tenant)
+        WHERE erased_at IS NULL AND ancestors = '{}' AND NOT held AND (
+            ended_at < now() - days * interval '1 day'
+            OR resolved_sample < 1 AND ended_at < now() - unsampled_days * interval '1 day'
+            AND ('x' || left(md5(conversation_id), 7))::bit(28)::integer >= resolved_sample * 2 ^ 28
+            AND NOT EXISTS (
+                SELECT FROM runs r WHERE r.conversation_id = runs.conversation_id AND r.status != 'resolved'))
+        AND NOT EXISTS (SELECT FROM runs r WHERE r.conversation_id = runs.conversation_id AND r.seq > runs.seq)
+        AND NOT EXISTS (SELECT FROM runs r WHERE r.forked_from = runs.id AND r.erased_at IS NULL)
+        AND NOT EXISTS (SELECT FROM effects WHERE run_id = runs.id AND outcome = 'unknown')
+        ORDER BY random() LIMIT $1""",
+        limit,
+    )
+    return [record["id"] for record in records]
+
+
+async def of_user(connection: Connection, tenant: str, user: str) -> list[str]:
+    return [
+        record["id"]
+        for record in await connection.fetch('SELECT id FROM runs WHERE tenant = $1 AND "user" = $2', tenant, user)
+    ]
+
+
+async def forget_user(connection: Connection, tenant: str, user: str) -> None:
+    """Today's spend stays until tomorrow, or erasure would reset a daily cap."""
+    await connection.execute('DELETE FROM secrets WHERE tenant = $1 AND "user" = $2', tenant, user)
+    for table in ("spend", "turned_away"):
+        earlier = "day < (now() AT TIME ZONE 'UTC')::date"
+        await connection.execute(f'DELETE FROM {table} WHERE tenant = $1 AND "user" = $2 AND {earlier}', tenant, user)
+
+
+async def erase(connection: Connection, run_ids: Sequence[str], *, with_memories: bool) -> list[str]:
+    """Erase these runs and all that repeat their content, or none of them. Call it in a transaction."""
+    related = [record["id"] for record in await connection.fetch(_RELATED, run_ids)]
+    locked = [await runs.lock(connection, run_id) for run_id in related]
+    if [record["id"] for record in await connection.fetch(_RELATED, run_ids)] != related:
+        raise Refused(409, "The conversation has just gone on. Try again when it has ended.")
+    for tx in locked:
+        run = tx.run
+        if run.held or run.undoing or not run.ended_at:
+            raise Refused(409, f"Nothing was erased: {run.id} is {'on hold' if run.held else 'still at work'}.")
+        run.goal, run.erased_at, run.progress = "", tx.now, Progress(prompt=run.progress.prompt, step=run.progress.step)
+        run.input = run.output = run.notes = run.detail = run.handoff = run.user = run.taint = run.undo = None
+        await tx.flush()
+    conversations = list({tx.run.conversation_id for tx in locked})
+    for table in _BY_CONVERSATION:
+        await connection.execute(f"DELETE FROM {table} WHERE conversation_id = ANY($1)", conversations)
+    for table in _BY_RUN:
+        await connection.execute(f"DELETE FROM {table} WHERE run_id = ANY($1)", related)
+    blank = "UPDATE effects SET arguments = $2, fingerprint = '', result = NULL, detail = NULL WHERE run_id = ANY($1)"
+    await connection.execute(blank, related, {})
+    for record in await connection.fetch("SELECT id, content, decision FROM reviews WHERE run_id = ANY($1)", related):
+        content = {
+            **{name: record["content"][name] for name in _KEPT_OF_A_REVIEW},
+            "summary": "Erased",
+            "why": "Erased",
+        }
+        decision = record["decision"] and {**record["decision"], "text": None, "arguments": None}
+        await connection.execute(
+            "UPDATE reviews SET content = $2, decision = $3, status = replace(status, 'open', 'withdrawn')"
+            " WHERE id = $1",
+            *(record["id"], content, decision),
+        )
+    return related

@@ -1,0 +1,62 @@
+"""Checks that a process has the database's key, and moves everything to a new one."""
+
+from stead.core.errors import SteadError
+from stead.store import secrets
+from stead.store.database import Database
+from stead.store.sealing import Unreadable
+
+_BATCH = 200
+_CONTENT = """
+SELECT attrelid::regclass::text, array_agg(quote_ident(attname)) FROM pg_attribute
+JOIN pg_class ON pg_class.oid = attrelid
+WHERE atttypid = 'json'::regtype AND relkind = 'r' AND NOT attisdropped
+AND relnamespace = current_schema()::regnamespace
+GROUP BY 1 ORDER BY attrelid::regclass::text = 'seal', 1"""
+
+
+async def check_key(db: Database) -> None:
+    async with db.transaction() as connection:
+        await connection.execute("LOCK TABLE seal")
+        try:
+            if not await connection.fetch("SELECT sample FROM seal") and db.cipher:
+                await connection.execute("INSERT INTO seal VALUES ($1)", "sample")
+        except Unreadable as error:
+            raise SteadError(f"{error} Give this process the key that the others have.") from error
+
+
+async def reseal(db: Database) -> int:
+    """Rewrite all content under the first key, while Stead runs. Returns the number of rows."""
+    async with db.connection() as connection:
+        tables = await connection.fetch(_CONTENT)
+    count = 0
+    for table, columns in tables:
+        listed = ", ".join(columns)
+        assignments = ", ".join(f"{column} = ${number}" for number, column in enumerate(columns, start=2))
+        # A row's address changes when it is updated, so rows are found by their key.
+        key = await _key_of(db, table)
+        after: list[object] = []
+        while True:
+            places = ", ".join(f"${number}" for number in range(1, len(after) + 1))
+            beyond = f"WHERE ({key}) > ({places})" if after else ""
+            async with db.transaction() as connection:
+                select = f"SELECT ctid, {listed}, {key} FROM {table} {beyond} ORDER BY {key} LIMIT {_BATCH}"
+                rows = [list(row) for row in await connection.fetch(f"{select} FOR NO KEY UPDATE", *after)]
+                update = f"UPDATE {table} SET {assignments} WHERE ctid = $1"
+                await connection.executemany(update, [row[: len(columns) + 1] for row in rows])
+            count += len(rows)
+            if len(rows) < _BATCH:
+                break
+            after = rows[-1][len(columns) + 1 :]
+    async with db.transaction() as connection:
+        return count + await secrets.reseal(connection, db.cipher)
+
+
+async def _key_of(db: Database, table: str) -> str:
+    async with db.connection() as connection:
+        key = await connection.fetchval(
+            "SELECT string_agg(quote_ident(attname), ', ' ORDER BY array_position(indkey, attnum)) FROM pg_index"
+            " JOIN pg_attribute ON attrelid = indrelid AND attnum = ANY(indkey)"
+            " WHERE indrelid = $1::text::regclass AND indisprimary",
+            table,
+        )
+    return str(key or "tableoid")

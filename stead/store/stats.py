@@ -1,0 +1,125 @@
+"""How agents are doing, counted from the record."""
+
+from collections import defaultdict
+from datetime import datetime
+from decimal import Decimal
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from stead.core.budget import Money
+from stead.core.records import Human
+from stead.store import workers
+from stead.store.database import Connection
+
+REFLEX_SECONDS = 5
+
+Period = Literal["hour", "day", "week", "month"]
+
+# Sub-agents' runs are left out, because their usage is in their parents'. Their calls and reviews count as the root's.
+_CHOSEN = """WITH chosen AS (
+    SELECT id, status, reason, usage, created_at, ended_at, agent,
+        CASE WHEN $5 THEN version END AS version, date_trunc($6, created_at, 'UTC') AS period
+    FROM runs WHERE ancestors = '{}' AND coalesce(ended_at, now()) >= $1 AND created_at < $2
+        AND ($3::text IS NULL OR tenant = $3) AND ($4::text IS NULL OR agent = $4)),
+members AS (
+    SELECT id AS member, agent, version, period FROM chosen
+    UNION ALL SELECT runs.id, chosen.agent, chosen.version, period FROM runs
+        JOIN chosen ON chosen.id = ancestors[cardinality(ancestors)] WHERE ancestors != '{}')
+SELECT agent, version, period,"""
+_RUNS = """count(*) AS runs, count(ended_at) AS ended,
+    count(*) FILTER (WHERE status = 'waiting') AS waiting,
+    count(*) FILTER (WHERE status = 'resolved') AS resolved,
+    count(*) FILTER (WHERE status = 'escalated') AS escalated,
+    sum((usage->>'usd')::numeric) AS usd,
+    sum((usage->>'usd')::numeric) FILTER (WHERE ended_at IS NOT NULL) AS ended_usd,
+    avg((usage->>'steps')::bigint) FILTER (WHERE ended_at IS NOT NULL) AS steps,
+    sum((usage->>'cache_read_tokens')::bigint) AS cached,
+    sum((usage->>'cache_read_tokens')::bigint + (usage->>'cache_write_tokens')::bigint
+        + (usage->>'input_tokens')::bigint) AS prompt,
+    percentile_disc(0.95) WITHIN GROUP (ORDER BY extract(epoch FROM ended_at - created_at)) AS p95
+    FROM chosen GROUP BY 1, 2, 3 ORDER BY 1, 3, 2"""
+_ENDINGS = "coalesce(reason, status) AS ending, count(*) FROM chosen WHERE ended_at IS NOT NULL GROUP BY 1, 2, 3, 4"
+_CALLS = """count(*) AS calls, count(error) AS errors FROM members JOIN calls ON run_id = member
+    WHERE result IS NOT NULL AND tool != 'propose_plan'
+    AND coalesce(error, '') NOT IN ('rejected', 'skipped', 'stopped', 'budget')
+    GROUP BY 1, 2, 3"""
+_REVIEWS = f"""count(*) AS decided,
+    percentile_disc(0.5) WITHIN GROUP (ORDER BY extract(epoch FROM decided_at - created_at)) AS median,
+    count(*) FILTER (WHERE verdict = 'approve' AND decided_at - created_at < interval '{REFLEX_SECONDS} s') AS reflex
+    FROM members JOIN reviews ON run_id = member WHERE verdict IN ('approve', 'reject') GROUP BY 1, 2, 3"""
+
+
+class Stats(BaseModel):
+    """Rates and averages are over the runs that have ended, and null where there is nothing to divide by."""
+
+    agent: str
+    version: str | None
+    period: datetime | None
+    runs: int
+    ended: int
+    waiting: int
+    endings: dict[str, int] = Field(description="By reason, and `resolved` for those without one.")
+    success_rate: float | None
+    escalation_rate: float | None
+    steps_per_run: float | None
+    usd: Money
+    usd_per_resolved_run: Money | None = Field(description="What all ended runs cost, over those that were resolved.")
+    p95_seconds: float | None = Field(description="From submission to ending, waits for people included.")
+    tool_calls: int
+    tool_error_rate: float | None
+    cache_hit_rate: float | None
+    decisions: int = Field(description="Approvals and rejections.")
+    median_seconds_to_decision: float | None
+    reflex_approval_rate: float | None = Field(description=f"Decisions that approved within {REFLEX_SECONDS} seconds.")
+    human: Human | None = Field(description="What the agent says that a person needs for one run.")
+
+
+async def count(
+    connection: Connection,
+    since: datetime,
+    until: datetime,
+    *,
+    tenant: str | None = None,
+    agent: str | None = None,
+    by_version: bool = False,
+    period: Period | None = None,
+) -> list[Stats]:
+    """Over the runs that were live at some time between `since` and `until`."""
+
+    async def grouped(columns: str) -> dict[tuple[Any, ...], list[Any]]:
+        found = defaultdict(list)
+        for record in await connection.fetch(f"{_CHOSEN} {columns}", since, until, tenant, agent, by_version, period):
+            found[tuple(record)[:3]].append(record)
+        return found
+
+    runs, endings, calls, reviews = [await grouped(columns) for columns in (_RUNS, _ENDINGS, _CALLS, _REVIEWS)]
+    humans = {card.name: card.human for card in await workers.agents(connection)}
+    found = []
+    for key, (row,) in runs.items():
+        (used,) = calls[key] or [{"calls": 0, "errors": 0}]
+        (asked,) = reviews[key] or [{"decided": 0, "median": None, "reflex": 0}]
+        each = (row["ended_usd"] / row["resolved"]).quantize(Decimal("1e-6")) if row["resolved"] else None
+        found.append(
+            Stats(
+                **{name: row[name] for name in ("agent", "version", "period", "runs", "ended", "waiting", "usd")},
+                endings={record["ending"]: record["count"] for record in endings[key]},
+                success_rate=_share(row["resolved"], row["ended"]),
+                escalation_rate=_share(row["escalated"], row["ended"]),
+                steps_per_run=row["steps"],
+                usd_per_resolved_run=each,
+                p95_seconds=row["p95"],
+                tool_calls=used["calls"],
+                tool_error_rate=_share(used["errors"], used["calls"]),
+                cache_hit_rate=_share(row["cached"], row["prompt"]),
+                decisions=asked["decided"],
+                median_seconds_to_decision=asked["median"],
+                reflex_approval_rate=_share(asked["reflex"], asked["decided"]),
+                human=humans.get(row["agent"]),
+            )
+        )
+    return found
+
+
+def _share(part: Any, whole: Any) -> float | None:
+    return round(float(part / whole), 4) if whole else None
