@@ -12,7 +12,7 @@ from stead.core.errors import DefinitionError
 from stead.core.loops import Loops
 from stead.core.records import Human
 from stead.tools.context import Context
-from stead.tools.tool import AnyTool, Tool
+from stead.tools.tool import AnyTool, Tool, check_hook
 from stead.tools.toolset import Toolset
 
 RESERVED = frozenset(
@@ -95,6 +95,10 @@ class Agent:
     def __post_init__(self) -> None:
         if problem := next(self._problems(), None):
             raise DefinitionError(f"Agent {self.name}: {problem}.")
+        check = self.verify.check if isinstance(self.verify, Verify) else self.verify
+        for name, hook in (("on_goal", self.on_goal), ("on_answer", self.on_answer), ("verify", check)):
+            if hook:
+                check_hook(f"Agent {self.name}: `{name}`", hook, "ctx", "goal" if name == "on_goal" else "answer")
 
     def _problems(self) -> Iterator[str]:
         if not isinstance(self.name, str) or not re.fullmatch(r"[a-zA-Z0-9][a-zA-Z0-9_.-]{0,63}", self.name):

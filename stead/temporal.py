@@ -28,7 +28,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from stead.core.errors import SteadError
 from stead.core.protocol import AGENT_RUN, DECIDE, JANITOR, UNDO_RUN, RunState
 from stead.core.redact import preview
-from stead.core.text import clip
+from stead.core.text import clip, clip_bytes
 from stead.settings import Settings
 from stead.store.runs import RunRow
 from stead.workflows import display
@@ -78,7 +78,7 @@ class Temporal:
             asks_for_time=run.progress.asks_for_time,
             steps_per_history=self._settings.steps_per_history,
         )
-        values = (run.agent, run.tenant, "running", run.business_id)
+        values = (run.agent, run.tenant, "running", run.business_id and clip_bytes(run.business_id, 600))
         pairs = [SearchAttributePair(key, value) for key, value in zip(_ATTRIBUTES, values, strict=True) if value]
         budget = run.budget
         money = "no money cap" if budget.usd is None else f"${budget.usd}"

@@ -49,7 +49,8 @@ async def succeed(
     """`source` names where untrusted text came from. A text longer than `inline` is stored, and given a handle."""
     text, notes = result.text, list(notes)
     call.value = result.dump() if call.plan_step else None
-    if inline and len(text) > inline:
+    # A plan reports on all its steps at once.
+    if inline and len(text) > (PREVIEW_CHARACTERS if call.plan_step else inline):
         handle = f"res_{digest(call.run_id, call.step, call.index)[:12]}"
         await transcript.save_result(tx, handle, source, text)
         notes.append(
@@ -93,26 +94,26 @@ async def from_ledger(
         await fail(tx, call, "tool_error" if entry.refused else "unavailable", entry.detail or "", source=source)
     elif complaint:
         result = clip(Rendered.load(entry.result).text, PREVIEW_CHARACTERS) if entry.result else ""
-        said = " ".join([complaint, *review_notes(approval), f"The result was: {result}"])
+        said = " ".join([complaint, *review_notes(call, approval), f"The result was: {result}"])
         await fail(tx, call, "done_but_wrong", said, source=source)
     elif entry.result is None:
         lost = Rendered(f"The call was interrupted and its result was lost. {entry.detail} Do not repeat it.")
-        await succeed(tx, call, lost, notes=review_notes(approval))
+        await succeed(tx, call, lost, notes=review_notes(call, approval))
     else:
-        await succeed(tx, call, Rendered.load(entry.result), source=source, notes=review_notes(approval))
+        await succeed(tx, call, Rendered.load(entry.result), source=source, notes=review_notes(call, approval))
 
 
 def source_of(call: Call, trusted: bool) -> str | None:
     return None if trusted else f"{call.tool} at step {call.step}"
 
 
-def review_notes(approval: Review | None) -> list[str]:
-    if approval is None or approval.decision is None:
-        return []
-    decision, notes = approval.decision, []
-    if decision.arguments not in (None, approval.arguments):
-        notes.append(f"A reviewer edited the arguments. The call ran with {dumps(decision.arguments)}, not with yours.")
-    if decision.text:
+def review_notes(call: Call, approval: Review | None) -> list[str]:
+    decision = approval.decision if approval else None
+    ran = call.arguments if decision is None or decision.arguments is None else decision.arguments
+    notes = []
+    if call.edited or ran != call.arguments:
+        notes.append(f"A reviewer edited the arguments. The call ran with {dumps(ran)}, not with yours.")
+    if decision and decision.text:
         notes.append(f"The reviewer's comment: {decision.text}")
     return notes
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from stead.activities import answers, checks, gate, grants, ledger, workspaces, writes
 from stead.activities.controls import Use, plans
-from stead.activities.gate import Allow, Judgement, Refusal
+from stead.activities.gate import Allow
 from stead.activities.services import Services
 from stead.core.errors import Later, ToolError
 from stead.core.ledger import MAX_ATTEMPTS, Entry, backoff
@@ -98,6 +98,8 @@ async def _look(services: Services, tx: RunTx, call: Call, ref: CallRef) -> _Ope
             return waiting
     elif callee is None:
         await gate.apply(tx, served, call, gate.retired(call))
+    elif callee.writes and ref.seconds_left is not None and ref.seconds_left <= 0:
+        await answers.fail(tx, call, "budget", "The run's budget for seconds has run out.")
     elif not (callee.writes or await _claim(services, tx, call, callee)):
         await answers.fail(tx, call, "unavailable", f"The call was interrupted {call.attempts} times.")
     else:
@@ -128,7 +130,7 @@ async def _clear(services: Services, found: _Open, callee: Callee) -> CallReport
     """Judge the call once more, as things stand now. A write that passes gets its ledger entry."""
     run, call, served = found.run, found.call, services.served(found.run)
     if found.approval:
-        judgement = await _recheck(services, found, callee, found.approval)
+        judgement = await gate.recheck(services, run, callee, call, found.approval, found.history)
     elif gate.runs_unasked(callee, call.taint):
         return None
     else:
@@ -143,39 +145,19 @@ async def _clear(services: Services, found: _Open, callee: Callee) -> CallReport
         if not isinstance(judgement, Allow):
             opened = await gate.apply(tx, served, now, judgement)
             return CallReport(wait=gate.wait_for(services, opened)) if opened else _report(tx, now)
-        if run.ancestors and callee.writes and callable(callee.tool.approval) and not found.approval:
+        if run.ancestors and callee.writes:
+            if any([(await runs.lock(tx.connection, ancestor)).run.halted for ancestor in run.ancestors]):
+                await reviews.stop_run(tx, Ending(reason="cancelled", detail="Its parent stopped."))
+                return _report(tx, now)
             # Sub-agents run side by side, and a rule must not pass two writes that each saw only the other's absence.
-            for ancestor in run.ancestors:
-                await runs.lock(tx.connection, ancestor)
-            if len(await effects.listed(tx.connection, run.root_id)) != len(found.history):
+            ruled = callable(callee.tool.approval) and not found.approval
+            if ruled and len(await effects.listed(tx.connection, run.root_id)) != len(found.history):
                 raise Later("Another sub-agent has made a write since this one was judged.", 0.05)
         if judgement.waived:
             tx.emit("approval_waived", step=call.step, index=call.index, tool=call.tool, why=judgement.waived)
         if callee.writes:
             found.entry = await writes.intend(tx, now, callee)
     return None
-
-
-async def _recheck(services: Services, found: _Open, callee: Callee, review: Review) -> Judgement:
-    """An approval holds only for what the reviewer saw."""
-    call = found.call
-    arguments = writes.approved_arguments(review, call)
-    try:
-        asked = callee.parse(call.arguments)
-    except ToolError as error:
-        return Refusal("invalid_arguments", f"The arguments are not valid: {error}")
-    try:
-        approved = callee.parse(arguments)
-    except ToolError as error:
-        return gate.ask(callee, call, f"The reviewer's edit was not valid: {error}", review.preview, found.history)
-    ctx = await grants.context(services, found.run, callee, found.history)
-    shown = await gate.preview(services, callee, call, ctx, asked)
-    if isinstance(shown, Refusal):
-        return shown
-    if shown != review.preview:
-        return gate.ask(callee, call, "The preview changed after this call was approved.", shown, found.history)
-    edited = await gate.preview(services, callee, call, ctx, approved) if arguments != call.arguments else None
-    return edited if isinstance(edited, Refusal) else Allow()
 
 
 async def _read(services: Services, found: _Open, callee: Callee) -> CallReport:
@@ -199,7 +181,10 @@ async def _read(services: Services, found: _Open, callee: Callee) -> CallReport:
     if tool.effect == "local":
         try:
             save = await workspaces.capture(
-                services, found.run, keep=attempt.kind == "returned", finished=attempt.kind != "timeout"
+                services,
+                found.run,
+                keep=attempt.kind == "returned" and not complaint,
+                finished=attempt.kind != "timeout",
             )
         except ToolError as error:  # The workspace is over its limit.
             attempt = Attempt("tool_error", error=error)
@@ -221,7 +206,7 @@ async def _read(services: Services, found: _Open, callee: Callee) -> CallReport:
                 await answers.fail(tx, now, "check_failed", complaint, source=source)
             elif attempt.kind == "returned":
                 await answers.succeed(
-                    tx, now, render(attempt.value), source=source, notes=answers.review_notes(approval)
+                    tx, now, render(attempt.value), source=source, notes=answers.review_notes(call, approval)
                 )
             elif attempt.kind == "timeout":
                 await answers.fail(

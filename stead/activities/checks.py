@@ -6,11 +6,19 @@ from stead.activities import grants
 from stead.activities.services import Services
 from stead.core.errors import ToolError
 from stead.core.ledger import Entry
+from stead.core.text import clip
 from stead.store import effects
 from stead.store.runs import RunRow
 from stead.tools.context import Context
-from stead.tools.results import Partial, Rendered
+from stead.tools.results import Partial, Rendered, render
 from stead.tools.tool import Callee
+
+
+def objection(returned: Any) -> str | None:
+    """A check may also fail something by returning False, a complaint, or a list of them."""
+    if returned is False:
+        return "It failed a check."
+    return None if returned is True or not returned else clip(render(returned).text, 2000)
 
 
 async def complaint(
@@ -25,7 +33,7 @@ async def complaint(
         result = result.result
     checked = await services.runner.run(callee.hooks["check"], ctx, parsed, result, timeout=callee.tool.timeout)
     if checked.kind == "returned":
-        return None
+        return objection(checked.value)
     return checked.message if checked.kind == "tool_error" else f"The result could not be checked. {checked.message}"
 
 

@@ -55,8 +55,8 @@ async def finish(services: Services, tx: RunTx, ending: Ending) -> None:
 async def answer(services: Services, tx: RunTx, text: str, output: Any, ending: Ending) -> None:
     """Give the user an answer. It ends the run, unless they have said more in the meantime."""
     tx.emit("message", role="assistant", text=text)
+    tx.run.output = output
     if not await transcript.has_mail(tx):
-        tx.run.output = output
         await finish(services, tx, ending)
 
 
@@ -82,10 +82,8 @@ async def _stop_children(services: Services, run_ids: list[str], ending: Ending)
     theirs = Ending(reason="terminated" if ending.reason == "terminated" else "cancelled", detail="Its parent stopped.")
     for run_id in run_ids:
         async with runs.locked(services.db, run_id) as tx:
-            new = not tx.run.halted
             await reviews.stop_run(tx, theirs)
-        if new:
-            await services.temporal.cancel(run_id)
+        await services.temporal.cancel(run_id)
     for run_id in run_ids:
         await _wind_down(services, run_id, theirs)
 

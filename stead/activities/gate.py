@@ -2,20 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any, cast, get_args
 
-from stead.activities import answers, grants, plan_review
+from stead.activities import answers, cautions, grants, plan_review
 from stead.activities.controls import people, plans
 from stead.activities.served import Served
 from stead.activities.services import Services
-from stead.core import policy, provenance
+from stead.activities.writes import approved_arguments
+from stead.core import policy
 from stead.core.errors import ToolError
+from stead.core.ledger import lends_key
 from stead.core.policy import Approval, Gate
 from stead.core.protocol import Wait
-from stead.core.records import Effect
+from stead.core.records import Effect, Review
 from stead.core.redact import preview as redacted
-from stead.core.text import clean, digest, signature
-from stead.store import archive, calls, effects, reviews, runs
+from stead.core.text import clean, digest
+from stead.store import calls, effects, reviews, runs
 from stead.store.calls import CALLS, Call
 from stead.store.runs import RunRow, RunTx
 from stead.tools.context import Context
@@ -23,7 +26,6 @@ from stead.tools.results import render
 from stead.tools.tool import Callee
 
 _PREVIEW_CHARACTERS = 200_000
-_MESSAGES_SEARCHED = 1000
 
 
 @dataclass(frozen=True)
@@ -94,9 +96,9 @@ async def _gate_plan(
         call.gated = True
         await CALLS.update(tx.connection, call)
     asks = {step.index: ask.content for step in steps if isinstance(ask := judged.get(step.index), Ask)}
-    marked = await untrusted_arguments(tx, served, proposal.arguments) if proposal.taint else []
+    marked = await cautions.untrusted_arguments(tx, served, proposal.arguments) if proposal.taint else []
     for content in list(asks.values())[:1]:
-        content["warnings"] += await _done_by_the_original(tx)
+        content["warnings"] += await cautions.done_by_the_original(tx)
     await plan_review.open_if_gated(tx, served, proposal, steps, asks, marked)
 
 
@@ -106,30 +108,16 @@ async def apply(tx: RunTx, served: Served, call: Call, judgement: Judgement) -> 
         return None
     opened = None
     if isinstance(judgement, Ask):
-        marked = await untrusted_arguments(tx, served, call.arguments) if call.taint else []
+        call.edited |= judgement.content["arguments"] != call.arguments
+        call.arguments = judgement.content["arguments"]
+        marked = await cautions.untrusted_arguments(tx, served, call.arguments) if call.taint else []
         content = {**judgement.content, "taint": call.taint, "untrusted_arguments": marked}
-        content["warnings"] = [*content["warnings"], *await _done_by_the_original(tx)]
+        content["warnings"] = [*content["warnings"], *await cautions.done_by_the_original(tx)]
         opened = await reviews.open_review(tx, "call", served.review_seconds, **content)
         call.review_id, call.attempts = opened.review.id, 0
     call.gated = True
     await CALLS.update(tx.connection, call)
     return opened
-
-
-async def _done_by_the_original(tx: RunTx) -> list[str]:
-    """What a fork's model does not know has happened."""
-    if tx.run.forked_from is None:
-        return []
-    original = await runs.get(tx.connection, tx.run.forked_from)
-    fork = await runs.get(tx.connection, (await runs.get(tx.connection, tx.run.root_id)).conversation_id)
-    entries = await effects.of_families(tx.connection, await runs.from_here_on(tx.connection, original))
-    later = [e for e in entries if e.id not in fork.inherited and not e.undoes and e.outcome != "failed"]
-    return [f"After the fork, the original made {signature(e.tool, e.arguments)}: {e.outcome}." for e in later[:50]]
-
-
-async def untrusted_arguments(tx: RunTx, served: Served, arguments: dict[str, Any]) -> list[str]:
-    messages = await archive.latest(tx.connection, tx.run.conversation_id, _MESSAGES_SEARCHED)
-    return provenance.only_untrusted(arguments, messages, served.agent.instructions)
 
 
 async def judge(services: Services, served: Served, run: RunRow, call: Call, history: Sequence[Effect]) -> Judgement:
@@ -153,32 +141,71 @@ async def judge(services: Services, served: Served, run: RunRow, call: Call, his
             gate = policy.gate(tool.effect, tool.outbound, cast(Approval, ruled.value), call.taint, by_rule=True)
     else:
         gate = policy.gate(tool.effect, tool.outbound, tool.approval, call.taint)
+    twins = []
+    if callee.writes:
+        async with services.db.connection() as connection:
+            twins = await effects.of_conversation(connection, run, callee.fingerprint(call.arguments))
+    if any(twin.outcome == "unknown" for twin in twins) and not (
+        tool.idempotent and lends_key(twins[-1], datetime.now(UTC))
+    ):
+        gate = Gate(asks="Nobody knows whether the identical call has already happened.")
     if run.forked_from and callee.writes:
         gate = Gate(asks=f"This is a fork of {run.forked_from}, where every write asks.")
     if gate.asks is None:
         return Allow(gate.waived)
     shown = await preview(services, callee, call, ctx, parsed)
-    return shown if isinstance(shown, Refusal) else ask(callee, call, gate.asks, shown, history)
+    if isinstance(shown, Refusal):
+        return shown
+    return ask(callee, call, call.arguments, gate.asks, shown, cautions.repeats(run, callee, call, twins, history))
 
 
-def ask(callee: Callee, call: Call, why: str, shown: str | None, history: Sequence[Effect]) -> Ask:
-    tool = callee.tool
-    same = [e for e in history if (e.tool, e.arguments) == (call.tool, call.arguments)]
-    warnings = [
-        f"The identical call already succeeded in this run, at step {e.step}." for e in same if e.outcome == "done"
+async def recheck(
+    services: Services, run: RunRow, callee: Callee, call: Call, review: Review, history: Sequence[Effect]
+) -> Judgement:
+    """An approval holds only for what the reviewer saw."""
+    arguments = approved_arguments(review, call)
+    try:
+        asked = callee.parse(call.arguments)
+    except ToolError as error:
+        return Refusal("invalid_arguments", f"The arguments are not valid: {error}")
+    try:
+        approved = callee.parse(arguments)
+    except ToolError as error:
+        why = f"The reviewer's edit was not valid: {error}"
+        return ask(callee, call, call.arguments, why, review.preview, review.warnings)
+    ctx = await grants.context(services, run, callee, history)
+    before = await preview(services, callee, call, ctx, asked)
+    shown = before if arguments == call.arguments else await preview(services, callee, call, ctx, approved)
+    if isinstance(shown, Refusal):
+        return shown
+    # A default that is made anew for each call, such as the time, is not in the schema and cannot be held to.
+    fixed = [
+        name
+        for name, shape in callee.tool.input_schema.get("properties", {}).items()
+        if isinstance(shape, dict) and "default" in shape
     ]
-    warnings += ["The identical call is asked for twice in this step." for e in same[-1:] if e.outcome == "pending"]
+    defaults = callee.defaults(call.arguments)
+    if any(name in defaults and defaults[name] != review.defaults.get(name) for name in fixed):
+        return ask(callee, call, arguments, "A default changed after this call was approved.", shown, review.warnings)
+    if before != review.preview:
+        return ask(callee, call, arguments, "The preview changed after this call was approved.", shown, review.warnings)
+    return Allow()
+
+
+def ask(callee: Callee, call: Call, arguments: dict[str, Any], why: str, shown: str | None, warnings: list[str]) -> Ask:
+    tool = callee.tool
     return Ask(
         {
-            "summary": clean(callee.summary(call.arguments, callee.parse(call.arguments))),
+            "summary": clean(callee.summary(arguments, callee.parse(arguments))),
             "why": why,
             "tool": call.tool,
-            "arguments": call.arguments,
+            "arguments": arguments,
+            "defaults": callee.defaults(arguments),
             "input_schema": tool.input_schema,
             "preview": shown,
             "reasoning": call.reasoning,
             "risk": callee.risk,
-            "warnings": warnings[-3:],
+            "warnings": warnings,
             "reviewers": tool.reviewers,
             "four_eyes": tool.four_eyes,
         }

@@ -5,7 +5,7 @@ from typing import Any
 from stead.activities.served import Served
 from stead.core import policy
 from stead.core.records import PlanStep
-from stead.core.text import clean, signature
+from stead.core.text import clean, dumps, signature
 from stead.store import reviews
 from stead.store.calls import CALLS, Call
 from stead.store.runs import RunTx
@@ -23,7 +23,10 @@ async def open_if_gated(
     deciders = next((who for ask in asks.values() if any(who := (ask["reviewers"], ask["four_eyes"]))), (None, False))
     covered = {i: ask for i, ask in asks.items() if (ask["reviewers"], ask["four_eyes"]) in (deciders, (None, False))}
     shown = [
-        PlanStep(covered=True, **{name: covered[step.index][name] for name in ("summary", "preview", "risk", "why")})
+        PlanStep(
+            covered=True,
+            **{name: covered[step.index][name] for name in ("summary", "defaults", "preview", "risk", "why")},
+        )
         if step.index in covered
         else PlanStep(
             summary=clean(signature(step.tool, step.arguments, 400)),
@@ -63,7 +66,8 @@ def _gated(tool: AnyTool | None, step: Call) -> bool:
 
 def _line(number: int, step: PlanStep) -> str:
     note = " [you approve this]" if step.covered else " [may ask later]" if step.why else ""
-    return "\n    ".join([f"{number}. {step.summary}{note}", *(step.preview or "").splitlines()])
+    defaults = [f"With the defaults {dumps(step.defaults)}"] if step.defaults else []
+    return "\n    ".join([f"{number}. {step.summary}{note}", *defaults, *(step.preview or "").splitlines()])
 
 
 def _editable(steps: list[Call], tools: dict[int, AnyTool]) -> dict[str, Any]:

@@ -22,7 +22,7 @@ async def read_decision(services: Services, signal: RawDecision) -> ReviewReport
         try:
             payload = _parse(signal.payload)
             review = await _named(tx, payload.pop("review_id"))
-            if payload and not (review.decision and review.decision.verdict == payload.get("verdict")):
+            if payload and not (review.decision and payload == {"verdict": review.decision.verdict}):
                 if services.settings.api_decisions_only:
                     raise Refused(403, "This deployment takes decisions only through its API.")
                 review = await decisions.decide(tx, review.id, _ruling(payload), None)
@@ -60,7 +60,7 @@ def _parse(text: str) -> dict[str, object]:
     except (ValueError, RecursionError):
         payload = None
     if not isinstance(payload, dict) or not isinstance(payload.get("review_id"), str):
-        raise Refused(422, "A decide signal takes a JSON object with `review_id` and `verdict`.")
+        raise Refused(422, "A decide signal takes a JSON object of up to 200 KB, with `review_id` and `verdict`.")
     if problem := flaw(payload):
         raise Refused(422, f"The signal cannot be stored: {problem}.")
     return payload

@@ -153,5 +153,6 @@ class _Workspace:
         ending = Ending(reason="tool_unavailable", detail=f"The sandbox's setup failed. {cause}")
         log.warning("Run %s: %s", self._run.id, ending.detail)
         async with runs.locked(self._services.db, self._run.id) as tx:
+            tx.taint("the sandbox's setup")  # Its output is in the ending, which a parent reads.
             await reviews.stop_run(tx, ending)
         return Later("The sandbox's setup failed, so the run stops.", 0.1)

@@ -9,7 +9,7 @@ from stead.activities.services import Services
 from stead.core.errors import ToolError
 from stead.core.ledger import Entry, lends_key
 from stead.core.records import Review
-from stead.store import effects, reviews
+from stead.store import calls, effects, reviews
 from stead.store.calls import CALLS, Call
 from stead.store.effects import ENTRIES
 from stead.store.runs import RunRow, RunTx
@@ -31,7 +31,7 @@ async def intend(tx: RunTx, call: Call, callee: Callee) -> Entry:
     if review := await reviews.of_call(tx.connection, call):
         arguments = approved_arguments(review, call)
     entry = new_entry(tx, (call.step, call.index), call.step, call.tool, call.version, arguments)
-    entry.review_id = call.review_id
+    entry.review_id, entry.fingerprint = call.review_id, callee.fingerprint(arguments)
     if callee.tool.idempotent:
         for earlier in (await effects.of_conversation(tx.connection, tx.run, entry.fingerprint))[-1:]:
             if lends_key(earlier, tx.now):
@@ -55,7 +55,9 @@ async def prepare(services: Services, run: RunRow, entry: Entry, *, may_attempt:
         return Write(reviewers=tool.reviewers, review_seconds=served.review_seconds)
     async with services.db.connection() as connection:
         history = await effects.listed(connection, run.root_id) if callee.wants_context else []
-        approval = (await reviews.get(connection, entry.review_id)).review.decision if entry.review_id else None
+        call = await calls.of_effect(connection, entry)
+        review = await reviews.of_call(connection, call) if call else None
+        approval = review.decision if review else None
     ctx = await grants.context(
         services, run, callee, [e for e in history if e.id != entry.id], approval, entry.idempotency_key
     )

@@ -59,7 +59,13 @@ async def _create(connection: Connection, caller: Caller, original: RunRow, body
         forked_at=body.step,
         inherited=[*original.inherited, *earlier],
         # With no prompt of its own yet, it freezes the current agent's and drops the thinking bound to the old one.
-        progress=Progress(step=body.step, observed=body.step, first_message=point.segment, next_message=point.seq + 1),
+        progress=Progress(
+            speakers=original.progress.speakers,
+            step=body.step,
+            observed=body.step,
+            first_message=point.segment,
+            next_message=point.seq + 1,
+        ),
     )
     tx = await submitting.open_run(connection, run, card)
     await transcript.copy(tx, original.conversation_id)

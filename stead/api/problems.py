@@ -51,6 +51,7 @@ def respond(error: Exception) -> JSONResponse:
             refused, headers = Refused(error.status_code, error.detail), dict(error.headers or {})
         case _:
             refused = Refused(500, "Stead met a bug of its own. The API's log has the traceback.")
+            headers["Connection"] = "close"  # The server drops it after a bug.
     if refused.retry_after is not None:
         headers["Retry-After"] = str(max(1, math.ceil(refused.retry_after)))
     if refused.status == 401:

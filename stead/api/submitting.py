@@ -132,6 +132,7 @@ async def _deliver(tx: RunTx, caller: Caller, body: Message, traceparent: str | 
                 tx.run.progress.untrusted_answers.append(questions[0].id)
             answered = await decisions.decide(tx, questions[0].id, Ruling(verdict="answer", text=body.text), caller)
         else:
+            tx.spoken_to_by(caller.key_id)
             await transcript.post(tx, words)
             tx.emit("message", role="user", text=body.text)
         if body.untrusted:
@@ -148,7 +149,16 @@ async def _continue(tx: RunTx, caller: Caller, body: Message, traceparent: str |
     if last.undo and last.undo.status == "running":
         raise Refused(409, "The run is being undone. Send the message when that has finished.")
     card = await card_of(tx.connection, last.agent)
-    carried = {"prompt", "first_message", "next_message", "thinking_from", "measured_messages", "measured_tokens"}
+    carried = {
+        "prompt",
+        "first_message",
+        "next_message",
+        "thinking_from",
+        "files_from",
+        "speakers",
+        "measured_messages",
+        "measured_tokens",
+    }
     run = RunRow(
         id=new_id("run"),
         conversation_id=last.conversation_id,
@@ -180,10 +190,10 @@ async def _news(tx: RunTx) -> list[blocks.Block]:
     lines = (
         [f"The previous run ended as {run.reason}. This one has a fresh budget."] if run.status != "resolved" else []
     )
-    for entry in await effects.of_families(tx.connection, [run.id]):
+    for entry in await effects.of_conversation(tx.connection, run):
         if entry.outcome == "undone" or (entry.outcome_review_id and not entry.undoes):
             lines.append(f"The ledger now says that {signature(entry.tool, entry.arguments)} is {entry.outcome}.")
-    return [blocks.notice("\n".join(lines[:50]))] if lines else []
+    return [blocks.notice("\n".join(lines[-50:]))] if lines else []
 
 
 async def open_run(connection: Connection, run: RunRow, card: AgentCard) -> RunTx:
@@ -193,6 +203,7 @@ async def open_run(connection: Connection, run: RunRow, card: AgentCard) -> RunT
     run.budget = card.budget.model_copy(update={name: getattr(narrowed, name) for name in kept})
     run.progress.asks_for_time = card.on_budget == "ask"
     tx = await runs.create(connection, run)
+    tx.spoken_to_by(run.key_id)
     tx.emit("message", role="user", text=run.goal)
     if run.untrusted:
         tx.taint("the goal")

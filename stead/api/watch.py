@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import Callable
 
 from stead.store import views
@@ -32,6 +33,13 @@ class Watch:
                 await asyncio.wait_for(met.wait(), seconds)
         finally:
             del self._waiting[met]
+
+    async def for_news(self, run_id: str, seen: int, deadline: float) -> bool:
+        """Wait for an event after `seen`. False when there was no time left to wait."""
+        if self._closed or (seconds := deadline - time.monotonic()) <= 0:
+            return False
+        await self.until(run_id, lambda latest, _: latest > seen, seconds)
+        return True
 
     def close(self) -> None:
         """Let every waiting request answer now, so that a shutdown does not wait for them."""

@@ -20,7 +20,10 @@ def at_terminal() -> bool:
     return sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty()
 
 
-def whoami() -> str | None:
+def whoami(review: Json) -> str | None:
+    """Under four eyes a name is a claim to be a second person, which only `--by` makes."""
+    if review["four_eyes"]:
+        return None
     try:
         return getpass.getuser()
     except (OSError, KeyError):
@@ -65,7 +68,7 @@ def offer(remote: Remote, review: Json) -> None:
         try:
             if (ruling := _ask(review)) is None:
                 break
-            remote.post("reviews", review["id"], "decision", by=whoami(), **ruling)
+            remote.post("reviews", review["id"], "decision", by=whoami(review), **ruling)
             return
         except EOFError:
             break
@@ -73,8 +76,17 @@ def offer(remote: Remote, review: Json) -> None:
             say(str(error), "red")
             if isinstance(error, Refused) and error.status != 422:
                 return
+    say(_hint(review))
+
+
+def quietly(remote: Remote, run_id: str) -> Json:
+    """Follow a run with nothing on standard output."""
+    return follow(remote, run_id, lambda event: None, lambda remote, review: print(_hint(review), file=sys.stderr))
+
+
+def _hint(review: Json) -> str:
     hint = _HINTS.get(review["kind"], "stead approve {id}, or stead reject {id}")
-    say("Waiting. Decide with: " + hint.format(id=review["id"]))
+    return "Waiting. Decide with: " + hint.format(id=review["id"])
 
 
 def parse_json(text: str, what: str) -> Any:

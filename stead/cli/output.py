@@ -56,6 +56,7 @@ def print_review(review: Json) -> None:
         "Action" if review["kind"] in ("call", "plan", "budget") else "Question": review["summary"],
         "Tool": review["tool"],
         "Arguments": review["arguments"],
+        "Defaults": review["defaults"] or None,
         "Preview": review["preview"],
         "Model says": review["reasoning"],
         "Risk": review["risk"],

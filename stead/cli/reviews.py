@@ -69,7 +69,7 @@ def answer(target: Annotated[str, typer.Argument(metavar="REVIEW|RUN")], text: s
     from stead.cli import output
     from stead.cli.remote import Remote
 
-    if target.startswith("run_"):
+    if target.startswith("run_") and text not in ("happened", "not_happened"):
         output.say(f"Sent to {Remote.find().post('runs', target, 'messages', text=text)['id']}.")
     elif (review := _find(target))["kind"] != "outcome":
         _decide(review, by, verdict="answer", text=text)
@@ -94,6 +94,6 @@ def _decide(review: Any, by: str | None, **ruling: Any) -> None:
     from stead.cli import follow, output
     from stead.cli.remote import Remote
 
-    Remote.find().post("reviews", review["id"], "decision", by=by or follow.whoami(), **ruling)
+    Remote.find().post("reviews", review["id"], "decision", by=by or follow.whoami(review), **ruling)
     edit = f" (edited to {ruling['arguments']})" if ruling.get("arguments") else ""
     output.say(f"Recorded {ruling['verdict']}: {review['summary']}{edit}")

@@ -43,11 +43,15 @@ def run(
     started = remote.post(
         "runs", agent=agent, goal=goal, untrusted=untrusted, business_id=business_id, user=user, **body
     )
+    if not (card := remote.get("agents", agent))["served"]:
+        typer.echo(
+            f"No worker serves {card['name']} now. The run waits for one on the queue {card['queue']}.", err=True
+        )
     if detach:
         output.print_json(started) if as_json else output.say(started["id"])
         return
     if as_json:
-        ended = follow.follow(remote, started["id"], lambda event: None, lambda remote, review: None)
+        ended = follow.quietly(remote, started["id"])
         output.print_json(ended)
     else:
         output.say(f"{started['id']} (Ctrl-C leaves it running)", "dim")
@@ -111,7 +115,7 @@ def show(
     remote = Remote.find()
     if as_json:
         if follow:
-            following.follow(remote, run_id, lambda event: None, lambda remote, review: None)
+            following.quietly(remote, run_id)
         output.print_json(remote.get("runs", run_id))
         return
     if follow:

@@ -5,7 +5,7 @@ from datetime import timedelta
 from decimal import ROUND_DOWN, ROUND_UP, Decimal
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
 
 CLOSING_TOKENS = 512
 """Output held back for the model's closing account. It may take more when more is left."""
@@ -26,6 +26,7 @@ def to_seconds(value: Any) -> Any:
 Money = Annotated[
     Decimal,
     Field(ge=0, le=10**9, decimal_places=18),
+    AfterValidator(lambda amount: amount or Decimal(0)),  # A zero can carry any exponent.
     PlainSerializer(lambda amount: format(amount, "f"), return_type=str, when_used="json"),
 ]
 Seconds = Annotated[float, BeforeValidator(to_seconds), Field(gt=0, le=10**8, allow_inf_nan=False)]

@@ -53,7 +53,7 @@ class Finding:
 
 
 _BROKEN = ("timeout", "unavailable", "exception")
-_FAILED = (*_BROKEN, "tool_error")
+_FAILED = (*_BROKEN, "tool_error", "invalid_arguments", "unknown_tool", "check_failed")
 
 
 def inspect(recent: Sequence[Seen], rules: Loops) -> Finding | None:

@@ -67,7 +67,7 @@ def gate(effect: EffectKind, outbound: bool, approval: Approval, taint: str | No
     return Gate(waived=why) if approval == "never" else Gate(asks=why)
 
 
-def check_decider(review: Review, by: str | None, caller: Caller | None, *, user: str | None, key_id: str) -> None:
+def check_decider(review: Review, by: str | None, caller: Caller | None, *, user: str | None, keys: list[str]) -> None:
     """Refuse someone who may not settle this review. No caller means a raw signal; the rest name the submitter."""
     if caller is None:
         if review.reviewers or review.four_eyes:
@@ -82,7 +82,7 @@ def check_decider(review: Review, by: str | None, caller: Caller | None, *, user
     if review.four_eyes:
         same_person = user is not None and (by or caller.name).strip().casefold() == user.strip().casefold()
         # One application key may serve many people, but only if it names both of them.
-        same_key = caller.key_id == key_id and not (by and user)
+        same_key = caller.key_id in keys and not (by and user)
         if same_person or same_key:
             raise Refused(403, "This review needs a second person: whoever submitted the run may not decide it.")
 

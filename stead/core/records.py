@@ -72,6 +72,7 @@ class Decision(Ruling):
 class PlanStep(BaseModel):
     summary: str
     covered: bool = Field(default=False, description="Approving the plan approves this gated step.")
+    defaults: dict[str, Any] = {}
     preview: str | None = None
     risk: str | None = None
     why: str | None = None
@@ -88,6 +89,7 @@ class Review(BaseModel):
     why: str = Field(description="The rule that asked.")
     tool: str | None = None
     arguments: dict[str, Any] | None = None
+    defaults: dict[str, Any] = Field(default={}, description="What the call runs with beside `arguments`.")
     input_schema: dict[str, Any] | None = Field(default=None, description="What edited arguments must satisfy.")
     preview: str | None = None
     reasoning: str | None = Field(default=None, description="The model's own words. They prove nothing.")
@@ -223,6 +225,7 @@ class AgentCard(BaseModel):
     name: str
     version: str
     queue: str
+    served: bool = Field(default=True, description="A worker has said so in the last 15 seconds.")
     model: str
     budget: Budget
     on_budget: str = "end"

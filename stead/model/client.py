@@ -18,6 +18,7 @@ from stead.core.text import clean, clip, describe, flaw
 
 _RETRIED_TYPES = ("rate_limit_error", "api_error", "timeout_error", "overloaded_error", "conflict_error")
 _SPEND_CAPS = ("enforced_spend_limit_reached", "contract_spend_limit_reached")
+_ABOUT_A_FILE = re.compile(r"image|pdf|document|base64|media", re.IGNORECASE)
 _TOO_LONG = re.compile(r"prompt is too long|exceeds? (the )?(available )?context|context (window|limit)", re.IGNORECASE)
 
 
@@ -25,7 +26,7 @@ class ModelFailure(Exception):
     def __init__(
         self,
         message: str,
-        kind: Literal["transient", "permanent", "overflow", "signature"],
+        kind: Literal["transient", "permanent", "invalid", "overflow", "signature"],
         *,
         billed: bool = False,
         retry_after: float | None = None,
@@ -169,6 +170,8 @@ def _sorted(error: anthropic.APIStatusError, *, billed: bool) -> ModelFailure:
         return ModelFailure(message, "overflow")
     if status == 400 and "signature" in said:
         return ModelFailure(message, "signature")
+    if status == 400 and _ABOUT_A_FILE.search(said):
+        return ModelFailure(message, "invalid")
     # An error in mid-stream arrives with status 200, so only its type tells.
     transient = error.type in _RETRIED_TYPES if status == 200 else status in (408, 409, 429) or status >= 500
     transient = {"true": True, "false": False}.get(headers.get("x-should-retry", ""), transient)

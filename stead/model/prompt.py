@@ -7,6 +7,7 @@ from typing import Any
 import anthropic
 from pydantic import BaseModel
 
+from stead.core import blocks
 from stead.core.budget import Tariff
 from stead.core.text import dumps
 
@@ -103,13 +104,20 @@ def without_thinking(messages: list[Message]) -> list[Message]:
 
 def portable(messages: list[Message]) -> list[Message]:
     """Messages from under another prompt, without what is bound to it: thinking, and references to its tools."""
+    return _as_text(without_thinking(messages), {"tool_reference": "A tool was loaded here. Search for it again."})
 
-    def loose(block: dict[str, Any]) -> dict[str, Any]:
+
+def without_files(messages: list[Message]) -> list[Message]:
+    return _as_text(messages, dict.fromkeys(("image", "document"), "A file was left out here: it could not be read."))
+
+
+def _as_text(messages: list[Message], notices: dict[str, str]) -> list[Message]:
+    def replaced(block: dict[str, Any]) -> dict[str, Any]:
         if block["type"] == "tool_result":
-            return {**block, "content": [loose(part) for part in block["content"]]}
-        return {"type": "text", "text": block["tool_name"]} if block["type"] == "tool_reference" else block
+            return {**block, "content": [replaced(part) for part in block["content"]]}
+        return blocks.notice(notices[block["type"]]) if block["type"] in notices else block
 
-    return [{**message, "content": list(map(loose, message["content"]))} for message in without_thinking(messages)]
+    return [{**message, "content": list(map(replaced, message["content"]))} for message in messages]
 
 
 def _with_breakpoints(messages: list[Message], cached: dict[str, Any]) -> list[Message]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from stead.core.blocks import Block
 from stead.core.handoff import Tried
+from stead.core.ledger import Entry
 from stead.core.loops import Seen
 from stead.core.text import signature
 from stead.store.database import Connection, Database
@@ -37,6 +38,8 @@ class Call:
     error: str | None = None
     gist: str | None = None
     fingerprint: str | None = None
+    edited: bool = False
+    """A reviewer's arguments have replaced the model's."""
     began_at: datetime | None = None
     child_id: str | None = None
     plan_step: int | None = None
@@ -63,6 +66,11 @@ async def get(connection: Connection, run_id: str, step: int, index: int) -> Cal
 
 async def of_step(connection: Connection, run_id: str, step: int) -> list[Call]:
     return await CALLS.select(connection, "WHERE run_id = $1 AND step = $2 ORDER BY index", run_id, step)
+
+
+async def of_effect(connection: Connection, entry: Entry) -> Call | None:
+    clause = "WHERE run_id = $1 AND step = $2 AND effect_id = $3"
+    return next(iter(await CALLS.select(connection, clause, entry.run_id, entry.step, entry.id)), None)
 
 
 async def of_run(connection: Connection, run_id: str) -> list[Call]:

@@ -5,6 +5,7 @@ from pydantic import ValidationError
 from stead.core import blocks
 from stead.core.budget import Budget
 from stead.core.errors import Refused
+from stead.core.handoff import write_handoff
 from stead.core.policy import Caller, check_decider, check_ruling
 from stead.core.records import Decision, Ending, Review, Ruling
 from stead.core.schema import explain
@@ -18,7 +19,7 @@ async def decide(tx: RunTx, review_id: str, ruling: Ruling, caller: Caller | Non
     review = stored.review
     if review.run_id != tx.run.id:
         raise Refused(404, "That review belongs to another run.")
-    check_decider(review, ruling.by, caller, user=tx.run.user, key_id=tx.run.key_id)
+    check_decider(review, ruling.by, caller, user=tx.run.user, keys=tx.run.progress.speakers)
     if review.status != "open":
         raise _too_late(review)
     check_ruling(review, ruling)
@@ -44,6 +45,8 @@ async def decide(tx: RunTx, review_id: str, ruling: Ruling, caller: Caller | Non
             tx, Ending(reason="approval_refused", detail=f"{who} rejected {review.tool or 'the plan'}{comment}")
         )
     elif review.kind == "question":
+        if caller:
+            tx.spoken_to_by(caller.key_id)
         tx.emit("message", role="user", text=ruling.text, review_id=review_id)
         if review_id == tx.run.progress.review_id:
             said = blocks.message(ruling.text or "", untrusted=review_id in tx.run.progress.untrusted_answers)
@@ -54,6 +57,13 @@ async def decide(tx: RunTx, review_id: str, ruling: Ruling, caller: Caller | Non
         happened = ruling.verdict == "happened"
         checked = f"{who} checked, and it {'happened' if happened else 'did not happen'}{comment}"
         await effects.settle(tx, entry, "done" if happened else "failed", checked)
+        if tx.run.handoff:
+            changed = await effects.listed(tx.connection, tx.run.id)
+            unanswered = await reviews.unanswered(tx.connection, tx.run.id)
+            fresh = write_handoff(Ending(), None, [], changed, unanswered)
+            tx.run.handoff = tx.run.handoff.model_copy(
+                update=fresh.model_dump(include={"changed", "unfinished", "decision_needed"})
+            )
     return review.model_copy(update={"status": "decided", "decision": decision})
 
 
@@ -61,9 +71,12 @@ def _raised_budget(current: Budget, review: Review, ruling: Ruling) -> Budget | 
     if (review.kind, ruling.verdict) != ("budget", "approve"):
         return None
     try:
-        return Budget.model_validate(review.arguments if ruling.arguments is None else ruling.arguments).over(current)
+        raised = Budget.model_validate(review.arguments if ruling.arguments is None else ruling.arguments).over(current)
     except ValidationError as error:
         raise Refused(422, f"The edited budget is not valid: {explain(error.errors())}") from error
+    if raised.usd is None and current.usd is not None:
+        raise Refused(422, "A review can raise the money cap, but not remove it.")
+    return raised
 
 
 def _too_late(review: Review) -> Refused:

@@ -21,12 +21,11 @@ async def of_runs(connection: Connection, run_ids: Sequence[str]) -> list[Entry]
     return await ENTRIES.select(connection, "WHERE run_id = ANY($1) ORDER BY seq", run_ids)
 
 
-async def of_families(connection: Connection, run_ids: Sequence[str]) -> list[Entry]:
+async def of_families(connection: Connection, run_ids: Sequence[str], fingerprint: str | None = None) -> list[Entry]:
     """As `of_runs`, with their sub-agents' entries and those that a fork has inherited."""
-    inherited = "ARRAY(SELECT unnest(inherited) FROM runs WHERE id = ANY($1))"
-    return await ENTRIES.select(
-        connection, f"WHERE run_id = ANY(ARRAY{MEMBERS}) OR id = ANY({inherited}) ORDER BY seq", run_ids
-    )
+    theirs = f"run_id = ANY(ARRAY{MEMBERS}) OR id = ANY(ARRAY(SELECT unnest(inherited) FROM runs WHERE id = ANY($1)))"
+    clause = f"WHERE ({theirs}) AND ($2::text IS NULL OR fingerprint = $2) ORDER BY seq"
+    return await ENTRIES.select(connection, clause, run_ids, fingerprint)
 
 
 async def listed(connection: Connection, run_id: str) -> list[Effect]:
@@ -35,14 +34,10 @@ async def listed(connection: Connection, run_id: str) -> list[Effect]:
 
 
 async def of_conversation(connection: Connection, run: RunRow, fingerprint: str | None = None) -> list[Entry]:
-    return await ENTRIES.select(
-        connection,
-        "WHERE (run_id = ANY(ARRAY(SELECT id FROM runs WHERE conversation_id = $1))"
-        " OR id = ANY(ARRAY(SELECT unnest(inherited) FROM runs WHERE id = $1))) AND undoes IS NULL"
-        " AND ($2::text IS NULL OR fingerprint = $2) ORDER BY seq",
-        run.conversation_id,
-        fingerprint,
-    )
+    """The writes of the whole conversation that this run, or its root, is part of."""
+    select = "SELECT id FROM runs WHERE conversation_id = (SELECT conversation_id FROM runs WHERE id = $1)"
+    run_ids = [record["id"] for record in await connection.fetch(select, run.root_id)]
+    return [entry for entry in await of_families(connection, run_ids, fingerprint) if entry.undoes is None]
 
 
 async def settle(tx: RunTx, entry: Entry, outcome: Outcome, detail: str | None = None) -> None:

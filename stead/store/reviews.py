@@ -68,7 +68,7 @@ async def of_call(connection: Connection, call: Call) -> Review | None:
     if decision:
         edited = decision.arguments and decision.arguments["steps"][place]["arguments"]
         decision = decision.model_copy(update={"arguments": edited, "text": None})
-    own = {"kind": "call", "preview": review.steps[place].preview, "decision": decision}
+    own = {"kind": "call", **review.steps[place].model_dump(include={"preview", "defaults"}), "decision": decision}
     return review.model_copy(update={**own, **review.arguments["steps"][place]})
 
 

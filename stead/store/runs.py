@@ -40,6 +40,8 @@ class Progress(BaseModel):
     next_message: int = 0
     thinking_from: int = 0
     """Earlier messages were signed under another prompt, so they are sent without their thinking."""
+    files_from: int = 0
+    """The API refused a request, so earlier messages are sent without their files."""
     measured_messages: int = 0
     measured_tokens: int = 0
     """The model's own count for the prompt up to `measured_messages`, or 0."""
@@ -65,6 +67,8 @@ class Progress(BaseModel):
     exhausted: str | None = None
     """The cap that ran out, once the closing account has been asked for."""
     account: str | None = None
+    speakers: list[str] = []
+    """The keys that have told this conversation what to do. Four eyes exclude them all."""
     untrusted_answers: list[str] = []
     """The questions that an outsider answered."""
     review_id: str | None = None
@@ -164,6 +168,9 @@ class RunTx:
         self._events.append(
             (self.run.id, self.run.event_seq, type, redact_json(data), data["text"] if type == "message" else None)
         )
+
+    def spoken_to_by(self, key_id: str) -> None:
+        self.run.progress.speakers = list(dict.fromkeys([*self.run.progress.speakers, key_id]))
 
     def taint(self, source: str) -> None:
         if self.run.taint is None:

@@ -1,26 +1,55 @@
 """What workers publish: their agents, and that they are alive."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from stead.core.records import AgentCard
 from stead.store.database import Connection
 
+_CARDS = "SELECT card, seen_at > now() - interval '15 s' AS served FROM agents"
+
 
 async def publish(connection: Connection, cards: Iterable[AgentCard]) -> None:
     await connection.executemany(
-        "INSERT INTO agents VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET card = excluded.card",
-        sorted((card.name, card.model_dump(mode="json")) for card in cards),
+        "INSERT INTO agents VALUES ($1, $2, $3, now()) ON CONFLICT (name) DO UPDATE SET card = $2, queue = $3, seen_at = now()",
+        sorted((card.name, card.model_dump(mode="json"), card.queue) for card in cards),
     )
 
 
+async def vouch(connection: Connection, queue: str, names: list[str]) -> set[str]:
+    """Say that these agents are served, and return those that are still published.
+
+    An agent is forgotten when its queue's workers have gone on without it for a minute, or after a month unserved.
+    """
+    update = "UPDATE agents SET seen_at = now() WHERE name = ANY($1) RETURNING name"
+    published = {record["name"] for record in await connection.fetch(update, names)}
+    await connection.execute(
+        "DELETE FROM agents WHERE seen_at < now() - CASE queue WHEN $1 THEN interval '1 min' ELSE interval '30 days' END",
+        queue,
+    )
+    return published
+
+
+async def stranded(connection: Connection, queue: str) -> dict[str, int]:
+    """Other queues that hold live runs and have no worker, with how many."""
+    records = await connection.fetch(
+        "SELECT queue, count(*) FROM runs WHERE ended_at IS NULL AND queue != $1"
+        " AND queue NOT IN (SELECT queue FROM agents WHERE seen_at > now() - interval '15 s') GROUP BY 1",
+        queue,
+    )
+    return {other: count for other, count in records}
+
+
 async def agent(connection: Connection, name: str) -> AgentCard | None:
-    card = await connection.fetchval("SELECT card FROM agents WHERE name = $1", name)
-    return None if card is None else AgentCard.model_validate(card)
+    return next(map(_load, await connection.fetch(f"{_CARDS} WHERE name = $1", name)), None)
 
 
 async def agents(connection: Connection) -> list[AgentCard]:
-    records = await connection.fetch("SELECT card FROM agents ORDER BY name")
-    return [AgentCard.model_validate(record["card"]) for record in records]
+    return [_load(record) for record in await connection.fetch(f"{_CARDS} ORDER BY name")]
+
+
+def _load(record: Any) -> AgentCard:
+    return AgentCard.model_validate({**record["card"], "served": record["served"]})
 
 
 async def renew_lease(connection: Connection, worker: str, seconds: float) -> None:

@@ -1,21 +1,24 @@
 """Declaring a tool."""
 
+import dataclasses
 import inspect
 import re
 import string
 from collections.abc import Awaitable, Callable, Sequence
+from decimal import Decimal
 from typing import Any, Generic, ParamSpec, Required, TypedDict, TypeVar, Unpack, get_args
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from stead.core.budget import Duration, to_seconds
 from stead.core.errors import DefinitionError, ToolError
 from stead.core.policy import Approval, EffectKind
 from stead.core.records import ToolCard
 from stead.core.schema import complaints, explain, schema_flaw
-from stead.core.text import clip, describe, signature
+from stead.core.text import clip, describe, digest, signature
 from stead.tools import wire
 from stead.tools.context import Context
+from stead.tools.results import render
 from stead.tools.signature import Signature
 
 P = ParamSpec("P")
@@ -57,6 +60,9 @@ class Tool(Generic[P, R]):
         parameters: Signature | None = None,
     ) -> None:
         _check(name, input_schema, options)
+        check_hook(f"Tool {name}", function)
+        if callable(rule := options.get("approval")):
+            check_hook(f"Tool {name}: its approval rule", rule, "ctx", "arguments")
         self.name = name
         self.description = description
         self.input_schema = input_schema
@@ -117,11 +123,7 @@ class Tool(Generic[P, R]):
     def _hook(self, kind: str, hook: Hook, parameters: int) -> Hook:
         if kind in ("reconcile", "undo") and not self._writes:
             raise DefinitionError(f"Tool {self.name}: only a write can have a `{kind}` hook.")
-        try:
-            inspect.signature(hook).bind(*range(parameters))
-        except TypeError:
-            expected = ", ".join(["ctx", "arguments", "result"][:parameters])
-            raise DefinitionError(f"Tool {self.name}: its `{kind}` hook must take ({expected}).") from None
+        check_hook(f"Tool {self.name}: its `{kind}` hook", hook, *["ctx", "arguments", "result"][:parameters])
         self._hooks[kind] = hook
         return hook
 
@@ -177,6 +179,17 @@ class Callee:
         except Exception as error:
             raise ToolError(describe(error)) from error
 
+    def fingerprint(self, arguments: Arguments) -> str:
+        """Equal for calls that mean the same, however they are spelled: 20 and "20.00", or a default and nothing."""
+        try:
+            return digest(self.tool.name, _canonical(self.parse(arguments)))
+        except ToolError:
+            return digest(self.tool.name, _canonical(arguments))
+
+    def defaults(self, arguments: Arguments) -> Arguments:
+        """What the call runs with that its arguments do not say."""
+        return {name: _shown(value) for name, value in self.parse(arguments).items() if name not in arguments}
+
     def call(self, ctx: Context, parsed: Arguments) -> Any:
         return self._parameters.call(ctx, parsed) if self._parameters else self.tool(ctx, parsed)
 
@@ -194,7 +207,7 @@ class Callee:
             except (LookupError, AttributeError, TypeError, ValueError):
                 pass
         action = self.tool.description.split("\n\n")[0].replace("\n", " ").rstrip(". ")
-        call = signature(self.tool.name, arguments, 400)
+        call = signature(self.tool.name, arguments | self.defaults(arguments), 400)
         return f"{clip(action, 300)}: {call}" if action else call
 
     @property
@@ -211,6 +224,37 @@ class Callee:
     def card(self) -> ToolCard:
         shown = {name: getattr(self.tool, name) for name in ToolCard.model_fields}
         return ToolCard(**{**shown, "approval": "rule" if callable(self.tool.approval) else self.tool.approval})
+
+
+def check_hook(what: str, hook: Callable[..., Any], *parameters: str) -> None:
+    if inspect.isgeneratorfunction(hook) or inspect.isasyncgenfunction(hook):
+        raise DefinitionError(f"{what} must return its result. Calling a generator would run none of its code.")
+    try:
+        if parameters:
+            inspect.signature(hook).bind(*parameters)
+    except TypeError:
+        raise DefinitionError(f"{what} must take ({', '.join(parameters)}).") from None
+    except ValueError:  # Some built-in functions have no signature.
+        return
+
+
+def _shown(value: Any) -> Any:
+    return render([value]).value[0]
+
+
+def _canonical(value: Any) -> Any:
+    if isinstance(value, BaseModel) or (dataclasses.is_dataclass(value) and not isinstance(value, type)):
+        value = dict(value) if isinstance(value, BaseModel) else dataclasses.asdict(value)
+    if isinstance(value, dict):
+        return {str(key): _canonical(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        items = [_canonical(item) for item in value]
+        return sorted(items, key=str) if isinstance(value, set | frozenset) else items
+    if isinstance(value, int | float | Decimal) and not isinstance(value, bool):
+        sign, digits, exponent = Decimal(str(value)).as_tuple()
+        kept = "".join(map(str, digits)).rstrip("0")
+        return ["number", sign, kept, exponent + len(digits) - len(kept)] if kept and isinstance(exponent, int) else 0
+    return _shown(value)
 
 
 def _check(name: str, schema: dict[str, Any], options: Options) -> None:

@@ -20,7 +20,7 @@ class Clock:
     @property
     def left(self) -> float:
         running = 0.0 if self._since is None else workflow.time() - self._since
-        return round(max(self._state.seconds - self._state.seconds_used - running, 0.001), 3)
+        return round(max(self._state.seconds - self._state.seconds_used - running, 0), 3)
 
     async def keep(self) -> None:
         state = self._state

@@ -34,7 +34,9 @@ class Reviews:
         except (TypeError, ValueError, RecursionError):
             text = "null"
         queued = self._state.decisions
-        if len(text) <= _LONGEST_SIGNAL and text not in queued and sum(map(len, queued)) < _MOST_QUEUED:
+        if len(text) > _LONGEST_SIGNAL:
+            text = '"too long"'
+        if text not in queued and sum(map(len, queued)) < _MOST_QUEUED:
             queued.append(text)
 
     async def take_decisions(self) -> None:

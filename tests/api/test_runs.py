@@ -1,10 +1,13 @@
 """Submitting, reading and listing runs."""
 
 import asyncio
+import base64
 
 import pytest
 
 from stead import Budget
+from stead.store import workers
+from stead.testing import Fault, Reply
 from tests.harness import make_agent, unique
 
 
@@ -124,3 +127,39 @@ async def test_health_and_openapi_need_no_key(stead):
         response = await stead.http.get(path, headers={"Authorization": ""})
         assert response.status_code == 200
     assert "/v1/reviews/{review_id}/decision" in response.json()["paths"]
+
+
+async def test_extreme_but_valid_values_are_served(stead, agent):
+    run = await stead.submit(agent, business_id="\U0001f600" * 200, budget={"usd": "0E-99999"})
+
+    assert (len(run["business_id"]), run["budget"]["usd"]) == (200, "0")
+
+
+async def test_waiting_for_a_message_outlasts_other_events(stead):
+    run = await stead.start(make_agent(), [Reply(delay=0.3), Reply("Done.", delay=0.3)])
+
+    page = await stead.get(f"runs/{run['id']}/events", view="messages", cursor=1, wait=60)
+
+    assert [event["text"] for event in page["items"]] == ["Done."]
+
+
+async def test_agent_that_its_queues_workers_have_dropped_is_forgotten(stead, agent):
+    await stead.stop_workers()
+    await stead.sql("UPDATE agents SET seen_at = now() - interval '2 min' WHERE name = $1", agent.name)
+    assert (await stead.get(f"agents/{agent.name}"))["served"] is False
+
+    async with stead.db.connection() as connection:
+        await workers.vouch(connection, stead.queue, [])
+
+    await stead.submit(agent, expect=422)
+
+
+async def test_file_that_the_api_refuses_is_left_out_rather_than_ending_the_conversation(stead):
+    broken = {"data": base64.b64encode(b"\x89PNG\r\n\x1a\n").decode()}
+
+    def model(request):
+        return Fault(400, message="Could not process image") if b'"image"' in request.raw else "I cannot see it."
+
+    run = await stead.play(make_agent(), model, attachments=[broken])
+
+    assert (run["status"], "could not be read" in stead.model.requests[-1].goal) == ("resolved", True)

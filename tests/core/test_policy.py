@@ -1,7 +1,6 @@
 import pytest
 
 from stead.core.policy import gate
-from stead.core.redact import redact
 from stead.core.text import visible
 
 
@@ -25,9 +24,3 @@ def test_who_is_asked(effect, outbound, asks_when_clean, asks_when_tainted):
 
 def test_invisible_characters_are_spelled_out():
     assert visible("a\x1b[2J\u202eb\u200b é") == "a\\x1b[2J\\u202eb\\u200b é"
-
-
-def test_ordinary_ids_and_amounts_are_not_redacted():
-    text = "Order A-17 of 2026-12-25, $1,234.50, id 1234567890123456, run_6b2e58ca37c66855b6f1da8f"
-
-    assert redact(text) == text

@@ -81,19 +81,25 @@ async def _create(use: Use) -> bool:
         goal=call.arguments["goal"],
         key_id=parent.key_id,
         budget=budget.model_copy(
-            update={"seconds": max(min(budget.seconds, use.seconds_left or budget.seconds), 0.001)}
+            update={
+                "seconds": max(
+                    min(budget.seconds, budget.seconds if use.seconds_left is None else use.seconds_left), 0.001
+                )
+            }
         ),
         created_at=tx.now,
         input=parent.input if agent.input else None,
         business_id=parent.business_id,
         user=parent.user,
         taint=call.taint,
+        untrusted=call.taint is not None,
         dispatched=True,
         traceparent=parent.traceparent,
         forked_from=parent.forked_from,
     )
     opened = await runs.create(tx.connection, child)
-    await transcript.post(opened, blocks.message(child.goal, input=child.input))
+    await transcript.post(opened, blocks.message(child.goal, untrusted=child.untrusted, input=child.input))
+    child.progress.speakers = list(parent.progress.speakers)
     opened.emit("message", role="user", text=child.goal)
     await opened.flush()
     await CALLS.update(tx.connection, call)

@@ -50,7 +50,7 @@ async def begin_step(tx: RunTx, call: Call) -> None:
     earlier = {other.plan_step: other for other in siblings if other.plan_step and other.index < call.index}
     review = (await reviews.get(tx.connection, proposal.review_id)).review if proposal.review_id else None
     decision = review.decision if review else None
-    if (review and (decision is None or decision.verdict != "approve")) or any(o.error for o in earlier.values()):
+    if (review and (decision is None or decision.verdict != "approve")) or any(map(_fell_short, earlier.values())):
         await answers.fail(tx, call, "skipped", "Not run.")
         return
     if call.needs:
@@ -62,7 +62,8 @@ async def begin_step(tx: RunTx, call: Call) -> None:
             return
         call.taint = tx.run.taint
     elif decision and decision.arguments and call.plan_step and call.review_id != proposal.review_id:
-        call.arguments = decision.arguments["steps"][call.plan_step - 1]["arguments"]
+        edited = decision.arguments["steps"][call.plan_step - 1]["arguments"]
+        call.arguments, call.edited = edited, edited != call.arguments
     call.begun = True
     await CALLS.update(tx.connection, call)
     tx.emit(
@@ -79,7 +80,7 @@ async def count_failure(tx: RunTx) -> None:
 async def report(tx: RunTx, proposal: Call) -> bool:
     """Give the proposal its steps' results as its own. False when the plan did not run through."""
     steps = [call for call in await calls.of_step(tx.connection, proposal.run_id, proposal.step) if call.plan_step]
-    failed = any(step.error for step in steps)
+    failed = any(map(_fell_short, steps))
     content: list[blocks.Block] = []
     for step in steps:
         if step.error == "skipped":
@@ -88,13 +89,18 @@ async def report(tx: RunTx, proposal: Call) -> bool:
             content.append(blocks.notice(f"Step {step.plan_step}, {step.tool}, {'failed' if step.error else 'gave'}:"))
             content += [block for block in step.result or () if block["type"] == "text" or not failed]
     review = (await reviews.get(tx.connection, proposal.review_id)).review if proposal.review_id else None
-    content += [blocks.notice(note) for note in answers.review_notes(review)]
+    if review and review.decision and review.decision.text:
+        content.append(blocks.notice(f"The reviewer's comment: {review.decision.text}"))
     if failed:
         proposal.error = "plan_failed"
         content.append(blocks.notice("The plan stopped. Plan only what is left, and do not repeat what succeeded."))
     gist = f"{sum(not step.error for step in steps)} of {len(steps)} steps succeeded."
     await answers.record(tx, proposal, content, gist, None, digest([step.fingerprint for step in steps]))
     return not failed
+
+
+def _fell_short(step: Call) -> bool:
+    return bool(step.error or (step.value and Rendered.load(step.value).missing is not None))
 
 
 async def _conclude(use: Use) -> None:

@@ -12,6 +12,7 @@ from stead.core.protocol import End, PlannedCall, StepRef, Turn
 from stead.core.records import Ending
 from stead.core.redact import preview, redact_json
 from stead.core.text import signature
+from stead.model import size
 from stead.model.client import ModelFailure
 from stead.store import calls, reviews, runs, spend
 from stead.store.calls import Call
@@ -123,6 +124,10 @@ async def _record_failure(
             await replies.overflowed(services, tx, str(failure))
         elif failure.kind == "signature" and progress.thinking_from < progress.next_message:
             progress.thinking_from, progress.measured_tokens = progress.next_message, 0
+        elif failure.kind == "invalid" and size.media_bytes(question.messages):
+            # Otherwise one corrupt image would end this run and every later one of its conversation.
+            progress.files_from = progress.thinking_from = progress.next_message
+            progress.measured_tokens = 0
         elif failure.kind == "transient" and progress.failures < MAX_FAILURES:
             backoff = min(0.5 * 2 ** (progress.failures - 1), 60) * random.uniform(1, 1.25)
             # The API's own words may quote the prompt, so Temporal gets only the kind of failure.

@@ -7,7 +7,7 @@ from stead.core import blocks, loops
 from stead.core.blocks import Block
 from stead.core.loops import Loops
 from stead.core.records import Ending
-from stead.model.prompt import Message, portable
+from stead.model.prompt import Message, portable, without_files
 from stead.store import calls, reviews, transcript
 from stead.store.runs import RunTx
 
@@ -36,6 +36,8 @@ async def bring_up_to_date(services: Services, tx: RunTx, served: Served) -> lis
     if run.stopping:
         await ending.finish(services, tx, run.stopping)
 
+    refused = max(0, progress.files_from - progress.first_message)
+    messages = [*without_files(messages[:refused]), *messages[refused:]]
     signed_from = max(0, progress.thinking_from - progress.first_message)
     return [*portable(messages[:signed_from]), *messages[signed_from:]]
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from stead.activities import ending, grants
+from stead.activities import checks, ending, grants
 from stead.activities.services import Services
 from stead.activities.step import allowance
 from stead.activities.step.allowance import Question
@@ -51,8 +51,8 @@ async def run_hook(services: Services, run: RunRow) -> None:
             tx.run.progress.answer, kept = None, render(outcome.value)
             text, output = (answer.text, answer.output) if outcome.value is None else (kept.text, kept.value)
             await ending.answer(services, tx, text, output, Ending())
-        elif outcome.value not in (None, True):
-            await _send_back(services, tx, outcome.value if isinstance(outcome.value, str) else "It failed a check.")
+        elif said := checks.objection(outcome.value):
+            await _send_back(services, tx, said)
         else:
             tx.run.progress.answer = answer.model_copy(update={"stage": "critic" if served.critic else "filter"})
 

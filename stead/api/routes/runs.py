@@ -1,6 +1,7 @@
 """Runs."""
 
 import contextlib
+import time
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Header, Query, Response
@@ -10,7 +11,7 @@ from stead.api.backend import Back, Limit, Page, Who, position
 from stead.api.bodies import Fork, Message, Submission
 from stead.core.errors import Refused
 from stead.core.records import Ending, Event, Reason, Run, Status, Undo
-from stead.store import reviews, runs, views
+from stead.store import family, reviews, runs, views
 from stead.temporal import TemporalAway
 
 router = APIRouter(prefix="/v1/runs", tags=["runs"])
@@ -90,12 +91,13 @@ async def list_events(
     """The trace, oldest first. `view=messages` gives only what the user and the agent said to each other."""
     who.require("submit", "review")
     after = position(cursor, 0)
-    async with back.db.connection() as connection:
-        run = await runs.get(connection, run_id, who.scope)
-    if wait and run.event_seq <= after and not run.ended_at:
-        await back.watch.until(run_id, lambda latest, _: latest > after, wait)
-    async with back.db.connection() as connection:
-        found = await views.events(connection, run_id, after, limit + 1, view == "messages")
+    deadline = time.monotonic() + wait
+    while True:
+        async with back.db.connection() as connection:
+            run = await runs.get(connection, run_id, who.scope)
+            found = await views.events(connection, run_id, after, limit + 1, view == "messages")
+        if found or run.ended_at or not await back.watch.for_news(run_id, run.event_seq, deadline):
+            break
     return Page.of([(event.seq, event) for event in found], limit)
 
 
@@ -125,6 +127,11 @@ async def cancel_run(run_id: str, back: Back, who: Who) -> Run:
             raise Refused(409, f"The run has already ended, as {tx.run.status}.")
         await reviews.stop_run(tx, Ending(reason="cancelled", detail=f"Cancelled by {who.name}."))
     if not tx.run.ended_at:
+        async with back.db.connection() as connection:
+            below = await family.descendants(connection, [run_id])
+        for child_id in below:
+            async with runs.locked(back.db, child_id) as child:
+                await reviews.stop_run(child, Ending(reason="cancelled", detail="Its parent was cancelled."))
         await back.temporal.cancel(run_id)
     return await back.run(run_id)
 
@@ -139,6 +146,9 @@ async def undo_run(run_id: str, back: Back, who: Who) -> Run:
             raise Refused(409, f"A sub-agent's effects are undone with its parent's: undo {tx.run.root_id}.")
         if not tx.run.ended_at:
             raise Refused(409, "The run has not ended. Cancel it first.")
+        for review in await reviews.decided(tx.connection, run_id):
+            if review.reviewers and review.reviewers not in who.groups:
+                raise Refused(403, f"Only a key in the group {review.reviewers!r} may undo what that group decided.")
         earlier = tx.run.undo
         if earlier is None or earlier.status == "finished":
             tx.run.undo = Undo(round=earlier.round + 1, undone=earlier.undone) if earlier else Undo()

@@ -16,7 +16,9 @@ CREATE TABLE keys (
 
 CREATE TABLE agents (
     name text PRIMARY KEY,
-    card json NOT NULL
+    card json NOT NULL,
+    queue text NOT NULL,
+    seen_at timestamptz NOT NULL
 );
 
 CREATE TABLE workers (

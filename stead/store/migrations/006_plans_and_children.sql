@@ -7,4 +7,5 @@ ALTER TABLE calls
     ADD COLUMN plan_step integer,
     ADD COLUMN needs integer[] NOT NULL DEFAULT '{}',
     ADD COLUMN begun boolean NOT NULL DEFAULT false,
+    ADD COLUMN edited boolean NOT NULL DEFAULT false,
     ADD COLUMN value text;

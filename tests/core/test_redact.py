@@ -1,0 +1,45 @@
+import re
+
+import pytest
+
+from stead.core import redact
+
+
+@pytest.mark.parametrize(
+    ("text", "left"),
+    [
+        ("Write to a.b+c@mail.example.co.uk.", "Write to [email]."),
+        ("+44 20 7946 0958, (415) 555-0100 or 415.555.0100", "[phone], [phone] or [phone]"),
+        ("4242 4242 4242 4242 and 378282246310005", "[card] and [card]"),
+        ("DE89 3704 0044 0532 0130 00 or GB82WEST12345698765432", "[account] or [account]"),
+        ("account number: 12345678, SSN 078-05-1120", "account number: [account], SSN [account]"),
+        ('{"password":"hunter22","n":1}', '{"password":"[credential]","n":1}'),
+        ("Bearer abcdef0123456789abcdef, sk-ant-0123456789abcdefgh", "[credential], [credential]"),
+        ("postgresql://app:hunter2@db.internal/shop", "postgresql://[credential]@db.internal/shop"),
+    ],
+)
+def test_personal_data_is_masked(text, left):
+    assert redact.redact(text) == left
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Order A-17, #W2378156 and 112-4567890-1234567 of 2026-12-25T12:00:00+01:00",
+        "$1,234.50, +15.00, 99.999.1234.5, 1766664000004 and item 1234567890123456",
+        "run_6b2e58ca37c66855b6f1da8f 550e8400-e29b-41d4-a716-446655440000 192.168.100.1000 lodash@4.17.21",
+        "Basic responsibilities, the secret garden, and AB12CDEF34567890",
+    ],
+)
+def test_ordinary_ids_and_amounts_are_left_alone(text):
+    assert redact.redact(text) == text
+
+
+def test_names_give_values_away_and_patterns_can_be_added():
+    redact.set_patterns([re.compile(r"EMP-\d+")])
+    try:
+        masked = redact.redact_json({"api_key": "x", "output_tokens": 5, "n": [4242424242424242, "EMP-7"]})
+    finally:
+        redact.set_patterns([])
+
+    assert masked == {"api_key": "[redacted]", "output_tokens": 5, "n": ["[card]", "[redacted]"]}
