@@ -11,7 +11,8 @@ _CARDS = "SELECT card, seen_at > now() - interval '15 s' AS served FROM agents"
 
 async def publish(connection: Connection, cards: Iterable[AgentCard]) -> None:
     await connection.executemany(
-        "INSERT INTO agents VALUES ($1, $2, $3, now()) ON CONFLICT (name) DO UPDATE SET card = $2, queue = $3, seen_at = now()",
+        "INSERT INTO agents VALUES ($1, $2, $3, now())"
+        " ON CONFLICT (name) DO UPDATE SET card = $2, queue = $3, seen_at = now()",
         sorted((card.name, card.model_dump(mode="json"), card.queue) for card in cards),
     )
 
@@ -24,7 +25,8 @@ async def vouch(connection: Connection, queue: str, names: list[str]) -> set[str
     update = "UPDATE agents SET seen_at = now() WHERE name = ANY($1) RETURNING name"
     published = {record["name"] for record in await connection.fetch(update, names)}
     await connection.execute(
-        "DELETE FROM agents WHERE seen_at < now() - CASE queue WHEN $1 THEN interval '1 min' ELSE interval '30 days' END",
+        "DELETE FROM agents"
+        " WHERE seen_at < now() - CASE queue WHEN $1 THEN interval '1 min' ELSE interval '30 days' END",
         queue,
     )
     return published
@@ -37,7 +39,7 @@ async def stranded(connection: Connection, queue: str) -> dict[str, int]:
         " AND queue NOT IN (SELECT queue FROM agents WHERE seen_at > now() - interval '15 s') GROUP BY 1",
         queue,
     )
-    return {other: count for other, count in records}
+    return {record["queue"]: record["count"] for record in records}
 
 
 async def agent(connection: Connection, name: str) -> AgentCard | None:
