@@ -19,14 +19,14 @@ Period = Literal["hour", "day", "week", "month"]
 # Sub-agents' runs are left out, because their usage is in their parents'. Their calls and reviews count as the root's.
 _CHOSEN = """WITH chosen AS (
     SELECT id, status, reason, usage, created_at, ended_at, agent,
-        CASE WHEN $5 THEN version END AS version, date_trunc($6, created_at, 'UTC') AS period
+        CASE WHEN $5 THEN version END AS agent_version, date_trunc($6, created_at, 'UTC') AS period
     FROM runs WHERE ancestors = '{}' AND coalesce(ended_at, now()) >= $1 AND created_at < $2
         AND ($3::text IS NULL OR tenant = $3) AND ($4::text IS NULL OR agent = $4)),
 members AS (
-    SELECT id AS member, agent, version, period FROM chosen
-    UNION ALL SELECT runs.id, chosen.agent, chosen.version, period FROM runs
+    SELECT id AS member, agent, agent_version, period FROM chosen
+    UNION ALL SELECT runs.id, chosen.agent, agent_version, period FROM runs
         JOIN chosen ON chosen.id = ancestors[cardinality(ancestors)] WHERE ancestors != '{}')
-SELECT agent, version, period,"""
+SELECT agent, agent_version, period,"""
 _RUNS = """count(*) AS runs, count(ended_at) AS ended,
     count(*) FILTER (WHERE status = 'waiting') AS waiting,
     count(*) FILTER (WHERE status = 'resolved') AS resolved,
@@ -102,7 +102,8 @@ async def count(
         each = (row["ended_usd"] / row["resolved"]).quantize(Decimal("1e-6")) if row["resolved"] else None
         found.append(
             Stats(
-                **{name: row[name] for name in ("agent", "version", "period", "runs", "ended", "waiting", "usd")},
+                **{name: row[name] for name in ("agent", "period", "runs", "ended", "waiting", "usd")},
+                version=row["agent_version"],
                 endings={record["ending"]: record["count"] for record in endings[key]},
                 success_rate=_share(row["resolved"], row["ended"]),
                 escalation_rate=_share(row["escalated"], row["ended"]),
