@@ -1,6 +1,7 @@
 """A worker's lease in Postgres. While it holds, nobody else touches the writes that the worker has begun."""
 
 import asyncio
+import contextlib
 import time
 
 from stead.store import workers
@@ -48,3 +49,13 @@ class Lease:
         # An outage lets every lease lapse. One counts as lost only after its holder has had time to renew it.
         steady = self.held and time.monotonic() - self._steady_since > _RENEW_EVERY * 3
         return held is not None and (held or not steady)
+
+    async def outwait(self, worker: str | None) -> None:
+        """Give the lease of another worker, which may just have died, the time to show as lost."""
+        deadline = time.monotonic() + SECONDS * 2
+        while worker and worker != self.worker and time.monotonic() < deadline:
+            with contextlib.suppress(DatabaseAway):
+                async with self._db.connection() as connection:
+                    if not await self.is_alive(connection, worker):
+                        return
+            await asyncio.sleep(_RENEW_EVERY / 2)

@@ -148,6 +148,8 @@ class _Driver:
 
     async def _reconcile(self) -> None:
         assert self._write.reconcile
+        # `NotHappened` is believed only once the attempt's worker is known to be gone.
+        await self._services.lease.outwait(self._entry.worker)
         for number in range(1, MAX_ATTEMPTS + 1):
             looked = await self._write.reconcile()
             if looked.kind != "transient" or number == MAX_ATTEMPTS:
