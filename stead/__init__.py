@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from stead.core.errors import SteadError, ToolError, TransientError
     from stead.core.loops import Loops
     from stead.mcp.toolset import MCP
+    from stead.memory.options import Memory
     from stead.tools.context import Context
     from stead.tools.results import Document, Happened, Image, NotHappened, Partial
     from stead.tools.tool import Tool, tool
@@ -22,6 +23,7 @@ __all__ = [
     "Happened",
     "Image",
     "Loops",
+    "Memory",
     "NotHappened",
     "Partial",
     "Price",
@@ -40,6 +42,7 @@ _HOMES = {
     "core.errors": ("SteadError", "ToolError", "TransientError"),
     "core.loops": ("Loops",),
     "mcp.toolset": ("MCP",),
+    "memory.options": ("Memory",),
     "tools.context": ("Context",),
     "tools.results": ("Document", "Happened", "Image", "NotHappened", "Partial"),
     "tools.tool": ("Tool", "tool"),

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from stead.core.budget import Budget, Duration, Price, to_seconds
 from stead.core.errors import DefinitionError
 from stead.core.loops import Loops
+from stead.memory.options import Memory
 from stead.tools.context import Context
 from stead.tools.tool import AnyTool, Tool
 from stead.tools.toolset import Toolset
@@ -89,8 +90,12 @@ class Agent:
     """The sub-agents that it can delegate to."""
     description: str | None = None
     """What a parent is told about this agent. By default, the start of its instructions."""
+    memory: Memory | bool | None = None
+    """Long-term memory. `True` stands for `Memory()`."""
 
     def __post_init__(self) -> None:
+        if isinstance(self.memory, bool):
+            object.__setattr__(self, "memory", Memory() if self.memory else None)
         if problem := next(self._problems(), None):
             raise DefinitionError(f"Agent {self.name}: {problem}.")
 
@@ -132,6 +137,8 @@ class Agent:
                 and (name, type(hook)) != ("verify", Verify)
             ):
                 yield f"`{name}` must be a function"
+        if not isinstance(self.memory, Memory | None):
+            yield "`memory` must be True or a Memory(...)"
         if self.strategy not in ("react", "plan"):
             yield '`strategy` must be "react" or "plan"'
         if not isinstance(self.agents, list | tuple) or not all(isinstance(child, Agent) for child in self.agents):

@@ -32,6 +32,7 @@ from stead.core.text import clip
 from stead.settings import Settings
 from stead.store.runs import RunRow
 from stead.workflows import display
+from stead.workflows.consolidation import CONSOLIDATION
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -104,6 +105,17 @@ class Temporal:
             run,
             id=f"{run.id}-undo-{run.undo.round}",
             static_summary=f"undo {display.literal(run.id)}",
+            id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE,
+        )
+
+    async def start_consolidation(self, run: RunRow) -> None:
+        """Safe to repeat."""
+        await self._start(
+            CONSOLIDATION,
+            run.id,
+            run,
+            id=f"{run.id}-memory",
+            static_summary=f"remember from {display.literal(run.id)}",
             id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE,
         )
 

@@ -5,6 +5,7 @@ from typing import Any, cast
 
 from stead.activities import answers, handoff, ledger, writes
 from stead.activities.controls import children, plans
+from stead.activities.memory import consolidation
 from stead.activities.services import Services
 from stead.core.errors import Later
 from stead.core.protocol import End, StopRef
@@ -49,6 +50,7 @@ async def finish(services: Services, tx: RunTx, ending: Ending) -> None:
     await spend.settle(tx)
     await _close_transcript(services, tx)
     await handoff.conclude(tx, tx.run.stopping or ending)
+    await consolidation.request(services, tx)
     services.transcripts.forget(tx.run.id)
 
 

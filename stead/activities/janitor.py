@@ -6,10 +6,11 @@ import logging
 from temporalio.client import WorkflowExecutionStatus
 
 from stead.activities.ending import end_run
+from stead.activities.memory import consolidation
 from stead.activities.services import Services
 from stead.core.errors import Later
 from stead.core.protocol import StopRef
-from stead.store import reviews, runs, upkeep
+from stead.store import memories, reviews, runs, upkeep
 from stead.store.runs import RunRow
 from stead.temporal import TemporalAway
 
@@ -28,6 +29,7 @@ async def sweep(services: Services, queue: str) -> int:
             unread = await upkeep.undelivered(connection, queue, _BATCH * 4)
             doubtful = await upkeep.to_check(connection, queue, suspects, _BATCH + len(suspects))
             undoing = await upkeep.undoing(connection, queue)
+            await memories.delete_expired(connection)
             for _, review_id, ended in unread:
                 if ended:
                     await reviews.mark_delivered(connection, review_id)
@@ -36,7 +38,8 @@ async def sweep(services: Services, queue: str) -> int:
             await temporal.signal(run_id, review_id)
         for run in undoing:
             await temporal.start_undo(run)
-        return len(lost) + sum([await _mend(services, run) for run in doubtful])
+        started = await consolidation.start_due(services, queue, overdue=True)
+        return len(lost) + started + sum([await _mend(services, run) for run in doubtful])
     except TemporalAway as error:
         log.warning("The janitor could not reach Temporal, and tries again at its next sweep: %s", error)
         return 0

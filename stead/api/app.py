@@ -15,7 +15,7 @@ from fastapi import FastAPI
 from stead.api import problems
 from stead.api.backend import Backend
 from stead.api.guard import Guard
-from stead.api.routes import reviews, runs, secrets, service, tenants
+from stead.api.routes import memories, reviews, runs, secrets, service, tenants
 from stead.api.watch import Watch
 from stead.core.errors import SteadError
 from stead.settings import Settings
@@ -44,7 +44,7 @@ def create_app(backend: Backend) -> FastAPI:
     app.add_middleware(Guard, backend=backend)
     for kind in problems.HANDLED:
         app.add_exception_handler(kind, problems.handle)
-    for routes in (runs, reviews, tenants, secrets, service):
+    for routes in (runs, reviews, tenants, secrets, memories, service):
         app.include_router(routes.router)
     return app
 

@@ -18,6 +18,8 @@ from stead.activities.ending import end_run
 from stead.activities.harness import as_activity
 from stead.activities.janitor import sweep
 from stead.activities.lease import Lease
+from stead.activities.memory.background import tended
+from stead.activities.memory.consolidation import consolidate
 from stead.activities.review_signals import expire_review, read_decision
 from stead.activities.served import serve_all
 from stead.activities.services import Services
@@ -34,12 +36,22 @@ from stead.temporal import Temporal
 from stead.tools.runner import Runner
 from stead.worker import lifespans, publishing
 from stead.workflows.agent_run import AgentRun
+from stead.workflows.consolidation import Consolidation
 from stead.workflows.upkeep import Janitor, UndoRun
 
 log = logging.getLogger(__name__)
 
-WORKFLOWS = (AgentRun, UndoRun, Janitor)
-ACTIVITIES: tuple[Any, ...] = (call_model, call_tool, read_decision, expire_review, end_run, undo_next, sweep)
+WORKFLOWS = (AgentRun, UndoRun, Consolidation, Janitor)
+ACTIVITIES: tuple[Any, ...] = (
+    call_model,
+    call_tool,
+    read_decision,
+    expire_review,
+    end_run,
+    undo_next,
+    consolidate,
+    sweep,
+)
 
 
 @dataclass(frozen=True)
@@ -81,6 +93,7 @@ async def serving(
 
         services = Services(settings, db, temporal, model, runner, lease, served, Cipher(settings.encryption_key))
         stack.enter_context(services.log_mask.applied())
+        await stack.enter_async_context(tended(services, queue))
         worker = _worker(services, queue)
         await stack.enter_async_context(publishing.published(services, queue))
         if settings.janitor_seconds:

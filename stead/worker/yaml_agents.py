@@ -14,6 +14,7 @@ from stead.core.budget import Budget, Price
 from stead.core.errors import DefinitionError
 from stead.core.loops import Loops
 from stead.mcp.toolset import MCP
+from stead.memory.options import Memory
 from stead.tools.toolset import Toolset
 from stead.yaml_file import Document, Place, suggest
 
@@ -50,6 +51,8 @@ def _agent(document: Document) -> Agent:
             fields[key] = _toolsets(document, value or [])
         elif key == "verify":
             fields[key] = _verify(document, value)
+        elif key == "memory" and isinstance(value, dict):
+            fields[key] = _memory(document, value)
         elif key in _MODELS and value is not None:
             fields[key] = _model(document, key, _expand(document, [key], value, []))
         else:
@@ -80,6 +83,16 @@ def _verify(document: Document, value: Any) -> Verify:
         return Verify(**value)
     except DefinitionError as error:
         raise document.mistake(["verify"], str(error)) from error
+
+
+def _memory(document: Document, value: dict[Any, Any]) -> Memory:
+    known = [name for name in inspect.signature(Memory).parameters if name != "embedder"]
+    for key in (key for key in value if key not in known):
+        raise document.mistake(["memory", key], f"in YAML, `memory` has no setting `{key}`. {suggest(key, known)}")
+    try:
+        return Memory(**value)
+    except DefinitionError as error:
+        raise document.mistake(["memory", *_named(error)], str(error)) from error
 
 
 def _toolsets(document: Document, entries: Any) -> list[Toolset]:

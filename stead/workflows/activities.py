@@ -47,6 +47,10 @@ async def undo_next(run_id: str) -> bool:
     return await _start("undo_next", run_id, bool, "undo the newest effect that is left")
 
 
+async def consolidate(run_id: str) -> int:
+    return await _start("consolidate", run_id, int, "turn the run's proposals into memory")
+
+
 async def sweep(queue: str) -> int:
     return await _start("sweep", queue, int, "mend what crashes left")
 

@@ -15,6 +15,7 @@ from stead.activities import call_tool
 from stead.core.protocol import DECIDE, JANITOR
 from stead.testing import Call, Reply
 from tests.harness import eventually, make_agent
+from tests.memory.embedders import remember, remembering, settled
 from tests.outside import SEND, Outside, waiting
 
 FOLDER = Path(__file__).parent
@@ -208,3 +209,9 @@ async def test_janitor(stead, save):
     await eventually(swept_twice)
     await janitor.terminate()
     await save(janitor.id)
+
+
+async def test_consolidation(stead, save):
+    run = await stead.play(remembering(), [remember("Ann lives in Lyon."), "Done."], user=stead.queue)
+    await settled(stead)
+    await save(f"{run['id']}-memory")

@@ -1,6 +1,6 @@
 """The tools that Stead itself offers the model. Each is offered only to an agent that has the feature."""
 
-from stead.activities.controls import children, people, plans, results
+from stead.activities.controls import children, memory, people, plans, results
 from stead.activities.controls.control import Control, Use
 from stead.agent import Agent
 
@@ -16,5 +16,7 @@ def offered(agent: Agent) -> dict[str, Control]:
         (agent.tools or agent.agents, results.READ_RESULT),
         (agent.strategy == "plan", plans.PROPOSE_PLAN),
         (agent.agents, children.delegate(agent)),
+        (agent.memory, memory.REMEMBER),
+        (agent.memory, memory.RECALL),
     ]
     return {control.name: control for wanted, control in every if wanted}

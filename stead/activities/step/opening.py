@@ -3,6 +3,7 @@
 from pydantic import ValidationError
 
 from stead.activities import ending
+from stead.activities.memory import recall
 from stead.activities.served import Served
 from stead.activities.services import Services
 from stead.core import blocks
@@ -32,11 +33,11 @@ async def frozen_prompt(services: Services, tx: RunTx, served: Served) -> Prompt
 
 
 def needs_screening(served: Served) -> bool:
-    return served.agent.input is not None or served.agent.on_goal is not None
+    return any(wanted is not None for wanted in (served.agent.input, served.agent.on_goal, served.agent.memory))
 
 
 async def screen(services: Services, run: RunRow) -> None:
-    """Check the input against the agent's own validators, and give `on_goal` its say."""
+    """Check the input against the agent's own validators, give `on_goal` its say, and recall for what passes."""
     served = services.served(run)
     problem, hooked = None, Attempt("returned")
     try:
@@ -47,6 +48,8 @@ async def screen(services: Services, run: RunRow) -> None:
         problem = f"The input's validator failed: {describe(error)}"
     if not problem and served.agent.on_goal:
         hooked = await services.runner.run(served.agent.on_goal, served.context(run), run.goal, timeout=60)
+    passed = not problem and hooked.kind == "returned" and hooked.value is None
+    recalled = await recall.at_start(services, run) if passed else []
 
     async with runs.locked(services.db, run.id) as tx:
         progress = tx.run.progress
@@ -58,14 +61,12 @@ async def screen(services: Services, run: RunRow) -> None:
             progress.screened, progress.failures = True, 0
             if served.agent.on_goal:
                 await transcript.drop_unscreened_goals(tx)
-            await _act_on(services, tx, problem, hooked)
+            await (recall.show(tx, recalled) if passed else _act_on(services, tx, problem, hooked))
     if again:
         raise Later("The agent's on_goal hook failed.", backoff(progress.failures))
 
 
 async def _act_on(services: Services, tx: RunTx, problem: str | None, hooked: Attempt) -> None:
-    if not problem and hooked.kind == "returned" and hooked.value is None:
-        return
     # A goal that did not pass stays out of the transcript, or the conversation's next run would show it to the model.
     goal = await transcript.take_goal(tx)
     if problem or hooked.kind not in ("returned", "tool_error"):

@@ -1,0 +1,121 @@
+"""Commands for long-term memory."""
+
+from itertools import islice
+from typing import Annotated, Any
+
+import typer
+
+from stead.cli.runs import AsJson
+from stead.core.errors import SteadError
+
+app = typer.Typer(help="List, search, add, confirm and delete what agents remember.", no_args_is_help=True)
+
+Tenant = Annotated[str | None, typer.Option(help="For the operator. By default, the key's.")]
+Run = Annotated[str | None, typer.Option(help="A run's id. Its sub-agents' runs count too.")]
+Kind = Annotated[str | None, typer.Option(help="fact, episode or procedure.")]
+Limit = Annotated[int, typer.Option(min=1)]
+
+
+@app.command("list")
+def list_memories(
+    user: str | None = None,
+    agent: str | None = None,
+    run: Run = None,
+    kind: Kind = None,
+    key: str | None = None,
+    tainted: Annotated[bool, typer.Option("--tainted", help="Only those that wait to be confirmed.")] = False,
+    superseded: Annotated[bool, typer.Option("--superseded", help="Also those that are no longer current.")] = False,
+    limit: Limit = 100,
+    tenant: Tenant = None,
+    as_json: AsJson = False,
+) -> None:
+    """List entries, newest first."""
+    from stead.cli.remote import Remote
+
+    filters = {"user": user, "agent": agent, "run_id": run, "kind": kind, "key": key, "tenant": tenant}
+    found = Remote.find().every("memories", tainted=tainted or None, superseded=superseded, **filters)
+    _print(list(islice(found, limit)), as_json)
+
+
+@app.command()
+def search(
+    query: str,
+    user: str | None = None,
+    agent: str | None = None,
+    kind: Kind = None,
+    limit: Limit = 10,
+    tenant: Tenant = None,
+    as_json: AsJson = False,
+) -> None:
+    """Search the scope of one --user or one --agent, by key and by words."""
+    from stead.cli.remote import Remote
+
+    page = Remote.find().get("memories", q=query, user=user, agent=agent, kind=kind, limit=limit, tenant=tenant)
+    _print(page["items"], as_json)
+
+
+@app.command()
+def add(
+    text: Annotated[str | None, typer.Argument()] = None,
+    user: str | None = None,
+    agent: str | None = None,
+    kind: Annotated[str | None, typer.Option(help="fact or procedure.")] = None,
+    key: str | None = None,
+    run: Annotated[str | None, typer.Option(help="Promote this successful run to a procedure.")] = None,
+    lifetime: Annotated[float | None, typer.Option(help="In seconds. By default, 90 days.")] = None,
+    tenant: Tenant = None,
+    as_json: AsJson = False,
+) -> None:
+    """Add an entry to the scope of one --user or one --agent."""
+    from stead.cli.remote import Remote
+
+    scope = {"user": user, "agent": agent, "tenant": tenant}
+    added = Remote.find().post("memories", text=text, kind=kind, key=key, run_id=run, lifetime=lifetime, **scope)
+    _print(added, as_json)
+
+
+@app.command()
+def confirm(memory_id: str, as_json: AsJson = False) -> None:
+    """Vouch for an entry, so that it taints no run."""
+    from stead.cli.remote import Remote
+
+    _print(Remote.find().post("memories", memory_id, "confirm"), as_json)
+
+
+@app.command()
+def delete(
+    memory_id: Annotated[str | None, typer.Argument()] = None,
+    user: str | None = None,
+    agent: str | None = None,
+    run: Run = None,
+    tenant: Tenant = None,
+) -> None:
+    """Delete one entry, or everything from a --run, about a --user or of an --agent."""
+    from stead.cli import output
+    from stead.cli.remote import Remote
+
+    named = {"user": user, "agent": agent, "run_id": run, "tenant": tenant}
+    filters = {name: value for name, value in named.items() if value is not None}
+    if bool(memory_id) == bool(filters.keys() - {"tenant"}):
+        raise SteadError("Give either an entry's id, or --run, --user or --agent.")
+    if memory_id:
+        Remote.find().request("DELETE", ("memories", memory_id))
+    output.say(f"Deleted {memory_id or Remote.find().request('DELETE', ('memories',), params=filters)['deleted']}.")
+
+
+def _print(found: Any, as_json: bool) -> None:
+    from stead.cli import output
+
+    if as_json:
+        output.print_json(found)
+        return
+    rows = [
+        (e["id"], e["kind"], f"{e['scope']} {e[e['scope']]}", e["key"], e["source"], _state(e), e["text"])
+        for e in (found if isinstance(found, list) else [found])
+    ]
+    output.print_table(("memory", "kind", "scope", "key", "source", "state", "text"), rows, "Nothing is remembered.")
+
+
+def _state(entry: dict[str, Any]) -> str:
+    marks = {"superseded": "superseded_by", "tainted": "taint", "confirmed": "confirmed_at"}
+    return ", ".join(word for word, field in marks.items() if entry[field])

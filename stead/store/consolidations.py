@@ -1,0 +1,50 @@
+"""Ended runs that have yet to be consolidated into memory."""
+
+from datetime import datetime
+from typing import Any
+
+from stead.store.calls import CALLS, Call
+from stead.store.database import Connection
+from stead.store.runs import RUNS, RunRow, RunTx
+
+
+async def request(tx: RunTx) -> None:
+    insert = "INSERT INTO consolidations VALUES ($1, $2) ON CONFLICT DO NOTHING"
+    await tx.connection.execute(insert, tx.run.id, tx.run.root_id)
+
+
+async def due(connection: Connection, queue: str, *, overdue: bool) -> list[RunRow]:
+    """Those whose root run has ended, with no workflow yet. With `overdue`, also those whose workflow may be lost."""
+    return await RUNS.select(
+        connection,
+        """WHERE id IN (
+            SELECT run_id FROM consolidations JOIN runs AS root ON root.id = root_id
+            WHERE root.queue = $1 AND root.ended_at IS NOT NULL
+                AND (started_at IS NULL OR ($2 AND started_at < now() - interval '1 minute'))
+            ORDER BY started_at NULLS FIRST LIMIT 100
+        ) ORDER BY ended_at""",
+        *(queue, overdue),
+    )
+
+
+async def mark_started(connection: Connection, run_id: str) -> None:
+    await connection.execute("UPDATE consolidations SET started_at = now() WHERE run_id = $1", run_id)
+
+
+async def claim(connection: Connection, run_id: str) -> bool:
+    """True once for each run, in the transaction that writes its entries."""
+    return await connection.execute("DELETE FROM consolidations WHERE run_id = $1", run_id) == "DELETE 1"
+
+
+async def calls_of(connection: Connection, run_id: str) -> list[Call]:
+    return await CALLS.select(connection, "WHERE run_id = $1 ORDER BY step, index", run_id)
+
+
+async def events_of(connection: Connection, run_id: str, type: str) -> list[tuple[datetime, dict[str, Any]]]:
+    select = "SELECT at, data FROM events WHERE run_id = $1 AND type = $2 ORDER BY seq"
+    return [(at, data) for at, data in await connection.fetch(select, run_id, type)]
+
+
+async def proposals(connection: Connection, run_id: str) -> int:
+    count = "SELECT count(*) FROM calls WHERE run_id = $1 AND tool = 'remember' AND gist IS NOT NULL AND error IS NULL"
+    return int(await connection.fetchval(count, run_id))
