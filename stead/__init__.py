@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from stead.core.loops import Loops
     from stead.core.records import Human
     from stead.mcp.toolset import MCP
+    from stead.memory.options import Memory
     from stead.tools.context import Context
     from stead.tools.results import Document, Happened, Image, NotHappened, Partial
     from stead.tools.tool import Tool, tool
@@ -24,6 +25,7 @@ __all__ = [
     "Human",
     "Image",
     "Loops",
+    "Memory",
     "NotHappened",
     "Partial",
     "Price",
@@ -43,6 +45,7 @@ _HOMES = {
     "core.records": ("Human",),
     "core.loops": ("Loops",),
     "mcp.toolset": ("MCP",),
+    "memory.options": ("Memory",),
     "tools.context": ("Context",),
     "tools.results": ("Document", "Happened", "Image", "NotHappened", "Partial"),
     "tools.tool": ("Tool", "tool"),

@@ -11,6 +11,7 @@ from stead.core.budget import Budget, Duration, Price, to_seconds
 from stead.core.errors import DefinitionError
 from stead.core.loops import Loops
 from stead.core.records import Human
+from stead.memory.options import Memory
 from stead.tools.context import Context
 from stead.tools.tool import AnyTool, Tool, check_hook
 from stead.tools.toolset import Toolset
@@ -89,10 +90,15 @@ class Agent:
     agents: Sequence["Agent"] = ()
     """The sub-agents that it can delegate to."""
     human: Human | None = None
+    """What the same work costs when a person does it, for statistics to show."""
     description: str | None = None
     """What a parent is told about this agent. By default, the start of its instructions."""
+    memory: Memory | bool | None = None
+    """Long-term memory. `True` stands for `Memory()`."""
 
     def __post_init__(self) -> None:
+        if isinstance(self.memory, bool):
+            object.__setattr__(self, "memory", Memory() if self.memory else None)
         if problem := next(self._problems(), None):
             raise DefinitionError(f"Agent {self.name}: {problem}.")
         check = self.verify.check if isinstance(self.verify, Verify) else self.verify
@@ -143,6 +149,8 @@ class Agent:
                 and (name, type(hook)) != ("verify", Verify)
             ):
                 yield f"`{name}` must be a function"
+        if not isinstance(self.memory, Memory | None):
+            yield "`memory` must be True or a Memory(...)"
         if self.strategy not in ("react", "plan"):
             yield '`strategy` must be "react" or "plan"'
         if not isinstance(self.agents, list | tuple) or not all(isinstance(child, Agent) for child in self.agents):
