@@ -3,7 +3,6 @@
 from datetime import datetime
 from typing import Any
 
-from stead.store.calls import CALLS, Call
 from stead.store.database import Connection
 from stead.store.runs import RUNS, RunRow, RunTx
 
@@ -36,13 +35,13 @@ async def claim(connection: Connection, run_id: str) -> bool:
     return await connection.execute("DELETE FROM consolidations WHERE run_id = $1", run_id) == "DELETE 1"
 
 
-async def calls_of(connection: Connection, run_id: str) -> list[Call]:
-    return await CALLS.select(connection, "WHERE run_id = $1 ORDER BY step, index", run_id)
-
-
 async def events_of(connection: Connection, run_id: str, type: str) -> list[tuple[datetime, dict[str, Any]]]:
-    select = "SELECT at, data FROM events WHERE run_id = $1 AND type = $2 ORDER BY seq"
-    return [(at, data) for at, data in await connection.fetch(select, run_id, type)]
+    """A message comes with its exact words, which the trace has redacted."""
+    select = "SELECT at, data, exact FROM events WHERE run_id = $1 AND type = $2 ORDER BY seq"
+    return [
+        (at, data | {"text": exact} if exact else data)
+        for at, data, exact in await connection.fetch(select, run_id, type)
+    ]
 
 
 async def proposals(connection: Connection, run_id: str) -> int:

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from pydantic import BaseModel, ConfigDict, Field
 
 from stead.core.errors import Refused
-from stead.store import runs
+from stead.store import memories, runs
 from stead.store.database import Connection
 from stead.store.runs import Progress
 
 _KEPT_OF_A_REVIEW = ("id", "run_id", "kind", "tool", "reviewers", "four_eyes", "created_at", "expires_at")
 _BY_CONVERSATION = ("messages", "inbox", "results", "workspaces")
-_BY_RUN = ("events", "calls", "trace_cursors")
+_BY_RUN = ("events", "calls", "trace_cursors", "consolidations")
 
 # A run's content is also in its conversation's later prompts, its sub-agents' goals and its forks' transcripts.
 _RELATED = """
@@ -61,6 +61,7 @@ async def expired(connection: Connection, limit: int) -> list[str]:
                 SELECT FROM runs r WHERE r.conversation_id = runs.conversation_id AND r.status != 'resolved'))
         AND NOT EXISTS (SELECT FROM runs r WHERE r.conversation_id = runs.conversation_id AND r.seq > runs.seq)
         AND NOT EXISTS (SELECT FROM runs r WHERE r.forked_from = runs.id AND r.erased_at IS NULL)
+        AND NOT EXISTS (SELECT FROM consolidations WHERE run_id = runs.id)
         AND NOT EXISTS (SELECT FROM effects WHERE run_id = runs.id AND outcome = 'unknown')
         ORDER BY random() LIMIT $1""",
         limit,
@@ -77,6 +78,7 @@ async def of_user(connection: Connection, tenant: str, user: str) -> list[str]:
 
 async def forget_user(connection: Connection, tenant: str, user: str) -> None:
     """Today's spend stays until tomorrow, or erasure would reset a daily cap."""
+    await memories.delete_all(connection, tenant=tenant, user=user)
     await connection.execute('DELETE FROM secrets WHERE tenant = $1 AND "user" = $2', tenant, user)
     for table in ("spend", "turned_away"):
         earlier = "day < (now() AT TIME ZONE 'UTC')::date"
@@ -99,7 +101,7 @@ async def erase(connection: Connection, run_ids: Sequence[str], *, with_memories
     conversations = list({tx.run.conversation_id for tx in locked})
     for table in _BY_CONVERSATION:
         await connection.execute(f"DELETE FROM {table} WHERE conversation_id = ANY($1)", conversations)
-    for table in _BY_RUN:
+    for table in (*_BY_RUN, "memories") if with_memories else _BY_RUN:
         await connection.execute(f"DELETE FROM {table} WHERE run_id = ANY($1)", related)
     blank = "UPDATE effects SET arguments = $2, fingerprint = '', result = NULL, detail = NULL WHERE run_id = ANY($1)"
     await connection.execute(blank, related, {})

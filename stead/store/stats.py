@@ -20,7 +20,7 @@ Period = Literal["hour", "day", "week", "month"]
 _CHOSEN = """WITH chosen AS (
     SELECT id, status, reason, usage, created_at, ended_at, agent,
         CASE WHEN $5 THEN version END AS agent_version, date_trunc($6, created_at, 'UTC') AS period
-    FROM runs WHERE ancestors = '{}' AND coalesce(ended_at, now()) >= $1 AND created_at < $2
+    FROM runs WHERE ancestors = '{}' AND (ended_at >= $1 OR ended_at IS NULL) AND created_at < $2
         AND ($3::text IS NULL OR tenant = $3) AND ($4::text IS NULL OR agent = $4)),
 members AS (
     SELECT id AS member, agent, agent_version, period FROM chosen

@@ -11,6 +11,7 @@ from stead.core.errors import SteadError
 from stead.memory import drafts, keeping
 from stead.memory.options import Memory
 from stead.store import consolidations, memories, runs
+from stead.store.calls import of_run
 from stead.store.memories import MemoryEntry
 from stead.store.memory_index import Vector
 from stead.store.runs import RunRow, RunTx
@@ -63,7 +64,7 @@ def _teaches(run: RunRow) -> bool:
 
 async def _draft(services: Services, run: RunRow, memory: Memory) -> list[MemoryEntry]:
     async with services.db.connection() as connection:
-        calls = await consolidations.calls_of(connection, run.id)
+        calls = await of_run(connection, run.id)
         messages = await consolidations.events_of(connection, run.id, "message")
         asked = await consolidations.events_of(connection, run.id, "tool_call")
     lifetime = timedelta(seconds=to_seconds(memory.lifetime))

@@ -1,4 +1,5 @@
--- Content is `json` or `text`, never `jsonb`, which rewrites key order and numbers.
+-- A column's type says what it holds. `json` is content: it keeps key order and numbers as written, and is sealed when
+-- there is an encryption key, so SQL must not look inside it. `jsonb` and `text` are control data, which SQL may read.
 
 CREATE TABLE keys (
     id text PRIMARY KEY,
@@ -30,10 +31,16 @@ CREATE TABLE runs (
     id text PRIMARY KEY,
     seq bigint GENERATED ALWAYS AS IDENTITY UNIQUE,
     conversation_id text NOT NULL,
+    -- A sub-agent's run names its parent first, then its parent's parent.
+    ancestors text[] NOT NULL,
+    forked_from text,
+    forked_at integer,
+    inherited text[] NOT NULL,
     tenant text NOT NULL,
     agent text NOT NULL,
+    version text,
     queue text NOT NULL,
-    goal text NOT NULL,
+    goal json NOT NULL,
     input json,
     untrusted boolean NOT NULL,
     business_id text,
@@ -44,19 +51,24 @@ CREATE TABLE runs (
     tools text[],
     status text NOT NULL,
     reason text,
-    detail text,
+    detail json,
     stopping json,
     output json,
-    notes text,
+    notes json,
     handoff json,
     undo json,
+    undoing boolean NOT NULL,
     taint text,
-    usage json NOT NULL,
+    usage jsonb NOT NULL,
     progress json NOT NULL,
+    screened boolean NOT NULL,
+    traceparent text,
+    held boolean NOT NULL,
     event_seq integer NOT NULL,
     dispatched boolean NOT NULL,
     created_at timestamptz NOT NULL,
     ended_at timestamptz,
+    erased_at timestamptz,
     checked_at timestamptz NOT NULL DEFAULT now()
 );
 CREATE INDEX ON runs (tenant, seq);
@@ -64,7 +76,11 @@ CREATE INDEX ON runs (conversation_id, seq);
 CREATE INDEX ON runs (business_id) WHERE business_id IS NOT NULL;
 CREATE INDEX ON runs ("user") WHERE "user" IS NOT NULL;
 CREATE INDEX ON runs (queue, checked_at) WHERE ended_at IS NULL;
-CREATE INDEX ON runs (queue) WHERE undo IS NOT NULL;
+CREATE INDEX ON runs (queue) WHERE undoing;
+CREATE INDEX ON runs USING gin (ancestors) WITH (fastupdate = off) WHERE ancestors != '{}';
+CREATE INDEX ON runs (forked_from) WHERE forked_from IS NOT NULL;
+CREATE INDEX ON runs (ended_at);
+CREATE INDEX ON runs (tenant, ended_at) WHERE erased_at IS NULL;
 CREATE UNIQUE INDEX one_live_run_a_conversation ON runs (conversation_id) WHERE ended_at IS NULL;
 
 -- Idempotency-Key headers that have been seen.
@@ -82,7 +98,9 @@ CREATE TABLE events (
     seq integer NOT NULL,
     type text NOT NULL,
     at timestamptz NOT NULL DEFAULT clock_timestamp(),
+    -- `data` is redacted. A message's exact words are kept beside it.
     data json NOT NULL,
+    exact json,
     PRIMARY KEY (run_id, seq)
 );
 
@@ -96,7 +114,12 @@ CREATE TABLE prompts (
 CREATE TABLE messages (
     conversation_id text NOT NULL,
     seq integer NOT NULL,
-    body text NOT NULL,
+    body json NOT NULL,
+    -- Where the run stood when the message was added, so that a fork can start from there.
+    run_id text,
+    step integer,
+    segment integer,
+    taint text,
     PRIMARY KEY (conversation_id, seq)
 );
 
@@ -115,7 +138,7 @@ CREATE TABLE results (
     conversation_id text NOT NULL,
     handle text NOT NULL,
     source text,
-    body text NOT NULL,
+    body json NOT NULL,
     PRIMARY KEY (conversation_id, handle)
 );
 
@@ -128,15 +151,24 @@ CREATE TABLE calls (
     version text NOT NULL,
     arguments json NOT NULL,
     read boolean NOT NULL,
-    reasoning text,
+    reasoning json,
     taint text,
     gated boolean NOT NULL,
     review_id text,
     effect_id text,
     attempts integer NOT NULL,
+    worker text,
+    deadline timestamptz,
+    began_at timestamptz,
+    edited boolean NOT NULL,
+    child_id text,
+    plan_step integer,
+    needs integer[] NOT NULL,
+    begun boolean NOT NULL,
+    value json,
     result json,
     error text,
-    gist text,
+    gist json,
     fingerprint text,
     PRIMARY KEY (run_id, step, index)
 );
@@ -162,8 +194,8 @@ CREATE TABLE effects (
     refused boolean NOT NULL,
     worker text,
     deadline timestamptz,
-    result text,
-    detail text,
+    result json,
+    detail json,
     outcome_review_id text
 );
 CREATE INDEX ON effects (run_id, seq);
@@ -177,9 +209,12 @@ CREATE TABLE reviews (
     status text NOT NULL,
     content json NOT NULL,
     effect_id text,
+    created_at timestamptz NOT NULL DEFAULT now(),
     wait_until timestamptz NOT NULL,
     expires_at timestamptz NOT NULL,
     decision json,
+    verdict text,
+    decided_at timestamptz,
     -- False from a decision until the run's workflow has read it.
     delivered boolean NOT NULL DEFAULT true
 );
@@ -215,3 +250,68 @@ CREATE TABLE reservations (
     usage json NOT NULL
 );
 CREATE INDEX ON reservations (tenant);
+
+-- The daily caps that have ended a run. The user '' stands for the tenant's cap.
+CREATE TABLE turned_away (
+    tenant text NOT NULL,
+    day date NOT NULL,
+    "user" text NOT NULL,
+    PRIMARY KEY (tenant, day, "user")
+);
+
+-- The user '' holds a secret of the whole tenant.
+CREATE TABLE secrets (
+    tenant text NOT NULL,
+    "user" text NOT NULL,
+    name text NOT NULL,
+    sealed text NOT NULL,
+    updated_at timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (tenant, "user", name)
+);
+
+-- Recent calls of tools that have a rate limit.
+CREATE TABLE tool_uses (
+    tool text NOT NULL,
+    at timestamptz NOT NULL
+);
+CREATE INDEX ON tool_uses (tool, at);
+
+-- A conversation's workspace, as its last recorded call left it.
+CREATE TABLE workspaces (
+    conversation_id text PRIMARY KEY REFERENCES runs ON DELETE CASCADE,
+    version text NOT NULL
+);
+
+-- A path is bytes, because a file's name need not be UTF-8. A folder has no digest.
+CREATE TABLE workspace_files (
+    conversation_id text NOT NULL REFERENCES workspaces ON DELETE CASCADE,
+    path bytea NOT NULL,
+    mode integer NOT NULL,
+    modified_ns bigint NOT NULL,
+    digest bytea,
+    PRIMARY KEY (conversation_id, path)
+);
+
+CREATE TABLE workspace_contents (
+    conversation_id text NOT NULL REFERENCES workspaces ON DELETE CASCADE,
+    digest bytea NOT NULL,
+    compressed bytea NOT NULL,
+    PRIMARY KEY (conversation_id, digest)
+);
+ALTER TABLE workspace_contents ALTER compressed SET STORAGE EXTERNAL;
+
+-- One sealed value, which a process must be able to open before it starts.
+CREATE TABLE seal (sample json NOT NULL);
+
+-- How far each traced run's events have been exported as spans.
+CREATE TABLE trace_cursors (
+    run_id text PRIMARY KEY REFERENCES runs ON DELETE CASCADE,
+    seq integer NOT NULL
+);
+
+CREATE TABLE retention (
+    tenant text PRIMARY KEY,
+    days double precision,
+    resolved_sample double precision NOT NULL,
+    unsampled_days double precision NOT NULL
+);
