@@ -5,6 +5,9 @@ FAULTS ?= 20
 BIN := .venv/bin
 READY := .venv/.ready
 
+# The tests start many processes, each of which would otherwise compile Stead anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint chaos
 
 demo: $(READY)

@@ -22,6 +22,8 @@ x-stead: &stead
 x-stead-environment: &stead-environment
   STEAD_DATABASE_URL: postgresql://stead:${STEAD_DB_PASSWORD:?set it in .env}@postgres:5432/stead
   TEMPORAL_ADDRESS: temporal:7233
+  STEAD_ENCRYPTION_KEY: ${STEAD_ENCRYPTION_KEY:-}
+  STEAD_REDACT: ${STEAD_REDACT:-}
   STEAD_TEMPORAL_UI_URL: ${STEAD_TEMPORAL_UI_URL:-http://127.0.0.1:${TEMPORAL_UI_PORT:-8233}}
 
 services:
