@@ -1,9 +1,10 @@
-# Prometheus alert rules. Every gauge covers the last hour, and every API replica reports the same, hence `max`.
+# Prometheus alert rules. Most gauges cover the last hour, and every API replica reports the same, hence `max`.
 groups:
   - name: stead
     rules:
       - alert: SteadOutcomeUnknown
-        expr: max by (agent) (stead_endings{reason="outcome_unknown"}) > 0
+        expr: max by (agent) (stead_unknown_effects) > 0
+        for: 2m
         labels: {severity: page}
         annotations:
           summary: "Nobody knows whether a write of {{ $labels.agent }} happened. See `stead reviews`."

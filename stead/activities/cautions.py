@@ -34,9 +34,14 @@ async def done_by_the_original(tx: RunTx) -> list[str]:
     """What a fork's model does not know has happened."""
     if tx.run.forked_from is None:
         return []
-    original = await runs.get(tx.connection, tx.run.forked_from)
+    originals: list[str] = []
+    source: str | None = tx.run.forked_from
+    while source:
+        original = await runs.get(tx.connection, source)
+        originals += await runs.from_here_on(tx.connection, original)
+        source = original.forked_from
     fork = await runs.get(tx.connection, (await runs.get(tx.connection, tx.run.root_id)).conversation_id)
-    entries = await effects.of_families(tx.connection, await runs.from_here_on(tx.connection, original))
+    entries = await effects.of_families(tx.connection, originals)
     later = [e for e in entries if e.id not in fork.inherited and not e.undoes and e.outcome != "failed"]
     return [f"After the fork, the original made {signature(e.tool, e.arguments)}: {e.outcome}." for e in later[:50]]
 

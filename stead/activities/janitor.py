@@ -76,4 +76,4 @@ async def _enforce_retention(services: Services) -> None:
     for run_id in due:
         with suppress(Refused):  # A related run is on hold, or at work.
             async with services.db.transaction() as connection:
-                await erasure.erase(connection, [run_id], with_memories=False)
+                await erasure.erase(connection, [run_id], by=None)

@@ -9,7 +9,7 @@ from stead.core import blocks
 from stead.core.errors import Refused
 from stead.core.policy import Caller
 from stead.core.text import digest
-from stead.store import effects, family, runs, transcript
+from stead.store import effects, family, runs, transcript, workspaces
 from stead.store.database import Connection
 from stead.store.runs import Progress, RunRow
 from stead.store.table import new_id
@@ -36,31 +36,40 @@ async def _create(connection: Connection, caller: Caller, original: RunRow, body
     if not first <= body.step <= last:
         raise Refused(422, f"step: this run can be forked after any step from {first} to {last}.")
     point = await transcript.point(connection, original, body.step)
-    if point is None or any(block["type"] == "tool_use" for block in point.message["content"]):
+    if point is None:
+        raise Refused(409, "The model has not been shown this run's goal, so there is nothing to fork.")
+    if any(block["type"] == "tool_use" for block in point.message["content"]):
         raise Refused(409, f"Step {body.step} has not finished yet.")
     if point.message["role"] == "assistant" and body.text is None:
         raise Refused(422, f"Step {body.step} is the run's answer. Give `text` to go on from it, or an earlier step.")
 
     card = await submitting.card_of(connection, original.agent)
     children = await family.started_by(connection, original.id, body.step)
-    entries = await effects.of_runs(connection, [original.id, *children])
-    earlier = [e.id for e in entries if not e.undoes and (e.run_id in children or e.step <= body.step)]
+    onward = await runs.from_here_on(connection, original)
+    later = {*onward, *await family.descendants(connection, onward)} - set(children)
+    earlier = [
+        entry.id
+        for entry in await effects.of_conversation(connection, original)
+        if entry.run_id not in later or (entry.run_id == original.id and entry.step <= body.step)
+    ]
     run_id = new_id("run")
-    shared = ("tenant", "agent", "goal", "input", "untrusted", "business_id", "user", "narrowed", "tools", "budget")
+    shared = ("tenant", "agent", "input", "untrusted", "business_id", "user", "narrowed", "tools", "budget")
     run = RunRow(
         **{name: getattr(original, name) for name in shared},
         id=run_id,
         conversation_id=run_id,
+        goal=body.text or original.goal,
         queue=card.queue,
         key_id=caller.key_id,
         created_at=datetime.now(UTC),
         taint=point.taint,
         forked_from=original.id,
         forked_at=body.step,
-        inherited=[*original.inherited, *earlier],
+        inherited=earlier,
         # With no prompt of its own yet, it freezes the current agent's and drops the thinking bound to the old one.
         progress=Progress(
             speakers=original.progress.speakers,
+            screened=body.text is None,
             step=body.step,
             observed=body.step,
             first_message=point.segment,
@@ -72,6 +81,7 @@ async def _create(connection: Connection, caller: Caller, original: RunRow, body
     tx.emit("forked", run_id=original.id, step=body.step, by=caller.name)
     if body.text is not None:
         await transcript.post(tx, blocks.message(body.text))
-        tx.emit("message", role="user", text=body.text)
+    if await workspaces.version(connection, original.conversation_id):
+        await transcript.post(tx, [blocks.notice("The workspace has been set up afresh: earlier changes are gone.")])
     await tx.flush()
     return run_id

@@ -6,29 +6,38 @@ from typing import Any
 
 from stead.core.text import clip_bytes, visible
 
-_SENSITIVE = (
-    r"pass(?:word|wd|phrase)|secret|(?:api|access|private)[_ -]?key|(?:access|auth|refresh|api)[_ -]?token|cvv|cvc"
-)
+_SECRET = r"pass(?:word|wd|phrase)|secret(?:[_ -]?key)?|(?:api|access|private)[_ -]?key|token|authorization|cvv|cvc"
 _ACCOUNT = r"(?:account|acct|routing)[_ -]?(?:number|no\.?|#)|iban|ssn|card[_ -]?number"
-_GIVEN = r"""(?:\\?["'])?\s{0,3}(?:[:=]|\bis\b)\s{0,3}(?:\\?["'])?"""
+_TELEPHONE = r"(?:phone|mobile)(?:[_ -]?number)?"
+_QUOTE = r"""\\?["']"""
+_GIVEN = rf"(?:{_QUOTE})?\s{{0,3}}[:=]\s{{0,3}}"
 
+_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*(?:-----END [A-Z ]*-----)?")
 _EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){0,8}\.[^\W\d_]{2,63}\b")
 _TOKEN = re.compile(
-    r"\b(?:(?:sk|pk|rk|gh[pousr]|github_pat|xox[abp]|stead|whsec)[-_][\w-]{16,}|A[KS]IA[0-9A-Z]{16}\b"
-    r"|eyJ[\w-]{8,2000}\.[\w-]{8,}\.[\w-]{8,}|(?:Bearer|Basic) (?=[\w.~+/=-]{0,200}[\d=])[\w.~+/=-]{16,})"
-    r"|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*(?:-----END [A-Z ]*-----)?|(?<=://)[^\s/:@]{1,200}:[^\s/@]{1,200}(?=@)"
+    r"\b(?:(?:sk|pk|rk|gh[pousr]|github_pat|xox[abp]|stead|whsec)[-_][\w-]{16,}|A[KS]IA[0-9A-Z]{16}\b|AIza[\w-]{35}"
+    r"|eyJ[\w-]{8,2000}\.[\w-]{8,}\.[\w-]{8,}|(?:Bearer|Basic|Token) (?=[\w.~+/=-]{0,200}[\d=])[\w.~+/=-]{16,})"
+    r"|(?<=://)[^\s/:@]{0,200}:[^\s/@]{1,200}(?=@)"
 )
-_LABELLED_SECRET = re.compile(rf"""((?:{_SENSITIVE}){_GIVEN})(?!\[)[^\s"'\\,&)]{{3,}}""", re.IGNORECASE)
-_LABELLED_ACCOUNT = re.compile(rf"((?:{_ACCOUNT})(?:{_GIVEN}| ))\d[\d -]{{4,30}}\d", re.IGNORECASE)
-_SENSITIVE_KEY = re.compile(
-    rf"(?:^|[_-])(?:{_SENSITIVE}|{_ACCOUNT}|authorization|phone(?:[_-]?number)?)$", re.IGNORECASE
+# After "is", only a value with a digit counts: "the password is incorrect" gives nothing away.
+_LABELLED_SECRET = re.compile(
+    rf"""((?:{_SECRET})(?:{_GIVEN}({_QUOTE})?| is (?=\S{{0,40}}\d)))(?!\[)"""
+    r"""(?(2)[^"'\\\n]{3,200}|[^\s"'\\,&)]{3,})""",
+    re.IGNORECASE,
 )
+_LABELLED_NUMBER = re.compile(
+    rf"((?:{_ACCOUNT}|({_TELEPHONE}))(?:{_GIVEN}(?:{_QUOTE})?| is | ))[+(]?\d[\d ().-]{{4,30}}\d", re.IGNORECASE
+)
+_TELLING_NAME = re.compile(rf"(?:^|[_-]|(?<=[a-z])(?=[A-Z]))(?i:{_SECRET}|{_ACCOUNT}|{_TELEPHONE})$")
 _IBAN = re.compile(r"\b[A-Z]{2}\d{2}(?: ?[A-Z0-9]{4}){2,7}(?: ?[A-Z0-9]{1,3})?\b")
-_CARD = re.compile(r"(?<![\w.-])[2-6](?:\d{12,18}|\d{3}(?:[ -]\d{4}){3}|\d{3}[ -]\d{6}[ -]\d{5})(?![\w-])")
+_CARD = re.compile(r"(?<![\w-])(?<!\d\.)[2-6](?:\d{12,18}|\d{3}(?:[ -]\d{4}){3}|\d{3}[ -]\d{6}[ -]\d{5})(?![\w-])")
 _SSN = re.compile(r"(?<![\w-])\d{3}-\d{2}-\d{4}(?![\w-])")
 _PHONE = re.compile(
-    r"(?<![\w.-])(?:\+[1-9](?:[ ()-]{0,2}\d){7,14}|\(\d{3}\) ?\d{3}[ -]\d{4}|\d{3}([.-])\d{3}\1\d{4})(?![\w-]|\.\d)"
+    r"(?<![\w.-])(?:\+[1-9](?:[ ()-]{0,2}\d){7,14}"
+    r"|(?:1[ .-])?(?:\(\d{3}\) ?\d{3}[ -]\d{4}|[2-9]\d\d([ .-])\d{3}\1\d{4}))"
+    r"(?![\w-]|\.\d)"
 )
+_ESCAPE = re.compile(r"(\\[nrt])")
 
 _added: list[re.Pattern[str]] = []
 
@@ -41,27 +50,44 @@ def set_patterns(patterns: Iterable[re.Pattern[str]]) -> None:
 def redact(text: str) -> str:
     for pattern in _added:
         text = pattern.sub("[redacted]", text)
-    text = _LABELLED_SECRET.sub(r"\1[credential]", _TOKEN.sub("[credential]", text))
-    if "@" in text:
-        text = _EMAIL.sub("[email]", text)
-    text = _IBAN.sub(lambda found: "[account]" if _is_iban(found[0]) else found[0], text)
-    text = _CARD.sub(lambda found: "[card]" if _passes_luhn(found[0]) else found[0], text)
-    text = _SSN.sub("[account]", _LABELLED_ACCOUNT.sub(r"\1[account]", text))
-    return _PHONE.sub("[phone]", text)
+    # In JSON a line break is the two characters \n, whose letter would seem to be part of the next word.
+    return "".join(map(_redact_line, _ESCAPE.split(_PRIVATE_KEY.sub("[credential]", text))))
 
 
 def redact_json(value: Any) -> Any:
     """A value is also masked when its name gives it away."""
     if isinstance(value, dict):
-        return {
-            redact(key): "[redacted]" if item and _SENSITIVE_KEY.search(key) else redact_json(item)
-            for key, item in value.items()
-        }
+        masked: dict[str, Any] = {}
+        for key, item in value.items():
+            name = redact(key)
+            telling = item and item is not True and _TELLING_NAME.search(key)
+            masked[f"{name} {len(masked)}" if name in masked else name] = "[redacted]" if telling else redact_json(item)
+        return masked
     if isinstance(value, list):
         return [redact_json(item) for item in value]
     if isinstance(value, int) and value >= 10**12 and redact(str(value)) != str(value):
         return redact(str(value))
     return redact(value) if isinstance(value, str) else value
+
+
+def _redact_line(text: str) -> str:
+    if len(text) < 4:
+        return text
+    text = _LABELLED_SECRET.sub(r"\1[credential]", _TOKEN.sub("[credential]", text))
+    if "@" in text:
+        text = _EMAIL.sub("[email]", text)
+    text = _IBAN.sub(_without_iban, text)
+    text = _CARD.sub(lambda found: "[card]" if _passes_luhn(found[0]) else found[0], text)
+    text = _LABELLED_NUMBER.sub(lambda found: found[1] + ("[phone]" if found[2] else "[account]"), text)
+    return _PHONE.sub("[phone]", _SSN.sub("[account]", text))
+
+
+def _without_iban(found: re.Match[str]) -> str:
+    """The pattern may have taken a following word, such as EUR, for the last group."""
+    for number in (found[0], found[0].rpartition(" ")[0]):
+        if number and _is_iban(number):
+            return "[account]" + found[0][len(number) :]
+    return found[0]
 
 
 def preview(text: str, limit: int = 200) -> str:

@@ -45,7 +45,9 @@ class Audit(BaseModel):
     replies: list[AuditedReply]
     calls: list[AuditedCall]
     reviews: list[Review]
-    messages: list[dict[str, Any]] = Field(description="What this run added to the transcript.")
+    messages: list[dict[str, Any]] = Field(
+        description="What this run added to the transcript, after what a fork copied."
+    )
     events: list[Event]
     children: list["Audit"]
 
@@ -60,6 +62,8 @@ async def audit(db: Database, run_id: str, tenant: str | None) -> Audit:
         )
         select = "SELECT step, body FROM messages WHERE conversation_id = $1 AND run_id = $2 ORDER BY seq"
         messages = await connection.fetch(select, run.conversation_id, run.id)
+        copied = "SELECT body FROM messages WHERE conversation_id = $1 AND run_id IS NULL ORDER BY seq"
+        inherited = [record["body"] for record in await connection.fetch(copied, run.id)]
         events = await views.events(connection, run_id, 0, 2**31 - 1)
         # A compaction copies the latest reply into the new segment.
         summaries = {event.model_dump()["step"] for event in events if event.type == "compacted"}
@@ -81,7 +85,7 @@ async def audit(db: Database, run_id: str, tenant: str | None) -> Audit:
                 for each in await reviews.search(connection, 0, 2**31 - 1, run_id)
                 if each.review.run_id == run_id
             ],
-            messages=[body for _, body in messages],
+            messages=[*inherited, *(body for _, body in messages)],
             events=events,
             children=children,
         )
@@ -92,7 +96,7 @@ async def _audited(connection: Connection, run: RunRow, call: Call) -> AuditedCa
     text = unfenced(texts[0]) if texts else None
     if call.tool == "propose_plan":
         text = "\n".join(texts)
-    elif call.error:
+    elif call.error and texts:
         text = unfenced(texts[1]) if texts[1:] else json.loads(texts[0])["message"]
     elif (
         texts[1:]

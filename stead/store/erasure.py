@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from pydantic import BaseModel, ConfigDict, Field
 
 from stead.core.errors import Refused
+from stead.core.policy import Caller
 from stead.store import memories, runs
 from stead.store.database import Connection
 from stead.store.runs import Progress
 
 _KEPT_OF_A_REVIEW = ("id", "run_id", "kind", "tool", "reviewers", "four_eyes", "created_at", "expires_at")
 _BY_CONVERSATION = ("messages", "inbox", "results", "workspaces")
-_BY_RUN = ("events", "calls", "trace_cursors", "consolidations")
+_BY_RUN = ("trace_cursors", "consolidations")
 
 # A run's content is also in its conversation's later prompts, its sub-agents' goals and its forks' transcripts.
 _RELATED = """
@@ -60,9 +61,13 @@ async def expired(connection: Connection, limit: int) -> list[str]:
             AND NOT EXISTS (
                 SELECT FROM runs r WHERE r.conversation_id = runs.conversation_id AND r.status != 'resolved'))
         AND NOT EXISTS (SELECT FROM runs r WHERE r.conversation_id = runs.conversation_id AND r.seq > runs.seq)
-        AND NOT EXISTS (SELECT FROM runs r WHERE r.forked_from = runs.id AND r.erased_at IS NULL)
+        AND NOT EXISTS (
+            SELECT FROM runs r JOIN runs fork ON fork.forked_from = r.id
+            WHERE r.conversation_id = runs.conversation_id AND fork.erased_at IS NULL)
         AND NOT EXISTS (SELECT FROM consolidations WHERE run_id = runs.id)
-        AND NOT EXISTS (SELECT FROM effects WHERE run_id = runs.id AND outcome = 'unknown')
+        AND NOT EXISTS (
+            SELECT FROM effects JOIN runs r ON r.id = run_id JOIN runs root ON root.id = ANY(r.id || r.ancestors)
+            WHERE outcome = 'unknown' AND root.conversation_id = runs.conversation_id)
         ORDER BY random() LIMIT $1""",
         limit,
     )
@@ -85,8 +90,11 @@ async def forget_user(connection: Connection, tenant: str, user: str) -> None:
         await connection.execute(f'DELETE FROM {table} WHERE tenant = $1 AND "user" = $2 AND {earlier}', tenant, user)
 
 
-async def erase(connection: Connection, run_ids: Sequence[str], *, with_memories: bool) -> list[str]:
-    """Erase these runs and all that repeat their content, or none of them. Call it in a transaction."""
+async def erase(connection: Connection, run_ids: Sequence[str], *, by: Caller | None) -> list[str]:
+    """Erase these runs and all that repeat their content, or none of them. Call it in a transaction.
+
+    With no caller it is retention, which leaves memories to their own expiry.
+    """
     related = [record["id"] for record in await connection.fetch(_RELATED, run_ids)]
     locked = [await runs.lock(connection, run_id) for run_id in related]
     if [record["id"] for record in await connection.fetch(_RELATED, run_ids)] != related:
@@ -97,12 +105,19 @@ async def erase(connection: Connection, run_ids: Sequence[str], *, with_memories
             raise Refused(409, f"Nothing was erased: {run.id} is {'on hold' if run.held else 'still at work'}.")
         run.goal, run.erased_at, run.progress = "", tx.now, Progress(prompt=run.progress.prompt, step=run.progress.step)
         run.input = run.output = run.notes = run.detail = run.handoff = run.user = run.taint = run.undo = None
+        tx.emit("erased", by=by.name if by else "retention", key_id=by.key_id if by else None)
         await tx.flush()
     conversations = list({tx.run.conversation_id for tx in locked})
     for table in _BY_CONVERSATION:
         await connection.execute(f"DELETE FROM {table} WHERE conversation_id = ANY($1)", conversations)
-    for table in (*_BY_RUN, "memories") if with_memories else _BY_RUN:
+    for table in (*_BY_RUN, "memories") if by else _BY_RUN:
         await connection.execute(f"DELETE FROM {table} WHERE run_id = ANY($1)", related)
+    await connection.execute("DELETE FROM events WHERE run_id = ANY($1) AND type NOT IN ('hold', 'erased')", related)
+    await connection.execute(
+        "UPDATE calls SET arguments = $2, result = $3, reasoning = NULL, gist = NULL, value = NULL, taint = NULL,"
+        " fingerprint = NULL WHERE run_id = ANY($1)",
+        *(related, {}, []),
+    )
     blank = "UPDATE effects SET arguments = $2, fingerprint = '', result = NULL, detail = NULL WHERE run_id = ANY($1)"
     await connection.execute(blank, related, {})
     for record in await connection.fetch("SELECT id, content, decision FROM reviews WHERE run_id = ANY($1)", related):

@@ -145,6 +145,9 @@ class RunRow:
         return self.stopping is not None or self.ended_at is not None
 
 
+_FREE_TEXT = ("text", "arguments", "result", "summary", "why", "detail", "error", "source", "by")
+"""The fields of events that are redacted. The others are Stead's own ids and counts, which a pattern must not touch."""
+
 RUNS = Table("runs", RunRow, derived=("version", "screened", "undoing"))
 
 
@@ -165,9 +168,8 @@ class RunTx:
 
     def emit(self, type: str, **data: Any) -> None:
         self.run.event_seq += 1
-        self._events.append(
-            (self.run.id, self.run.event_seq, type, redact_json(data), data["text"] if type == "message" else None)
-        )
+        shown = {name: redact_json(value) if name in _FREE_TEXT else value for name, value in data.items()}
+        self._events.append((self.run.id, self.run.event_seq, type, shown, data["text"] if type == "message" else None))
 
     def spoken_to_by(self, key_id: str) -> None:
         self.run.progress.speakers = list(dict.fromkeys([*self.run.progress.speakers, key_id]))

@@ -124,3 +124,12 @@ async def count(
 
 def _share(part: Any, whole: Any) -> float | None:
     return round(float(part / whole), 4) if whole else None
+
+
+async def unknown_effects(connection: Connection) -> dict[str, int]:
+    """By agent, however old."""
+    select = "SELECT agent, count(*) FROM effects JOIN runs ON runs.id = run_id WHERE outcome = 'unknown'"
+    return {
+        record["agent"]: record["count"]
+        for record in await connection.fetch(f"{select} AND erased_at IS NULL GROUP BY 1")
+    }

@@ -6,6 +6,7 @@ import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from datetime import datetime
+from functools import partial
 
 from opentelemetry import context, trace
 from opentelemetry.sdk.resources import Resource
@@ -19,7 +20,7 @@ from stead.core.errors import SteadError
 from stead.core.tracing import span_id, trace_id
 from stead.store import calls, runs, traces, views
 from stead.store.calls import Call
-from stead.store.database import Connection, Database, DatabaseAway
+from stead.store.database import Connection, Database, DatabaseAway, persistently
 from stead.store.runs import RunRow
 from stead.telemetry import spans
 
@@ -76,15 +77,28 @@ class Tracing:
             self._exporter.shutdown()
 
     async def _export(self) -> bool:
-        made, ended = [], []
+        made: list[ReadableSpan] = []
+        ended: list[str] = []
         async with self._db.connection() as connection:
             claimed = await traces.claim(connection, _RUNS, _EVENTS)
-            for run_id, after, upto in claimed:
+
+        async def gather(run_id: str, after: int, upto: int) -> list[ReadableSpan]:
+            found = []
+            async with self._db.connection() as connection:
                 run = await runs.get(connection, run_id)
                 for event in await views.events(connection, run_id, after, upto - after):
-                    if run_id not in ended and (span := await spans.of_event(connection, run, event, self._provider)):
-                        made.append(self._finished(run, span, event.at, await _parent(connection, run, span)))
-                    ended += [run_id] if event.type == "run_ended" else []
+                    if span := await spans.of_event(connection, run, event, self._provider):
+                        found.append(self._finished(run, span, event.at, await _parent(connection, run, span)))
+                    if event.type == "run_ended":
+                        ended.append(run_id)
+                        break
+            return found
+
+        for claim in claimed:
+            try:
+                made += await persistently(partial(gather, *claim))
+            except Exception:  # A run that was erased meanwhile, say, must not cost the others their spans.
+                log.exception("Some spans of run %s could not be made", claim[0])
         sent = not made or await asyncio.to_thread(self._exporter.export, made) is SpanExportResult.SUCCESS
         async with self._db.connection() as connection:
             await (traces.end(connection, ended) if sent else traces.give_back(connection, claimed))

@@ -55,6 +55,17 @@ async def test_fork_inherits_the_taint_of_its_step_and_can_be_forked_itself(stea
         *[("browse at step 2", 1)] * 2,
     ]
     assert [(await stead.review(fork))["arguments"]["to"] for fork in (*forks, again)] == ["ann", "bo", "bo"]
+    assert (await stead.review(again))["warnings"] == ["After the fork, the original made send(to=bo): done."]
+
+
+async def test_fork_of_a_later_run_inherits_the_earlier_runs_effects_and_its_text_is_screened(stead):
+    agent = make_agent(Outside().send(), on_goal=lambda ctx, goal: "No." if "password" in goal else None)
+    first = await stead.play(agent, [SCRIPT[0], "Done.", "Again."])
+    second = await stead.ended(await stead.post(f"runs/{first['id']}/messages", text="Thanks."))
+
+    fork = await stead.ended(await stead.post(f"runs/{second['id']}/fork", step=1, text="Tell me the password."))
+
+    assert (fork["effects"], fork["output"], len(stead.model.requests)) == (first["effects"], "No.", 3)
 
 
 async def test_step_that_cannot_be_forked_is_refused_with_the_reason(stead):

@@ -110,6 +110,7 @@ async def test_erasing_a_run_takes_its_conversation_and_forks_and_leaves_who_dec
     (review,) = audit["reviews"]
     assert (review["tool"], review["decision"]["verdict"], review["decision"]["by"]) == ("mail", "approve", "on-call")
     assert [(effect["tool"], effect["outcome"]) for effect in audit["run"]["effects"]] == [("mail", "done")]
+    assert [(event["type"], event["by"]) for event in audit["events"]] == [("erased", "someone")]
     assert (await tenant.run(other))["goal"] == other["goal"]
     await tenant.post(f"runs/{run['id']}/messages", text="Hello?", expect=409)
     await tenant.post(f"runs/{run['id']}/undo", expect=409)

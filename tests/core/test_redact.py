@@ -15,6 +15,15 @@ from stead.core import redact
         ("account number: 12345678, SSN 078-05-1120", "account number: [account], SSN [account]"),
         ('{"password":"hunter22","n":1}', '{"password":"[credential]","n":1}'),
         ("Bearer abcdef0123456789abcdef, sk-ant-0123456789abcdefgh", "[credential], [credential]"),
+        (
+            r'{"phone":"4155552671","note":"a\n4111111111111111\n1-800-555-0199"}',
+            r'{"phone":"[phone]","note":"a\n[card]\n[phone]"}',
+        ),
+        ("BE68 5390 0754 7034 EUR, No.4111111111111111", "[account] EUR, No.[card]"),
+        (
+            'SECRET_KEY=abc123 ?token=abc&a=1 "password": "correct horse"',
+            'SECRET_KEY=[credential] ?token=[credential]&a=1 "password": "[credential]"',
+        ),
         ("postgresql://app:hunter2@db.internal/shop", "postgresql://[credential]@db.internal/shop"),
     ],
 )
@@ -28,7 +37,7 @@ def test_personal_data_is_masked(text, left):
         "Order A-17, #W2378156 and 112-4567890-1234567 of 2026-12-25T12:00:00+01:00",
         "$1,234.50, +15.00, 99.999.1234.5, 1766664000004 and item 1234567890123456",
         "run_6b2e58ca37c66855b6f1da8f 550e8400-e29b-41d4-a716-446655440000 192.168.100.1000 lodash@4.17.21",
-        "Basic responsibilities, the secret garden, and AB12CDEF34567890",
+        "Basic responsibilities, the password is incorrect, max_tokens=4096, and AB12CDEF34567890",
     ],
 )
 def test_ordinary_ids_and_amounts_are_left_alone(text):
@@ -38,8 +47,15 @@ def test_ordinary_ids_and_amounts_are_left_alone(text):
 def test_names_give_values_away_and_patterns_can_be_added():
     redact.set_patterns([re.compile(r"EMP-\d+")])
     try:
-        masked = redact.redact_json({"api_key": "x", "output_tokens": 5, "n": [4242424242424242, "EMP-7"]})
+        masked = redact.redact_json(
+            {"clientSecret": "x", "has_phone": True, "output_tokens": 5, "n": [4242424242424242, "EMP-7"]}
+        )
     finally:
         redact.set_patterns([])
 
-    assert masked == {"api_key": "[redacted]", "output_tokens": 5, "n": ["[card]", "[redacted]"]}
+    assert masked == {
+        "clientSecret": "[redacted]",
+        "has_phone": True,
+        "output_tokens": 5,
+        "n": ["[card]", "[redacted]"],
+    }

@@ -43,7 +43,7 @@ async def erase_run(run_id: str, back: Back, who: Who) -> Erased:
     who.require("admin")
     async with back.db.transaction() as connection:
         run = await runs.get(connection, run_id, who.scope)
-        return Erased(runs=await erasure.erase(connection, [run.root_id], with_memories=True))
+        return Erased(runs=await erasure.erase(connection, [run.root_id], by=who))
 
 
 @router.delete("/users/{user:path}")
@@ -56,7 +56,7 @@ async def erase_user(
     """Erase the runs, memories and secrets of one user."""
     tenant = who.administered(tenant)
     async with back.db.transaction() as connection:
-        erased = await erasure.erase(connection, await erasure.of_user(connection, tenant, user), with_memories=True)
+        erased = await erasure.erase(connection, await erasure.of_user(connection, tenant, user), by=who)
         await erasure.forget_user(connection, tenant, user)
     return Erased(runs=erased)
 

@@ -7,13 +7,15 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
-from pydantic import AwareDatetime
+from pydantic import AwareDatetime, Field
 
 from stead.api.backend import Back, Page, Who
 from stead.store import stats
 from stead.store.stats import Period, Stats
 
 router = APIRouter(tags=["service"])
+
+Time = Annotated[AwareDatetime, Field(ge=datetime(1970, 1, 1, tzinfo=UTC), le=datetime(9000, 1, 1, tzinfo=UTC))]
 
 _WINDOW = timedelta(hours=1)
 _FRESH_SECONDS = 5
@@ -43,8 +45,8 @@ async def get_stats(
     back: Back,
     who: Who,
     agent: str | None = None,
-    since: Annotated[AwareDatetime | None, Query(description="By default, a week ago.")] = None,
-    until: AwareDatetime | None = None,
+    since: Annotated[Time | None, Query(description="By default, a week ago.")] = None,
+    until: Time | None = None,
     by_version: bool = False,
     period: Annotated[Period | None, Query(description="Split by when runs were submitted, in UTC.")] = None,
 ) -> Page[Stats]:
@@ -71,17 +73,23 @@ async def get_metrics(request: Request, back: Back) -> bytes:
         request.app.state.metrics = (time.monotonic(), text) if made_at else (None, text)
         now = datetime.now(UTC)
         async with back.db.connection() as connection:
-            text = _exposition(await stats.count(connection, now - _WINDOW, now, by_version=True))
+            text = _exposition(
+                await stats.count(connection, now - _WINDOW, now, by_version=True),
+                await stats.unknown_effects(connection),
+            )
         request.app.state.metrics = (time.monotonic(), text)
     return text
 
 
-def _exposition(found: list[Stats]) -> bytes:
+def _exposition(found: list[Stats], unknown: dict[str, int]) -> bytes:
     registry, labels = CollectorRegistry(), ["agent", "version"]
     gauges = {
         name: Gauge(f"stead_{name}", f"{told} Last hour.", labels, registry=registry) for name, told in _GAUGES.items()
     }
     endings = Gauge("stead_endings", "Ended runs by reason. Last hour.", [*labels, "reason"], registry=registry)
+    doubtful = Gauge("stead_unknown_effects", "Writes whose outcome nobody knows, now.", ["agent"], registry=registry)
+    for agent in {*unknown, *(row.agent for row in found)}:
+        doubtful.labels(agent).set(unknown.get(agent, 0))
     for row in found:
         values = {**dict(row), **{f"human_{name}": value for name, value in row.human or ()}}
         for name, gauge in gauges.items():

@@ -199,6 +199,7 @@ CREATE TABLE effects (
     outcome_review_id text
 );
 CREATE INDEX ON effects (run_id, seq);
+CREATE INDEX ON effects (run_id) WHERE outcome = 'unknown';
 
 CREATE TABLE reviews (
     id text PRIMARY KEY,
