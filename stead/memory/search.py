@@ -1,6 +1,7 @@
 """Finding the entries of one scope: by exact key, by meaning and by words."""
 
 import math
+import re
 from collections import defaultdict
 
 from stead.store import memories, memory_index
@@ -10,25 +11,35 @@ from stead.store.memory_index import MOST_PER_WORD, Vector
 
 MAX_QUERY = 2000
 _MOST_WORDS = 48
-_CANDIDATES = 40
+_BY_MEANING = 100
+_BY_WORDS = 30
 _WORDS_WEIGHT = 0.3
+_IDENTIFIER_WEIGHT = 0.5
+_RARE = 10
+_LIKENESS_PENALTY = 0.2
 
 
-async def search(db: Database, shelf: str, query: str, vector: Vector | None, limit: int) -> list[MemoryEntry]:
+async def search(
+    db: Database, shelf: str, query: str, vector: Vector | None, limit: int, floor: float = 0
+) -> list[MemoryEntry]:
     """Best first, each with its relevance. Without a vector, by key and words alone."""
-    wanted = max(limit, _CANDIDATES)
     async with db.transaction() as connection:
-        cosines = await memory_index.nearest(connection, shelf, vector, wanted) if vector else {}
-        shares = _shares(await memory_index.holders(connection, shelf, query[:MAX_QUERY], _MOST_WORDS))
-        worded = await _first_current(connection, sorted(shares, key=lambda seq: (-shares[seq], -seq)), wanted)
+        cosines = await memory_index.nearest(connection, shelf, vector, max(limit, _BY_MEANING)) if vector else {}
+        holders = await memory_index.holders(connection, shelf, query[:MAX_QUERY], _MOST_WORDS)
+        shares, named = _shares(list(holders.values())), _named(holders)
+        ranked = sorted(shares, key=lambda seq: (seq in named, shares[seq], seq), reverse=True)
+        worded = await _first_current(connection, ranked, max(limit, _BY_WORDS))
         if vector and (missing := [entry.seq for entry in worded if entry.seq not in cosines]):
             cosines |= await memory_index.cosines(connection, missing, vector)
-        near = await memories.current(connection, list(cosines)) if cosines else []
+        others = list(cosines.keys() - {entry.seq for entry in worded})
+        near = await memories.current(connection, others) if others else []
         keyed = await memories.with_key(connection, shelf, query.strip()) if len(query) <= MAX_KEY else []
     found = {entry.seq: entry for entry in (*worded, *near, *keyed)}
     for seq, entry in found.items():
-        entry.relevance = 1.0 if entry in keyed else _relevance(cosines.get(seq), shares.get(seq, 0))
-    return sorted(found.values(), key=lambda entry: (entry in keyed, entry.relevance, entry.seq), reverse=True)[:limit]
+        entry.relevance = 1.0 if entry in keyed else _relevance(cosines.get(seq), shares.get(seq, 0), seq in named)
+    best = sorted(found.values(), key=lambda entry: (entry in keyed, entry.relevance, entry.seq), reverse=True)
+    best = [entry for entry in best if (entry.relevance or 0) >= floor]
+    return _varied(best, limit) if vector else best[:limit]
 
 
 def _shares(holders: list[list[int]]) -> dict[int, float]:
@@ -51,9 +62,27 @@ async def _first_current(connection: Connection, ranked: list[int], wanted: int)
     return found
 
 
-def _relevance(cosine: float | None, share: float) -> float:
-    """Shared words close part of the gap that the cosine leaves."""
-    if cosine is None:
-        return round(share, 4)
-    cosine = min(max(cosine, 0), 1)
-    return round(cosine + (1 - cosine) * _WORDS_WEIGHT * share, 4)
+def _named(holders: dict[str, list[int]]) -> set[int]:
+    """The entries that hold a rare identifier of the query, such as an order number. Vectors barely see those."""
+    rare = [seqs for word, seqs in holders.items() if len(seqs) <= _RARE and len(word) > 2 and re.search(r"\d", word)]
+    return {seq for seqs in rare for seq in seqs}
+
+
+def _relevance(cosine: float | None, share: float, named: bool) -> float:
+    """Shared words, and a shared identifier, each close part of the gap that the cosine leaves."""
+    gap = 1 - share if cosine is None else (1 - min(max(cosine, 0), 1)) * (1 - _WORDS_WEIGHT * share)
+    return round(1 - gap * (1 - _IDENTIFIER_WEIGHT * named), 4)
+
+
+def _varied(best: list[MemoryEntry], limit: int) -> list[MemoryEntry]:
+    """Maximal marginal relevance, so that many entries that read alike do not take every place."""
+    words = [set(re.findall(r"\w+", entry.text.casefold())) for entry in best]
+    likeness = dict.fromkeys(range(len(best)), 0.0)
+    chosen: list[MemoryEntry] = []
+    while likeness and len(chosen) < limit:
+        pick = max(likeness, key=lambda n: (best[n].relevance or 0) - _LIKENESS_PENALTY * likeness[n])
+        chosen.append(best[pick])
+        del likeness[pick]
+        for n in likeness:
+            likeness[n] = max(likeness[n], len(words[n] & words[pick]) / (len(words[n] | words[pick]) or 1))
+    return chosen

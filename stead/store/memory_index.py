@@ -146,12 +146,12 @@ async def cosines(connection: Connection, seqs: Sequence[int], vector: Vector) -
     return {memory: -distance for memory, distance in records}
 
 
-async def holders(connection: Connection, shelf: str, query: str, most_words: int) -> list[list[int]]:
+async def holders(connection: Connection, shelf: str, query: str, most_words: int) -> dict[str, list[int]]:
     """For each of the query's words, the newest entries that hold it."""
     records = await connection.fetch(
-        'SELECT ARRAY(SELECT memory FROM memory_words WHERE shelf = $1 AND word = lexeme COLLATE "C"'
+        'SELECT lexeme, ARRAY(SELECT memory FROM memory_words WHERE shelf = $1 AND word = lexeme COLLATE "C"'
         " ORDER BY memory DESC LIMIT $3)"
         " FROM (SELECT lexeme FROM unnest(to_tsvector('english', $2)) ORDER BY positions[1] LIMIT $4) AS words",
         *(shelf, query, MOST_PER_WORD, most_words),
     )
-    return [record[0] for record in records]
+    return {record[0]: record[1] for record in records}

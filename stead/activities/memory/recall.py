@@ -76,6 +76,5 @@ async def _find(
     found: list[MemoryEntry] = []
     for episodes, most in ((False, limit), (True, (limit + 2) // 3)):
         shelf = memories.shelf(run.tenant, memory.scope, owner, episodes=episodes)
-        found += await search(services.db, shelf, query, vector, most)
-    found.sort(key=lambda entry: -(entry.relevance or 0))
-    return [entry for entry in found if (entry.relevance or 0) >= floor][:limit]
+        found += await search(services.db, shelf, query, vector, most, floor)
+    return sorted(found, key=lambda entry: -(entry.relevance or 0))[:limit]
