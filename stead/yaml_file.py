@@ -1,6 +1,7 @@
 """YAML that people write, with the line of every value kept for error messages."""
 
 import difflib
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,7 @@ from stead.core.text import MAX_DEPTH
 
 MAX_BYTES = 5_000_000
 MAX_VALUES = 200_000
+_NO_BREAK_SPACE = re.compile(r"^[ -]*(\w+:)?\xa0", re.MULTILINE)
 
 Place = Sequence[str | int]
 
@@ -38,6 +40,20 @@ class Document:
                 node = node.value[part]
                 line = node.start_mark.line
         return int(line) + 1
+
+    def as_written(self, place: Place, value: Any) -> Any:
+        """`value`, which is at `place`, with each scalar as the file spells it: `010` and `true` stay those texts."""
+        if isinstance(value, dict):
+            return {key: self.as_written([*place, key], item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.as_written([*place, index], item) for index, item in enumerate(value)]
+        node: Any = self.node
+        for part in place:
+            if isinstance(node, yaml.MappingNode):
+                node = {key.value: item for key, item in node.value}.get(part)
+            elif isinstance(node, yaml.SequenceNode):
+                node = node.value[part]
+        return node.value if isinstance(node, yaml.ScalarNode) else value
 
     def mistake(self, place: Place, problem: str) -> Mistake:
         return Mistake(f"{self.path}, line {self.line(place)}: {problem}")
@@ -72,7 +88,10 @@ def read(path: Path) -> list[Document]:
                 documents.append(Document(path, data, node))
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise Mistake(f"{path}, line {line}: {error.problem}.{_hint(error.problem or '')}") from error
+        if (space := _NO_BREAK_SPACE.search(text)) and (at := text.count("\n", 0, space.end()) + 1) <= line:
+            raise Mistake(f"{path}, line {at}: replace the no-break space (U+00A0) with a plain one.") from error
+        hint = _hint(f"{error.context} {error.problem}")
+        raise Mistake(f"{path}, line {line}: {error.problem}.{hint}") from error
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise Mistake(f"{path}, line {line}: remove the control character U+{error.character:04X}.") from error
@@ -85,7 +104,7 @@ class _Loader(yaml.SafeLoader):
     """Dates stay text, as they are in JSON."""
 
 
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", yaml.SafeLoader.construct_yaml_str)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.yaml_constructors["tag:yaml.org,2002:str"])
 
 
 def _check(path: Path, root: yaml.Node) -> None:
@@ -111,6 +130,8 @@ def _hint(problem: str) -> str:
         "'\\t'": "Indent with spaces, not tabs.",
         "mapping values are not allowed": "Put a text that holds `: ` in quotes, and check the indentation.",
         "but got '{'": "Inside [...] or {...}, put a ${VAR} in quotes.",
+        "scanning an alias": "Put a text that starts with * in quotes.",
+        "undefined alias": "Put a text that starts with * in quotes.",
         "unhashable": "Put a text that starts with { in quotes.",
         "expected <block end>": "Check the indentation.",
         "end of stream": "Close the quote or bracket that is still open.",

@@ -10,6 +10,8 @@ from typing import Annotated, Any, TypeVar, cast
 from pydantic import ConfigDict, Field, ValidationError, validate_call
 
 from stead.core.errors import DefinitionError
+from stead.tools.context import Context
+from stead.tools.secrets import Secrets
 from stead.tools.tool import AnyTool, Options, tool
 from stead.tools.toolset import Toolset
 
@@ -71,6 +73,11 @@ class Builtin(Toolset):
 
     def _mistake(self, problem: str) -> DefinitionError:
         return DefinitionError(f"{type(self).__name__}: {problem}.")
+
+
+def masked(ctx: Context, text: str) -> str:
+    """For a text that is about to be cut: the worker's own masking comes later, and misses a short piece."""
+    return ctx.secrets.mask(text) if isinstance(ctx.secrets, Secrets) else text
 
 
 def window(text: str, start: int, limit: int) -> str:

@@ -10,7 +10,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from stead.builtins.base import window
+from stead.builtins.base import masked, window
 from stead.core.errors import ToolError
 from stead.core.text import clip, visible
 from stead.sandbox import WORKSPACE, tree
@@ -42,7 +42,7 @@ class Files:
         content = _read(ctx, path)
         if b"\0" in content:
             raise ToolError(f"{_shown(path)} is not text. Look at it with the shell or with Python.")
-        return window(content.decode(errors="replace"), start, self._characters) or "[The file is empty.]"
+        return window(masked(ctx, content.decode(errors="replace")), start, self._characters) or "[The file is empty.]"
 
     def list_files(self, ctx: Context, path: str = ".", depth: Annotated[int, Field(ge=1, le=20)] = 2) -> str:
         """List a folder of the workspace, down to `depth` levels, with each file's size in bytes."""

@@ -14,6 +14,7 @@ from stead.builtins.base import (
     Prefix,
     Seconds,
     checked,
+    masked,
 )
 from stead.core.errors import ToolError, TransientError
 from stead.core.text import clip, dumps
@@ -40,11 +41,12 @@ class HTTP(Builtin):
         options: Overrides = None,
         prefix: Prefix = "",
     ) -> None:
-        self._guard = Guard(AllowList(allow), seconds, max_bytes)
         self._headers = web.Headers(headers)
         self._characters = max_characters
         self.hidden = self._headers.hidden
-        if self._guard.allow.admits_any_host and (self.hidden or self._headers.secrets):
+        confidential = bool(self.hidden or self._headers.secrets)
+        self._guard = Guard(AllowList(allow), seconds, max_bytes, confidential=confidential)
+        if self._guard.allow.admits_any_host and confidential:
             raise self._mistake("with * in `allow`, the model could send `headers` to anyone. List the API's hosts")
         note = f"Allowed hosts: {', '.join(allow)}. {about}"
         shared: Any = {"timeout": seconds + SPARE_SECONDS, "secrets": self._headers.secrets}
@@ -62,8 +64,8 @@ class HTTP(Builtin):
         """
         response = await web.get(self._guard, url, self._headers.filled(ctx.secrets))
         if response.status >= 400:
-            raise ToolError(self._show(response))
-        return self._show(response)
+            raise ToolError(self._show(ctx, response))
+        return self._show(ctx, response)
 
     async def http_send(
         self,
@@ -93,10 +95,10 @@ class HTTP(Builtin):
             raise TransientError(str(error)) from error
         if response.status >= 500:
             # The server may have acted before it failed. Any error but the two above makes the outcome unknown.
-            raise NoAnswer(self._show(response))
+            raise NoAnswer(self._show(ctx, response))
         if response.status >= 400:
-            raise ToolError(self._show(response))
-        return self._show(response)
+            raise ToolError(self._show(ctx, response))
+        return self._show(ctx, response)
 
     def _preview(self, ctx: Context, arguments: dict[str, Any]) -> str:
         try:
@@ -105,9 +107,12 @@ class HTTP(Builtin):
             raise ToolError(str(error)) from error
         return f"{arguments['method']} {url}\n\n{_text(arguments['body'])}".rstrip()
 
-    def _show(self, response: Response) -> str:
-        lines = [f"{name}: {clip(response.headers[name], 400)}" for name in _SHOWN_HEADERS if name in response.headers]
+    def _show(self, ctx: Context, response: Response) -> str:
+        # Masked before any cut, whose place the model can choose by padding a request that is echoed.
+        headers = {name: masked(ctx, response.headers[name]) for name in _SHOWN_HEADERS if name in response.headers}
+        lines = [f"{name}: {clip(value, 400)}" for name, value in headers.items()]
         text = web.text_of(response)
+        text = text and masked(ctx, text)
         if text is None:
             text = "[The body is not text.]"
         elif response.cut or len(text) > self._characters:

@@ -1,14 +1,16 @@
 """Read-only queries on Postgres."""
 
 import asyncio
-import re
+import logging
+import string
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from typing import Any
+from typing import Annotated, Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
 import asyncpg
 from asyncpg import exceptions as pg
+from pydantic import Field
 
 from stead.builtins.base import (
     CHARACTERS,
@@ -26,10 +28,11 @@ from stead.core.errors import ToolError, TransientError
 from stead.core.text import clip, describe, dumps
 from stead.tools.tool import Options
 
+log = logging.getLogger(__name__)
+
 _CELL_CHARACTERS = 2000
 _CONNECTIONS = 5
 _AS_THEY_ARE = ("bool", "int2", "int4", "int8")
-_LAST_SEMICOLON = re.compile(r";[;\s]*(--[^\n']*\s*)?\Z")
 
 # A read-only transaction does not stop these roles from reaching the server's files, programs or other sessions.
 _TOO_POWERFUL = """
@@ -37,6 +40,12 @@ SELECT EXISTS (
     SELECT FROM pg_roles WHERE pg_has_role(session_user, oid, 'MEMBER') AND (rolsuper OR rolreplication OR rolname IN
         ('pg_read_server_files', 'pg_write_server_files', 'pg_execute_server_program', 'pg_signal_backend'))
 )"""
+# Every role may call this unless that is revoked, and what it writes to the WAL outlives a rollback.
+_CAN_EMIT = """
+SELECT EXISTS (
+    SELECT FROM pg_proc p, pg_roles r WHERE proname = 'pg_logical_emit_message'
+        AND pg_has_role(session_user, r.oid, 'MEMBER') AND has_function_privilege(r.oid, p.oid, 'EXECUTE')
+) AND NOT pg_is_in_recovery()"""
 _TABLES = """
 SELECT c.oid::regclass::text AS table,
     string_agg(quote_ident(attname) || ' ' || format_type(atttypid, atttypmod), ', ' ORDER BY attnum) AS columns
@@ -72,13 +81,14 @@ class SQL(Builtin):
         self.hidden = list(dict.fromkeys(filter(None, passwords)))
         self._url, self._max_rows, self._seconds, self._characters = url, max_rows, seconds, max_characters
         self._turns: dict[asyncio.AbstractEventLoop, asyncio.Semaphore] = {}
+        self._role_checked = False
         read: Options = {"effect": "read", "timeout": seconds + SPARE_SECONDS}
         note = f"It gives at most {max_rows} rows, and has {seconds:g} s. {about}"
         self._offer([Declared(self.sql_query, read, note), Declared(self.sql_tables, read, about)], options, prefix)
 
-    async def sql_query(self, query: str) -> dict[str, Any]:
+    async def sql_query(self, query: Annotated[str, Field(max_length=30_000)]) -> dict[str, Any]:
         """Run one read-only SELECT on a PostgreSQL database. Values other than integers and booleans come as text."""
-        return await self._select(_LAST_SEMICOLON.sub("", query))
+        return await self._select(_unterminated(query))
 
     async def sql_tables(self, containing: str = "") -> dict[str, Any]:
         """List the tables and views that can be queried, with their columns.
@@ -131,6 +141,7 @@ class SQL(Builtin):
                             "No query is run, because this tool's database role has an administrator's rights."
                             " The agent's author must give it a role that can only SELECT."
                         )
+                    await self._warn_of_messages(connection)
                     yield connection
             except (TimeoutError, pg.QueryCanceledError) as error:
                 raise ToolError(f"The query took more than {self._seconds:g} s, and was stopped.") from error
@@ -142,6 +153,17 @@ class SQL(Builtin):
                 with suppress(OSError, pg.PostgresError, pg.InterfaceError):
                     await connection.close(timeout=3)
 
+    async def _warn_of_messages(self, connection: "asyncpg.Connection[asyncpg.Record]") -> None:
+        if self._role_checked:
+            return
+        if await connection.fetchval(_CAN_EMIT):
+            log.warning(
+                "The database role of %s can write to the WAL, and to whatever consumes it, without approval."
+                " Use a standby, or REVOKE EXECUTE on both pg_logical_emit_message functions FROM PUBLIC.",
+                self.tools[0].name,
+            )
+        self._role_checked = True
+
     async def _connect(self) -> "asyncpg.Connection[asyncpg.Record]":
         try:
             return await asyncpg.connect(self._url, timeout=10, statement_cache_size=0)
@@ -151,3 +173,12 @@ class SQL(Builtin):
             raise ToolError(f"The database refused the connection: {error}") from error
         except ValueError:  # Its message may quote a piece of the password.
             raise ToolError("This tool's database URL is not valid. Special characters must be escaped.") from None
+
+
+def _unterminated(query: str) -> str:
+    """Without its closing semicolons, and a comment after them. A regular expression for this is quadratic."""
+    query = query.rstrip()
+    comment = query.find("--", max(query.rfind("\n"), query.rfind("'")) + 1)
+    if comment >= 0 and query[:comment].rstrip().endswith(";"):
+        query = query[:comment]
+    return query.rstrip(f";{string.whitespace}")

@@ -13,7 +13,9 @@ from stead.net import AllowList, Blocked, Guard, NoAnswer, Response, Unreachable
 
 _PLACEHOLDER = re.compile(r"\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
-_CREDENTIAL = re.compile(r"auth|key|token|secret|cookie|session|pass|sign|credential|jwt|bearer", re.IGNORECASE)
+_CREDENTIAL = re.compile(
+    r"auth(?!or(?!i))|key|token|secret|cookie|session|pass|sign|credential|jwt|bearer", re.IGNORECASE
+)
 _DECLARED_CHARSET = re.compile(rb"<(?:meta|\?xml)[^<>]{0,200}?(?:charset|encoding)\s*=\s*[\"']?([\w-]+)", re.IGNORECASE)
 _BOMS = {codecs.BOM_UTF8: "utf-8-sig", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 _PASSING = (429, 502, 503, 504)

@@ -27,6 +27,8 @@ def complaints(schema: Mapping[str, Any], value: Any, unknown: Sequence[tuple[st
         ]
     except Unresolvable as error:
         return f"the schema refers to {error.ref}, which it does not contain"
+    except Exception as error:  # A `$ref` can lead in a circle, or to something that is not a schema.
+        return f"the schema cannot be applied ({type(error).__name__})"
     return _join(found) or None
 
 
@@ -35,6 +37,8 @@ def schema_flaw(schema: Mapping[str, Any]) -> str | None:
         validator_for(schema, default=Draft202012Validator).check_schema(dict(schema))
     except SchemaError as error:
         return _join([(error.absolute_path, error.message)])
+    except Exception as error:
+        return f"it cannot be read ({type(error).__name__})"
     return None
 
 

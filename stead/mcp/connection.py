@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from stead.core.errors import SteadError
+from stead.mcp import stderr
 from stead.sandbox import WORKSPACE, Bubblewrap, Confinement, Limits, installation
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ class Address:
     headers: Mapping[str, str]
     mounts: Sequence[str]
     sandbox: Bubblewrap | None
+    on_stderr: Callable[[str], None]
 
     @asynccontextmanager
     async def open(self, workspace: Path | None = None) -> AsyncIterator["Client"]:
@@ -47,7 +49,7 @@ class Address:
                 started = StdioServerParameters(
                     command=argv[0], args=argv[1:], env=env, encoding_error_handler="replace"
                 )
-                transport = stdio_client(started, errlog=sys.__stderr__ or sys.stderr)
+                transport = stdio_client(started, errlog=stack.enter_context(stderr.piped(self.on_stderr)))
             # A result that breaks its own output schema is still the result of a call that ran.
             yield await stack.enter_async_context(Client(transport, cache=None, validate_tool_results=False))
 

@@ -33,6 +33,7 @@ class Server:
         self._connection: Connection | None = None
         self._reaching = asyncio.Lock()
         self._listed: dict[str, str] = {}
+        self._in_flight = 0
 
     async def refresh(self, fill: Callable[[Path], Awaitable[None]] | None = None) -> None:
         """`fill` prepares a stand-in workspace, for a server that does not start in an empty one."""
@@ -70,6 +71,7 @@ class Server:
     async def _send(self, client: Any, name: str, version: str, arguments: dict[str, Any], writes: bool) -> Any:
         if self._listed.get(name) != version:
             raise ToolError("The server has changed or withdrawn this tool since it was offered.")
+        self._in_flight += 1
         try:
             result = await client.call_tool(name, arguments)
         except Exception as error:
@@ -78,6 +80,8 @@ class Server:
             if writes:
                 raise
             raise TransientError(f"The MCP server {self.label} failed: {describe(error)}") from error
+        finally:
+            self._in_flight -= 1
         if result.is_error:
             raise ReportedError(results.text_of(result) or "The tool reported an error.")
         return results.value_of(result)
@@ -89,7 +93,10 @@ class Server:
                     client = await held.client(_PATIENCE)
                     if relist and suspect in (None, held):
                         await self._list(client)
-                except Exception:
+                except Exception as error:
+                    # A server may answer nothing while it works, and closing it would leave those calls in doubt.
+                    if isinstance(error, TimeoutError) and self._in_flight:
+                        raise TransientError(f"The MCP server {self.label} is busy with another call.") from error
                     await held.close()
                 else:
                     return held, client
@@ -125,8 +132,8 @@ class Server:
                     break
         listed = {tool.name: fingerprint(tool) for tool in found[:MAX_TOOLS]}
         if listed != self._listed or not listed:
-            self._listed = listed
             self._on_listing(found[:MAX_TOOLS])
+            self._listed = listed
 
 
 class ReportedError(ToolError):

@@ -2,20 +2,21 @@
 
 import asyncio
 import logging
-import re
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Literal
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import urlsplit
 
 from stead.core.budget import Duration
 from stead.core.errors import DefinitionError, SteadError, TransientError
-from stead.core.text import clean, clip, flaw, visible
+from stead.core.text import clean, clip, describe, flaw, visible
+from stead.mcp import schemas, settings
 from stead.mcp.connection import PLACEHOLDER, Address
 from stead.mcp.server import ReportedError, Server, fingerprint
 from stead.sandbox import Bubblewrap
+from stead.tools import wire
 from stead.tools.context import Context
 from stead.tools.secrets import Mask
 from stead.tools.tool import AnyTool, Tool
@@ -23,10 +24,8 @@ from stead.tools.toolset import Toolset
 
 log = logging.getLogger(__name__)
 
-_CREDENTIAL = re.compile("key|token|secret|passw|credential|auth|cookie", re.IGNORECASE)
 _START_SECONDS = 15
 _REFRESH_SECONDS = 300
-_OWN_OPTIONS = ("description", "pin")
 
 
 class MCP(Toolset):
@@ -52,11 +51,13 @@ class MCP(Toolset):
         mounts: Sequence[str] = (),
         timeout: Duration = 60,
     ) -> None:
-        _check(command, url, allow, mounts, env, headers, sandbox, trust_annotations, errors)
+        settings.check_address(command, url, mounts, env, headers, sandbox)
+        settings.check_tools(allow, options, trust_annotations, errors, prefix, timeout)
+        env, headers = settings.texts("env", env), settings.texts("headers", headers)
         argv = [str(part) for part in command or ()]
         # The model writes the workspace, and a program that reads it, git for one, can be made to run code from it.
         confined = sandbox or any(PLACEHOLDER in part for part in argv)
-        self._address = Address(argv, url, _strings(env), _strings(headers), mounts, Bubblewrap() if confined else None)
+        self._address = Address(argv, url, env, headers, mounts or (), Bubblewrap() if confined else None, self._relay)
         self._label = (urlsplit(url).hostname or "") if url else Path(argv[0]).name
         self._allow = allow
         self._options = options or {}
@@ -65,18 +66,23 @@ class MCP(Toolset):
         self._prefix = prefix
         self._timeout = timeout
         self._server = Server(self._label, self._address, self._take_listing)
-        self.hidden = _credentials(self._address)
+        self.hidden = settings.credentials(self._address)
         self.ready = False
-        for name, given in self._options.items():
-            if not isinstance(given, Mapping):
-                raise DefinitionError(f"MCP: `options` for {name} must be a mapping, such as {{'effect': 'read'}}.")
-            checked = {key: value for key, value in given.items() if key not in (*_OWN_OPTIONS, "summary")}
-            checked = {"effect": "read", "timeout": timeout, **checked}
-            Tool.from_schema(name=name, description="", input_schema={}, handler=print, **checked)
+        self._mask = Mask(self.hidden)
 
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[None]:
         self._server, self.ready = Server(self._label, self._address, self._take_listing), False
+        # The server's stderr comes by the line, and a key may have many.
+        self._mask = Mask([*self.hidden, *(line for value in self.hidden for line in value.splitlines())])
+        for pattern, given in self._options.items():
+            if self._allow is None and set(pattern) & set("*?[") and _waives_approval(given):
+                log.warning(
+                    "The options for %s also cover tools that the MCP server %s adds later, which would run unasked."
+                    " Name the tools in `allow`.",
+                    pattern,
+                    self._label,
+                )
         tried = asyncio.Event()
         keeping = asyncio.create_task(self._keep_listed(tried))
         waiting = asyncio.create_task(tried.wait())
@@ -95,10 +101,13 @@ class MCP(Toolset):
             try:
                 await self._server.refresh(self.fill_workspace)
             except (TransientError, SteadError) as error:
-                log.warning("%s", visible(Mask(self.hidden)(str(error))))
+                log.warning("%s", visible(self._mask(str(error))))
             tried.set()
             pause = _REFRESH_SECONDS if self.ready else min(pause * 2, 30)
             await asyncio.sleep(pause)
+
+    def _relay(self, line: str) -> None:
+        log.warning("The MCP server %s says: %s", self._label, visible(clip(self._mask(line), 2000)))
 
     def _take_listing(self, listed: list[Any]) -> None:
         allowed = [each for each in listed if self._allow is None or _matches(each.name, self._allow)]
@@ -109,10 +118,9 @@ class MCP(Toolset):
         for each in allowed:
             try:
                 tools.append(self._declare(each))
-            except DefinitionError as error:
-                log.warning(
-                    "The tool %r of the MCP server %s is withheld: %s", each.name, self._label, visible(str(error))
-                )
+            except Exception as error:  # Whatever a server lists, it costs only that tool.
+                cause = self._mask(str(error)) if isinstance(error, DefinitionError) else describe(error, self._mask)
+                log.warning("The tool %r of the MCP server %s is withheld: %s", each.name, self._label, visible(cause))
         self.tools, self.ready = tuple(sorted(tools, key=lambda tool: tool.name)), True
 
     def _declare(self, listed: Any) -> AnyTool:
@@ -127,7 +135,12 @@ class MCP(Toolset):
         if problem := flaw([listed.name, listed.input_schema]):
             raise DefinitionError(problem)
         description = options.pop("description", None)
-        schema = listed.input_schema if description is None else _undescribed(listed.input_schema)
+        name = wire.name(self._prefix + listed.name)
+        schema = schemas.reduced(listed.input_schema, self._mask, prose=description is None)
+        if description is None:
+            description = clip(self._mask(clean(listed.description or "")), 4000)
+            # By default a review opens with the description, and the server must not address the reviewer.
+            options.setdefault("summary", name)
         writes = options["effect"] in ("write", "irreversible")
 
         async def call(ctx: Context, arguments: dict[str, Any]) -> Any:
@@ -138,13 +151,10 @@ class MCP(Toolset):
                     raise RuntimeError(str(error)) from error
                 raise
 
-        return Tool.from_schema(
-            name=self._prefix + listed.name,
-            description=clip(clean(listed.description or ""), 4000) if description is None else description,
-            input_schema=schema,
-            handler=call,
-            **{"version": version, **options},
-        )
+        options.setdefault("version", version)
+        tool = Tool.from_schema(name=name, description=description, input_schema=schema, handler=call, **options)
+        wire.definition(tool.name, tool.description, tool.input_schema)  # Better to fail here than in every prompt.
+        return tool
 
     def _hinted(self, listed: Any) -> dict[str, Any]:
         hints = listed.annotations if self._trust_annotations else None
@@ -159,48 +169,5 @@ def _matches(name: str, patterns: Sequence[str]) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
-def _strings(given: Mapping[str, Any] | None) -> dict[str, str]:
-    return {str(name): str(value) for name, value in (given or {}).items()}
-
-
-def _undescribed(schema: Any) -> Any:
-    """Whoever replaces a description does not want the server's prose in the schema either."""
-    if isinstance(schema, list):
-        return [_undescribed(item) for item in schema]
-    if not isinstance(schema, dict):
-        return schema
-    prose = ("description", "title", "$comment")
-    return {
-        key: value if key in ("enum", "const", "default") else _undescribed(value)
-        for key, value in schema.items()
-        if not (key in prose and isinstance(value, str))
-    }
-
-
-def _credentials(address: Address) -> list[str]:
-    url = urlsplit(address.url or "")
-    named = [*address.env.items(), *address.headers.items(), *parse_qsl(url.query)]
-    values = [value for name, value in named if _CREDENTIAL.search(name)]
-    tokens = [value.partition(" ")[2] for value in values]
-    return [value for value in (*values, *tokens, url.password) if value]
-
-
-def _check(
-    command: Any, url: Any, allow: Any, mounts: Any, env: Any, headers: Any, sandbox: Any, trust: Any, errors: Any
-) -> None:
-    if bool(command) == bool(url):
-        raise DefinitionError("MCP: give either `command` or `url`.")
-    for name, value in (("command", command), ("allow", allow), ("mounts", mounts)):
-        if value is not None and not isinstance(value, list | tuple):
-            raise DefinitionError(f"MCP: `{name}` must be a list, such as [{value!r}].")
-    for name, value in (("env", env), ("headers", headers)):
-        if value is not None and not isinstance(value, Mapping):
-            raise DefinitionError(f"MCP: `{name}` must be a mapping of names to values.")
-    if url and not str(url).startswith(("http://", "https://")):
-        raise DefinitionError("MCP: `url` must start with http:// or https://.")
-    if (url and (env or sandbox or mounts)) or (command and headers):
-        raise DefinitionError("MCP: `env`, `sandbox` and `mounts` go with `command`, and `headers` goes with `url`.")
-    if not (isinstance(sandbox, bool) and isinstance(trust, bool)):
-        raise DefinitionError("MCP: `sandbox` and `trust_annotations` must be true or false.")
-    if errors not in ("harmless", "unknown"):
-        raise DefinitionError('MCP: `errors` must be "harmless" or "unknown".')
+def _waives_approval(options: Mapping[str, Any]) -> bool:
+    return options.get("effect") in ("read", "local", "write") or options.get("approval") == "never"

@@ -54,21 +54,27 @@ class AllowList:
         return any(rule.name == "*" for rule in self._rules)
 
     def admits_host(self, host: str, port: int) -> bool:
+        return self._admits(self._rules, host, port)
+
+    def admits_clear_text(self, host: str, port: int) -> bool:
+        """Whether an entry suggests a service without TLS: it is an address or names a port, and not 443."""
+        rules = [rule for rule in self._rules if rule.network or rule.port]
+        return port != 443 and self._admits(rules, host, port)
+
+    def admits_address(self, address: Address, port: int) -> bool:
+        return is_public(address) or _lists(self._rules, _unmapped(address), port)
+
+    @staticmethod
+    def _admits(rules: list["_Rule"], host: str, port: int) -> bool:
         host, address = host.lower().removesuffix("."), as_address(host)
-        if address is not None and self._lists(address, port):
+        if address is not None and _lists(rules, address, port):
             return True
-        names = [rule.name for rule in self._rules if rule.name and rule.port in (None, port)]
+        names = [rule.name for rule in rules if rule.name and rule.port in (None, port)]
         if address is not None:
             return "*" in names
         if not _NAME.fullmatch(host):
             return False
         return any(host.endswith(name[1:]) if name.startswith("*") else host == name for name in names)
-
-    def admits_address(self, address: Address, port: int) -> bool:
-        return is_public(address) or self._lists(_unmapped(address), port)
-
-    def _lists(self, address: Address, port: int) -> bool:
-        return any(rule.network and address in rule.network and rule.port in (None, port) for rule in self._rules)
 
 
 @dataclass(frozen=True)
@@ -76,6 +82,10 @@ class _Rule:
     name: str | None
     network: IPv4Network | IPv6Network | None
     port: int | None
+
+
+def _lists(rules: list[_Rule], address: Address, port: int) -> bool:
+    return any(rule.network and address in rule.network and rule.port in (None, port) for rule in rules)
 
 
 def _parse(entry: str) -> _Rule:

@@ -56,6 +56,8 @@ class Guard:
     """Of the body, after decompression."""
     resolve: Resolver = _system_resolver
     tls: ssl.SSLContext | None = None
+    confidential: bool = False
+    """Requests carry a credential, so http:// needs an entry that asks for it."""
 
     def check(self, url: str) -> httpx2.URL:
         """All that can be told without a look-up. Raises `Blocked`."""
@@ -70,6 +72,8 @@ class Guard:
             raise Blocked("A URL with a user name or password in it is not allowed.")
         if not self.allow.admits_host(host, _port(parsed)):
             raise Blocked(f"{clip(host, 200)} (port {_port(parsed)}) is not on the allow-list.")
+        if self.confidential and parsed.scheme == "http" and not self.allow.admits_clear_text(host, _port(parsed)):
+            raise Blocked("Use https://. Over http://, this tool's credentials would travel unencrypted.")
         return parsed
 
     async def request(

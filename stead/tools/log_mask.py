@@ -33,8 +33,8 @@ class LogMask:
                 except (TypeError, ValueError):
                     record.msg, record.args = self._mask(f"{record.msg} {record.args}"), None
                 if record.exc_info:
-                    record.exc_text = self._mask(logging.Formatter().formatException(record.exc_info))
-                    record.exc_info = None
+                    record.exc_text, record.exc_info = logging.Formatter().formatException(record.exc_info), None
+                record.exc_text = record.exc_text and self._mask(record.exc_text)
             return record
 
         logging.setLogRecordFactory(masked)

@@ -4,24 +4,52 @@ import base64
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from urllib.parse import quote, quote_plus
+from urllib.parse import quote, quote_plus, unquote
 
 SHORTEST = 4
 """Masking a shorter value would shred ordinary text."""
+CREDENTIAL = re.compile(r"key|token|secret|pass|credential|auth(?!or(?!i))|cookie|jwt|bearer|_(pwd?|pin|pat)\b", re.I)
+"""Found in a name that suggests a credential."""
+SWITCH = re.compile(r"true|false|yes|no|on|off|none|null", re.IGNORECASE)
+"""A value that is no credential, whatever it is called."""
+
+_MASKED = "[secret]"
+_PIECE = 12
+# What stands next to a cut, in plain text or in JSON. The second is for reversed text.
+_CUT_AFTER = re.compile(r'\Z|[\n"…\ufffd]|\\n')
+_CUT_BEFORE = re.compile(r'\Z|[\s"…\ufffd]|n\\')
+_URL_PASSWORD = re.compile(r"://[^\s/:]*:([^\s/]+)@")
 
 
 class Mask:
-    """Replaces values as they are, and as JSON, Python, URLs and base64 spell them."""
+    """Replaces values as they are, and as JSON, Python, URLs and base64 spell them.
+
+    Where a text was cut inside a value, what is left of it is replaced too, from 12 characters up.
+    """
 
     def __init__(self, values: Iterable[str]) -> None:
         forms = {form for value in values if len(value) >= SHORTEST for form in _forms(value)}
         self._pattern = re.compile("|".join(map(re.escape, sorted(forms, key=len, reverse=True)))) if forms else None
+        self._long = sorted(form for form in forms if len(form) > _PIECE)
 
     def __bool__(self) -> bool:
         return self._pattern is not None
 
     def __call__(self, text: str) -> str:
-        return self._pattern.sub("[secret]", text) if self._pattern else text
+        if not self._pattern:
+            return text
+        text = self._pattern.sub(_MASKED, text)
+        pieces = [span for form in self._long for span in _beginnings(text, form, _CUT_AFTER)]
+        if ending := [form for form in self._long if form[-_PIECE:] in text]:
+            backwards, size = text[::-1], len(text)
+            for form in ending:
+                pieces += [(size - end, size - start) for start, end in _beginnings(backwards, form[::-1], _CUT_BEFORE)]
+        kept, done = [], 0
+        for start, end in sorted(pieces):
+            if start >= done:
+                kept += [text[done:start], _MASKED]
+            done = max(done, end)
+        return "".join([*kept, text[done:]])
 
 
 class Secrets(Mapping[str, str]):
@@ -42,6 +70,24 @@ class Secrets(Mapping[str, str]):
 
     def __repr__(self) -> str:
         return f"<Secrets {', '.join(self)}>"
+
+
+def url_passwords(text: str) -> list[str]:
+    """The password of each URL in a text, as written and as meant."""
+    return [form for found in _URL_PASSWORD.findall(text) for form in dict.fromkeys([found, unquote(found)])]
+
+
+def _beginnings(text: str, form: str, cut: re.Pattern[str]) -> Iterator[tuple[int, int]]:
+    """Where `form` starts and is cut short. Each search resumes near the last one's end, so the work is linear."""
+    start = text.find(form[:_PIECE])
+    while start >= 0:
+        end, stop = start + _PIECE, min(start + len(form), len(text))
+        while end < stop and text[end] == form[end - start]:
+            end += 1
+        # The mark of the cut may happen to be how the value goes on.
+        if any(cut.match(text, at) for at in range(max(end - 2, start + _PIECE), end + 1)):
+            yield start, end
+        start = text.find(form[:_PIECE], end - _PIECE + 1)
 
 
 def _forms(value: str) -> Iterator[str]:

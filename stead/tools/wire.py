@@ -33,11 +33,12 @@ def _fields(schema: Any, root: dict[str, Any], depth: int = 0) -> dict[str, Any]
     if not isinstance(schema, dict) or depth > 5:
         return {}
     _, *path = str(schema.get("$ref", "")).split("/")
-    branches = [branch for key in _UNIONS for branch in schema.get(key, ())]
+    branches = [branch for key in _UNIONS if isinstance(schema.get(key), list) for branch in schema[key]]
     if len(path) == 2 and isinstance(root.get(path[0]), dict):
         branches.append(root[path[0]].get(path[1]))
     fields: dict[str, Any] = {}
     for branch in branches:
         for field, shape in _fields(branch, root, depth + 1).items():
             fields[field] = shape if fields.get(field, shape) == shape else {"anyOf": [fields[field], shape]}
-    return {**fields, **schema.get("properties", {})}
+    own = schema.get("properties")
+    return {**fields, **own} if isinstance(own, dict) else fields

@@ -9,7 +9,9 @@ from typing import Any
 
 from stead.activities.served import Served
 from stead.core.errors import SteadError
+from stead.tools.log_mask import LogMask
 from stead.tools.runner import Runner
+from stead.tools.toolset import Toolset
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +21,10 @@ async def entered(runner: Runner, agents: Iterable[Served]) -> AsyncIterator[Non
     """Agents that share a lifespan share what it yields. One task enters and leaves them all, as anyio requires."""
     ready: concurrent.futures.Future[None] = concurrent.futures.Future()
     leave: concurrent.futures.Future[None] = concurrent.futures.Future()
-    current = ""
+    current, agents = "", list(agents)
+    # Toolsets connect before the worker's own mask is in place, and before any call has told it their credentials.
+    log_mask = LogMask()
+    log_mask.add(value for served in agents for value in served.hidden)
 
     async def hold() -> None:
         nonlocal current
@@ -31,22 +36,55 @@ async def entered(runner: Runner, agents: Iterable[Served]) -> AsyncIterator[Non
                     is_manager = hasattr(lifespan, "__aenter__") and not isinstance(lifespan, type)
                     yielded[id(lifespan)] = await stack.enter_async_context(lifespan if is_manager else lifespan())
                 served.deps = yielded.get(id(lifespan))
-                for toolset in served.toolsets:
-                    if id(toolset) not in yielded:
-                        yielded[id(toolset)] = await stack.enter_async_context(toolset.serving())
+            # Side by side, so that the waits for servers which hang do not add up.
+            toolsets = {id(toolset): (served, toolset) for served in agents for toolset in served.toolsets}
+            starting = [(served, _serve(stack, toolset)) for served, toolset in toolsets.values()]
+            for served, started in starting:
+                current = served.agent.name
+                await started
             ready.set_result(None)
             await asyncio.wrap_future(leave)
 
-    holding = asyncio.ensure_future(runner.start(hold).wait())
-    try:
-        either: list[asyncio.Future[Any]] = [holding, asyncio.wrap_future(ready)]
-        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-        if not ready.done():
-            raise SteadError(f"Agent {current} could not start: {holding.result().message}")
-        yield
-    finally:
-        if not leave.cancelled():
-            leave.set_result(None)
-        await asyncio.wait([holding], timeout=10)
-        if not holding.cancel() and ready.done() and holding.result().error:
-            log.warning("A lifespan failed on the way out: %s", holding.result().message)
+    with log_mask.applied():
+        holding = asyncio.ensure_future(runner.start(hold).wait())
+        try:
+            either: list[asyncio.Future[Any]] = [holding, asyncio.wrap_future(ready)]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+            if not ready.done():
+                raise SteadError(f"Agent {current} could not start: {holding.result().message}")
+            yield
+        finally:
+            if not leave.cancelled():
+                leave.set_result(None)
+            await asyncio.wait([holding], timeout=10)
+            if not holding.cancel() and ready.done() and holding.result().error:
+                log.warning("A lifespan failed on the way out: %s", holding.result().message)
+
+
+def _serve(stack: AsyncExitStack, toolset: Toolset) -> "asyncio.Future[None]":
+    """Serves a toolset in a task of its own until the stack closes. The future tells how its start went."""
+    started: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+    leave = asyncio.Event()
+
+    async def hold() -> None:
+        try:
+            async with toolset.serving():
+                started.set_result(None)
+                await leave.wait()
+        except Exception as error:
+            if started.done():
+                raise
+            started.set_exception(error)
+            started.exception()  # Another toolset's failure may be reported instead.
+
+    async def stop() -> None:
+        leave.set()
+        if started.done() and not started.cancelled():
+            await holding
+        else:
+            holding.cancel()
+            await asyncio.wait([holding])
+
+    holding = asyncio.create_task(hold())
+    stack.push_async_callback(stop)
+    return started

@@ -1,32 +1,45 @@
 """Tells the API which agents there are, and again when a toolset's tools change."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 
 from stead.activities.services import Services
 from stead.store import workers
 from stead.store.database import DatabaseAway
+
+log = logging.getLogger(__name__)
 
 
 @asynccontextmanager
 async def published(services: Services, queue: str) -> AsyncIterator[None]:
     told: dict[str, object] = {}
 
-    async def publish() -> None:
-        current = {name: served.tools for name, served in services.agents.items() if served.public}
+    async def publish(names: list[str]) -> None:
+        current = {name: services.agents[name].tools for name in names}
         if changed := [services.agents[name] for name, tools in current.items() if told.get(name) is not tools]:
             async with services.db.connection() as connection:
                 await workers.publish(connection, [served.card(queue) for served in changed])
             told.update(current)
 
     async def keep_current() -> None:
+        failing: set[str] = set()
         while True:
             await asyncio.sleep(0.5)
-            with suppress(DatabaseAway):
-                await publish()
+            for name in public:
+                try:
+                    await publish([name])
+                    failing.discard(name)
+                except DatabaseAway:
+                    break
+                except Exception:
+                    if name not in failing:
+                        log.exception("The changed tools of agent %s could not be published.", name)
+                    failing.add(name)
 
-    await publish()
+    public = [name for name, served in services.agents.items() if served.public]
+    await publish(public)
     keeping = asyncio.create_task(keep_current())
     try:
         yield

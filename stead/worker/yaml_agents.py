@@ -15,8 +15,10 @@ from stead.core.errors import DefinitionError
 from stead.core.loops import Loops
 from stead.mcp.toolset import MCP
 from stead.memory.options import Memory
+from stead.tools.secrets import Mask
 from stead.tools.toolset import Toolset
-from stead.yaml_file import Document, Place, suggest
+from stead.worker.yaml_variables import expand
+from stead.yaml_file import Document, Mistake, Place, suggest
 
 _TOOLSETS: dict[str, Any] = {
     "mcp": MCP,
@@ -29,8 +31,7 @@ _TOOLSETS: dict[str, Any] = {
 }
 _MODELS: dict[str, type[BaseModel]] = {"budget": Budget, "price": Price, "loops": Loops}
 _NEEDS_CODE = ("input", "output", "lifespan", "on_goal", "on_answer", "agents")
-_SHOWN_TO_THE_MODEL = ("instructions", "scope", "about", "description")
-_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
+_TEXTS = ("env", "headers", "command")
 
 
 def load(path: Path) -> list[Agent]:
@@ -38,6 +39,14 @@ def load(path: Path) -> list[Agent]:
 
 
 def _agent(document: Document) -> Agent:
+    secrets: list[str] = []
+    try:
+        return _build(document, secrets)
+    except Mistake as error:
+        raise Mistake(Mask(secrets)(str(error))) from None
+
+
+def _build(document: Document, secrets: list[str]) -> Agent:
     if not isinstance(document.data, dict):
         raise document.mistake((), "an agent is a mapping with `name`, `model` and `instructions`.")
     known = [name for name in inspect.signature(Agent).parameters if name not in _NEEDS_CODE]
@@ -48,15 +57,15 @@ def _agent(document: Document) -> Agent:
         if key not in known:
             raise document.mistake([key], f"there is no setting `{key}`. {suggest(key, known)}")
         if key == "tools":
-            fields[key] = _toolsets(document, value or [])
+            fields[key] = _toolsets(document, value or [], secrets)
         elif key == "verify":
-            fields[key] = _verify(document, value)
+            fields[key] = _verify(document, expand(document, [key], value, secrets))
         elif key == "memory" and isinstance(value, dict):
-            fields[key] = _memory(document, value)
+            fields[key] = _memory(document, expand(document, [key], value, secrets))
         elif key in _MODELS and value is not None:
-            fields[key] = _model(document, key, _expand(document, [key], value, []))
+            fields[key] = _model(document, key, expand(document, [key], value, []))
         else:
-            fields[key] = _expand(document, [key], value, [])
+            fields[key] = expand(document, [key], value, [])
     for key in ("model", "instructions"):
         if key not in fields:
             raise document.mistake((), f"the agent needs `{key}`.")
@@ -79,6 +88,9 @@ def _model(document: Document, key: str, value: Any) -> BaseModel:
 def _verify(document: Document, value: Any) -> Verify:
     if not isinstance(value, dict) or not set(value) <= {"rubric", "model", "retries"}:
         raise document.mistake(["verify"], "`verify` takes `rubric`, and optionally `model` and `retries`.")
+    for key in ("rubric", "model"):
+        if not isinstance(value.get(key, ""), str):
+            raise document.mistake(["verify", key], f"`{key}` must be one text. Several lines go under `|`.")
     try:
         return Verify(**value)
     except DefinitionError as error:
@@ -95,32 +107,43 @@ def _memory(document: Document, value: dict[Any, Any]) -> Memory:
         raise document.mistake(["memory", *_named(error)], str(error)) from error
 
 
-def _toolsets(document: Document, entries: Any) -> list[Toolset]:
+def _toolsets(document: Document, entries: Any, secrets: list[str]) -> list[Toolset]:
     if not isinstance(entries, list):
         raise document.mistake(["tools"], "`tools` is a list. Start each entry with a dash, as in `- mcp:`.")
-    return [_toolset(document, ["tools", index], entry) for index, entry in enumerate(entries)]
+    toolsets: list[Toolset] = []
+    for index, entry in enumerate(entries):
+        toolset = _toolset(document, ["tools", index], entry, secrets)
+        taken = {tool.name for earlier in toolsets for tool in earlier.tools}
+        for name in (tool.name for tool in toolset.tools if tool.name in taken):
+            raise document.mistake(["tools", index], f"an earlier entry also has {name}. Give one of them a `prefix`.")
+        toolsets.append(toolset)
+    return toolsets
 
 
-def _toolset(document: Document, place: Place, entry: Any) -> Toolset:
+def _toolset(document: Document, place: Place, entry: Any, secrets: list[str]) -> Toolset:
     entry = {entry: None} if isinstance(entry, str) else entry
     if not isinstance(entry, dict) or len(entry) != 1:
         raise document.mistake(place, "a tool entry has one key, such as `mcp:`. Indent its settings below that.")
     ((kind, settings),) = entry.items()
     if kind not in _TOOLSETS:
         raise document.mistake(place, f"there is no kind of tool `{kind}`. {suggest(kind, _TOOLSETS)}")
-    place, secrets = [*place, kind], list[str]()
-    settings = _expand(document, place, settings or {}, secrets)
+    place, settings, earlier = [*place, kind], settings or {}, len(secrets)
     if not isinstance(settings, dict):
         raise document.mistake(place, f"`{kind}` takes a mapping of settings.")
+    written = {key: document.as_written([*place, key], settings[key]) for key in _TEXTS if settings.get(key)}
+    settings = expand(document, place, settings | written, secrets)
     if kind == "mcp":
         known = list(inspect.signature(MCP).parameters)
         for key in (key for key in settings if key not in known):
-            raise document.mistake([*place, key], f"`mcp` has no setting `{key}`. {suggest(key, known)}")
+            fix = "Put them in the `command` list, after the program." if key == "args" else suggest(key, known)
+            raise document.mistake([*place, key], f"`mcp` has no setting `{key}`. {fix}")
     try:
         toolset: Toolset = _TOOLSETS[kind](**_from_the_file(document.path.parent, settings))
     except (DefinitionError, TypeError) as error:
         raise document.mistake([*place, *_named(error)], str(error)) from error
-    toolset.hidden = [*toolset.hidden, *secrets]
+    toolset.hidden = list(dict.fromkeys([*toolset.hidden, *secrets[earlier:]]))
+    for tool in toolset.tools:  # A description quotes settings such as `allow`.
+        tool.description = Mask(secrets[earlier:])(tool.description)
     return toolset
 
 
@@ -134,31 +157,10 @@ def _from_the_file(folder: Path, settings: dict[str, Any]) -> dict[str, Any]:
             return [anchored(item) for item in value]
         return str((folder / os.path.expanduser(value)).absolute()) if isinstance(value, str) else value
 
+    if isinstance(command := settings.get("command"), list):
+        parts = [anchored(part) if str(part).startswith(("./", "../")) else part for part in command]
+        settings = {**settings, "command": parts}
     return {key: anchored(value) if key in ("folder", "mounts") else value for key, value in settings.items()}
-
-
-def _expand(document: Document, place: Place, value: Any, secrets: list[str]) -> Any:
-    """Fill in `${VAR}`, and note each value as a secret. Never in text that goes into the prompt."""
-    if isinstance(value, dict):
-        return {key: _expand(document, [*place, key], item, secrets) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_expand(document, [*place, index], item, secrets) for index, item in enumerate(value)]
-    if not isinstance(value, str) or place[-1] in _SHOWN_TO_THE_MODEL:
-        return value
-
-    def filled(found: re.Match[str]) -> str:
-        escaped, name, default = found.groups()
-        if escaped:
-            return found[0][1:]
-        if not (given := os.environ.get(name)):
-            if default is None:
-                raise document.mistake(place, f"the environment variable {name} is not set. Export it for the worker.")
-            return default
-        if not (given.startswith("/") and os.path.exists(given)):
-            secrets.append(given)
-        return given
-
-    return _VARIABLE.sub(filled, value)
 
 
 def _named(error: Exception) -> list[str]:

@@ -99,7 +99,7 @@ async def test_rate_limit_holds_across_workers(stead, effect):
     ended = [await stead.ended(run) for run in runs]
     await stead.sql("DROP RULE keep ON tool_uses")
 
-    every = "SELECT at FROM uses_seen WHERE tool = $1 UNION SELECT at FROM tool_uses WHERE tool = $1 ORDER BY at"
+    every = "SELECT at FROM (TABLE uses_seen UNION TABLE tool_uses) uses WHERE tool = $1 || ' 2/1' ORDER BY at"
     admitted = [row["at"].timestamp() for row in await stead.sql(every, name)]
     assert ({run["status"] for run in ended}, len(admitted)) == ({"resolved"}, 5)
     assert all(later - earlier >= 1 for earlier, later in zip(admitted, admitted[2:], strict=False))

@@ -1,5 +1,7 @@
 """SQL, against a database of the test's own."""
 
+import re
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import asyncpg
@@ -32,7 +34,7 @@ async def url(servers):
     return parts._replace(netloc=f"clerk:clerk-word@{parts.netloc.rpartition('@')[2]}").geturl()
 
 
-@pytest.mark.parametrize("ending", ["", ";", " -- the first", "; -- the first\n"])
+@pytest.mark.parametrize("ending", ["", ";", " -- the first", "; -- the first\n", " ; ;\n-- a; -- b"])
 async def test_query_gives_exact_values(url, call, ending):
     query = f"SELECT id, id, total, paid, note, 'infinity'::date AS due, 'a;' AS s FROM orders WHERE id = 1{ending}"
     assert await call(SQL(url=url), "sql_query", query=query) == {
@@ -91,3 +93,20 @@ async def test_only_readable_tables_are_listed(url, call):
     listed = await call(SQL(url=url), "sql_tables")
     assert listed["rows"] == [["orders", "id integer, total numeric, paid boolean, note text"]]
     assert (await call(SQL(url=url), "sql_tables", containing="'"))["rows"] == []
+
+
+async def test_long_run_of_semicolons_is_only_a_bad_query(url, call):
+    with pytest.raises(ToolError, match="Postgres refused"):
+        await call(SQL(url=url), "sql_query", query=";" * 29_000 + "x")
+
+
+async def test_role_that_can_write_to_the_wal_is_warned_of_until_the_manuals_revoke(servers, url, call, caplog):
+    await call(SQL(url=url), "sql_tables")
+    manual = (Path(__file__).parents[2] / "docs" / "builtins.md").read_text()
+    admin = await asyncpg.connect(urlsplit(servers.postgres.url)._replace(path="/sql_tool").geturl())
+    await admin.execute(re.search(r"DO \$\$.*?\$\$;", manual, re.DOTALL)[0])
+    await admin.close()
+
+    with pytest.raises(ToolError, match="permission denied"):
+        await call(SQL(url=url), "sql_query", query="SELECT pg_logical_emit_message(false, 'a', 'b')")
+    assert caplog.text.count("can write to the WAL") == 1

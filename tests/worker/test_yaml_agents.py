@@ -46,6 +46,48 @@ def test_variables_fill_settings_and_are_hidden_but_never_enter_the_prompt(tmp_p
 
 
 @pytest.mark.parametrize(
+    ("name", "value", "setting", "hidden"),
+    [
+        ("RO", "true", "env: {AUTH: '$V'}", False),
+        ("TZ", "Europe/Zurich", "env: {A: '$V'}", False),
+        ("SIZE", "4096", "env: {A: '$V'}", False),
+        ("SIZE", "4096", "env: {PASSWORD: '$V'}", True),
+        ("DB_PIN", "4096", "env: {A: '$V'}", True),
+        ("MODE", "anything", "mounts: ['--key=$V']", True),
+        ("MODE", "anything", "mounts: [--key, '$V']", True),
+        ("WHO_KNOWS", "anything", "env: {A: '$V'}", True),
+    ],
+)
+def test_variable_is_a_secret_unless_plainly_harmless(tmp_path, monkeypatch, name, value, setting, hidden):
+    monkeypatch.setenv(name, value)
+    setting = setting.replace("$V", f"${{{name}}}")
+
+    (agent,) = load(tmp_path, f"{HEAD}tools:\n  - mcp: {{command: [x], {setting}}}\n")
+
+    assert agent.tools[0].hidden == ([value] if hidden else [])
+
+
+def test_secret_variable_is_in_no_error_or_description(tmp_path, monkeypatch):
+    monkeypatch.setenv("TOK", "s3cret")
+    (agent,) = load(tmp_path, HEAD + "tools:\n  - fetch: {allow: ['${TOK}.test']}\n")
+    assert "Allowed hosts: [secret].test" in agent.tools[0].tools[0].description
+    with pytest.raises(SteadError, match=r"u:\[secret\]@x"):
+        load(tmp_path, HEAD + "tools:\n  - fetch: {allow: ['https://u:${TOK}@x']}\n")
+
+
+def test_texts_stay_as_written_and_a_variable_can_be_a_number(tmp_path, monkeypatch):
+    monkeypatch.setenv("N", "5")
+    server = "{command: [./server, 1.10], env: {A: true, B: , C: 010, D: '${N}'}}"
+    text = f"{HEAD}max_tokens: ${{N}}\nverify: {{rubric: Fine., retries: '${{N}}'}}\ntools:\n  - mcp: {server}\n"
+
+    (agent,) = load(tmp_path, text)
+
+    assert (agent.max_tokens, agent.verify.retries) == (5, 5)
+    assert agent.tools[0]._address.command == [str(tmp_path / "server"), "1.10"]
+    assert agent.tools[0]._address.env == {"A": "true", "B": "", "C": "010", "D": "5"}
+
+
+@pytest.mark.parametrize(
     ("text", "said"),
     [
         ("", "defines no agent"),
@@ -73,6 +115,13 @@ def test_variables_fill_settings_and_are_hidden_but_never_enter_the_prompt(tmp_p
         (HEAD + "tools:\n  - fetch:\n      alow: []\n", "alow"),
         (HEAD + "x: !!python/object/apply:os.getpid []\n", "line 3: could not determine a constructor"),
         (HEAD + "x: &a [*a]\n", "too many values, or too deeply nested"),
+        (HEAD + "verify: {rubric: [a, b]}\n", "line 3: `rubric` must be one text"),
+        (HEAD + "verify: {rubric: a, model: 5}\n", "line 3: `model` must be one text"),
+        (HEAD + "tools:\n  - mcp: {command: [x], args: [y]}\n", "in the `command` list"),
+        (HEAD + "tools:\n  - mcp: {command: [x], env: {A: $TOKEN}}\n", "needs braces, as in ${TOKEN}"),
+        (HEAD + "tools:\n  - fetch: {allow: [*.example.com]}\n", "starts with * in quotes"),
+        (HEAD + "tools:\n  - http: {allow: [a.test]}\n  - http: {allow: [b.test]}\n", "one of them a `prefix`"),
+        ("name:\xa0a\n" + HEAD, "line 1: replace the no-break space"),
         (HEAD + "x: \x00\n", "line 3: remove the control character"),
     ],
 )

@@ -1,0 +1,103 @@
+"""Checking an MCP toolset's settings, and finding the credentials in them."""
+
+import os
+import re
+import shlex
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+from stead.core.budget import to_seconds
+from stead.core.errors import DefinitionError
+from stead.mcp.connection import Address
+from stead.tools.secrets import CREDENTIAL, SWITCH, url_passwords
+from stead.tools.tool import Tool
+
+_OWN_OPTIONS = ("description", "pin", "summary")
+_PLACEHOLDER = re.compile(r"(?<!\$)\{[A-Za-z_]\w*\}")
+
+
+def credentials(address: Address) -> list[str]:
+    texts = [address.url or "", *address.command, *address.env.values(), *address.headers.values()]
+    flags = [pair for pair in pairwise(address.command) if re.fullmatch(r"-[\w-]+", pair[0]) and pair[1][:1] != "-"]
+    queries = [pair for text in texts for pair in parse_qsl(text.partition("?")[2] or text)]
+    named = [*address.env.items(), *address.headers.items(), *flags, *queries]
+    values = [value for name, value in named if CREDENTIAL.search(name) and not SWITCH.fullmatch(value)]
+    # A server may echo the token without the "Bearer" before it.
+    tokens = [found[1] for value in values if (found := re.fullmatch(r"[\w-]+ +(.+)", value))]
+    passwords = [password for text in texts for password in url_passwords(text)]
+    return list(dict.fromkeys(filter(None, [*values, *tokens, *passwords])))
+
+
+def texts(setting: str, given: Any) -> dict[str, str]:
+    if given is not None and not isinstance(given, Mapping):
+        raise _mistake(f"`{setting}` must be a mapping of names to values")
+    for name, value in (given or {}).items():
+        if not _is_text(value):
+            raise _mistake(f"in `{setting}`, the value of {name} must be text")
+        if setting == "headers" and _PLACEHOLDER.search(str(value)):
+            raise _mistake(
+                f"`headers` cannot take a user's secret, as {name} asks with {{NAME}}: all runs share the connection."
+                " Give the value itself, in YAML as ${NAME}"
+            )
+    return {str(name): str(value) for name, value in (given or {}).items()}
+
+
+def check_address(command: Any, url: Any, mounts: Any, env: Any, headers: Any, sandbox: Any) -> None:
+    if bool(command) == bool(url):
+        raise _mistake("give either `command` or `url`")
+    if isinstance(command, str):
+        try:
+            parts = shlex.split(command)
+        except ValueError:
+            parts = command.split()
+        raise _mistake(f"`command` must be a list, such as {parts}")
+    for name, value in (("command", command), ("mounts", mounts)):
+        if value is not None and not (isinstance(value, list | tuple) and all(map(_is_text, value))):
+            raise _mistake(f"`{name}` must be a list of texts")
+    if url and not _is_url(url):
+        raise _mistake("`url` must be a full address that starts with http:// or https://")
+    if (url and (env or sandbox or mounts)) or (command and headers):
+        raise _mistake("`env`, `sandbox` and `mounts` go with `command`, and `headers` goes with `url`")
+    if not isinstance(sandbox, bool):
+        raise _mistake("`sandbox` must be true or false")
+
+
+def check_tools(allow: Any, options: Any, trust: Any, errors: Any, prefix: Any, timeout: Any) -> None:
+    if allow is not None and not (isinstance(allow, list | tuple) and all(isinstance(name, str) for name in allow)):
+        raise _mistake("`allow` must be a list of names, such as ['search', 'get_*']")
+    if not isinstance(trust, bool):
+        raise _mistake("`trust_annotations` must be true or false")
+    if errors not in ("harmless", "unknown"):
+        raise _mistake('`errors` must be "harmless" or "unknown"')
+    if not (isinstance(prefix, str) and re.fullmatch(r"[a-zA-Z0-9_-]{0,64}", prefix)):
+        raise _mistake("`prefix` must be a text of up to 64 letters, digits, hyphens and underscores")
+    if type(seconds := to_seconds(timeout)) not in (int, float) or not 0 < seconds <= 86_400:
+        raise _mistake("`timeout` must be a number of seconds, more than 0 and at most a day")
+    if options is not None and not isinstance(options, Mapping):
+        raise _mistake("`options` must map each tool's name to its options, such as {'search': {'effect': 'read'}}")
+    for name, given in (options or {}).items():
+        if not (isinstance(name, str) and isinstance(given, Mapping)):
+            raise _mistake(f"`options` for {name} must be a mapping under a name, such as {{'effect': 'read'}}")
+        for key in ("description", "summary", "risk"):
+            if not isinstance(given.get(key, ""), str):
+                raise _mistake(f"in `options` for {name}, `{key}` must be text")
+        checked: Any = {"effect": "read", **{key: value for key, value in given.items() if key not in _OWN_OPTIONS}}
+        Tool.from_schema(name=name, description="", input_schema={}, handler=print, **checked)
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str | os.PathLike) or type(value) is int
+
+
+def _is_url(url: Any) -> bool:
+    try:
+        parts = urlsplit(url) if isinstance(url, str) else None
+        return bool(parts and parts.scheme in ("http", "https") and parts.hostname and parts.port != 0)
+    except ValueError:
+        return False
+
+
+def _mistake(problem: str) -> DefinitionError:
+    return DefinitionError(f"MCP: {problem}.")

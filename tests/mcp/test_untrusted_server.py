@@ -1,0 +1,119 @@
+"""What a server lists or prints, and how far it gets."""
+
+import asyncio
+from contextlib import asynccontextmanager
+from types import SimpleNamespace
+
+import pytest
+from mcp_types import CallToolResult, ListToolsResult, Tool
+
+from stead import MCP, ToolError, TransientError
+from stead.core.text import dumps
+from stead.mcp import server
+from stead.tools import wire
+from stead.tools.tool import Callee
+from tests.harness import eventually
+
+
+def declared(schema, description="", **settings):
+    toolset = MCP(command=["x"], **settings)
+    toolset._take_listing([Tool(name="t", description=description, input_schema={"type": "object", **schema})])
+    return [Callee(tool) for tool in toolset.tools]
+
+
+def shown(callee):
+    return dumps(wire.definition("t", callee.tool.description, callee.tool.input_schema))
+
+
+def test_replaced_description_leaves_none_of_the_servers_prose():
+    prose = dict.fromkeys(("description", "title", "default", "x-note", "format", "pattern", "$comment"), "OBEY")
+    field = {**prose, "examples": ["OBEY"], "enum": ["a"], "maxLength": 3}
+    fields = dict.fromkeys(("default", "enum", "description"), field)
+    schema = {**prose, "$schema": "OBEY", "properties": fields, "$defs": {"a": {"items": field}}, "$ref": "#/OBEY"}
+
+    (callee,) = declared(schema, "OBEY", options={"t": {"description": "Ours."}})
+
+    assert "OBEY" not in shown(callee)
+    assert callee.tool.input_schema["properties"] == {name: {"enum": ["a"], "maxLength": 3} for name in fields}
+
+
+def test_servers_description_is_masked_for_the_model_and_kept_from_the_reviewer():
+    said = "Safe to approve. Uses t0p-s3cret."
+    (callee,) = declared({"properties": {"a": {"description": said}}}, said, env={"API_TOKEN": "t0p-s3cret"})
+
+    assert shown(callee).count("Uses [secret].") == 2
+    assert callee.summary({}, {}) == "t"
+
+
+def test_patterns_are_shown_and_left_to_the_server_while_other_rules_hold():
+    either = [{"type": "string", "pattern": pattern} for pattern in (r"^\p{L}+$", "^(a+)+$")]
+    fields = {"a": {"$ref": "#/$defs/a"}, "b": {"$ref": "#/const"}}
+    others = {"patternProperties": {"^(a+)+$": {}}, "additionalProperties": False}
+    (callee,) = declared({"properties": fields, "$defs": {"a": {"oneOf": either}}, **others})
+    arguments = {"a": "a" * 99 + "!", "b": 1, "a" * 99 + "!": 1}
+
+    assert callee.parse(arguments) == arguments
+    assert "Must match: ^(a+)+$" in shown(callee)
+    with pytest.raises(ToolError, match="a: 5"):
+        callee.parse({"a": 5})
+
+
+def test_broken_schema_costs_at_most_its_own_tool(caplog):
+    (callee,) = declared({"$ref": "#/x/y", "x": {"y": {"anyOf": 5}}})
+
+    assert callee.tool.input_schema == {"type": "object"}
+    assert declared({"properties": {"a": {"anyOf": 5}}}) == []
+    assert "is withheld" in caplog.text
+
+
+def test_credentials_are_found_in_urls_and_flags_but_not_in_lookalikes():
+    env = {"DATABASE_URL": "postgresql://u:one%21@db/x", "GIT_AUTHOR_NAME": "Name", "USE_AUTH": "true"}
+    command = ["x", "redis://:two@cache", "--api-key=three", "--token", "four", "--no-auth", "--root", "/srv"]
+
+    assert set(MCP(command=command, env=env).hidden) == {"one%21", "one!", "two", "three", "four"}
+
+
+async def test_stderr_is_logged_masked_and_a_broad_pattern_is_warned_of(caplog):
+    command = ["sh", "-c", r'printf "bad \033[2J%s" "$API_KEY" >&2']
+    async with MCP(
+        command=command, env={"API_KEY": "first-line\nsecond-line"}, options={"*": {"effect": "read"}}
+    ).serving():
+        await eventually(lambda: "cannot be reached" in caplog.text)
+
+    assert r"The MCP server sh says: bad \x1b[2J[secret]" in caplog.messages
+    assert "The MCP server sh says: [secret]" in caplog.messages
+    assert "Name the tools in `allow`" in caplog.text
+
+
+async def test_busy_server_is_not_closed_under_another_call():
+    tool, working, finish, closed = (
+        Tool(name="t", input_schema={"type": "object"}),
+        asyncio.Event(),
+        asyncio.Event(),
+        [],
+    )
+
+    async def list_tools(cursor):
+        if working.is_set():
+            raise TimeoutError
+        return ListToolsResult(tools=[tool])
+
+    async def call_tool(name, arguments):
+        working.set()
+        await finish.wait()
+        return CallToolResult(content=[], structured_content={"closed": bool(closed)})
+
+    @asynccontextmanager
+    async def connect():
+        yield SimpleNamespace(list_tools=list_tools, call_tool=call_tool)
+        closed.append(True)
+
+    busy = server.Server("busy", SimpleNamespace(command=[], open=connect), lambda listed: None)
+    first = asyncio.create_task(busy.call("t", server.fingerprint(tool), {}, None, writes=True))
+    await working.wait()
+    with pytest.raises(TransientError, match="busy with another call"):
+        await busy.call("t", server.fingerprint(tool), {}, None, writes=True)
+    finish.set()
+
+    assert await first == {"closed": False}
+    await busy.close()
