@@ -59,3 +59,11 @@ async def stead(service):
         yield harness
         await harness.close()
         assert model.refused == []
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Some tests log lone surrogates on purpose, which xdist cannot send between its processes."""
+    report = yield
+    report.sections = [(name, text.encode(errors="backslashreplace").decode()) for name, text in report.sections]
+    return report

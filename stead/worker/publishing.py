@@ -17,22 +17,33 @@ log = logging.getLogger(__name__)
 async def published(services: Services, queue: str) -> AsyncIterator[None]:
     told: dict[str, object] = {}
 
-    async def publish() -> None:
-        current = {name: served.tools for name, served in services.agents.items() if served.public}
+    async def publish(names: list[str]) -> None:
+        current = {name: services.agents[name].tools for name in names}
         if changed := [services.agents[name] for name, tools in current.items() if told.get(name) is not tools]:
             async with services.db.connection() as connection:
                 await workers.publish(connection, [served.card(queue) for served in changed])
             told.update(current)
 
     async def keep_current() -> None:
+        failing: set[str] = set()
         for tick in itertools.count(1):
             await asyncio.sleep(0.5)
-            with suppress(DatabaseAway):
-                if tick % 10 == 0:
+            if tick % 10 == 0:
+                with suppress(DatabaseAway):
                     await _vouch(services, queue, told, warn=tick == 40)
-                await publish()
+            for name in public:
+                try:
+                    await publish([name])
+                    failing.discard(name)
+                except DatabaseAway:
+                    break
+                except Exception:
+                    if name not in failing:
+                        log.exception("The changed tools of agent %s could not be published.", name)
+                    failing.add(name)
 
-    await publish()
+    public = [name for name, served in services.agents.items() if served.public]
+    await publish(public)
     keeping = asyncio.create_task(keep_current())
     try:
         yield
