@@ -72,10 +72,14 @@ async def test_history_and_storage_grow_linearly_over_150_steps_of_30_kb(stead):
     await stead.serve(agent)
     run = await stead.ended(await stead.submit(agent), 220)
 
-    history = [event.ByteSize() for event in (await stead.workflow(run).fetch_history()).events]
-    select = "SELECT length(body) FROM {} WHERE conversation_id = $1"
-    messages = [row[0] for row in await stead.sql(select.format("messages") + " ORDER BY seq", run["id"])]
-    results = [row[0] for row in await stead.sql(select.format("results"), run["id"])]
+    history, execution = [], None
+    while execution != "":
+        events = (await stead.temporal.client.get_workflow_handle(run["id"], run_id=execution).fetch_history()).events
+        history = [event.ByteSize() for event in events] + history
+        execution = events[0].workflow_execution_started_event_attributes.continued_execution_run_id
+    select = "SELECT body FROM {} WHERE conversation_id = $1"
+    messages = [len(str(row[0])) for row in await stead.sql(select.format("messages") + " ORDER BY seq", run["id"])]
+    results = [len(row[0]) for row in await stead.sql(select.format("results"), run["id"])]
     assert (run["output"], run["usage"]["tool_calls"]) == ("Done.", 150)
     for sizes in (history, messages):
         half = len(sizes) // 2

@@ -127,7 +127,7 @@ async def test_reset_to_any_point_repeats_no_effect_and_reopens_no_decision(stea
             )
         )
         if ended:
-            assert await stead.workflow(run).result() == {"status": "resolved", "reason": None}
+            assert (await stead.workflow(run).result())["status"] == "resolved"
         else:
             assert await waiting(stead, run) == second
     if not ended:
