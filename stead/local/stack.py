@@ -114,9 +114,8 @@ class Stack:
             "STEAD_DATABASE_URL": postgres.url if postgres else self._given["STEAD_DATABASE_URL"],
             "TEMPORAL_ADDRESS": temporal.address if temporal else self._given["TEMPORAL_ADDRESS"],
         }
-        self.env["STEAD_ENCRYPTION_KEY"] = self._given.get("STEAD_ENCRYPTION_KEY") or state.secret(
-            self.home / "encryption_key"
-        )
+        if key := self._given.get("STEAD_ENCRYPTION_KEY"):
+            self.env["STEAD_ENCRYPTION_KEY"] = key
         if self.temporal_ui_url:
             self.env["STEAD_TEMPORAL_UI_URL"] = self.temporal_ui_url
 
