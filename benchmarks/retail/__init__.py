@@ -1,0 +1,1 @@
+"""The retail tasks of tau2-bench, through a whole deployment whose workers are killed."""
