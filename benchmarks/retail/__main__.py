@@ -57,7 +57,7 @@ def main() -> int:
         expected = sum(action["name"] in writes for story in stories for action in story.task["actions"])
         with closing(Killer(cluster.workers, options.kills, expected)) as killer:
             backend.trap = killer.trap
-            asyncio.run(_play(stories, cluster, customer, options.model))
+            asyncio.run(_play(stories, cluster, backend, customer, options.model))
     wrong = _report(stories, backend, None if key else writes)
     after = sum(killer.struck)
     print(f"workers killed in a write: {len(killer.struck)} ({after} after its commit, the rest before)")
@@ -85,18 +85,20 @@ def _ground_truth(tasks: list[Json], request: Request, talking: bool) -> Reply |
     actions = next(task["actions"] for task in tasks if f"Task {task['id']}" == request.goal.splitlines()[0])
     calls = [Reply(Call(action["name"], action["arguments"])) for action in actions]
     # Like any model that is told that its write did not happen, it asks again.
-    lost = json.dumps(request.messages).count(judge.LOST)
+    lost = sum(judge.LOST in str(message["content"]) for message in request.messages if message["role"] == "user")
     return [*(["Shall I go ahead?"] if talking else []), *calls, "That is done."][request.turn - lost]
 
 
-async def _play(stories: list[Story], cluster: Cluster, customer: AsyncAnthropic | None, model: str) -> None:
+async def _play(
+    stories: list[Story], cluster: Cluster, backend: Backend, customer: AsyncAnthropic | None, model: str
+) -> None:
     seats = asyncio.Semaphore(_TASKS_AT_ONCE)
     headers = {"Authorization": f"Bearer {cluster.key}"}
     # The API closes idle connections, and a request that meets the closing would be lost.
     limits = httpx2.Limits(max_keepalive_connections=0)
     async with AsyncExitStack() as stack:
         http = httpx2.AsyncClient(base_url=cluster.api.url, headers=headers, timeout=90, limits=limits)
-        people = People(await stack.enter_async_context(http), customer, model)
+        people = People(await stack.enter_async_context(http), backend, customer, model)
         if customer:
             await stack.enter_async_context(customer)
 
@@ -135,9 +137,7 @@ def _report(stories: list[Story], backend: Backend, writes: set[str] | None) -> 
         "reviews": dict(Counter(review["kind"] for audit in audits for review in audit["reviews"])),
         "writes that the shop committed": sum("result" in answer for answer in answers),
         "ledger": dict(Counter(effect["outcome"] for audit in audits for effect in audit["run"]["effects"])),
-        "writes asked for again": sum(
-            judge.LOST in (call["text"] or "") for audit in audits for call in audit["calls"]
-        ),
+        "writes asked for again": sum(call["error"] == judge.LOST for audit in audits for call in audit["calls"]),
     }
     for name, figure in figures.items():
         print(f"{name}: {figure}")

@@ -10,8 +10,8 @@ from benchmarks.retail.backend import Receipt
 from benchmarks.retail.people import Story
 from benchmarks.retail.shop import Json
 
-LOST = "A look at the target showed that it did not happen."
-"""What Stead tells the model of a write whose worker died before the shop acted on it."""
+LOST = "not_happened"
+"""The error of a write whose worker died before the shop acted on it."""
 
 _UPSTREAM_BUG = re.compile(r"\.items\.\d+\.(price|options\..+)$")
 
@@ -38,7 +38,7 @@ def excused(task: Json, path: str) -> bool:
 def departures(story: Story, receipts: list[Receipt], writes: set[str]) -> Iterator[str]:
     """Where the calls and their results are not the ground truth's, or a write was not approved and made once."""
     actions = story.task["actions"]
-    calls = [call for audit in story.audits for call in audit["calls"] if LOST not in (call["text"] or "")]
+    calls = [call for audit in story.audits for call in audit["calls"] if call["error"] != LOST]
     asked = [(action["name"], action["arguments"]) for action in actions]
     if [(call["tool"], call["arguments"]) for call in calls] != asked:
         yield "the calls are not the ground truth's"

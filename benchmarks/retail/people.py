@@ -1,4 +1,4 @@
-"""The reviewer, who approves everything, and the simulated customer. Both use only the REST API."""
+"""The reviewer, who approves every call, and the simulated customer."""
 
 import asyncio
 from dataclasses import dataclass, field
@@ -7,6 +7,7 @@ from typing import Any
 import httpx2
 from anthropic import AsyncAnthropic
 
+from benchmarks.retail.backend import Backend
 from benchmarks.retail.shop import Json
 
 GREETING = "Hello, this is the shop. How can I help?"
@@ -30,6 +31,7 @@ class Story:
 @dataclass
 class People:
     http: httpx2.AsyncClient
+    backend: Backend
     customer: AsyncAnthropic | None
     """None when the ground truth is played, which takes one run and no conversation."""
     customer_model: str
@@ -54,13 +56,18 @@ class People:
 
     async def _approve_until_it_ends(self, run: Json) -> Json:
         while run["status"] in ("running", "waiting"):
-            # A review of an outcome is left alone: the reconcile hook has to settle every doubt.
             for review in run["reviews"]:
-                if review["kind"] == "call":
-                    await self._ask("POST", f"reviews/{review['id']}/decision", json={"verdict": "approve"})
+                verdict = self._outcome(run, review) if review["kind"] == "outcome" else "approve"
+                await self._ask("POST", f"reviews/{review['id']}/decision", json={"verdict": verdict})
             await asyncio.sleep(0.2 if run["reviews"] else 0)
             run = await self._ask("GET", f"runs/{run['id']}", params={"wait": 20})
         return run
+
+    def _outcome(self, run: Json, review: Json) -> str:
+        """Looks in the shop's log for the key that the review shows."""
+        receipts = self.backend.receipts[run["business_id"]]
+        found = any(each.key in review["preview"] and "result" in each.answer for each in receipts)
+        return "happened" if found else "not_happened"
 
     async def _customer_says(self, task: Json, chat: list[Any]) -> str:
         assert self.customer
@@ -76,4 +83,5 @@ class People:
     async def _ask(self, method: str, path: str, **options: Any) -> Json:
         while (response := await self.http.request(method, f"/v1/{path}", **options)).status_code == 503:
             await asyncio.sleep(1)
-        return response.raise_for_status().json()
+        # A late result may settle a review of an outcome first.
+        return {} if response.status_code == 409 and path.startswith("reviews") else response.raise_for_status().json()
