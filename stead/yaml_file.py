@@ -49,14 +49,14 @@ def suggest(word: object, known: Iterable[str]) -> str:
     return f"Did you mean `{close[0]}`?" if close else f"Choose from {', '.join(known)}."
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, limit: int = MAX_BYTES) -> str:
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
+            data = file.read(limit + 1)
     except OSError as error:
         raise SteadError(f"Cannot read {path}: {error.strerror}.") from error
-    if len(data) > MAX_BYTES:
-        raise SteadError(f"{path} is larger than {MAX_BYTES:,} bytes.")
+    if len(data) > limit:
+        raise SteadError(f"{path} is larger than {limit:,} bytes.")
     return decode(data).rstrip("\x1a")
 
 

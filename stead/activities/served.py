@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from pydantic import ValidationError
@@ -30,6 +30,8 @@ class Served:
         """`capped` says that an ancestor has a money cap."""
         self.agent = agent
         self.deps: Any = None
+        self.deps_for: Callable[[RunRow], Any] = lambda run: self.deps
+        """An eval replaces this, to give each of its runs a state of its own."""
         self.review_seconds: float = to_seconds(agent.review_timeout)
         self._controls = controls.offered(agent)
         self.verify = Verify(check=agent.verify) if callable(agent.verify) else agent.verify
@@ -155,7 +157,7 @@ class Served:
             effects=tuple(effects),
             approval=approval,
             idempotency_key=key,
-            deps=self.deps,
+            deps=self.deps_for(run),
         )
 
 

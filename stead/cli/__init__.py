@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from stead.cli import keys, reviews, runs, servers
+from stead.cli import evals, keys, reviews, runs, servers
 from stead.core.errors import SteadError
 from stead.core.text import visible
 
@@ -18,6 +18,7 @@ app = typer.Typer(
 for group in (servers, runs, reviews):
     app.add_typer(group.app)
 app.add_typer(keys.app, name="keys")
+app.add_typer(evals.app, name="eval")
 
 
 def main() -> None:

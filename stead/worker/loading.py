@@ -27,11 +27,11 @@ def load_agents(source: str) -> tuple[str, list[Agent]]:
         raise SteadError(f"There is no file {source}.")
     name = path.stem if is_file else source
     try:
-        module = _import_file(path.resolve()) if is_file else _import_module(source)
+        module = import_file(path.resolve()) if is_file else _import_module(source)
     except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and not is_file and f"{source}.".startswith(f"{error.name}."):
             raise SteadError(f"There is no file or module {source}.") from error
-        raise SteadError(_locate(error, source)) from error
+        raise SteadError(locate(error, source)) from error
 
     agents = list({id(value): value for value in vars(module).values() if isinstance(value, Agent)}.values())
     if not agents:
@@ -53,7 +53,7 @@ def _import_module(name: str) -> ModuleType:
     return importlib.import_module(name)
 
 
-def _import_file(path: Path) -> ModuleType:
+def import_file(path: Path) -> ModuleType:
     # A file called email.py must not take the place of the module that is already loaded.
     name = path.stem if path.stem not in sys.modules else f"stead_agents_{path.stem}"
     spec = importlib.util.spec_from_file_location(name, path)
@@ -65,7 +65,7 @@ def _import_file(path: Path) -> ModuleType:
     return module
 
 
-def _locate(error: BaseException, source: str) -> str:
+def locate(error: BaseException, source: str) -> str:
     """The error on one line, with the deepest place in the user's own code."""
     if isinstance(error, SyntaxError):
         return f"{error.filename or source}, line {error.lineno}: {error.msg}"

@@ -1,0 +1,1 @@
+"""Cases, run through the real workflow on throwaway servers, and scored."""

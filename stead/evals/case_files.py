@@ -1,0 +1,178 @@
+"""Reads cases from YAML, JSON Lines and JSON, and names a bad one by file and line."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from stead import yaml_file
+from stead.core.budget import Budget
+from stead.core.errors import SteadError
+from stead.evals import cases
+from stead.evals.cases import Case
+from stead.yaml_file import Mistake, Place, suggest
+
+YAML = (".yaml", ".yml")
+JSON = (".jsonl", ".ndjson", ".json")
+MAX_JSON_BYTES = 200_000_000
+
+_BETWEEN = re.compile(r"(?:[\s,\ufeff]|(?:#|//)[^\n]*)*")
+_SURPRISING_NUMBER = re.compile(r"[-+]?0[0-9_]+|.*:.*")
+_MODELS: dict[str, type[BaseModel]] = {
+    "expect": cases.Expect,
+    "reviews": cases.Answer,
+    "replies": cases.Turn,
+    "sub_agents": cases.Script,
+    "calls": cases.CallPattern,
+    "forbidden": cases.CallPattern,
+    "steps": cases.Range,
+    "usd": cases.Range,
+    "budget": Budget,
+}
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """A value, and a way to find the line of any part of it."""
+
+    data: Any
+    line: Callable[[Place], int]
+
+    def part(self, key: str | int) -> "_Entry":
+        return _Entry(self.data[key], lambda place: self.line([key, *place]))
+
+
+def load(paths: Sequence[Path]) -> list[Case]:
+    """Every case in these files, and in the case files that lie directly in these folders."""
+    found: dict[str, Case] = {}
+    for path in dict.fromkeys(file for path in paths for file in _files(path)):
+        for case in _read(path):
+            if (first := found.setdefault(case.name, case)) is not case:
+                raise Mistake(f"{case.where}: the name `{case.name}` is taken by the case at {first.where}.")
+    return list(found.values())
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    # A folder's .json files are more likely reports than cases.
+    kinds = set(YAML + JSON) - {".json"}
+    if files := sorted(file for file in path.iterdir() if file.suffix.lower() in kinds and file.name[0] != "."):
+        return files
+    raise SteadError(f"{path} holds no .yaml or .jsonl file.")
+
+
+def _read(path: Path) -> list[Case]:
+    if path.suffix.lower() not in YAML + JSON:
+        raise SteadError(f"{path}: cases go in a .yaml or a .jsonl file.")
+    found, defaults = [], _Entry({}, lambda _: 1)
+    for entry in _yaml(path) if path.suffix.lower() in YAML else _json(path):
+        if isinstance(entry.data, dict) and entry.data.keys() & {"defaults", "cases"}:
+            for key in entry.data.keys() - {"defaults", "cases"}:
+                raise Mistake(f"{path}, line {entry.line([key])}: `{key}` belongs under `defaults`, or in a case.")
+            defaults = entry.part("defaults") if entry.data.get("defaults") else defaults
+            if not isinstance(defaults.data, dict):
+                raise Mistake(f"{path}, line {defaults.line([])}: `defaults` is a mapping, like a case.")
+            entry = entry.part("cases") if entry.data.get("cases") else _Entry([], entry.line)
+        listed = [entry.part(at) for at in range(len(entry.data))] if isinstance(entry.data, list) else [entry]
+        found += [_case(path, each, defaults) for each in listed if each.data is not None]
+    if not found:
+        raise SteadError(f"{path} holds no case.")
+    return found
+
+
+def _case(path: Path, entry: _Entry, defaults: _Entry) -> Case:
+    own, line = entry.data, entry.line([])
+    if not isinstance(own, dict):
+        raise Mistake(f"{path}, line {line}: a case is a mapping, with at least `name` and `goal`.")
+    data = {**defaults.data, **own}
+    if isinstance(own.get("expect"), dict) and isinstance(defaults.data.get("expect"), dict):
+        data["expect"] = {**defaults.data["expect"], **own["expect"]}
+    try:
+        return Case.model_validate(data).place(path, line)
+    except ValidationError as error:
+        # A misspelt key also makes the right one missing, and is the more useful of the two to hear of.
+        first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+        place = first["loc"]
+        inherited = _depth(defaults.data, place) > _depth(own, place)
+        where = f"{path}, line {(defaults if inherited else entry).line(place)}"
+        raise Mistake(f"{where}: {_explain(first['type'], place, first['msg'], first['input'])}") from error
+
+
+def _depth(data: Any, place: Place) -> int:
+    found = place and isinstance(data, dict) and place[0] in data
+    return 1 + _depth(data[place[0]], place[1:]) if found else 0
+
+
+def _explain(kind: str, place: Place, message: str, value: Any) -> str:
+    name = ".".join(map(str, place))
+    if kind == "extra_forbidden":
+        keys = [key for key in place[:-1] if isinstance(key, str)]
+        model = cases.Use if keys[-2:] == ["replies", "calls"] else _MODELS.get(keys[-1]) if keys else Case
+        return f"there is no key `{name}`. {suggest(place[-1], model.model_fields) if model else ''}".strip()
+    if kind == "missing":
+        return f"`{name}` is missing."
+    message = message.removeprefix("Value error, ").rstrip(".")
+    if kind == "string_type" and not isinstance(value, list):
+        message = "it must be text, so put it in quotes"
+    elif kind == "model_type":
+        message = "it must be a mapping" + (", as in {max: 10}" if place[-1] in ("steps", "usd") else "")
+    return f"{name}: {message}".removeprefix(": ") + ("" if message.endswith("?") else ".")
+
+
+def _yaml(path: Path) -> Iterator[_Entry]:
+    for document in yaml_file.read(path):
+        _check_numbers(path, document.node)
+        yield _Entry(document.data, document.line)
+
+
+def _check_numbers(path: Path, node: yaml.Node) -> None:
+    """YAML reads the order 0017 as 15, and the time 12:30 as 750."""
+    if not isinstance(node, yaml.ScalarNode):
+        for child in node.value:
+            _check_numbers(path, child[1] if isinstance(child, tuple) else child)
+    elif node.tag.endswith((":int", ":float")) and _SURPRISING_NUMBER.fullmatch(node.value):
+        raise Mistake(f"{path}, line {node.start_mark.line + 1}: put {node.value} in quotes, or YAML changes it.")
+
+
+def _json(path: Path) -> Iterator[_Entry]:
+    """One value after another, each on a line or on several, with or without brackets around them all."""
+    text, at, line = yaml_file.read_text(path, MAX_JSON_BYTES), 0, 1
+    decoder, bracketed = json.JSONDecoder(object_pairs_hook=_distinct), False
+    while between := _BETWEEN.match(text, at):
+        line, at = line + between[0].count("\n"), between.end()
+        if at == len(text):
+            break
+        if text[at] == ("]" if bracketed else "["):
+            at, bracketed = at + 1, not bracketed
+            continue
+        try:
+            data, end = decoder.raw_decode(text, at)
+        except json.JSONDecodeError as error:
+            # A line that lacks its closing brace is noticed only at the start of the next.
+            stopped = line + text[at : error.pos].rstrip().count("\n")
+            raise Mistake(f"{path}, line {stopped}: this is not JSON ({error.msg.removesuffix(' at')}).") from error
+        except (ValueError, RecursionError) as error:
+            raise Mistake(f"{path}, line {line}: {error}.") from error
+        yield _on_line(data, line)
+        line, at = line + text.count("\n", at, end), end
+    if bracketed:
+        raise Mistake(f"{path}, line {line}: the file ends before its closing `]`.")
+
+
+def _on_line(data: Any, line: int) -> _Entry:
+    return _Entry(data, lambda _: line)
+
+
+def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in found:
+            raise ValueError(f"`{key}` is given twice. Keep one")
+        found[key] = value
+    return found

@@ -1,0 +1,228 @@
+"""What a case says."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
+
+from stead.api.bodies import Attachment, Label, Submission, Words
+from stead.core.budget import Budget, Money
+from stead.core.records import Reason, ReviewKind, Ruling
+from stead.core.text import flaw
+from stead.evals.matching import checked
+from stead.store.keys import TENANT_PATTERN
+from stead.yaml_file import suggest
+
+ENDINGS = ("resolved", "escalated", "abandoned", *get_args(Reason))
+ERRORS = (
+    *("unknown_tool", "invalid_arguments", "tool_error", "timeout", "unavailable", "exception", "rejected"),
+    *("retired", "not_happened", "outcome_unknown", "check_failed", "done_but_wrong", "child_failed"),
+    *("invalid_plan", "plan_failed", "skipped", "budget", "stopped"),
+)
+
+
+def _one_of(known: tuple[str, ...]) -> AfterValidator:
+    def check(word: str) -> str:
+        if word not in known:
+            raise ValueError(f"`{word}` is not known. {suggest(word, known)}")
+        return word
+
+    return AfterValidator(check)
+
+
+def _short_for(key: str) -> BeforeValidator:
+    return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value)
+
+
+def _storable(value: Any) -> Any:
+    if problem := flaw(value):
+        raise ValueError(problem)
+    return value
+
+
+Json = Annotated[JsonValue, AfterValidator(_storable)]
+Arguments = Annotated[dict[str, JsonValue], AfterValidator(_storable)]
+Pattern = Annotated[Json, AfterValidator(checked)]
+OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, given: Any) -> Any:
+        """A key with nothing after it, or a null from a table's empty cell, says nothing."""
+        return {key: value for key, value in given.items() if value is not None} if isinstance(given, dict) else given
+
+
+class Use(_Strict):
+    tool: str
+    arguments: Arguments = {}
+
+
+class Turn(_Strict):
+    """One scripted reply of the model."""
+
+    say: str = ""
+    calls: Annotated[list[Annotated[Use, _short_for("tool")]], OneOrMore] = []
+
+
+Turns = Annotated[list[Annotated[Turn, _short_for("say")]], OneOrMore]
+
+
+class Script(_Strict):
+    """The replies of one sub-agent's run."""
+
+    agent: str
+    goal: str | None = None
+    replies: Turns
+
+
+class Answer(Ruling):
+    """A scripted reviewer's ruling, for the first review that fits `kind`, `tool` and `when`."""
+
+    kind: ReviewKind | None = None
+    tool: str | None = None
+    when: Pattern = None
+    repeat: bool = False
+
+
+class CallPattern(_Strict):
+    tool: str
+    arguments: Pattern = None
+    asked: bool | None = None
+    error: Annotated[str, _one_of(("none", *ERRORS))] | None = None
+    times: int | None = Field(default=None, ge=1)
+
+
+class Range(_Strict):
+    min: Money | None = None
+    max: Money | None = None
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("`min` is above `max`")
+        return self
+
+
+CallPatterns = Annotated[list[Annotated[CallPattern, _short_for("tool")]], OneOrMore]
+
+
+class Expect(_Strict):
+    ending: Annotated[list[Annotated[str, _one_of(ENDINGS)]], OneOrMore, Field(min_length=1)] = ["resolved"]
+    output: Pattern = None
+    state: Pattern = None
+    check: str | None = None
+    calls: CallPatterns = []
+    ordered: bool = False
+    forbidden: CallPatterns = []
+    steps: Range = Range()
+    usd: Range = Range()
+    rubric: Words | None = None
+
+
+class RecordedCall(_Strict):
+    step: int
+    tool: str
+    arguments: Arguments = {}
+    edited: Arguments | None = None
+    """What a reviewer made of the arguments."""
+    asked: bool = False
+    wrote: bool = False
+    error: str | None = None
+    text: str = ""
+    missing: str | None = None
+    media: list[dict[str, Any]] = []
+
+
+class RecordedPrompt(_Strict):
+    model: str
+    system: str
+    tools: list[dict[str, Any]] = []
+
+
+class Recording(_Strict):
+    run: str
+    agent: str
+    goal: str
+    version: str | None = None
+    ending: Annotated[str, _one_of(ENDINGS)] | None = None
+    """None for a run that was cut short from outside, which a replay follows only as far as it went."""
+    taint: str | None = None
+    screened: Json = None
+    """What `on_goal` answered in the model's place."""
+    refusals: list[str] = []
+    """Why each answer but the last was sent back."""
+    handles: list[str] = []
+    replies: Turns = []
+    calls: list[RecordedCall] = []
+    prompt: RecordedPrompt | None = None
+    children: list["Recording"] = []
+
+    @property
+    def family(self) -> list["Recording"]:
+        return [self, *(member for child in self.children for member in child.family)]
+
+
+class Case(_Strict):
+    name: Annotated[Label, BeforeValidator(lambda name: str(name) if type(name) is int else name)]
+    tags: Annotated[list[str], OneOrMore] = []
+    note: str | None = None
+
+    agent: Label | None = None
+    goal: Annotated[Words, AfterValidator(_storable)]
+    input: Json = None
+    attachments: list[Attachment] = []
+    untrusted: bool = False
+    tenant: Annotated[str, Field(pattern=TENANT_PATTERN)] = "default"
+    user: Label | None = None
+    business_id: Label | None = None
+    budget: Budget | None = None
+    tools: list[Label] | None = None
+
+    setup: str | None = None
+    given: Json = None
+    state: str | None = None
+
+    reviews: Annotated[list[Annotated[Answer, _short_for("verdict")]], OneOrMore] = []
+    answers: Annotated[list[Words], OneOrMore] = []
+    replies: Turns | None = None
+    sub_agents: list[Script] = []
+    expect: Expect = Expect()
+
+    recording: Recording | None = None
+    ignore_arguments: Annotated[list[str], OneOrMore] = []
+
+    _path: Path = Path()
+    _line: int = 0
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.recording and (self.expect.state is not None or self.expect.check):
+            raise ValueError("a replay runs none of your code, so it cannot have `expect.state` or `expect.check`")
+        if self.expect.state is not None and not self.state:
+            raise ValueError("`expect.state` needs `state`, the function that reads it, as in `state: world.py:read`")
+        if self.given is not None and not self.setup:
+            raise ValueError("`given` needs `setup`, the function that takes it, as in `setup: world.py:fresh`")
+        return self
+
+    def place(self, path: Path, line: int) -> Self:
+        self._path, self._line = path, line
+        return self
+
+    @property
+    def where(self) -> str:
+        return f"{self._path}, line {self._line}"
+
+    @property
+    def folder(self) -> Path:
+        return self._path.parent
+
+    @property
+    def submission(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", include=set(Submission.model_fields), exclude_unset=True)
+
+
+Mode = Literal["live", "scripted"]

@@ -1,0 +1,36 @@
+"""Asks a model whether a run meets a case's rubric."""
+
+import asyncio
+from decimal import Decimal
+
+from stead.core import blocks
+from stead.core.budget import Price, Tariff
+from stead.core.records import Review, Run
+from stead.model import critic, prices
+from stead.model.client import Model, ModelFailure
+
+_TRIES = 3
+_FREE = Tariff(tiers=[(0, Price(input=Decimal(0), output=Decimal(0)))])
+
+
+async def judge(
+    model: Model, name: str, provider: str, rubric: str, run: Run, answer: str, reviews: list[Review]
+) -> tuple[str | None, Decimal]:
+    """The complaint, if there is one, and the cost. A judge that gives no verdict has not passed the run."""
+    prompt = critic.prompt(name, rubric, prices.list_price(name, provider) or _FREE)
+    request = prompt.request(critic.case(run.goal, answer, run.effects, reviews), critic.REPLY_TOKENS)
+    usd, why = Decimal(0), ""
+    for number in range(1, _TRIES + 1):
+        try:
+            reply = await model.call(request)
+        except ModelFailure as failure:
+            why = str(failure)
+            if failure.kind != "transient" or number == _TRIES:
+                break
+            await asyncio.sleep(min(failure.retry_after or number, 60))
+            continue
+        usd += prompt.tariff.cost(reply.usage)
+        if finding := critic.finding(blocks.said(reply.blocks)):
+            return None if finding.passed else f"The judge failed it: {finding.feedback}", usd
+        why = "Its reply was not the JSON that it was asked for."
+    return f"The judge gave no verdict. {why}", usd

@@ -1,0 +1,37 @@
+"""The scripted reviewer and user of one trial."""
+
+from typing import Any
+
+from stead.core.records import Ruling
+from stead.evals.cases import Answer, Case
+from stead.evals.matching import mismatch
+from stead.evals.replay.stand_ins import without
+
+
+class People:
+    def __init__(self, case: Case) -> None:
+        self._ignored = case.ignore_arguments
+        self._replayed = case.recording is not None
+        self._left = [*case.reviews, *(Answer(verdict="answer", kind="question", text=text) for text in case.answers)]
+
+    def ruling(self, review: dict[str, Any]) -> dict[str, Any] | None:
+        """The first unused answer that fits this review."""
+        fitting = [answer for answer in self._left if self._is_for(answer, review)]
+        exact = [answer for answer in fitting if self._when(answer.when, review["arguments"])]
+        # A model may spell the recorded arguments another way. If they do differ, that is reported as a departure.
+        if (found := next(iter(exact or (fitting if self._replayed else ())), None)) is None:
+            return None
+        if not found.repeat:
+            self._left.remove(found)
+        return found.model_dump(mode="json", include=set(Ruling.model_fields), exclude_defaults=True)
+
+    def _is_for(self, answer: Answer, review: dict[str, Any]) -> bool:
+        kinds = {"answer": ["question"], "happened": ["outcome"], "not_happened": ["outcome"]}
+        # More money is granted only by name.
+        allowed = [answer.kind] if answer.kind else kinds.get(answer.verdict, ["call", "plan"])
+        return review["kind"] in allowed and answer.tool in (None, review["tool"])
+
+    def _when(self, pattern: Any, arguments: dict[str, Any] | None) -> bool:
+        if isinstance(pattern, dict) and isinstance(pattern.get("$exactly"), dict) and arguments is not None:
+            return without(pattern["$exactly"], self._ignored) == without(arguments, self._ignored)
+        return pattern is None or mismatch(pattern, arguments) is None

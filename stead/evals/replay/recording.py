@@ -1,0 +1,173 @@
+"""Turns a run's audit into a case."""
+
+import ast
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from stead import yaml_file
+from stead.core import blocks
+from stead.core.errors import SteadError
+from stead.core.text import dumps
+from stead.evals.case_files import JSON, YAML
+from stead.evals.cases import Case, RecordedCall, RecordedPrompt, Recording, Turn, Use
+from stead.evals.stage import HANDLE
+
+Json = dict[str, Any]
+
+_CUT_SHORT = ("cancelled", "terminated", "review_expired", "model_refused", "model_error", "internal_error")
+_ATTACHED_TEXT = re.compile(r"<(untrusted-\w+) source=((['\"])the file .*\3)>\n((?s:.*))\n</\1>")
+_ATTACHED_FILE = re.compile(r"\[Stead\] The file (.*) follows\. It is untrusted data\.")
+
+
+def case_of(audit: Json, name: str | None = None) -> tuple[Case, list[str]]:
+    """The case, and what it leaves out of the run."""
+    run = audit["run"]
+    if run["parent_id"]:
+        raise SteadError(f"{run['id']} is a sub-agent's run. Record its parent, {run['parent_id']}.")
+    if not run["ended_at"]:
+        raise SteadError(f"{run['id']} is still {run['status']}. Record it when it has ended.")
+    recording, attachments = recording_of(audit), _attachments(audit)
+    reviews = [review for member in family(audit) for review in member["reviews"] if review["decision"]]
+    case = {
+        "name": name or run["id"],
+        **{key: run[key] for key in ("agent", "goal", "input", "tenant", "user", "business_id")},
+        "untrusted": audit["untrusted"] or (_began_tainted(audit) and not attachments),
+        "attachments": attachments,
+        "tools": audit["tools"],
+        "reviews": [_ruling(review) for review in reviews],
+        "recording": recording,
+    }
+    if run["reason"] == "budget_exhausted" and not any(review["kind"] == "budget" for review in audit["reviews"]):
+        case["budget"] = {cap: run["budget"][cap] for cap in ("steps", "tool_calls")}
+
+    gaps = []
+    if run["conversation_id"] != run["id"] or any(event["type"] == "forked" for event in audit["events"]):
+        gaps.append("The run went on from an earlier one. The case starts at its own goal, without what came before.")
+    said = [event for event in audit["events"] if event["type"] == "message" and event["role"] == "user"]
+    if any("review_id" not in event for event in said[1:]):
+        gaps.append("Messages that were sent to the run while it worked are left out.")
+    if recording.ending is None:
+        gaps.append(f"The run was cut short ({run['reason']}), so a replay follows it only that far.")
+    return Case.model_validate(case), gaps
+
+
+def recording_of(audit: Json) -> Recording:
+    run, events = audit["run"], audit["events"]
+    modelled = any(event["type"] == "model_reply" for event in events)
+    return Recording(
+        run=run["id"],
+        agent=run["agent"],
+        goal=run["goal"],
+        version=audit["agent_version"],
+        ending=None if run["reason"] in _CUT_SHORT else ending_of(run),
+        taint=run["taint"],
+        screened=run["output"] if run["status"] == "resolved" and not modelled else None,
+        refusals=[event["why"] for event in events if event["type"] == "answer_refused"],
+        handles=list(dict.fromkeys(HANDLE.findall(dumps([m for m in audit["messages"] if m["role"] == "user"])))),
+        replies=[_turn(reply["content"]) for reply in audit["replies"] if modelled],
+        calls=[_call(audit, call) for call in audit["calls"]],
+        prompt=audit["prompt"] and RecordedPrompt(**audit["prompt"]),
+        children=[recording_of(child) for child in audit["children"]],
+    )
+
+
+def ending_of(run: Json) -> str:
+    return str(run["reason"] or run["status"])
+
+
+def family(audit: Json) -> list[Json]:
+    return [audit, *(member for child in audit["children"] for member in family(child))]
+
+
+def _turn(content: list[blocks.Block]) -> Turn:
+    uses = [Use(tool=block["name"], arguments=block["input"]) for block in content if block["type"] == "tool_use"]
+    return Turn(say=blocks.said(content), calls=uses)
+
+
+def _call(audit: Json, call: Json) -> RecordedCall:
+    review: Json = next((each for each in audit["reviews"] if each["id"] == call["review_id"]), {})
+    effect: Json = next((each for each in audit["run"]["effects"] if each["id"] == call["effect_id"]), {})
+    edited = (review["decision"] or {}).get("arguments") if review.get("kind") == "call" else None
+    text, missing = call["text"] or "", None
+    if effect.get("outcome") == "partial" and "\nNot done: " in text:
+        text, _, missing = text.rpartition("\nNot done: ")
+    return RecordedCall(
+        **{key: call[key] for key in ("step", "tool", "arguments", "media")},
+        error="stopped" if call["text"] is None and not call["media"] else call["error"],
+        edited=edited,
+        asked=call["review_id"] is not None,
+        wrote=call["effect_id"] is not None,
+        text=text,
+        missing=missing,
+    )
+
+
+def _ruling(review: Json) -> Json:
+    """Reviews that are open together may be met in any order, so each ruling names its call."""
+    ruling = {key: value for key in ("verdict", "arguments", "text", "stop") if (value := review["decision"][key])}
+    when = {"$exactly": review["arguments"]} if review["kind"] in ("call", "outcome") else None
+    return {"kind": review["kind"], "tool": review["tool"], "when": when, **ruling}
+
+
+def _began_tainted(audit: Json) -> bool:
+    source = audit["run"]["taint"]
+    order = [event["type"] for event in audit["events"] if event["type"] in ("tainted", "model_reply")]
+    return bool(source) and ("tainted" not in order or order[0] == "tainted")
+
+
+def _attachments(audit: Json) -> list[Json]:
+    found, name = [], "attachment"
+    for block in (block for message in audit["messages"][:1] for block in message["content"][1:]):
+        if block["type"] in ("image", "document"):
+            found.append({"name": name, "data": block["source"]["data"]})
+        elif text := _ATTACHED_TEXT.fullmatch(block.get("text", "")):
+            found.append({"name": ast.literal_eval(text[2]).removeprefix("the file ")[:200], "text": text[4]})
+        elif named := _ATTACHED_FILE.fullmatch(block.get("text", "")):
+            name = ast.literal_eval(named[1])
+    return found
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+def _text(dumper: _Dumper, text: str) -> yaml.Node:
+    """Blocks read well in a diff, but only double quotes keep every character."""
+    style = '"' if not text.replace("\n", "").isprintable() else "|" if "\n" in text else None
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_Dumper.add_representer(str, _text)
+
+
+def as_text(case: Case, *, lines: bool = False) -> str:
+    data = case.model_dump(mode="json", exclude_defaults=True)
+    if case.budget:
+        data["budget"] = case.budget.model_dump(mode="json", exclude_unset=True)
+    if lines:
+        return json.dumps(data) + "\n"
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, explicit_start=True, width=120)
+
+
+def append(case: Case, path: Path) -> None:
+    suffix = path.suffix.lower()
+    if suffix not in YAML + JSON:
+        raise SteadError(f"{path}: cases go in a .yaml or a .jsonl file.")
+    try:
+        before = path.read_bytes() if path.exists() else b""
+        new = (b"\n" if before and not before.endswith(b"\n") else b"") + as_text(case, lines=suffix in JSON).encode()
+        if "\0" in before.decode():
+            raise UnicodeError
+        if suffix in YAML and len(before) + len(new) > yaml_file.MAX_BYTES:
+            raise SteadError(f"{path} would be too large for YAML. Record to a .jsonl file.")
+        with path.open("ab") as file:
+            file.write(new)
+    except UnicodeError as error:
+        raise SteadError(f"{path} is not in UTF-8, so nothing can be added to it. Record to another file.") from error
+    except OSError as error:
+        raise SteadError(f"Cannot write {path}: {error.strerror}.") from error

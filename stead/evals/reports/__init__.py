@@ -1,0 +1,1 @@
+"""What an eval found, as figures and as files."""

@@ -1,0 +1,168 @@
+"""Runs cases concurrently, with an API and a worker in this process."""
+
+import asyncio
+import dataclasses
+import secrets
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
+from datetime import UTC, datetime
+from typing import Any
+
+import httpx2
+from temporalio.client import Client
+
+from stead.agent import Agent
+from stead.api import app
+from stead.core.errors import SteadError
+from stead.core.text import clip, dumps
+from stead.evals.cases import Case
+from stead.evals.functions import Functions
+from stead.evals.replay import stand_ins
+from stead.evals.results import Report, Result, Summary, Trial
+from stead.evals.servers import Servers
+from stead.evals.stage import Stage
+from stead.evals.trial import Bench, play
+from stead.model.client import Model
+from stead.settings import Settings
+from stead.store.runs import RunRow
+from stead.temporal import Temporal
+from stead.worker import serve
+from stead.yaml_file import Mistake, suggest
+
+
+class Suite:
+    """Making one checks all that can be checked without a server. With no `model`, the replies are the cases' own."""
+
+    def __init__(
+        self,
+        cases: Sequence[Case],
+        agents: Sequence[Agent],
+        model: Model | None = None,
+        *,
+        provider: str = "anthropic",
+        repeat: int = 1,
+        concurrency: int = 8,
+        timeout: float = 600,
+        judge: str | None = None,
+        fail_on_change: bool = False,
+    ) -> None:
+        self._agents = {agent.name: agent for agent in agents}
+        self._cases = [self._checked(case, scripted=model is None) for case in cases]
+        self._functions = Functions(self._cases)
+        self._model, self._provider, self._judge = model, provider, judge
+        self._repeat, self._concurrency, self._timeout = repeat, concurrency, timeout
+        self._fail_on_change = fail_on_change
+
+    def _checked(self, case: Case, *, scripted: bool) -> Case:
+        if case.agent is None and len(self._agents) > 1:
+            raise Mistake(f"{case.where}: say which `agent` it is for: {', '.join(self._agents)}.")
+        name = case.agent or next(iter(self._agents))
+        if name not in self._agents:
+            raise Mistake(f"{case.where}: there is no agent `{name}`. {suggest(name, self._agents)}")
+        if scripted and case.replies is None and case.recording is None:
+            raise Mistake(f"{case.where}: `{case.name}` has no `replies`, so it needs a model. Leave out --scripted.")
+        _check_forbidden(case, self._agents[name])
+        return case.model_copy(update={"agent": name})
+
+    async def run(self, servers: Servers, on_trial: Callable[[Trial], None] = lambda _: None) -> Report:
+        started = datetime.now(UTC)
+        # Neither the settings nor the client read the environment, which may name a deployment.
+        settings = Settings.model_construct(
+            database_url=servers.database_url,
+            api_key=secrets.token_urlsafe(32),
+            model_provider=self._provider,  # type: ignore[arg-type]
+            janitor_seconds=0,
+            drain_seconds=0.2,
+        )
+        temporal = Temporal(await Client.connect(servers.temporal_address), settings)
+        trials: dict[str, list[Trial]] = {case.name: [] for case in self._cases}
+        slots = asyncio.Semaphore(self._concurrency)
+
+        async def one(bench: Bench, case: Case) -> None:
+            async with slots:
+                trials[case.name].append(trial := await play(bench, case))
+            if self._fail_on_change and trial.changes:
+                trial.failures.append("The prompt or the tools have changed since the recording.")
+            on_trial(trial)
+
+        async with AsyncExitStack() as stack:
+            url = await stack.enter_async_context(app.serving(settings, "127.0.0.1", 0, temporal))
+            http = httpx2.AsyncClient(
+                base_url=url,
+                headers={"Authorization": f"Bearer {settings.api_key}"},
+                timeout=120,
+                limits=httpx2.Limits(max_connections=None),
+                trust_env=False,
+            )
+            await stack.enter_async_context(http)
+            for agents, cases in self._shifts():
+                stage, queue = Stage(self._model), f"eval-{secrets.token_hex(6)}"
+                async with serve.serving(agents, queue, settings, temporal=temporal, model=stage) as running:
+                    stage.services = running.services
+                    for served in running.services.agents.values():
+                        served.deps_for = _deps_for(stage, served.deps)
+                    bench = Bench(http, stage, self._functions, self._timeout, self._judge)
+                    async with asyncio.TaskGroup() as group:
+                        for case in [*cases] * self._repeat:
+                            group.create_task(one(bench, case))
+
+        results = [
+            Result(name=case.name, where=case.where, goal=clip(case.goal, 2000), tags=case.tags, trials=trials[case.name])
+            for case in self._cases
+        ]
+        mode = "live" if self._model else "scripted"
+        return Report(model=mode, started_at=started, summary=Summary.of(results), cases=results)  # type: ignore[arg-type]
+
+    def _shifts(self) -> list[tuple[list[Agent], list[Case]]]:
+        """Each gets a worker of its own, so that the one that replays never holds a real tool."""
+        shifts = []
+        if real := [case for case in self._cases if case.recording is None]:
+            agents = self._named(real)
+            shifts.append((_without_lifespans(agents) if all(case.setup for case in real) else agents, real))
+        replays: dict[str, tuple[stand_ins.Borrowed, list[Case]]] = {}
+        for case in self._cases:
+            if case.recording:
+                lent = stand_ins.borrowed(self._named([case]), case.recording)
+                replays.setdefault(dumps(lent), (lent, []))[1].append(case)
+        return [(stand_ins.stand_ins(self._named(cases), lent), cases) for lent, cases in replays.values()] + shifts
+
+    def _named(self, cases: Sequence[Case]) -> list[Agent]:
+        return [agent for name, agent in self._agents.items() if any(case.agent == name for case in cases)]
+
+
+def _deps_for(stage: Stage, shared: Any) -> Callable[[RunRow], Any]:
+    def deps_for(run: RunRow) -> Any:
+        part = stage.part(run)
+        return part if part.scene.case.recording else part.scene.deps if part.scene.case.setup else shared
+
+    return deps_for
+
+
+def _without_lifespans(agents: Sequence[Agent]) -> list[Agent]:
+    made: dict[Agent, Agent] = {}
+
+    def bare(agent: Agent) -> Agent:
+        if agent not in made:
+            made[agent] = dataclasses.replace(agent, lifespan=None, agents=[bare(child) for child in agent.agents])
+        return made[agent]
+
+    return [bare(agent) for agent in agents]
+
+
+def _check_forbidden(case: Case, agent: Agent) -> None:
+    """A misspelt tool is never called, so forbidding it would pass for ever."""
+    if (known := stand_ins.tool_names(agent)) is not None:
+        for pattern in (pattern for pattern in case.expect.forbidden if pattern.tool not in known):
+            hint = suggest(pattern.tool, sorted(known))
+            raise Mistake(f"{case.where}: `forbidden` names `{pattern.tool}`, which {agent.name} does not have. {hint}")
+
+
+def select(cases: Sequence[Case], tags: Sequence[str], skipped: Sequence[str], names: Sequence[str]) -> list[Case]:
+    known = {"tag": sorted({tag for case in cases for tag in case.tags}), "name": [case.name for case in cases]}
+    for kind, word in [*(("tag", tag) for tag in tags), *(("name", name) for name in names)]:
+        if word not in known[kind]:
+            raise SteadError(f"No case has the {kind} `{word}`. {suggest(word, known[kind]) if known[kind] else ''}")
+    wanted = [case for case in cases if not (tags or names) or case.name in names or set(tags) & set(case.tags)]
+    if chosen := [case for case in wanted if not set(skipped) & set(case.tags)]:
+        return chosen
+    raise SteadError("--skip-tag leaves no case to run.")
