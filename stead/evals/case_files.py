@@ -50,7 +50,7 @@ class _Entry:
 def load(paths: Sequence[Path]) -> list[Case]:
     """Every case in these files, and in the case files that lie directly in these folders."""
     found: dict[str, Case] = {}
-    for path in dict.fromkeys(file for path in paths for file in _files(path)):
+    for path in dict.fromkeys(file for given in paths for file in _files(given)):
         for case in _read(path):
             if (first := found.setdefault(case.name, case)) is not case:
                 raise Mistake(f"{case.where}: the name `{case.name}` is taken by the case at {first.where}.")

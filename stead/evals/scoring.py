@@ -31,7 +31,9 @@ def score(case: Case, run: dict[str, Any], trial: Trial) -> None:
     if case.recording is None or "ending" in expect.model_fields_set:
         ending = ending_of(run)
         if ending not in expect.ending and (run["status"] == "resolved" or run["status"] not in expect.ending):
-            trial.failures.append(f"It ended as {ending}, not {' or '.join(expect.ending)}. {run['detail'] or ''}".strip())
+            trial.failures.append(
+                f"It ended as {ending}, not {' or '.join(expect.ending)}. {run['detail'] or ''}".strip()
+            )
     if expect.output is not None and (problem := mismatch(expect.output, run["output"], "The output")):
         trial.failures.append(problem)
 

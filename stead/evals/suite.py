@@ -30,6 +30,13 @@ from stead.worker import serve
 from stead.yaml_file import Mistake, suggest
 
 
+class _Apart(Settings):
+    @property
+    def traces(self) -> bool:
+        """An eval's runs do not belong among a deployment's traces."""
+        return False
+
+
 class Suite:
     """Making one checks all that can be checked without a server. With no `model`, the replies are the cases' own."""
 
@@ -67,7 +74,7 @@ class Suite:
     async def run(self, servers: Servers, on_trial: Callable[[Trial], None] = lambda _: None) -> Report:
         started = datetime.now(UTC)
         # Neither the settings nor the client read the environment, which may name a deployment.
-        settings = Settings.model_construct(
+        settings = _Apart.model_construct(
             database_url=servers.database_url,
             api_key=secrets.token_urlsafe(32),
             model_provider=self._provider,  # type: ignore[arg-type]
@@ -107,7 +114,9 @@ class Suite:
                             group.create_task(one(bench, case))
 
         results = [
-            Result(name=case.name, where=case.where, goal=clip(case.goal, 2000), tags=case.tags, trials=trials[case.name])
+            Result(
+                name=case.name, where=case.where, goal=clip(case.goal, 2000), tags=case.tags, trials=trials[case.name]
+            )
             for case in self._cases
         ]
         mode = "live" if self._model else "scripted"

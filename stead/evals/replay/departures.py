@@ -47,7 +47,9 @@ class Comparison:
             return f"Departs{inside} at the end: it ended as {ended}, and the recording as {was.ending}."
         return None
 
-    def _differs(self, was: Recording, now: Recording, old: RecordedCall | None, new: RecordedCall | None) -> str | None:
+    def _differs(
+        self, was: Recording, now: Recording, old: RecordedCall | None, new: RecordedCall | None
+    ) -> str | None:
         if old is None or new is None or old.tool != new.tool:
             did = f"called {_shown(new)}" if new else "made no further call"
             return f"it {did}, where the recording {f'has {_shown(old)}' if old else 'has no further call'}."
