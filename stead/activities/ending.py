@@ -5,6 +5,7 @@ from typing import Any, cast
 
 from stead.activities import answers, handoff, ledger, writes
 from stead.activities.controls import children, plans
+from stead.activities.memory import consolidation
 from stead.activities.services import Services
 from stead.core.errors import Later
 from stead.core.protocol import End, StopRef
@@ -49,14 +50,15 @@ async def finish(services: Services, tx: RunTx, ending: Ending) -> None:
     await spend.settle(tx)
     await _close_transcript(services, tx)
     await handoff.conclude(tx, tx.run.stopping or ending)
+    await consolidation.request(services, tx)
     services.transcripts.forget(tx.run.id)
 
 
 async def answer(services: Services, tx: RunTx, text: str, output: Any, ending: Ending) -> None:
     """Give the user an answer. It ends the run, unless they have said more in the meantime."""
     tx.emit("message", role="assistant", text=text)
+    tx.run.output = output
     if not await transcript.has_mail(tx):
-        tx.run.output = output
         await finish(services, tx, ending)
 
 
@@ -82,10 +84,8 @@ async def _stop_children(services: Services, run_ids: list[str], ending: Ending)
     theirs = Ending(reason="terminated" if ending.reason == "terminated" else "cancelled", detail="Its parent stopped.")
     for run_id in run_ids:
         async with runs.locked(services.db, run_id) as tx:
-            new = not tx.run.halted
             await reviews.stop_run(tx, theirs)
-        if new:
-            await services.temporal.cancel(run_id)
+        await services.temporal.cancel(run_id)
     for run_id in run_ids:
         await _wind_down(services, run_id, theirs)
 

@@ -15,7 +15,7 @@ from fastapi import FastAPI
 from stead.api import problems
 from stead.api.backend import Backend
 from stead.api.guard import Guard
-from stead.api.routes import records, reviews, runs, secrets, service, stats, tenants
+from stead.api.routes import memories, records, reviews, runs, secrets, service, stats, tenants
 from stead.api.watch import Watch
 from stead.core import redact
 from stead.core.errors import SteadError
@@ -45,7 +45,7 @@ def create_app(backend: Backend) -> FastAPI:
     app.add_middleware(Guard, backend=backend)
     for kind in problems.HANDLED:
         app.add_exception_handler(kind, problems.handle)
-    for routes in (runs, reviews, tenants, secrets, records, stats, service):
+    for routes in (runs, reviews, tenants, secrets, memories, records, stats, service):
         app.include_router(routes.router)
     return app
 

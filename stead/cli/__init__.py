@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from stead.cli import evals, keys, reviews, runs, servers, stats
+from stead.cli import evals, keys, memory, reviews, runs, servers, stats
 from stead.core.errors import SteadError
 from stead.core.text import visible
 
@@ -19,6 +19,7 @@ for group in (servers, runs, reviews, stats):
     app.add_typer(group.app)
 app.add_typer(keys.app, name="keys")
 app.add_typer(evals.app, name="eval")
+app.add_typer(memory.app, name="memory")
 
 
 def main() -> None:
