@@ -15,7 +15,7 @@ from stead.agent import Agent
 from stead.api import app
 from stead.core.errors import SteadError
 from stead.core.text import clip, dumps
-from stead.evals.cases import Case
+from stead.evals.cases import Case, Mode
 from stead.evals.functions import Functions
 from stead.evals.replay import stand_ins
 from stead.evals.results import Report, Result, Summary, Trial
@@ -87,7 +87,7 @@ class Suite:
 
         async def one(bench: Bench, case: Case) -> None:
             async with slots:
-                trials[case.name].append(trial := await play(bench, case))
+                trials[case.name].append(trial := await play(bench, self._forgetful(case)))
             if self._fail_on_change and trial.changes:
                 trial.failures.append("The prompt or the tools have changed since the recording.")
             on_trial(trial)
@@ -119,8 +119,15 @@ class Suite:
             )
             for case in self._cases
         ]
-        mode = "live" if self._model else "scripted"
-        return Report(model=mode, started_at=started, summary=Summary.of(results), cases=results)  # type: ignore[arg-type]
+        mode: Mode = "live" if self._model else "scripted"
+        return Report(model=mode, started_at=started, summary=Summary.of(results), cases=results)
+
+    def _forgetful(self, case: Case) -> Case:
+        """Memory is kept by tenant, so a tenant of its own keeps a trial from learning from the others."""
+        remembers = any(agent.memory for agent in stand_ins.family(self._named([case])))
+        if remembers and (case.recording or "tenant" not in case.model_fields_set):
+            return case.model_copy(update={"tenant": f"eval-{secrets.token_hex(6)}"})
+        return case
 
     def _shifts(self) -> list[tuple[list[Agent], list[Case]]]:
         """Each gets a worker of its own, so that the one that replays never holds a real tool."""

@@ -1,14 +1,27 @@
+from urllib.parse import urlsplit
+
 import pytest
 import yaml
 
 from stead.evals import case_files
 from stead.evals.servers import Servers
 from stead.evals.suite import Suite
+from stead.model.client import Model
+
+
+@pytest.fixture(scope="session")
+async def session_servers(servers, service):
+    """A database of its own, since the session's is encrypted and an eval has no key."""
+    async with service.db.connection() as connection:
+        await connection.execute("CREATE DATABASE evals")
+    return Servers(urlsplit(servers.postgres.url)._replace(path="/evals").geturl(), servers.temporal.address)
 
 
 @pytest.fixture
-def session_servers(servers, service):
-    return Servers(servers.postgres.url, servers.temporal.address)
+async def model(stead):
+    live = Model(api_key="test", base_url=stead.model.url)
+    yield live
+    await live.close()
 
 
 @pytest.fixture

@@ -10,11 +10,10 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stead import MCP, Context, Image, Partial, Tool, ToolError, tool
+from stead import MCP, Context, Image, Memory, Partial, Tool, ToolError, tool
 from stead.core.errors import SteadError
 from stead.evals.cases import Case
 from stead.evals.replay.recording import as_text, case_of
-from stead.model.client import Model
 from stead.testing import Call, Reply
 from tests.harness import ENDED, make_agent, unique
 
@@ -90,13 +89,6 @@ async def recorded(stead, agent, turns, ruling=None, **body):
         run = await stead.run(run, wait=5)
     await stead.stop_workers()
     return as_text(case_of(await stead.get(f"runs/{run['id']}/audit"))[0])
-
-
-@pytest.fixture
-async def model(stead):
-    live = Model(api_key="test", base_url=stead.model.url)
-    yield live
-    await live.close()
 
 
 async def test_replay_runs_no_user_code_and_reports_what_changed(stead, evaluate):
@@ -230,6 +222,23 @@ async def test_mcp_server_is_not_even_started(stead, evaluate, tmp_path):
     (trial,) = (await evaluate(case, dataclasses.replace(agent, tools=[server]))).cases[0].trials
     assert (trial.failures, trial.changes, trial.calls[0].result, trial.calls[0].asked) == ([], [], "Sent.", True)
     assert not (tmp_path / "started").exists()
+
+
+async def test_agent_with_memory_replays_without_its_embedder(stead, evaluate):
+    class Embedder:
+        name = "counted"
+
+        def embed(self, texts):
+            embedded.extend(texts)
+            return [[1.0, 0.0] for _ in texts]
+
+    embedded, turns = [], [Reply(Call("remember", fact="Likes tea."), Call("recall", query="tea")), "Noted."]
+    agent = make_agent(memory=Memory(embedder=Embedder()))
+    case = await recorded(stead, agent, turns, goal="I like tea.", user=unique("user"))
+    embedded.clear()
+    report = await evaluate(case, agent, repeat=3, concurrency=1)
+    assert [trial.calls[1].result for trial in report.cases[0].trials] == ["Nothing relevant is remembered."] * 3
+    assert (report.acceptable, report.changes, embedded) == (True, [], [])
 
 
 async def test_cancelled_run_is_followed_as_far_as_it_went(stead, evaluate):

@@ -9,7 +9,6 @@ from stead import Context, tool
 from stead.core.errors import SteadError
 from stead.evals import case_files
 from stead.evals.suite import Suite, select
-from stead.model.client import Model
 from stead.testing import Call, Reply
 from stead.worker.loading import load_agents
 from tests.harness import make_agent
@@ -41,13 +40,6 @@ async def add(ctx: Context, item: str) -> str:
 def pay(amount: int) -> str:
     """Pay."""
     return f"Paid {amount}."
-
-
-@pytest.fixture
-async def model(stead):
-    live = Model(api_key="test", base_url=stead.model.url)
-    yield live
-    await live.close()
 
 
 def failures(report):
@@ -176,5 +168,5 @@ async def test_tag_selects_the_shops_live_cases_and_they_call_the_model(shop, se
     report = await Suite(cases, shop[1], model).run(session_servers)
     assert list(failures(report).values()) == [[]] * 4
     assert len(stead.model.requests) == sum(len(case.replies) for case in cases)
-    with pytest.raises(SteadError, match="No case has the tag `liv`. Did you mean `live`"):
+    with pytest.raises(SteadError, match=r"No case has the tag `liv`. Did you mean `live`"):
         select(shop[0], ["liv"], [], [])

@@ -11,7 +11,7 @@ from stead.core.text import clip, dumps
 from stead.evals.cases import RecordedCall, RecordedPrompt, Recording
 from stead.evals.replay.stand_ins import without
 
-BOOKKEEPING = ("update_notes", "read_result", "find_tools")
+BOOKKEEPING = ("update_notes", "read_result", "find_tools", "remember", "recall")
 """A model may use these as it likes. They touch nothing outside the run."""
 _WORDED = ("ask_user", "escalate", "decline", "propose_plan")
 # A stand-in fails at once where the tool ran out of time.

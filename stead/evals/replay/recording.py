@@ -50,6 +50,8 @@ def case_of(audit: Json, name: str | None = None) -> tuple[Case, list[str]]:
     said = [event for event in audit["events"] if event["type"] == "message" and event["role"] == "user"]
     if any("review_id" not in event for event in said[1:]):
         gaps.append("Messages that were sent to the run while it worked are left out.")
+    if any(event["type"] == "recalled" for member in family(audit) for event in member["events"]):
+        gaps.append("What the run recalled from long-term memory is left out.")
     if recording.ending is None:
         gaps.append(f"The run was cut short ({run['reason']}), so a replay follows it only that far.")
     return Case.model_validate(case), gaps

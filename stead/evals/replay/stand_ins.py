@@ -10,6 +10,7 @@ from stead.agent import RESERVED, Agent, Verify
 from stead.core.errors import ToolError, TransientError
 from stead.evals.cases import RecordedCall, Recording
 from stead.evals.stage import Part
+from stead.memory.options import Memory
 from stead.tools.context import Context
 from stead.tools.results import Rendered
 from stead.tools.signature import Signature
@@ -66,6 +67,7 @@ def stand_ins(agents: Sequence[Agent], lent: Borrowed) -> list[Agent]:
                 tools=[*(_tool(item) for item in agent.tools if isinstance(item, Tool)), listed],
                 agents=[stand_in(child) for child in agent.agents],
                 lifespan=None,
+                memory=isinstance(agent.memory, Memory) and dataclasses.replace(agent.memory, embedder=_NoMeaning()),
                 on_goal=agent.on_goal and _screen,
                 on_answer=None,
                 verify=Verify(check=_verify, retries=retries) if agent.verify or agent.on_answer else None,
@@ -88,6 +90,15 @@ def _needs_a_server(agent: Agent) -> bool:
 
 def _declared(agent: Agent) -> list[AnyTool]:
     return [tool for item in agent.tools for tool in (item.tools if isinstance(item, Toolset) else [item])]
+
+
+class _NoMeaning:
+    """A replay's memory is empty, so it needs no embedder of the user's, nor a model to download."""
+
+    name = "replay"
+
+    def embed(self, texts: list[str]) -> list[list[float]]:
+        return [[1.0] for _ in texts]
 
 
 class _Parameters(Signature):
