@@ -16,7 +16,8 @@ def made(run: Recording) -> list[Made]:
     found, children = [], list(run.children)
     for call in run.calls:
         shared = call.model_dump(include={"step", "tool", "arguments", "asked", "error"})
-        found.append(Made(agent=run.agent, result=clip(call.text, 2000), **shared))
+        result = call.text if call.missing is None else f"{call.text}\nNot done: {call.missing}"
+        found.append(Made(agent=run.agent, result=clip(result, 2000), **shared))
         started = [c for c in children if call.tool == "delegate" and c.goal == call.arguments.get("goal")]
         for child in started[:1]:
             children.remove(child)

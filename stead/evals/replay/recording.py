@@ -95,6 +95,8 @@ def _call(audit: Json, call: Json) -> RecordedCall:
     effect: Json = next((each for each in audit["run"]["effects"] if each["id"] == call["effect_id"]), {})
     edited = (review["decision"] or {}).get("arguments") if review.get("kind") == "call" else None
     text, missing = call["text"] or "", None
+    if call["media"] and text.startswith("[Stead] "):  # A file alone has no text but Stead's note about it.
+        text = ""
     if effect.get("outcome") == "partial" and "\nNot done: " in text:
         text, _, missing = text.rpartition("\nNot done: ")
     return RecordedCall(
