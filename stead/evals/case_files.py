@@ -127,17 +127,19 @@ def _explain(kind: str, place: Place, message: str, value: Any) -> str:
 
 def _yaml(path: Path) -> Iterator[_Entry]:
     for document in yaml_file.read(path):
-        _check_numbers(path, document.node)
+        _check_scalars(path, document.node)
         yield _Entry(document.data, document.line)
 
 
-def _check_numbers(path: Path, node: yaml.Node) -> None:
+def _check_scalars(path: Path, node: yaml.Node) -> None:
     """YAML reads the order 0017 as 15, and the time 12:30 as 750."""
     if not isinstance(node, yaml.ScalarNode):
         for child in node.value:
-            _check_numbers(path, child[1] if isinstance(child, tuple) else child)
+            _check_scalars(path, child[1] if isinstance(child, tuple) else child)
     elif node.tag.endswith((":int", ":float")) and _SURPRISING_NUMBER.fullmatch(node.value):
         raise Mistake(f"{path}, line {node.start_mark.line + 1}: put {node.value} in quotes, or YAML changes it.")
+    elif node.style is None and ":\xa0" in node.value:
+        raise Mistake(f"{path}, line {node.start_mark.line + 1}: a colon is followed by a no-break space. Retype it.")
 
 
 def _json(path: Path) -> Iterator[_Entry]:

@@ -1,5 +1,7 @@
 """What a case says."""
 
+import unicodedata
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -32,6 +34,12 @@ def _one_of(known: tuple[str, ...]) -> AfterValidator:
 
 def _short_for(key: str) -> BeforeValidator:
     return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value)
+
+
+def plain_tags(tags: Sequence[str]) -> list[str]:
+    """So that `Live, slow` is not silently left out of `--tag live`."""
+    words = (word.strip() for tag in tags for word in unicodedata.normalize("NFKC", tag).casefold().split(","))
+    return [word for word in words if word]
 
 
 def _storable(value: Any) -> Any:
@@ -168,7 +176,7 @@ class Recording(_Strict):
 
 class Case(_Strict):
     name: Annotated[Label, BeforeValidator(lambda name: str(name) if type(name) is int else name)]
-    tags: Annotated[list[str], OneOrMore] = []
+    tags: Annotated[list[str], OneOrMore, AfterValidator(plain_tags)] = []
     note: str | None = None
 
     agent: Label | None = None

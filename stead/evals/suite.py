@@ -15,7 +15,7 @@ from stead.agent import Agent
 from stead.api import app
 from stead.core.errors import SteadError
 from stead.core.text import clip, dumps
-from stead.evals.cases import Case, Mode
+from stead.evals.cases import Case, Mode, plain_tags
 from stead.evals.functions import Functions
 from stead.evals.replay import stand_ins
 from stead.evals.results import Report, Result, Summary, Trial
@@ -174,6 +174,7 @@ def _check_forbidden(case: Case, agent: Agent) -> None:
 
 
 def select(cases: Sequence[Case], tags: Sequence[str], skipped: Sequence[str], names: Sequence[str]) -> list[Case]:
+    tags, skipped = plain_tags(tags), plain_tags(skipped)
     known = {"tag": sorted({tag for case in cases for tag in case.tags}), "name": [case.name for case in cases]}
     for kind, word in [*(("tag", tag) for tag in tags), *(("name", name) for name in names)]:
         if word not in known[kind]:

@@ -12,7 +12,7 @@ defaults:
 cases:
   - name: café
     goal: Refund 2026-01-02
-    tags: live
+    tags: " Live,"
     expect: {ending: declined}
   - {name: 2, goal: Two, agent: other, input: null}
 """
@@ -72,6 +72,7 @@ LINE = '{"name": "a", "goal": "b"}\n'
         ("a.yaml", GOOD + "  input: .nan\n", "line 3: input: "),
         ("a.yaml", "defaults:\n  usr: x\ncases:\n" + GOOD, "line 2: there is no key `usr`. Did you mean `user`?"),
         ("a.yaml", "agent: x\ncases:\n" + GOOD, "line 1: `agent` belongs under `defaults`"),
+        ("a.yaml", GOOD + "  input:\n    order:\xa0A-17\n", "line 4: a colon is followed by a no-break space"),
         ("a.yaml", "# nothing\n", "holds no case"),
         ("a.jsonl", LINE + '\n{"name": "c", "goal": "d"\n' + LINE, "line 3: this is not JSON"),
         ("a.jsonl", LINE + '{"name": "c", "goal": "d", "goal": "e"}', "line 2: `goal` is given twice"),
@@ -81,7 +82,7 @@ LINE = '{"name": "a", "goal": "b"}\n'
     ],
 )
 def test_bad_case_is_named_by_file_and_line(tmp_path, name, text, said):
-    (tmp_path / name).write_text(text)
+    (tmp_path / name).write_text(text, encoding="utf-8")
     with pytest.raises(SteadError) as raised:
         load([tmp_path / name])
     assert str(raised.value).startswith(str(tmp_path / name))

@@ -193,7 +193,7 @@ async def test_plans_sub_agents_files_and_long_results_replay(stead, evaluate):
     files = [{"name": "it's.txt", "text": "a\nb"}, {"name": "p.png", "data": base64.b64encode(PNG).decode()}]
 
     def turn(request):
-        return child_turn(request) if request.goal == "Dig." else turns[request.turn]
+        return child_turn(request) if "Dig." in request.goal else turns[request.turn]
 
     case = await recorded(stead, parent, turn, attachments=files)
     assert yaml.safe_load(case)["attachments"] == files

@@ -61,10 +61,11 @@ def stand_ins(agents: Sequence[Agent], lent: Borrowed) -> list[Agent]:
                 *(_tool(tool) for item in agent.tools if isinstance(item, Toolset) for tool in item.tools),
                 *(_tool(Tool.from_schema(handler=_never, **each), lent=True) for each in lent.get(agent.name, ())),
             ]
+            single = [_tool(item) for item in agent.tools if isinstance(item, Tool)]
             retries = agent.verify.retries if isinstance(agent.verify, Verify) else 2
             made[agent] = dataclasses.replace(
                 agent,
-                tools=[*(_tool(item) for item in agent.tools if isinstance(item, Tool)), listed],
+                tools=single if len(single) == len(agent.tools) else [*single, listed],
                 agents=[stand_in(child) for child in agent.agents],
                 lifespan=None,
                 memory=isinstance(agent.memory, Memory) and dataclasses.replace(agent.memory, embedder=_NoMeaning()),
