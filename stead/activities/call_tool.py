@@ -18,9 +18,9 @@ from stead.store import calls, effects, reviews, runs
 from stead.store.calls import CALLS, Call
 from stead.store.database import persistently
 from stead.store.runs import RunRow, RunTx
+from stead.tools.callee import Callee
 from stead.tools.results import render
 from stead.tools.runner import Attempt
-from stead.tools.tool import Callee
 
 log = logging.getLogger(__name__)
 

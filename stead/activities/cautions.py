@@ -11,7 +11,7 @@ from stead.core.text import signature
 from stead.store import archive, effects, runs
 from stead.store.calls import Call
 from stead.store.runs import RunRow, RunTx
-from stead.tools.tool import Callee
+from stead.tools.callee import Callee
 
 _MESSAGES_SEARCHED = 1000
 _FATES = {"done": "already succeeded", "partial": "already partly succeeded", "unknown": "may already have happened"}

@@ -9,9 +9,9 @@ from stead.core.ledger import Entry
 from stead.core.text import clip
 from stead.store import effects
 from stead.store.runs import RunRow
+from stead.tools.callee import Callee
 from stead.tools.context import Context
 from stead.tools.results import Partial, Rendered, render
-from stead.tools.tool import Callee
 
 
 def objection(returned: Any) -> str | None:

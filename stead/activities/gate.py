@@ -21,9 +21,9 @@ from stead.core.text import clean, digest
 from stead.store import calls, effects, reviews, runs
 from stead.store.calls import CALLS, Call
 from stead.store.runs import RunRow, RunTx
+from stead.tools.callee import Callee
 from stead.tools.context import Context
 from stead.tools.results import render
-from stead.tools.tool import Callee
 
 _PREVIEW_CHARACTERS = 200_000
 

@@ -11,9 +11,9 @@ from stead.core.records import Decision, Effect, Review
 from stead.store import rates, secrets
 from stead.store.database import Connection
 from stead.store.runs import RunRow
+from stead.tools.callee import Callee
 from stead.tools.context import Context
 from stead.tools.secrets import Mask, Secrets
-from stead.tools.tool import Callee
 
 
 async def context(

@@ -18,8 +18,8 @@ from stead.model import critic, prices, size
 from stead.model.prompt import Prompt, output_format, system_prompt
 from stead.store.runs import RunRow
 from stead.tools import wire
+from stead.tools.callee import Callee
 from stead.tools.context import Context
-from stead.tools.tool import Callee
 from stead.tools.toolset import Toolset
 
 log = logging.getLogger(__name__)

@@ -13,8 +13,8 @@ from stead.store import calls, effects, reviews
 from stead.store.calls import CALLS, Call
 from stead.store.effects import ENTRIES
 from stead.store.runs import RunRow, RunTx
+from stead.tools.callee import Callee
 from stead.tools.runner import Attempt
-from stead.tools.tool import Callee
 
 
 def approved_arguments(review: Review, call: Call) -> dict[str, Any]:

@@ -94,7 +94,9 @@ async def audit(db: Database, run_id: str, tenant: str | None) -> Audit:
 async def _audited(connection: Connection, run: RunRow, call: Call) -> AuditedCall:
     texts = [block["text"] for block in call.result or () if block["type"] == "text"]
     text = unfenced(texts[0]) if texts else None
-    if call.tool == "propose_plan":
+    if call.result and call.result[0]["type"] != "text":
+        text = ""  # Only files. Any text after them is Stead's own notice.
+    elif call.tool == "propose_plan":
         text = "\n".join(texts)
     elif call.error and texts:
         text = unfenced(texts[1]) if texts[1:] else json.loads(texts[0])["message"]

@@ -1,24 +1,17 @@
 """Declaring a tool."""
 
-import dataclasses
 import inspect
 import re
 import string
 from collections.abc import Awaitable, Callable, Sequence
-from decimal import Decimal
 from typing import Any, Generic, ParamSpec, Required, TypedDict, TypeVar, Unpack, get_args
 
-from pydantic import BaseModel, ValidationError
-
 from stead.core.budget import Duration, to_seconds
-from stead.core.errors import DefinitionError, ToolError
+from stead.core.errors import DefinitionError
 from stead.core.policy import Approval, EffectKind
-from stead.core.records import ToolCard
-from stead.core.schema import complaints, explain, schema_flaw
-from stead.core.text import clip, describe, digest, signature
+from stead.core.schema import schema_flaw
 from stead.tools import wire
 from stead.tools.context import Context
-from stead.tools.results import render
 from stead.tools.signature import Signature
 
 P = ParamSpec("P")
@@ -28,7 +21,7 @@ Arguments = dict[str, Any]
 Rule = Callable[[Context, Arguments], Approval | Awaitable[Approval]]
 
 SECRET_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,127}")
-_RATE = re.compile(r"([1-9][0-9]*) ?/ ?(s|sec|second|m|min|minute|h|hour|d|day)")
+RATE = re.compile(r"([1-9][0-9]*) ?/ ?(s|sec|second|m|min|minute|h|hour|d|day)")
 
 
 class Options(TypedDict, total=False):
@@ -150,82 +143,6 @@ def tool(
     return declare
 
 
-class Callee:
-    """The worker's view of a tool: everything that users need not rely on."""
-
-    def __init__(self, declared: AnyTool) -> None:
-        self.tool = declared
-        self.hooks = declared._hooks
-        self.writes = declared._writes
-        self._parameters = declared._parameters
-        self._options = declared._options
-        self.secrets = tuple(self._options.get("secrets", ()))
-        rate = _RATE.fullmatch(self._options.get("rate_limit", ""))
-        self.rate = (int(rate[1]), {"s": 1, "m": 60, "h": 3600, "d": 86_400}[rate[2][0]]) if rate else None
-
-    @property
-    def wants_context(self) -> bool:
-        plain = self._parameters is not None and self._parameters.context_parameter is None
-        return not plain or bool(self.hooks) or callable(self.tool.approval)
-
-    def parse(self, arguments: Arguments) -> Arguments:
-        """Validated arguments in the tool's own types. Raises `ToolError` naming each bad field."""
-        if problem := complaints(self.tool.input_schema, arguments):
-            raise ToolError(problem)
-        try:
-            return self._parameters.parse(arguments) if self._parameters else dict(arguments)
-        except ValidationError as error:
-            raise ToolError(explain(error.errors())) from error
-        except Exception as error:
-            raise ToolError(describe(error)) from error
-
-    def fingerprint(self, arguments: Arguments) -> str:
-        """Equal for calls that mean the same, however they are spelled: 20 and "20.00", or a default and nothing."""
-        try:
-            return digest(self.tool.name, _canonical(self.parse(arguments)))
-        except ToolError:
-            return digest(self.tool.name, _canonical(arguments))
-
-    def defaults(self, arguments: Arguments) -> Arguments:
-        """What the call runs with that its arguments do not say."""
-        return {name: _shown(value) for name, value in self.parse(arguments).items() if name not in arguments}
-
-    def call(self, ctx: Context, parsed: Arguments) -> Any:
-        return self._parameters.call(ctx, parsed) if self._parameters else self.tool(ctx, parsed)
-
-    @property
-    def is_async(self) -> bool:
-        return inspect.iscoroutinefunction(self.tool._function)
-
-    def revive(self, result: Any) -> Any:
-        return self._parameters.revive(result) if self._parameters else result
-
-    def summary(self, arguments: Arguments, parsed: Arguments) -> str:
-        if template := self._options.get("summary"):
-            try:
-                return clip(template.format_map(parsed), 2000)
-            except (LookupError, AttributeError, TypeError, ValueError):
-                pass
-        action = self.tool.description.split("\n\n")[0].replace("\n", " ").rstrip(". ")
-        call = signature(self.tool.name, arguments | self.defaults(arguments), 400)
-        return f"{clip(action, 300)}: {call}" if action else call
-
-    @property
-    def risk(self) -> str:
-        if stated := self._options.get("risk"):
-            return stated
-        if self.tool.effect == "irreversible":
-            return "It cannot be taken back."
-        if self.writes:
-            return "It changes an outside system." + (" It can be undone." if "undo" in self.hooks else "")
-        return "Its arguments leave this system." if self.tool.outbound else "It changes nothing outside the run."
-
-    @property
-    def card(self) -> ToolCard:
-        shown = {name: getattr(self.tool, name) for name in ToolCard.model_fields}
-        return ToolCard(**{**shown, "approval": "rule" if callable(self.tool.approval) else self.tool.approval})
-
-
 def check_hook(what: str, hook: Callable[..., Any], *parameters: str) -> None:
     if inspect.isgeneratorfunction(hook) or inspect.isasyncgenfunction(hook):
         raise DefinitionError(f"{what} must return its result. Calling a generator would run none of its code.")
@@ -236,25 +153,6 @@ def check_hook(what: str, hook: Callable[..., Any], *parameters: str) -> None:
         raise DefinitionError(f"{what} must take ({', '.join(parameters)}).") from None
     except ValueError:  # Some built-in functions have no signature.
         return
-
-
-def _shown(value: Any) -> Any:
-    return render([value]).value[0]
-
-
-def _canonical(value: Any) -> Any:
-    if isinstance(value, BaseModel) or (dataclasses.is_dataclass(value) and not isinstance(value, type)):
-        value = dict(value) if isinstance(value, BaseModel) else dataclasses.asdict(value)
-    if isinstance(value, dict):
-        return {str(key): _canonical(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | set | frozenset):
-        items = [_canonical(item) for item in value]
-        return sorted(items, key=str) if isinstance(value, set | frozenset) else items
-    if isinstance(value, int | float | Decimal) and not isinstance(value, bool):
-        sign, digits, exponent = Decimal(str(value)).as_tuple()
-        kept = "".join(map(str, digits)).rstrip("0")
-        return ["number", sign, kept, exponent + len(digits) - len(kept)] if kept and isinstance(exponent, int) else 0
-    return _shown(value)
 
 
 def _check(name: str, schema: dict[str, Any], options: Options) -> None:
@@ -281,7 +179,7 @@ def _check(name: str, schema: dict[str, Any], options: Options) -> None:
     secrets = options.get("secrets", ())
     if isinstance(secrets, str) or not all(SECRET_NAME.fullmatch(str(secret)) for secret in secrets):
         raise refuse('`secrets` must be a list of names, such as ["STRIPE_KEY"]')
-    if not _RATE.fullmatch(str(options.get("rate_limit", "1/s"))):
+    if not RATE.fullmatch(str(options.get("rate_limit", "1/s"))):
         raise refuse('`rate_limit` must be like "10/second", or "/minute", "/hour" or "/day"')
     if schema.get("type") != "object":
         raise refuse('its schema must have the type "object"')

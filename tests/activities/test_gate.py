@@ -6,7 +6,7 @@ import pytest
 
 from stead import Budget, Context, Partial, SteadError, tool
 from stead.testing import Call, Reply
-from stead.tools.tool import Callee
+from stead.tools.callee import Callee
 from tests.harness import make_agent
 from tests.outside import SEND, Outside
 

@@ -3,7 +3,7 @@ import inspect
 import pytest
 
 from stead.testing import make_context
-from stead.tools.tool import Callee
+from stead.tools.callee import Callee
 from tests.loopback import Site
 
 

@@ -11,7 +11,7 @@ from stead import MCP, ToolError, TransientError
 from stead.core.text import dumps
 from stead.mcp import server
 from stead.tools import wire
-from stead.tools.tool import Callee
+from stead.tools.callee import Callee
 from tests.harness import eventually
 
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from stead import Agent, Context, SteadError, Tool, ToolError, tool
 from stead.demo import shop
 from stead.testing import make_context
-from stead.tools.tool import Callee
+from stead.tools.callee import Callee
 
 
 class Address(BaseModel):

@@ -13,7 +13,7 @@ from stead.core.policy import Caller
 from stead.memory import drafts, keeping
 from stead.memory.options import LIFETIME, LONGEST
 from stead.memory.search import MAX_QUERY, search
-from stead.store import consolidations, memories, memory_index, runs
+from stead.store import calls, memories, memory_index, runs
 from stead.store.database import Connection
 from stead.store.keys import TENANT_PATTERN
 from stead.store.memories import MAX_KEY, Kind, MemoryEntry, Scope
@@ -172,6 +172,6 @@ async def _promote(connection: Connection, entry: MemoryEntry, run_id: str) -> N
     entry.user, entry.agent = entry.user or run.user, entry.agent or run.agent
     if not entry.text:
         # Nobody has read this text yet, so it is as tainted as its run.
-        entry.text, entry.taint = drafts.procedure(run, await consolidations.calls_of(connection, run_id)), run.taint
+        entry.text, entry.taint = drafts.procedure(run, await calls.of_run(connection, run_id)), run.taint
     if len(entry.text) > MAX_TEXT:
         raise Refused(422, f"That run's steps take more than {MAX_TEXT:,} characters. Give a shorter `text`.")

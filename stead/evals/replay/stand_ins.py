@@ -11,10 +11,11 @@ from stead.core.errors import ToolError, TransientError
 from stead.evals.cases import RecordedCall, Recording
 from stead.evals.stage import Part
 from stead.memory.options import Memory
+from stead.tools.callee import Callee
 from stead.tools.context import Context
 from stead.tools.results import Rendered
 from stead.tools.signature import Signature
-from stead.tools.tool import AnyTool, Arguments, Callee, Options, Tool
+from stead.tools.tool import AnyTool, Arguments, Options, Tool
 from stead.tools.toolset import Toolset
 
 _NOT_RECORDED = "The recording has no result for this call."
