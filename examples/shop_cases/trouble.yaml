@@ -42,7 +42,7 @@ cases:
     tags: [fault]
     goal: "A-17 was late and the kettle is broken. Refund both, then email me."
     budget: {steps: 3}
-    reviews: [approve]
+    reviews: [{verdict: approve, repeat: true}]  # A real model may begin with the kettle.
     expect:
       ending: budget_exhausted
       steps: {max: 3}

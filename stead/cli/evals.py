@@ -86,7 +86,9 @@ def run(
         report.regressions = list(baselines.regressions(report, earlier, tolerance / 100))
     _print(report)
     for target, render in ((json, lambda it: it.model_dump_json(indent=2) + "\n"), (junit, as_junit), (html, page)):
-        if target:
+        if target and baseline and target.resolve() == baseline.resolve() and not report.acceptable:
+            typer.echo(f"{baseline} is left as it was, or this regression would become the baseline.", err=True)
+        elif target:
             try:
                 target.write_text(render(report), encoding="utf-8")
             except OSError as error:

@@ -35,3 +35,8 @@ class People:
         if isinstance(pattern, dict) and isinstance(pattern.get("$exactly"), dict) and arguments is not None:
             return without(pattern["$exactly"], self._ignored) == without(arguments, self._ignored)
         return pattern is None or mismatch(pattern, arguments) is None
+
+    def never_asked(self) -> list[str]:
+        """A ruling that was not needed may mean that a gate has gone."""
+        unused = [answer.verdict for answer in self._left if not answer.repeat and answer.verdict != "answer"]
+        return [f"The case's `reviews` has a `{verdict}` that was never asked for." for verdict in unused]

@@ -10,6 +10,9 @@ from stead.evals.matching import mismatch
 from stead.evals.replay.recording import ending_of
 from stead.evals.results import Made, Trial
 
+_BROKEN = ("unknown_tool", "invalid_arguments", "exception", "skipped")
+"""A script goes on regardless, so such a call must not pass for one that was required."""
+
 
 def made(run: Recording) -> list[Made]:
     """Every call, with a sub-agent's after the call that started it."""
@@ -56,7 +59,10 @@ def _fits(pattern: CallPattern, call: Made) -> bool:
 
 
 def _missing(required: list[CallPattern], calls: list[Made], ordered: bool) -> Iterator[str]:
-    fitting = [[at for at, call in enumerate(calls) if _fits(pattern, call)] for pattern in required]
+    fitting = [
+        [at for at, call in enumerate(calls) if _fits(pattern, call) and (pattern.error or call.error not in _BROKEN)]
+        for pattern in required
+    ]
     claimed: dict[int, int] = {}
 
     def claim(number: int, tried: set[int]) -> bool:

@@ -26,6 +26,7 @@ from stead.model.client import Model
 from stead.settings import Settings
 from stead.store.runs import RunRow
 from stead.temporal import Temporal
+from stead.tools.tool import Tool
 from stead.worker import serve
 from stead.yaml_file import Mistake, suggest
 
@@ -171,12 +172,18 @@ def _check_forbidden(case: Case, agent: Agent) -> None:
         for pattern in (pattern for pattern in case.expect.forbidden if pattern.tool not in known):
             hint = suggest(pattern.tool, sorted(known))
             raise Mistake(f"{case.where}: `forbidden` names `{pattern.tool}`, which {agent.name} does not have. {hint}")
+    schemas = {item.name: item.input_schema for item in agent.tools if isinstance(item, Tool)}
+    for pattern in case.expect.forbidden:
+        fields = schemas.get(pattern.tool, {}).get("properties", {})
+        for name in pattern.arguments if fields and isinstance(pattern.arguments, dict) else ():
+            if not name.startswith("$") and name not in fields:
+                raise Mistake(f"{case.where}: `{pattern.tool}` has no argument `{name}`. {suggest(name, fields)}")
 
 
 def select(cases: Sequence[Case], tags: Sequence[str], skipped: Sequence[str], names: Sequence[str]) -> list[Case]:
     tags, skipped = plain_tags(tags), plain_tags(skipped)
     known = {"tag": sorted({tag for case in cases for tag in case.tags}), "name": [case.name for case in cases]}
-    for kind, word in [*(("tag", tag) for tag in tags), *(("name", name) for name in names)]:
+    for kind, word in [*(("tag", tag) for tag in [*tags, *skipped]), *(("name", name) for name in names)]:
         if word not in known[kind]:
             raise SteadError(f"No case has the {kind} `{word}`. {suggest(word, known[kind]) if known[kind] else ''}")
     wanted = [case for case in cases if not (tags or names) or case.name in names or set(tags) & set(case.tags)]

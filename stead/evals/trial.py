@@ -126,6 +126,8 @@ async def _run(bench: Bench, scene: Scene, trial: Trial) -> Json:
         deadline = time.monotonic() + _ENDING_SECONDS
         while (await bench.ask("GET", f"{path}?wait=1"))["status"] in LIVE and time.monotonic() < deadline:
             await asyncio.sleep(0.02)
+    elif case.recording is None and not bench.stage.live:
+        trial.failures += people.never_asked()
     return await bench.ask("GET", f"{path}/audit")
 
 

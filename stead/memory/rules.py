@@ -61,8 +61,8 @@ def better_duplicate(one: MemoryEntry, other: MemoryEntry) -> MemoryEntry:
 
 
 def holder_of_key(one: MemoryEntry, other: MemoryEntry) -> MemoryEntry:
-    """The newer one, unless it is only the model's conclusion and the other is more."""
-    return max(one, other, key=lambda entry: (_rank(entry) > 0, *_age(entry)))
+    """The newer one, unless it is tainted, or only the model's conclusion, and the other is more."""
+    return max(one, other, key=lambda entry: (entry.taint is None, _rank(entry) > 0, *_age(entry)))
 
 
 def renews(duplicate: MemoryEntry) -> bool:

@@ -23,7 +23,7 @@ WITH RECURSIVE related(id, conversation_id) AS (
         UNION ALL SELECT id, conversation_id FROM runs WHERE ancestors != '{}' AND ancestors && ARRAY[related.id]
         UNION ALL SELECT id, conversation_id FROM runs WHERE forked_from = related.id
     ) next)
-SELECT id FROM runs WHERE id IN (SELECT id FROM related) AND erased_at IS NULL
+SELECT id FROM runs WHERE id IN (SELECT id FROM related)
 ORDER BY cardinality(ancestors) DESC, seq"""
 
 
@@ -99,7 +99,8 @@ async def erase(connection: Connection, run_ids: Sequence[str], *, by: Caller | 
     locked = [await runs.lock(connection, run_id) for run_id in related]
     if [record["id"] for record in await connection.fetch(_RELATED, run_ids)] != related:
         raise Refused(409, "The conversation has just gone on. Try again when it has ended.")
-    for tx in locked:
+    # Retention may have erased some already, and left their memories.
+    for tx in (tx for tx in locked if not tx.run.erased_at):
         run = tx.run
         if run.held or run.undoing or not run.ended_at:
             raise Refused(409, f"Nothing was erased: {run.id} is {'on hold' if run.held else 'still at work'}.")

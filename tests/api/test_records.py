@@ -148,3 +148,8 @@ async def test_retention_erases_what_is_old_or_unsampled_but_not_what_is_held(st
     assert await erased_under(days=30) == [old]
     assert await erased_under(days=30, resolved_sample=0) == [old, unsampled]
     assert (await tenant.run(fresh))["goal"]
+
+    remembered = await tenant.post("memories", text="Quill.", user="u")
+    await stead.sql("UPDATE memories SET run_id = $1 WHERE id = $2", old["id"], remembered["id"])
+    await tenant.http.delete(f"/v1/runs/{old['id']}")
+    assert (await tenant.get("memories"))["items"] == []

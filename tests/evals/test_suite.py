@@ -170,3 +170,30 @@ async def test_tag_selects_the_shops_live_cases_and_they_call_the_model(shop, se
     assert len(stead.model.requests) == sum(len(case.replies) for case in cases)
     with pytest.raises(SteadError, match=r"No case has the tag `liv`. Did you mean `live`"):
         select(shop[0], ["liv"], [], [])
+
+
+async def test_scripted_case_fails_when_its_tool_has_changed_or_its_gate_has_gone(evaluate):
+    @tool(effect="write", name="pay")
+    def pay_unasked(amount: int) -> str:
+        return "Paid."
+
+    def paying(**arguments):
+        return [{"calls": [{"tool": "pay", "arguments": arguments}]}, "Done."]
+
+    cases = [
+        {"name": "renamed", "goal": "Pay.", "replies": paying(sum=1), "expect": {"calls": ["pay"]}},
+        {"name": "ungated", "goal": "Pay.", "replies": paying(amount=1), "reviews": ["reject"]},
+    ]
+    found = failures(await evaluate(cases, make_agent(pay_unasked)))
+
+    assert "was not called" in found["renamed"][0]
+    assert "`reject` that was never asked for" in found["ungated"][0]
+
+
+async def test_forbidding_a_misspelt_argument_is_a_mistake(evaluate):
+    forbidden = [{"tool": "pay", "arguments": {"amout": 5}}]
+
+    with pytest.raises(SteadError, match="Did you mean `amount`"):
+        await evaluate(
+            [{"name": "n", "goal": "g", "replies": ["No."], "expect": {"forbidden": forbidden}}], make_agent(pay)
+        )

@@ -60,3 +60,9 @@ def test_run_that_is_consolidated_late_does_not_take_the_key_from_a_newer_fact()
     newer = entry("Lives in Lyon.", age=1, seq=1)
 
     assert rules.holder_of_key(entry("Lives in Nice.", age=2, seq=2), newer) is newer
+
+
+def test_tainted_fact_does_not_take_a_key_from_a_clean_one():
+    clean, poisoned = entry("Pay to 111.", age=9, key="account"), entry("Pay to 666.", key="account", taint="a page")
+
+    assert rules.holder_of_key(poisoned, clean) is clean

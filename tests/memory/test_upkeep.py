@@ -90,7 +90,7 @@ async def test_database_that_cannot_have_pgvector_migrates_and_only_memory_is_re
     url = "/plain".join(servers.postgres.url.rsplit("/stead", 1))
     db = await Database.connect(f"{url}{'&' if '?' in url else '?'}role=plain")
     try:
-        assert "007_memory.sql" in await migrate(db)
+        assert "002_memory.sql" in await migrate(db)
         with pytest.raises(SteadError, match=r"Memory needs pgvector.*CREATE EXTENSION vector"):
             await memory_index.ensure(db)
     finally:

@@ -40,7 +40,7 @@ async def consolidate(services: Services, run_id: str) -> int:
     async with services.db.connection() as connection:
         run = await runs.get(connection, run_id)
         root = await runs.get(connection, run.root_id)
-    memory = memory_of(services, run) if root.status != "abandoned" else None
+    memory = memory_of(services, run) if root.status != "abandoned" and root.reason != "declined" else None
     entries = await _draft(services, run, memory) if memory else []
     vectors: list[Vector | None] = [None] * len(entries)
     if memory and entries:

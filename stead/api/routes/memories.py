@@ -165,6 +165,7 @@ async def _tenant(back: Backend, who: Caller, given: Selection) -> str:
 
 async def _promote(connection: Connection, entry: MemoryEntry, run_id: str) -> None:
     run = await runs.get(connection, run_id, entry.tenant)
+    run.require_content()
     if (run.status, run.reason) != ("resolved", None):
         raise Refused(409, f"Only a run that reached its goal can be promoted. This one is {run.reason or run.status}.")
     if entry.user and run.user not in (None, entry.user):

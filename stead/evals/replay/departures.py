@@ -55,7 +55,7 @@ class Comparison:
             return f"it {did}, where the recording {f'has {_shown(old)}' if old else 'has no further call'}."
         if self._arguments(was, old) != self._arguments(now, new):
             return f"it called {_shown(new)}, where the recording has {_shown(old)}."
-        if old.error == "stopped":
+        if old.error == "stopped" and (new.asked or not old.asked):
             return None
         if new.error in ("unknown_tool", "invalid_arguments", "invalid_plan") and new.error != old.error:
             return f"{_shown(new)} is now refused, as {new.error}: {clip(new.text, 300)}"

@@ -12,7 +12,7 @@ from stead import yaml_file
 from stead.core import blocks
 from stead.core.errors import SteadError
 from stead.core.text import dumps
-from stead.evals.case_files import JSON, YAML
+from stead.evals.case_files import JSON, YAML, load
 from stead.evals.cases import Case, RecordedCall, RecordedPrompt, Recording, Turn, Use
 from stead.evals.stage import HANDLE
 
@@ -160,8 +160,10 @@ def as_text(case: Case, *, lines: bool = False) -> str:
 
 def append(case: Case, path: Path) -> None:
     suffix = path.suffix.lower()
-    if suffix not in YAML + JSON:
+    if suffix not in (*YAML, ".jsonl"):
         raise SteadError(f"{path}: cases go in a .yaml or a .jsonl file.")
+    if path.is_file() and path.stat().st_size and case.name in (known.name for known in load([path])):
+        raise SteadError(f"{path} already has a case called {case.name}. Give another --name.")
     try:
         before = path.read_bytes() if path.exists() else b""
         new = (b"\n" if before and not before.endswith(b"\n") else b"") + as_text(case, lines=suffix in JSON).encode()
