@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from jsonschema import Draft202012Validator, SchemaError, ValidationError
+from jsonschema.exceptions import best_match
 from jsonschema.validators import validator_for
 from referencing import Registry
 from referencing.exceptions import Unresolvable
@@ -20,11 +21,9 @@ def complaints(schema: Mapping[str, Any], value: Any, unknown: Sequence[tuple[st
     # An empty registry keeps a `$ref` in someone else's schema from being fetched over the network.
     validator = validator_for(schema, default=Draft202012Validator)(schema, registry=Registry())
     try:
-        found = [
-            (error.absolute_path, error.message)
-            for error in validator.iter_errors(value)
-            if not _excused(error, unknown)
-        ]
+        errors = [error for error in validator.iter_errors(value) if not _excused(error, unknown)]
+        # Of a union's branches, the one that came closest says more than "none of them fits".
+        found = [(closest.absolute_path, closest.message) for error in errors if (closest := best_match([error]))]
     except Unresolvable as error:
         return f"the schema refers to {error.ref}, which it does not contain"
     except Exception as error:  # A `$ref` can lead in a circle, or to something that is not a schema.

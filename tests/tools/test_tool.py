@@ -43,6 +43,8 @@ def test_arguments_arrive_as_their_annotated_types():
     assert parsed == {"to": Address(city="Oslo"), "schema": Decimal("19.99"), "express": False}
     with pytest.raises(ToolError, match=r"to: .*'town'"):
         callee.parse({"to": {"city": "Oslo", "town": "x"}, "schema": 1})
+    with pytest.raises(ToolError, match="schema: 'lots' does not match"):
+        callee.parse({"to": {"city": "Oslo"}, "schema": "lots"})
 
 
 def test_tool_and_rule_are_unit_tested_with_a_made_context(tmp_path):
