@@ -78,7 +78,7 @@ async def _look(services: Services, tx: RunTx, call: Call, ref: CallRef) -> _Ope
         if review.status == "open":
             return CallReport(wait=gate.wait_for(services, await reviews.get(tx.connection, review.id)))
         if review.decision is None:
-            await reviews.stop_run(tx, Ending(reason="review_expired", detail=f"Nobody decided: {review.summary}"))
+            await reviews.stop_undecided(tx, review)
             return _report(tx, call)
         if review.decision.verdict == "reject":
             comment = f" Their comment: {review.decision.text}" if review.decision.text else ""

@@ -51,7 +51,7 @@ async def _give_up(tx: RunTx, review: Review) -> None:
         await reviews.stop_run(tx, Ending(reason="outcome_unknown", detail=f"Nobody answered: {review.summary}"))
     else:
         await reviews.expire(tx, review.id)
-        await reviews.stop_run(tx, Ending(reason="review_expired", detail=f"Nobody decided: {review.summary}"))
+        await reviews.stop_undecided(tx, review)
 
 
 def _parse(text: str) -> dict[str, object]:

@@ -94,3 +94,8 @@ def unfenced(words: str) -> str:
     """The text inside a fence. Any other text comes back as it is."""
     inner = words.partition("\n")[2].rpartition("\n")[0]
     return inner if words.endswith(f"</untrusted-{digest(inner)[:16]}>") else words
+
+
+def bare_json(reply: str) -> str:
+    """Without the Markdown code block that a model may put around JSON."""
+    return re.sub(r"\A```(?:json)?|```\Z", "", reply.strip())

@@ -1,6 +1,5 @@
 """Asking a second model whether an answer meets a rubric."""
 
-import re
 from collections.abc import Sequence
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -54,6 +53,6 @@ def case(goal: str, answer: str, effects: Sequence[Effect], reviews: Sequence[Re
 
 def finding(text: str) -> Finding | None:
     try:
-        return Finding.model_validate_json(re.sub(r"\A```(?:json)?|```\Z", "", text.strip()))
+        return Finding.model_validate_json(blocks.bare_json(text))
     except ValidationError:
         return None

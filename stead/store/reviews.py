@@ -133,6 +133,10 @@ async def stop_run(tx: RunTx, ending: Ending) -> None:
         await _announce(tx, f"review_{record['status']}", review_id=record["id"])
 
 
+async def stop_undecided(tx: RunTx, review: Review) -> None:
+    await stop_run(tx, Ending(reason="review_expired", detail=f"Nobody decided: {review.summary}"))
+
+
 async def _announce(tx: RunTx, type: str, **data: Any) -> None:
     """A sub-agent's reviews show on its ancestors: in their traces, and in whether they are waiting."""
     for member in [tx, *[await lock(tx.connection, ancestor) for ancestor in tx.run.ancestors]]:

@@ -81,7 +81,7 @@ async def _held_up(tx: RunTx) -> bool:
         progress.review_id, progress.exhausted = None, None
         return False
     if review.status != "open":
-        await reviews.stop_run(tx, Ending(reason="review_expired", detail=f"Nobody decided: {review.summary}"))
+        await reviews.stop_undecided(tx, review)
     return True
 
 

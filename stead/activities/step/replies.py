@@ -1,6 +1,5 @@
 """Records a reply, according to why the model stopped."""
 
-import re
 from typing import Any
 
 from pydantic import ValidationError
@@ -119,9 +118,8 @@ async def _final_answer(services: Services, tx: RunTx, text: str) -> None:
     model = services.served(tx.run).agent.output
     output: Any = text
     if model:
-        unfenced = re.sub(r"\A```(?:json)?|```\Z", "", text.strip())
         try:
-            output = render(model.model_validate_json(unfenced)).value
+            output = render(model.model_validate_json(blocks.bare_json(text))).value
         except Exception as error:
             problem = explain(error.errors()) if isinstance(error, ValidationError) else describe(error)
             complaint = f"Your answer does not satisfy the schema: {problem}. Reply with the corrected JSON alone."
