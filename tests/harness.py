@@ -107,9 +107,9 @@ class Harness(Api):
         self._serving = False
         self._clients = [self.http]
 
-    async def serve(self, *agents, **settings):
+    async def serve(self, *agents, http_client=None, **settings):
         """Start a worker, with these settings changed. Returns its services."""
-        model = Model(api_key="test", base_url=self.model.url)
+        model = Model(api_key="test", base_url=self.model.url, http_client=http_client)
         self._workers.push_async_callback(model.close)
         # One Temporal client cannot serve a task queue twice.
         address = self.temporal.client.service_client.config.target_host

@@ -3,9 +3,11 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from stead.activities.lease import Lease
+from stead.activities.previews import Previews
 from stead.activities.served import Served
 from stead.core.errors import Later
 from stead.model.client import Model
@@ -73,6 +75,10 @@ class Services:
     flights: Flights = field(default_factory=Flights)
     transcripts: Transcripts = field(default_factory=Transcripts)
     prompts: dict[str, Prompt] = field(default_factory=dict)
+
+    @cached_property
+    def previews(self) -> Previews:
+        return Previews(self.db)
 
     def served(self, run: RunRow) -> Served:
         if run.agent not in self.agents:

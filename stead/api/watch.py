@@ -3,15 +3,19 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine, Hashable
+from typing import Any, TypeVar
 
 from stead.store import views
 from stead.store.database import Database, DatabaseAway
+from stead.store.views import Pulse
+
+T = TypeVar("T")
 
 _INTERVAL = 0.05
+_LONGEST_INTERVAL = 0.3
 
-Condition = Callable[[int, bool], bool]
-"""Given a run's latest event number and whether it is working."""
+Condition = Callable[[Pulse], bool]
 
 
 class Watch:
@@ -19,10 +23,11 @@ class Watch:
         self._db = db
         self._waiting: dict[asyncio.Event, tuple[str, Condition]] = {}
         self._polling: asyncio.Task[None] | None = None
-        self._closed = False
+        self._reading: dict[Hashable, asyncio.Task[Any]] = {}
+        self.closed = False
 
     async def until(self, run_id: str, condition: Condition, seconds: float) -> None:
-        if self._closed:
+        if self.closed:
             return
         met = asyncio.Event()
         self._waiting[met] = (run_id, condition)
@@ -36,26 +41,37 @@ class Watch:
 
     async def for_news(self, run_id: str, seen: int, deadline: float) -> bool:
         """Wait for an event after `seen`. False when there was no time left to wait."""
-        if self._closed or (seconds := deadline - time.monotonic()) <= 0:
+        if self.closed or (seconds := deadline - time.monotonic()) <= 0:
             return False
-        await self.until(run_id, lambda latest, _: latest > seen, seconds)
+        await self.until(run_id, lambda pulse: pulse.seq > seen, seconds)
         return True
+
+    async def shared(self, key: Hashable, read: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        """Requests that were woken together ask the same thing, so the first one's read answers them all."""
+        if key not in self._reading:
+            self._reading[key] = asyncio.create_task(read())
+            self._reading[key].add_done_callback(
+                lambda task: (self._reading.pop(key), task.cancelled() or task.exception())
+            )
+        found: T = await asyncio.shield(self._reading[key])
+        return found
 
     def close(self) -> None:
         """Let every waiting request answer now, so that a shutdown does not wait for them."""
-        self._closed = True
+        self.closed = True
         for met in self._waiting:
             met.set()
 
     async def _poll(self) -> None:
-        while self._waiting and not self._closed:
-            asked = dict(self._waiting)
+        while self._waiting and not self.closed:
+            asked, began = dict(self._waiting), time.monotonic()
             try:
                 async with self._db.connection() as connection:
                     pulses = await views.pulses(connection, list({run_id for run_id, _ in asked.values()}))
             except DatabaseAway:
                 pulses = {}  # Everyone wakes, finds Postgres away, and says so.
             for met, (run_id, condition) in asked.items():
-                if run_id not in pulses or condition(*pulses[run_id]):
+                if run_id not in pulses or condition(pulses[run_id]):
                     met.set()
-            await asyncio.sleep(_INTERVAL)
+            # Thousands of runs make the query slow, and it is then asked less often.
+            await asyncio.sleep(min(max(_INTERVAL, (time.monotonic() - began) * 10), _LONGEST_INTERVAL))

@@ -38,6 +38,11 @@ _PHONE = re.compile(
     r"(?![\w-]|\.\d)"
 )
 _ESCAPE = re.compile(r"(\\[nrt])")
+# Nothing that is masked has, in its middle, a line break, a wide stop, or a word with a small letter and no digit.
+_SETTLED = re.compile(
+    r"[\n\u3001\u3002\uff01\uff0c\uff1f]|(?<!\S)(?=\S*?[^\W\dA-Z_])[^\s\d]+(?<!Bearer)(?<!Basic)(?<!Token)\s"
+)
+_CONTEXT = 300
 
 _added: list[re.Pattern[str]] = []
 
@@ -52,6 +57,27 @@ def redact(text: str) -> str:
         text = pattern.sub("[redacted]", text)
     # In JSON a line break is the two characters \n, whose letter would seem to be part of the next word.
     return "".join(map(_redact_line, _ESCAPE.split(_PRIVATE_KEY.sub("[credential]", text))))
+
+
+class Unfolding:
+    """Redacts a text that arrives in parts. Its end is held back for as long as it could become something to mask."""
+
+    def __init__(self) -> None:
+        self._told = ""
+        self._held = ""
+
+    def add(self, part: str) -> str:
+        """What can now be shown."""
+        held = self._held = self._held + part
+        if "-----BEGIN" in held:
+            return ""
+        # The operator's patterns may span any words.
+        cut = held.rfind("\n") + 1 if _added else max((found.end() for found in _SETTLED.finditer(held)), default=0)
+        before, after = redact(self._told), redact(self._told + held[:cut])
+        if not after.startswith(before):
+            return ""
+        self._told, self._held = (self._told + held[:cut])[-_CONTEXT:], held[cut:]
+        return after[len(before) :]
 
 
 def redact_json(value: Any) -> Any:

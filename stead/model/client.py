@@ -71,9 +71,9 @@ class Model:
     async def close(self) -> None:
         await self._client.close()
 
-    async def call(self, request: dict[str, Any]) -> Reply:
-        """Raises `ModelFailure`."""
-        stream = _Stream()
+    async def call(self, request: dict[str, Any], hear: Callable[[str, str], None] | None = None) -> Reply:
+        """Raises `ModelFailure`. `hear` is given "text" or "thinking", and each part of it as it arrives."""
+        stream = _Stream(hear)
         named = {name: request[name] for name in ("model", "max_tokens")}
         # As `extra_body`, the transcript skips the SDK's walk over every block, which grows with the run.
         rest = {name: value for name, value in request.items() if name not in named}
@@ -108,7 +108,8 @@ class _Stream:
         ("cache_write_tokens", "cache_creation_input_tokens"),
     )
 
-    def __init__(self) -> None:
+    def __init__(self, hear: Callable[[str, str], None] | None) -> None:
+        self._hear = hear
         self.reply = Reply()
         self.begun = False
         self._blocks: dict[int, Block] = {}
@@ -144,6 +145,9 @@ class _Stream:
         elif delta["type"] == "citations_delta":
             block.setdefault("citations", []).append(delta["citation"])
         elif (name := delta["type"].removesuffix("_delta")) in ("text", "thinking", "signature"):
+            if self._hear and name != "signature" and delta[name]:
+                follows = not block.get(name) and any(other.get(name) for other in self._blocks.values())
+                self._hear(name, "\n" * follows + delta[name])
             block[name] = block.get(name, "") + delta[name]
 
     def _parse(self, block: Block, text: str) -> dict[str, Any]:

@@ -86,8 +86,8 @@ async def note_ended_run(tx: RunTx, cap: str) -> None:
 async def reserve(tx: RunTx, reservation: str, worst: Usage) -> None:
     tx.run.progress.reservation = reservation
     await tx.connection.execute(
-        "INSERT INTO reservations VALUES ($1, $2, $3, $4, $5, $6)",
-        *(tx.run.id, tx.run.tenant, tx.run.user, _day(tx.now), worst.usd, worst.model_dump(mode="json")),
+        "INSERT INTO reservations VALUES ($1, $2, $3, $4, $5, $6, $7)",
+        *(tx.run.id, tx.run.tenant, tx.run.user, _day(tx.now), worst.usd, worst.model_dump(mode="json"), reservation),
     )
 
 

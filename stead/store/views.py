@@ -1,8 +1,9 @@
 """Runs and their traces, read for people."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from stead.core.records import Event, Run, RunUsage
+from stead.core.records import LIVE, Event, Reason, Run, RunUsage, Status
 from stead.store import effects, family, reviews
 from stead.store.database import Connection, Database
 from stead.store.runs import RUNS, NoSuchRun
@@ -60,7 +61,34 @@ async def events(connection: Connection, run_id: str, after: int, limit: int, me
     ]
 
 
-async def pulses(connection: Connection, run_ids: Sequence[str]) -> dict[str, tuple[int, bool]]:
-    """For each run, its latest event and whether it is working."""
-    select = "SELECT id, event_seq, status = 'running' OR undoing FROM runs WHERE id = ANY($1)"
-    return {run_id: (seq, bool(busy)) for run_id, seq, busy in await connection.fetch(select, run_ids)}
+class Pulse(NamedTuple):
+    """All that a request may be waiting for in a run."""
+
+    seq: int
+    status: Status
+    reason: Reason | None
+    undoing: bool
+    reservation: str | None
+    """The model call that `pieces` counts the preview of."""
+    pieces: int
+
+    @property
+    def working(self) -> bool:
+        return self.status == "running" or self.undoing
+
+    @property
+    def over(self) -> bool:
+        return self.status not in LIVE and not self.undoing
+
+
+async def pulses(connection: Connection, run_ids: Sequence[str]) -> dict[str, Pulse]:
+    select = (
+        "SELECT id, event_seq, status, reason, undoing, reservation, coalesce(last.seq + 1, 0) FROM runs"
+        " LEFT JOIN LATERAL (SELECT * FROM previews WHERE run_id = runs.id ORDER BY seq DESC LIMIT 1) last ON true"
+        " WHERE id = ANY($1)"
+    )
+    return {run_id: Pulse(*pulse) for run_id, *pulse in await connection.fetch(select, run_ids)}
+
+
+async def is_revoked(connection: Connection, key_id: str) -> bool:
+    return bool(await connection.fetchval("SELECT revoked_at IS NOT NULL FROM keys WHERE id = $1", key_id))

@@ -3,6 +3,7 @@
 import random
 
 from stead.activities import ending, gate
+from stead.activities.previews import Preview
 from stead.activities.services import Services
 from stead.activities.step import allowance, observe, opening, replies, verify
 from stead.activities.step.allowance import Question
@@ -87,8 +88,10 @@ async def _held_up(tx: RunTx) -> bool:
 
 async def _ask(services: Services, run: RunRow, question: Question, reservation: str) -> Turn | None:
     """None when the request has to be put together anew."""
+    live = Preview(run.id, reservation, question.step, public=not verify.screens_answers(services.served(run)))
     try:
-        reply = await services.model.call(question.request)
+        with services.previews.showing(live):
+            reply = await services.model.call(question.request, live.hear if question.purpose == "step" else None)
     except ModelFailure as error:
         failure = error
         if later := await persistently(lambda: _record_failure(services, run.id, question, reservation, failure)):

@@ -3,6 +3,7 @@
 from typing import Any
 
 from stead.activities import checks, ending, grants
+from stead.activities.served import Served
 from stead.activities.services import Services
 from stead.activities.step import allowance
 from stead.activities.step.allowance import Question
@@ -17,6 +18,11 @@ from stead.tools.runner import Attempt
 
 HOOK_SECONDS = 600
 _CRITIC_TRIES = 3
+
+
+def screens_answers(served: Served) -> bool:
+    """Whether something may yet refuse or change an answer, so that the user must not see it being written."""
+    return bool(served.verify or served.agent.on_answer or served.agent.output)
 
 
 async def submit(services: Services, tx: RunTx, text: str, output: Any) -> None:

@@ -1,8 +1,7 @@
 """Runs."""
 
 import contextlib
-import time
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Response
 
@@ -10,7 +9,7 @@ from stead.api import forking, submitting
 from stead.api.backend import Back, Limit, Page, Who, position
 from stead.api.bodies import Fork, Message, Submission
 from stead.core.errors import Refused
-from stead.core.records import Ending, Event, Reason, Run, Status, Undo
+from stead.core.records import Ending, Reason, Run, Status, Undo
 from stead.store import family, reviews, runs, views
 from stead.temporal import TemporalAway
 
@@ -73,32 +72,9 @@ async def get_run(run_id: str, back: Back, who: Who, wait: Seconds = 0) -> Run:
     who.require("submit", "review")
     run = await back.run(run_id, who.scope)
     if wait and (run.status == "running" or (run.undo and run.undo.status == "running")):
-        await back.watch.until(run_id, lambda _, working: not working, wait)
+        await back.watch.until(run_id, lambda pulse: not pulse.working, wait)
         run = await back.run(run_id, who.scope)
     return run
-
-
-@router.get("/{run_id}/events")
-async def list_events(
-    run_id: str,
-    back: Back,
-    who: Who,
-    view: Literal["trace", "messages"] = "trace",
-    cursor: Annotated[str | None, Query(description="Only events after this `seq`.")] = None,
-    limit: Limit = 1000,
-    wait: Annotated[Seconds, Query(description="When there is no such event yet, wait this long for one.")] = 0,
-) -> Page[Event]:
-    """The trace, oldest first. `view=messages` gives only what the user and the agent said to each other."""
-    who.require("submit", "review")
-    after = position(cursor, 0)
-    deadline = time.monotonic() + wait
-    while True:
-        async with back.db.connection() as connection:
-            run = await runs.get(connection, run_id, who.scope)
-            found = await views.events(connection, run_id, after, limit + 1, view == "messages")
-        if found or run.ended_at or not await back.watch.for_news(run_id, run.event_seq, deadline):
-            break
-    return Page.of([(event.seq, event) for event in found], limit)
 
 
 @router.post("/{run_id}/messages", status_code=202)

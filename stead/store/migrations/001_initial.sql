@@ -248,9 +248,27 @@ CREATE TABLE reservations (
     "user" text,
     day date NOT NULL,
     usd numeric NOT NULL,
-    usage json NOT NULL
+    usage json NOT NULL,
+    id text NOT NULL
 );
 CREATE INDEX ON reservations (tenant);
+
+-- The text of those calls so far, for the runs that a stream is open on. A crash may lose both tables.
+CREATE UNLOGGED TABLE previews (
+    run_id text NOT NULL REFERENCES reservations ON DELETE CASCADE,
+    reservation text NOT NULL,
+    seq integer NOT NULL,
+    step integer NOT NULL,
+    kind text NOT NULL,
+    public boolean NOT NULL,
+    text json NOT NULL,
+    PRIMARY KEY (run_id, seq)
+);
+
+CREATE UNLOGGED TABLE watched (
+    run_id text PRIMARY KEY,
+    until timestamptz NOT NULL
+);
 
 -- The daily caps that have ended a run. The user '' stands for the tenant's cap.
 CREATE TABLE turned_away (

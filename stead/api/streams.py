@@ -1,0 +1,153 @@
+"""A run's events as Server-Sent Events: stored ones, which can be resumed, and previews between them."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from typing import Any
+
+from starlette.responses import StreamingResponse
+from starlette.types import Message, Receive, Scope, Send
+
+from stead.api.backend import Backend
+from stead.core.policy import Caller
+from stead.core.redact import Unfolding
+from stead.core.text import dumps
+from stead.store import previews, views
+from stead.store.database import Database, DatabaseAway
+from stead.store.previews import Piece
+from stead.store.views import Pulse
+
+MEDIA_TYPE = "text/event-stream"
+KEEP_ALIVE_SECONDS = 15.0
+STALLED_SECONDS = 60.0
+_PAGE = 100
+
+
+@dataclass(frozen=True)
+class _Place:
+    """How far a stream has come. Streams at the same place share one read."""
+
+    run_id: str
+    messages: bool
+    seq: int
+    reservation: str | None = None
+    pieces: int = 0
+
+
+@dataclass(frozen=True)
+class _News:
+    pulse: Pulse
+    place: _Place
+    events: str
+    pieces: list[Piece]
+
+
+class Stream(StreamingResponse):
+    """Holds a connection to Postgres only while it reads, and one page of events while it writes."""
+
+    def __init__(self, backend: Backend, caller: Caller, run_id: str, after: int, messages: bool) -> None:
+        self._backend = backend
+        self._caller = caller
+        self._place = _Place(run_id, messages, after)
+        # A client that resumes may hold a preview from its last connection.
+        self._previewing = after > 0
+        self._redacting: dict[str, Unfolding] = defaultdict(Unfolding)
+        headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+        super().__init__(self._frames(), headers=headers, media_type=MEDIA_TYPE)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_in_time(message: Message) -> None:
+            await asyncio.wait_for(send(message), STALLED_SECONDS)
+
+        async def until_disconnected() -> None:
+            while (await receive())["type"] != "http.disconnect":
+                pass
+
+        tasks = [asyncio.create_task(work) for work in (self.stream_response(send_in_time), until_disconnected())]
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for task in tasks:
+                task.cancel()
+        for task in done:
+            if not isinstance(task.exception(), TimeoutError):
+                task.result()
+
+    async def _frames(self) -> AsyncIterator[str]:
+        watch, run_id = self._backend.watch, self._place.run_id
+        yield "retry: 1000\n\n" + self._reset()
+        checked_at = -KEEP_ALIVE_SECONDS
+        while not watch.closed:
+            try:
+                if time.monotonic() - checked_at >= KEEP_ALIVE_SECONDS:
+                    if not await watch.shared((run_id, self._caller.key_id), self._renew):
+                        return
+                    checked_at = time.monotonic()
+                    yield ": alive\n\n"
+                news = await watch.shared(self._place, lambda: _read(self._backend.db, self._place))
+            except DatabaseAway:
+                yield ": waiting for Postgres\n\n"
+                await asyncio.sleep(1)
+                continue
+            if news is None:
+                return
+            if frames := self._tell(news):
+                yield frames
+            if self._place.seq < news.pulse.seq:
+                continue
+            if news.pulse.over:
+                yield _frame(type="end", status=news.pulse.status, reason=news.pulse.reason)
+                return
+            seconds = checked_at + KEEP_ALIVE_SECONDS - time.monotonic()
+            await watch.until(run_id, lambda pulse, read=news.pulse: pulse != read, seconds)  # type: ignore[misc]
+
+    async def _renew(self) -> bool:
+        """False when the caller's key has been revoked since the stream was opened."""
+        async with self._backend.db.connection() as connection:
+            await previews.watch(connection, self._place.run_id, KEEP_ALIVE_SECONDS * 3)
+            return not await views.is_revoked(connection, self._caller.key_id)
+
+    def _tell(self, news: _News) -> str:
+        frames = [self._reset() if news.place.reservation != self._place.reservation else "", news.events]
+        for piece in news.pieces:
+            if self._place.messages:
+                text = piece.text if piece.public else ""
+            else:
+                text = self._redacting[piece.kind].add(piece.text)
+            if text:
+                self._previewing = True
+                frames.append(_frame(type=piece.kind, step=piece.step, text=text))
+        self._place = news.place
+        return "".join(frames)
+
+    def _reset(self) -> str:
+        previewing, self._previewing = self._previewing, False
+        self._redacting.clear()
+        return _frame(type="reset") if previewing else ""
+
+
+async def _read(db: Database, place: _Place) -> _News | None:
+    """Only up to one pulse, so that a preview never comes before an earlier event or after its own."""
+    run_id = place.run_id
+    async with db.connection() as connection:
+        pulse = (await views.pulses(connection, [run_id])).get(run_id)
+        if pulse is None:
+            return None
+        found = (
+            await views.events(connection, run_id, place.seq, _PAGE, place.messages) if pulse.seq > place.seq else []
+        )
+        found = [event for event in found if event.seq <= pulse.seq]
+        seq = found[-1].seq if len(found) == _PAGE else max(pulse.seq, place.seq)
+        start, pieces = place.pieces if pulse.reservation == place.reservation else 0, []
+        if pulse.reservation and pulse.pieces > start and seq >= pulse.seq:
+            pieces = await previews.read(connection, run_id, pulse.reservation, start)
+    events = "".join(f"id: {event.seq}\n{_frame(**event.model_dump(mode='json'))}" for event in found)
+    return _News(pulse, _Place(run_id, place.messages, seq, pulse.reservation, start + len(pieces)), events, pieces)
+
+
+def _frame(**data: Any) -> str:
+    # JSON leaves these three as they are, and some clients end a line at them.
+    line = dumps(data).replace("\x85", r"\u0085").replace("\u2028", r"\u2028").replace("\u2029", r"\u2029")
+    return f"data: {line}\n\n"
