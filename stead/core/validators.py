@@ -1,0 +1,78 @@
+"""JSON Schema validators that give up, because a few nested references can ask for years of work."""
+
+import functools
+import time
+from collections.abc import Hashable, Iterator, Mapping
+from contextvars import ContextVar
+from typing import Any
+
+from jsonschema import Draft202012Validator, ValidationError
+from jsonschema.validators import extend, validator_for
+from referencing import Registry
+
+SECONDS = 0.5
+"""Of the thread's own CPU time, so that a loaded machine refuses nothing that an idle one accepts."""
+_SECONDS_PER_PART = 0.0005
+
+_deadline: ContextVar[float] = ContextVar("deadline")
+
+
+class TooSlow(Exception):
+    """A schema asks for far more work than the size of the value explains."""
+
+
+def errors_in_value(schema: Mapping[str, Any], value: Any) -> list[ValidationError]:
+    """Raises `TooSlow`, except inside a `pattern` or a part in another dialect: take an outsider's out first."""
+    # An empty registry keeps a `$ref` in someone else's schema from being fetched over the network.
+    return _errors(_timed(_dialect(schema))(schema, registry=Registry()), value)
+
+
+def errors_in_schema(schema: Mapping[str, Any]) -> list[ValidationError]:
+    """Raises `TooSlow`."""
+    dialect = _dialect(schema)
+    return _errors(_timed(dialect)(dialect.META_SCHEMA, format_checker=dialect.FORMAT_CHECKER), dict(schema))
+
+
+def _errors(validator: Any, value: Any) -> list[ValidationError]:
+    _deadline.set(time.thread_time() + SECONDS + _SECONDS_PER_PART * _parts(value))
+    return list(validator.iter_errors(value))
+
+
+def _parts(value: Any) -> int:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return 1 + sum(map(_parts, inner))
+
+
+def _dialect(schema: Any, default: Any = Draft202012Validator) -> Any:
+    return validator_for(schema, default=default)
+
+
+@functools.cache
+def _timed(dialect: Any) -> Any:
+    timed = extend(dialect, {"uniqueItems": _unique_items})  # type: ignore[no-untyped-call]
+    untimed = timed.evolve
+
+    def evolve(self: Any, **changes: Any) -> Any:
+        """Every step into a subschema comes through here."""
+        if time.thread_time() > _deadline.get():
+            raise TooSlow
+        schema = changes.get("schema", self.schema)
+        # On meeting `$schema`, jsonschema would change to its own class for that dialect.
+        if isinstance(schema, dict) and "$schema" in schema and _dialect(schema, dialect) is dialect:
+            changes["schema"] = {key: item for key, item in schema.items() if key != "$schema"}
+        return untimed(self, **changes)
+
+    timed.evolve = evolve
+    return timed
+
+
+def _unique_items(validator: Any, wanted: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
+    """jsonschema's own compares every pair of objects, in one step that no deadline can interrupt."""
+    if wanted and isinstance(value, list) and len(set(map(_frozen, value))) < len(value):
+        yield ValidationError(f"{value!r} has non-unique elements")
+
+
+def _frozen(value: Any) -> Hashable:
+    if isinstance(value, dict):
+        return frozenset((key, _frozen(item)) for key, item in value.items())
+    return tuple(map(_frozen, value)) if isinstance(value, list) else (isinstance(value, bool), value)
