@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from stead.agent import Agent, Verify
+    from stead.client import AsyncClient, Client
     from stead.core.budget import Budget, Price
-    from stead.core.errors import SteadError, ToolError, TransientError
+    from stead.core.errors import APIError, SteadError, ToolError, TransientError
     from stead.core.loops import Loops
     from stead.core.records import Human
     from stead.mcp.toolset import MCP
@@ -17,8 +18,11 @@ if TYPE_CHECKING:
 
 __all__ = [
     "MCP",
+    "APIError",
     "Agent",
+    "AsyncClient",
     "Budget",
+    "Client",
     "Context",
     "Document",
     "Happened",
@@ -40,8 +44,9 @@ __all__ = [
 # Loaded on first use, so that the command line starts fast and the API never imports what runs agents.
 _HOMES = {
     "agent": ("Agent", "Verify"),
+    "client": ("AsyncClient", "Client"),
     "core.budget": ("Budget", "Price"),
-    "core.errors": ("SteadError", "ToolError", "TransientError"),
+    "core.errors": ("APIError", "SteadError", "ToolError", "TransientError"),
     "core.records": ("Human",),
     "core.loops": ("Loops",),
     "mcp.toolset": ("MCP",),

@@ -8,9 +8,11 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from stead.cli import follow
-from stead.cli.output import Json, print_event, print_review, print_run, print_table, say
-from stead.cli.remote import Remote
+from stead.cli.common import sign_in_link
+from stead.cli.output import print_event, print_review, print_run, print_table, say
+from stead.client import Client, Event, Review, Run
 from stead.core.errors import SteadError
+from stead.core.records import Verdict
 from stead.local.stack import Stack
 from stead.testing import Call, FakeModel, Reply, Request
 
@@ -44,12 +46,14 @@ def play() -> None:
             env |= {"ANTHROPIC_BASE_URL": model.url, "ANTHROPIC_API_KEY": "scripted"}
         say("Starting Temporal, Postgres, the API and a worker…")
         stack = held.enter_context(Stack(home, "stead.demo.shop", port=None, temporal_port=None, env=env, quiet=True))
-        run = _tell(stack, home / "shop.db")
+        client = held.enter_context(Client(stack.url, stack.api_key))
+        run = _tell(stack, client, home / "shop.db")
         if follow.at_terminal():
+            say(f"\nThe console: {sign_in_link(client)}")
             with suppress(EOFError):
-                input("\nThe run is in Temporal's web UI, at the link above, until you press Enter. ")
-        elif run["status"] != "resolved":
-            raise SteadError(f"The demo's run ended as {run['reason']}: {run['detail']}")
+                input("The run is there, and in Temporal's web UI at the link above, until you press Enter. ")
+        elif run.status != "resolved":
+            raise SteadError(f"The demo's run ended as {run.reason}: {run.detail}")
 
 
 def _scripted(request: Request) -> Reply:
@@ -58,17 +62,17 @@ def _scripted(request: Request) -> Reply:
     return _SCRIPT[request.turn] if request.turn < len(_SCRIPT) else Reply("Both are refunded, and the email is sent.")
 
 
-def _tell(stack: Stack, shop: Path) -> Json:
-    remote = Remote(stack.url, stack.api_key)
+def _tell(stack: Stack, client: Client, shop: Path) -> Run:
     say(f'\nPOST /v1/runs {{"agent": "support", "goal": "{GOAL}"}}\n', "bold")
-    run = remote.post("runs", agent="support", goal=GOAL, business_id="A-17")
+    run = client.submit("support", GOAL, business_id="A-17")
     killed_at: list[float] = []
 
-    def on_event(event: Json) -> None:
-        if event["type"] == "attempt" and event["number"] == 2 and killed_at:
+    def on_event(event: Event) -> None:
+        fields = dict(event)
+        if event.type == "attempt" and fields["number"] == 2 and killed_at:
             say(f"     The run goes on, {time.monotonic() - killed_at[0]:.0f} s after the kill.", "bold green")
         print_event(event)
-        if event["type"] == "attempt" and event["tool"] == "refund" and not killed_at:
+        if event.type == "attempt" and fields["tool"] == "refund" and not killed_at:
             deadline = time.monotonic() + 2
             while not _rows(shop, "SELECT 1 FROM refunds") and time.monotonic() < deadline:
                 time.sleep(0.05)
@@ -77,7 +81,7 @@ def _tell(stack: Stack, shop: Path) -> Json:
             say("     Starting a new worker…")
             stack.start_worker()
 
-    run = follow.follow(remote, run["id"], on_event, follow.offer if follow.at_terminal() else _approve)
+    run = follow.follow(client, run.id, on_event, follow.offer if follow.at_terminal() else _approve)
     print_run(run)
     say("\nThe shop's own books:", "bold")
     books = _rows(shop, "SELECT 'refund', order_id, '$' || amount FROM refunds")
@@ -86,11 +90,12 @@ def _tell(stack: Stack, shop: Path) -> Json:
     return run
 
 
-def _approve(remote: Remote, review: Json) -> None:
+def _approve(client: Client, review: Review) -> None:
     print_review(review)
     say("There is no terminal to ask, so the demo decides by itself.")
-    rulings = {"call": {"verdict": "approve"}, "question": {"verdict": "answer", "text": "Yes, go ahead."}}
-    remote.post("reviews", review["id"], "decision", by="demo", **rulings.get(review["kind"], {"verdict": "happened"}))
+    verdicts: dict[str, Verdict] = {"question": "answer", "outcome": "happened"}
+    text = "Yes, go ahead." if review.kind == "question" else None
+    client.decide(review, verdicts.get(review.kind, "approve"), text=text, by="demo")
 
 
 def _rows(shop: Path, query: str) -> list[tuple[str, ...]]:

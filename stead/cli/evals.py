@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from stead.cli.common import connect
 from stead.core.errors import SteadError
 
 if TYPE_CHECKING:
@@ -104,19 +105,21 @@ def record(
     tag: Annotated[list[str] | None, _many("--tag", "A tag for the case.")] = None,
 ) -> None:
     """Print an ended run as a case. It holds the run's exact text, so it takes an admin's key."""
-    from stead.cli.remote import Remote
+    from stead.cli.output import say, warn
     from stead.evals.replay import recording
 
     if name is not None and not 0 < len(name) <= 200:
         raise SteadError("--name takes 1 to 200 characters.")
-    case, gaps = recording.case_of(Remote.find().get("runs", run, "audit"), name)
+    case, gaps = recording.case_of(connect().request("GET", "runs", run, "audit"), name)
     case.tags = tag or []
     if output:
         recording.append(case, output)
+    elif sys.stdout.isatty():
+        say(recording.as_text(case).rstrip())
     else:
         sys.stdout.buffer.write(recording.as_text(case).encode())
     for gap in gaps:
-        print(f"stead: {gap}", file=sys.stderr)
+        warn(f"stead: {gap}")
 
 
 def _check_writable(path: Path, cases: list[Path]) -> None:

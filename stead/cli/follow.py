@@ -4,15 +4,15 @@ import getpass
 import json
 import re
 import sys
-import time
 from collections.abc import Callable
+from contextlib import closing
 from typing import Any
 
-from stead.cli.output import Json, print_event, print_review, say
-from stead.cli.remote import Remote
-from stead.core.errors import Refused, SteadError
+from stead.cli.output import Json, print_event, print_review, say, warn
+from stead.cli.preview import Preview
+from stead.client import Client, Delta, Event, Narration, Review, Run
+from stead.core.errors import APIError, SteadError
 
-_OUTAGE_SECONDS = 120
 _HINTS = {"question": "stead answer {id} TEXT", "outcome": "stead answer {id} happened|not_happened"}
 
 
@@ -20,9 +20,9 @@ def at_terminal() -> bool:
     return sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty()
 
 
-def whoami(review: Json) -> str | None:
+def whoami(review: Review) -> str | None:
     """Under four eyes a name is a claim to be a second person, which only `--by` makes."""
-    if review["four_eyes"]:
+    if review.four_eyes:
         return None
     try:
         return getpass.getuser()
@@ -31,62 +31,54 @@ def whoami(review: Json) -> str | None:
 
 
 def follow(
-    remote: Remote,
+    client: Client,
     run_id: str,
-    on_event: Callable[[Json], None] = print_event,
-    on_review: Callable[[Remote, Json], None] | None = None,
-) -> Json:
-    """Show a run's events until it ends, and return it. A review is offered once."""
-    cursor, offered, reached_at = 0, set(), time.monotonic()
-    while True:
-        try:
-            # Read first, so that every event up to this state is printed before it is acted on.
-            run: Json = remote.get("runs", run_id)
-            new = [review for review in run["reviews"] if review["id"] not in offered]
-            page = remote.get("runs", run_id, "events", cursor=cursor, wait=0 if new else 20)
-        except Refused as error:
-            if error.status not in (429, 503) or time.monotonic() - reached_at > _OUTAGE_SECONDS:
-                raise
-            time.sleep(2)
-            continue
-        reached_at = time.monotonic()
-        for event in page["items"]:
-            cursor = event["seq"]
-            on_event(event)
-        if page["next"]:
-            continue
-        if run["ended_at"]:
-            return run
-        for review in new[:1]:
-            offered.add(review["id"])
-            (on_review or offer)(remote, review)
+    on_event: Callable[[Event], None] | None = print_event,
+    on_review: Callable[[Client, Review], None] | None = None,
+) -> Run:
+    """Show a run's events until it ends, and return it. Each review that is still open is offered once."""
+    with closing(Preview()) as preview, closing(client.stream(run_id)) as stream:
+        for item in stream:
+            if isinstance(item, Delta | Narration):
+                if on_event:
+                    preview.add(item.text, thinking=isinstance(item, Narration))
+            elif not isinstance(item, Event):
+                preview.close()
+            else:
+                with preview.hidden():
+                    if on_event:
+                        on_event(item)
+                    if item.type == "review_opened" and not (run := client.get(run_id)).ended_at:
+                        for review in (each for each in run.reviews if each.id == dict(item)["review_id"]):
+                            (on_review or offer)(client, review)
+    return client.get(run_id)
 
 
-def offer(remote: Remote, review: Json) -> None:
+def offer(client: Client, review: Review) -> None:
     print_review(review)
     while at_terminal():
         try:
             if (ruling := _ask(review)) is None:
                 break
-            remote.post("reviews", review["id"], "decision", by=whoami(review), **ruling)
+            client.decide(review, by=whoami(review), **ruling)
             return
         except EOFError:
             break
         except SteadError as error:
             say(str(error), "red")
-            if isinstance(error, Refused) and error.status != 422:
+            if isinstance(error, APIError) and error.status != 422:
                 return
     say(_hint(review))
 
 
-def quietly(remote: Remote, run_id: str) -> Json:
+def quietly(client: Client, run_id: str) -> Run:
     """Follow a run with nothing on standard output."""
-    return follow(remote, run_id, lambda event: None, lambda remote, review: print(_hint(review), file=sys.stderr))
+    return follow(client, run_id, None, lambda client, review: warn(_hint(review)))
 
 
-def _hint(review: Json) -> str:
-    hint = _HINTS.get(review["kind"], "stead approve {id}, or stead reject {id}")
-    return "Waiting. Decide with: " + hint.format(id=review["id"])
+def _hint(review: Review) -> str:
+    hint = _HINTS.get(review.kind, "stead approve {id}, or stead reject {id}")
+    return "Waiting. Decide with: " + hint.format(id=review.id)
 
 
 def parse_json(text: str, what: str) -> Any:
@@ -96,11 +88,11 @@ def parse_json(text: str, what: str) -> Any:
         raise SteadError(f"{what} is not JSON: {error}.") from error
 
 
-def _ask(review: Json) -> Json | None:
-    if review["kind"] == "question":
+def _ask(review: Review) -> Json | None:
+    if review.kind == "question":
         text = input("Answer (empty to leave it for later): ").strip()
         return {"verdict": "answer", "text": text} if text else None
-    if review["kind"] == "outcome":
+    if review.kind == "outcome":
         choice = _choose("[h]appened, [n]ot happened or [l]ater? ", "hnl")
         return None if choice == "l" else {"verdict": "happened" if choice == "h" else "not_happened"}
     match _choose("[a]pprove, [e]dit, [r]eject, [s]top the run or [l]ater? ", "aersly"):
@@ -110,7 +102,7 @@ def _ask(review: Json) -> Json | None:
             changes = parse_json(input('The arguments to change, as in {"amount": 50}: '), "That")
             if not isinstance(changes, dict):
                 raise SteadError("That is not a JSON object.")
-            return {"verdict": "approve", "arguments": {**review["arguments"], **changes}}
+            return {"verdict": "approve", "arguments": {**(review.arguments or {}), **changes}}
         case "r" | "s" as choice:
             return {"verdict": "reject", "stop": choice == "s", "text": input("Comment: ").strip() or None}
     return None

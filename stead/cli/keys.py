@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from stead.cli.runs import AsJson
+from stead.cli.common import AsJson, connect
 
 app = typer.Typer(help="Make, list and revoke API keys.", no_args_is_help=True)
 
@@ -19,9 +19,8 @@ def create(
 ) -> None:
     """Make a key, and print it this once."""
     from stead.cli import output
-    from stead.cli.remote import Remote
 
-    issued = Remote.find().post("keys", tenant=tenant, name=name, roles=role, groups=group)
+    issued = connect().request("POST", "keys", body={"tenant": tenant, "name": name, "roles": role, "groups": group})
     output.print_json(issued) if as_json else output.say(issued["key"])
 
 
@@ -29,9 +28,8 @@ def create(
 def list_keys(as_json: AsJson = False) -> None:
     """List keys, without their secrets."""
     from stead.cli import output
-    from stead.cli.remote import Remote
 
-    found = list(Remote.find().every("keys"))
+    found = connect().items("keys")
     rows = [
         (k["id"], k["tenant"], k["name"], " ".join(k["roles"]), " ".join(k["groups"]), k["revoked_at"]) for k in found
     ]
@@ -45,7 +43,6 @@ def list_keys(as_json: AsJson = False) -> None:
 def revoke(key_id: str) -> None:
     """Revoke a key, with effect at once."""
     from stead.cli import output
-    from stead.cli.remote import Remote
 
-    Remote.find().request("DELETE", ("keys", key_id))
+    connect().request("DELETE", "keys", key_id)
     output.say(f"Revoked {key_id}.")

@@ -1,11 +1,10 @@
 """Commands for long-term memory."""
 
-from itertools import islice
 from typing import Annotated, Any
 
 import typer
 
-from stead.cli.runs import AsJson
+from stead.cli.common import AsJson, connect
 from stead.core.errors import SteadError
 
 app = typer.Typer(help="List, search, add, confirm and delete what agents remember.", no_args_is_help=True)
@@ -30,11 +29,9 @@ def list_memories(
     as_json: AsJson = False,
 ) -> None:
     """List entries, newest first."""
-    from stead.cli.remote import Remote
-
     filters = {"user": user, "agent": agent, "run_id": run, "kind": kind, "key": key, "tenant": tenant}
-    found = Remote.find().every("memories", tainted=tainted or None, superseded=superseded, **filters)
-    _print(list(islice(found, limit)), as_json)
+    query = filters | {"tainted": tainted or None, "superseded": superseded}
+    _print(connect().items("memories", query=query, limit=limit), as_json)
 
 
 @app.command()
@@ -48,10 +45,8 @@ def search(
     as_json: AsJson = False,
 ) -> None:
     """Search the scope of one --user or one --agent, by key and by words."""
-    from stead.cli.remote import Remote
-
-    page = Remote.find().get("memories", q=query, user=user, agent=agent, kind=kind, limit=limit, tenant=tenant)
-    _print(page["items"], as_json)
+    asked = {"q": query, "user": user, "agent": agent, "kind": kind, "limit": limit, "tenant": tenant}
+    _print(connect().request("GET", "memories", query=asked)["items"], as_json)
 
 
 @app.command()
@@ -67,19 +62,15 @@ def add(
     as_json: AsJson = False,
 ) -> None:
     """Add an entry to the scope of one --user or one --agent."""
-    from stead.cli.remote import Remote
-
     scope = {"user": user, "agent": agent, "tenant": tenant}
-    added = Remote.find().post("memories", text=text, kind=kind, key=key, run_id=run, lifetime=lifetime, **scope)
-    _print(added, as_json)
+    entry = {"text": text, "kind": kind, "key": key, "run_id": run, "lifetime": lifetime}
+    _print(connect().request("POST", "memories", body=scope | entry), as_json)
 
 
 @app.command()
 def confirm(memory_id: str, as_json: AsJson = False) -> None:
     """Vouch for an entry, so that it taints no run."""
-    from stead.cli.remote import Remote
-
-    _print(Remote.find().post("memories", memory_id, "confirm"), as_json)
+    _print(connect().request("POST", "memories", memory_id, "confirm"), as_json)
 
 
 @app.command()
@@ -92,15 +83,14 @@ def delete(
 ) -> None:
     """Delete one entry, or everything from a --run, about a --user or of an --agent."""
     from stead.cli import output
-    from stead.cli.remote import Remote
 
     named = {"user": user, "agent": agent, "run_id": run, "tenant": tenant}
     filters = {name: value for name, value in named.items() if value is not None}
     if bool(memory_id) == bool(filters.keys() - {"tenant"}):
         raise SteadError("Give either an entry's id, or --run, --user or --agent.")
     if memory_id:
-        Remote.find().request("DELETE", ("memories", memory_id))
-    output.say(f"Deleted {memory_id or Remote.find().request('DELETE', ('memories',), params=filters)['deleted']}.")
+        connect().request("DELETE", "memories", memory_id)
+    output.say(f"Deleted {memory_id or connect().request('DELETE', 'memories', query=filters)['deleted']}.")
 
 
 def _print(found: Any, as_json: bool) -> None:

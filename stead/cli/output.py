@@ -1,14 +1,18 @@
 """Printing runs, reviews and events. Whatever a model, a tool or a user wrote is printed as plain text."""
 
 import json
+import re
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from pydantic import BaseModel
 from rich.console import Console
 from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
+from stead.core.records import Event, Review, Run
 from stead.core.text import clip, signature, visible
 
 Json = dict[str, Any]
@@ -16,11 +20,24 @@ Json = dict[str, Any]
 _COLOURS = {"resolved": "green", "done": "green", "waiting": "yellow", "escalated": "red", "unknown": "red"}
 
 
-def _console() -> Console:
-    console = Console(markup=False, highlight=False, emoji=False)
-    if not console.is_terminal:
-        console.width = 200
-    return console
+# Blank or invisible, though Unicode files them under letters, marks, symbols and spaces.
+_HIDDEN = re.compile(
+    "[\xa0\u034f\u115f\u1160\u1680\u17b4\u17b5\u180b-\u180f\u2000-\u200a\u202f\u205f\u2065\u2800\u3000\u3164"
+    "\ufe00-\ufe0f\uffa0\ufff0-\ufff8\U000e0000-\U000e0fff]"
+)
+
+
+def console() -> Console:
+    made = Console(markup=False, highlight=False, emoji=False)
+    if not made.is_terminal:
+        made.width = 200
+    return made
+
+
+def exact(value: Any) -> str:
+    """For what a call acts on: every character can be seen. Prose keeps its emoji and its wide spaces."""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return _HIDDEN.sub(lambda found: found[0].encode("unicode_escape").decode(), visible(text, keep="\n\t"))
 
 
 def plain(value: Any, style: str = "") -> Text:
@@ -29,76 +46,78 @@ def plain(value: Any, style: str = "") -> Text:
 
 
 def say(text: Any, style: str = "") -> None:
-    _console().print(plain(text, style), soft_wrap=True)
+    console().print(plain(text, style), soft_wrap=True)
+
+
+def warn(text: str) -> None:
+    print(visible(text), file=sys.stderr)
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(value, indent=2))
+    """In ASCII, so that it is as safe in a terminal as it is exact in a pipe."""
+    print(json.dumps(value, indent=2, default=lambda record: BaseModel.model_dump(record, mode="json")))
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]], empty: str) -> None:
     table = Table(box=None, header_style="bold", pad_edge=False)
     for position, column in enumerate(columns):
-        table.add_column(column, no_wrap=position == 0, overflow="fold")
+        table.add_column(plain(visible(column)), no_wrap=position == 0, overflow="fold")
     for row in rows:
         cells = ["" if cell is None else str(cell) for cell in row]
         table.add_row(*(plain(visible(cell), _COLOURS.get(cell, "")) for cell in cells))
-    _console().print(table if table.row_count else plain(empty))
+    console().print(table if table.row_count else plain(empty))
 
 
-def print_event(event: Json) -> None:
-    if line := _line(event):
-        say(clip(visible(" ".join(line[0].split(" "))), 300), line[1])
+def print_event(event: Event) -> None:
+    if line := _line(dict(event)):
+        say(clip(visible(line[0]), 300), line[1])
 
 
-def print_review(review: Json) -> None:
+def print_review(review: Review) -> None:
     fields = {
-        "Action" if review["kind"] in ("call", "plan", "budget") else "Question": review["summary"],
-        "Tool": review["tool"],
-        "Arguments": review["arguments"],
-        "Defaults": review["defaults"] or None,
-        "Preview": review["preview"],
-        "Model says": review["reasoning"],
-        "Risk": review["risk"],
-        "Why it asks": review["why"],
-        "Untrusted": ", ".join(review["untrusted_arguments"]) + " came only from untrusted content"
-        if review["untrusted_arguments"]
+        "Action" if review.kind in ("call", "plan", "budget") else "Question": exact(review.summary),
+        "Tool": review.tool,
+        "Arguments": None if review.arguments is None else exact(review.arguments),
+        "Defaults": exact(review.defaults) if review.defaults else None,
+        "Preview": review.preview and exact(review.preview),
+        "Model says": review.reasoning,
+        "Risk": review.risk,
+        "Why it asks": review.why,
+        "Untrusted": ", ".join(review.untrusted_arguments) + " came only from untrusted content"
+        if review.untrusted_arguments
         else None,
-        "Warning": "\n".join(review["warnings"]),
-        "Reviewers": review["reviewers"],
-        "Expires": review["expires_at"][:19].replace("T", " ") + " UTC",
+        "Warning": "\n".join(review.warnings),
+        "Reviewers": review.reviewers,
+        "Expires": f"{review.expires_at:%Y-%m-%d %H:%M:%S} UTC",
     }
-    title = plain(f"{review['kind']} review {review['id']}")
-    _console().print(Panel(_fields(fields), title=title, border_style="yellow", expand=False))
+    title = plain(f"{review.kind} review {review.id}")
+    console().print(Panel(_fields(fields), title=title, border_style="yellow", expand=False))
 
 
-def print_run(run: Json) -> None:
-    usage, handoff = run["usage"], run["handoff"] or {}
-    tokens = sum(count for name, count in usage.items() if name.endswith("_tokens"))
-    status = ", ".join(filter(None, [run["status"], run["reason"]]))
-    say(f"\n{run['id']}: {status}", f"bold {_COLOURS.get(run['status'], '')}")
+def print_run(run: Run) -> None:
+    usage, handoff = run.usage, dict(run.handoff or {})
+    status = ", ".join(filter(None, [run.status, run.reason]))
+    say(f"\n{run.id}: {status}", f"bold {_COLOURS.get(run.status, '')}")
     fields = {
-        "Goal": clip(run["goal"], 500),
-        "Why": run["detail"],
-        "Answer": run["output"],
+        "Goal": clip(run.goal, 500),
+        "Why": run.detail,
+        "Answer": run.output,
         "Account": handoff.get("account"),
         "Tried": ", ".join(handoff.get("tried", ())),
         "Failed": "\n".join(handoff.get("failed", ())),
         "Unfinished": "\n".join(handoff.get("unfinished", ())),
         "To decide": handoff.get("decision_needed"),
-        "Notes": run["notes"],
-        "Tainted by": run["taint"],
-        "Used": f"{usage['steps']} steps, {usage['tool_calls']} tool calls, {tokens:,} tokens"
-        f" ({usage['cache_hit_rate']:.0%} of input cached), ${float(usage['usd']):.4f}",
-        "Not undone": "\n".join(f"{left['tool']}: {left['why']}" for left in (run["undo"] or {}).get("not_undone", ())),
+        "Notes": run.notes,
+        "Tainted by": run.taint,
+        "Used": f"{usage.steps} steps, {usage.tool_calls} tool calls, {usage.tokens:,} tokens"
+        f" ({usage.cache_hit_rate:.0%} of input cached), ${usage.usd:.4f}",
+        "Not undone": "\n".join(f"{left.tool}: {left.why}" for left in run.undo.not_undone) if run.undo else None,
     }
-    _console().print(_fields(fields))
-    if run["temporal_url"]:
-        say(run["temporal_url"], "dim")
+    console().print(_fields(fields))
+    if run.temporal_url:
+        say(run.temporal_url, "dim")
     say("")
-    rows = [
-        (e["step"], signature(e["tool"], e["arguments"], 100), e["outcome"], e["review_id"]) for e in run["effects"]
-    ]
+    rows = [(e.step, exact(signature(e.tool, e.arguments, 100)), e.outcome, e.review_id) for e in run.effects]
     print_table(("step", "effect", "outcome", "review"), rows, "It changed nothing.")
 
 
@@ -117,14 +136,14 @@ def _line(event: Json) -> tuple[str, str] | None:
         case "model_reply" if event["text"] and event["stop_reason"] == "tool_use":
             return f"{event['step']:>3}  {' '.join(event['text'].split())}", "italic"
         case "tool_call":
-            return f"{event['step']:>3}  → {signature(event['tool'], event['arguments'])}", "cyan"
+            return f"{event['step']:>3}  → {exact(signature(event['tool'], event['arguments']))}", "cyan"
         case "tool_result":
             error = f"{event['error']}: " if event["error"] else ""
             return f"     ← {error}{clip(' '.join(event['result'][:400].split()), 150)}", "red" if error else "dim"
         case "attempt" if event["number"] > 1:
             return f"     attempt {event['number']} at {event['tool']}, with the same idempotency key", "yellow"
         case "review_opened":
-            return f"     waits for a person: {event['summary']}", "yellow"
+            return f"     waits for a person: {exact(event['summary'])}", "yellow"
         case "review_decided":
             return f"     {event['verdict']}, by {event['by'] or 'nobody named'} ({event['via']})", "yellow"
         case "model_failed":

@@ -1,11 +1,14 @@
 """Commands for reviews."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from stead.cli.runs import AsJson
+from stead.cli.common import AsJson, connect
 from stead.core.errors import SteadError
+
+if TYPE_CHECKING:
+    from stead.client import Review
 
 app = typer.Typer()
 
@@ -22,9 +25,8 @@ def reviews(
 ) -> None:
     """List what waits for a person."""
     from stead.cli import output
-    from stead.cli.remote import Remote
 
-    found = list(Remote.find().every("reviews", status=status, run_id=run))
+    found = connect().reviews(run, status=status)
     if as_json:
         output.print_json(found)
     elif not found:
@@ -48,7 +50,7 @@ def approve(
     if arguments is not None and not isinstance(changes, dict):
         raise SteadError("--arguments must be a JSON object.")
     review = _find(target)
-    edited = None if changes is None else {**(review["arguments"] or {}), **changes}
+    edited = None if changes is None else {**(review.arguments or {}), **changes}
     _decide(review, by, verdict="approve", arguments=edited, text=text)
 
 
@@ -67,11 +69,10 @@ def reject(
 def answer(target: Annotated[str, typer.Argument(metavar="REVIEW|RUN")], text: str, by: By = None) -> None:
     """Answer a question, settle an outcome (happened or not_happened), or send a run a message."""
     from stead.cli import output
-    from stead.cli.remote import Remote
 
     if target.startswith("run_") and text not in ("happened", "not_happened"):
-        output.say(f"Sent to {Remote.find().post('runs', target, 'messages', text=text)['id']}.")
-    elif (review := _find(target))["kind"] != "outcome":
+        output.say(f"Sent to {connect().message(target, text).id}.")
+    elif (review := _find(target)).kind != "outcome":
         _decide(review, by, verdict="answer", text=text)
     elif text in ("happened", "not_happened"):
         _decide(review, by, verdict=text)
@@ -79,21 +80,18 @@ def answer(target: Annotated[str, typer.Argument(metavar="REVIEW|RUN")], text: s
         raise SteadError("Answer an outcome review with happened or not_happened.")
 
 
-def _find(target: str) -> Any:
-    from stead.cli.remote import Remote
-
+def _find(target: str) -> "Review":
     if not target.startswith("run_"):
-        return Remote.find().get("reviews", target)
-    waiting = Remote.find().get("runs", target)["reviews"]
+        return connect().review(target)
+    waiting = connect().get(target).reviews
     if len(waiting) != 1:
         raise SteadError(f"That run has {len(waiting)} open reviews. Name one from `stead reviews`.")
     return waiting[0]
 
 
-def _decide(review: Any, by: str | None, **ruling: Any) -> None:
+def _decide(review: "Review", by: str | None, **ruling: Any) -> None:
     from stead.cli import follow, output
-    from stead.cli.remote import Remote
 
-    Remote.find().post("reviews", review["id"], "decision", by=by or follow.whoami(review), **ruling)
-    edit = f" (edited to {ruling['arguments']})" if ruling.get("arguments") else ""
-    output.say(f"Recorded {ruling['verdict']}: {review['summary']}{edit}")
+    connect().decide(review, by=by or follow.whoami(review), **ruling)
+    edit = f" (edited to {output.exact(ruling['arguments'])})" if ruling.get("arguments") else ""
+    output.say(f"Recorded {ruling['verdict']}: {output.exact(review.summary)}{edit}")

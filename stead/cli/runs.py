@@ -1,17 +1,18 @@
 """Commands for runs."""
 
-import base64
-from itertools import islice
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from stead.core.errors import SteadError
+from stead.cli.common import FOLLOWING, AsJson, connect
+
+if TYPE_CHECKING:
+    from stead.client import Run
 
 app = typer.Typer()
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 RunId = Annotated[str, typer.Argument(metavar="RUN")]
 
 NOT_RESOLVED = 3
@@ -32,32 +33,31 @@ def run(
 ) -> None:
     """Start a run and follow it. Exits with 3 unless it ends resolved."""
     from stead.cli import follow, output
-    from stead.cli.remote import Remote
 
-    body: dict[str, Any] = {
-        "input": input and follow.parse_json(input, "--input"),
-        "budget": budget and follow.parse_json(budget, "--budget"),
-        "attachments": [_attachment(path) for path in attach or ()],
-    }
-    remote = Remote.find()
-    started = remote.post(
-        "runs", agent=agent, goal=goal, untrusted=untrusted, business_id=business_id, user=user, **body
+    client = connect()
+    started = client.submit(
+        agent,
+        goal,
+        input=None if input is None else follow.parse_json(input, "--input"),
+        attachments=attach or (),
+        untrusted=untrusted,
+        business_id=business_id,
+        user=user,
+        budget=None if budget is None else follow.parse_json(budget, "--budget"),
     )
-    if not (card := remote.get("agents", agent))["served"]:
-        typer.echo(
-            f"No worker serves {card['name']} now. The run waits for one on the queue {card['queue']}.", err=True
-        )
+    if not (card := client.request("GET", "agents", agent))["served"]:
+        output.warn(f"No worker serves {card['name']} now. The run waits for one on the queue {card['queue']}.")
     if detach:
-        output.print_json(started) if as_json else output.say(started["id"])
+        output.print_json(started) if as_json else output.say(started.id)
         return
     if as_json:
-        ended = follow.quietly(remote, started["id"])
+        ended = follow.quietly(connect(FOLLOWING), started.id)
         output.print_json(ended)
     else:
-        output.say(f"{started['id']} (Ctrl-C leaves it running)", "dim")
-        ended = follow.follow(remote, started["id"])
+        output.say(f"{started.id} (Ctrl-C leaves it running)", "dim")
+        ended = follow.follow(connect(FOLLOWING), started.id)
         output.print_run(ended)
-    raise typer.Exit(0 if ended["status"] == "resolved" else NOT_RESOLVED)
+    raise typer.Exit(0 if ended.status == "resolved" else NOT_RESOLVED)
 
 
 @app.command()
@@ -72,17 +72,12 @@ def runs(
 ) -> None:
     """List runs, newest first."""
     from stead.cli import output
-    from stead.cli.remote import Remote
 
-    filters = {"agent": agent, "status": status, "reason": reason, "business_id": business_id, "user": user}
-    found = list(islice(Remote.find().every("runs", limit=min(limit, 200), **filters), limit))
+    found = connect().runs(agent=agent, status=status, reason=reason, business_id=business_id, user=user, limit=limit)
     if as_json:
         output.print_json(found)
         return
-    rows = [
-        (r["id"], r["agent"], r["status"], r["reason"], f"{float(r['usage']['usd']):.4f}", r["goal"][:50])
-        for r in found
-    ]
+    rows = [(r.id, r.agent, r.status, r.reason, f"{r.usage.usd:.4f}", r.goal[:50]) for r in found]
     output.print_table(("run", "agent", "status", "reason", "usd", "goal"), rows, "No runs.")
 
 
@@ -90,9 +85,8 @@ def runs(
 def agents(as_json: AsJson = False) -> None:
     """List the agents that workers have published, with their tools."""
     from stead.cli import output
-    from stead.cli.remote import Remote
 
-    found = list(Remote.find().every("agents"))
+    found = connect().items("agents")
     if as_json:
         output.print_json(found)
         return
@@ -110,43 +104,32 @@ def show(
     """Show a run's steps, ending and effects."""
     from stead.cli import follow as following
     from stead.cli import output
-    from stead.cli.remote import Remote
 
-    remote = Remote.find()
-    if as_json:
-        if follow:
-            following.quietly(remote, run_id)
-        output.print_json(remote.get("runs", run_id))
-        return
+    found = connect().get(run_id)
     if follow:
-        following.follow(remote, run_id)
-    else:
-        for event in remote.every("runs", run_id, "events"):
+        found = (following.quietly if as_json else following.follow)(connect(FOLLOWING), run_id)
+    elif not as_json:
+        for event in connect().events(run_id):
             output.print_event(event)
-    _print(remote.get("runs", run_id), as_json)
+    _print(found, as_json)
 
 
 @app.command()
 def cancel(run_id: RunId, as_json: AsJson = False) -> None:
     """Stop a run. A write in flight finishes first."""
-    from stead.cli.remote import Remote
-
-    remote = Remote.find()
-    remote.post("runs", run_id, "cancel")
-    _print(remote.get("runs", run_id, wait=30), as_json)
+    client = connect()
+    client.cancel(run_id)
+    with suppress(TimeoutError):
+        client.wait(run_id, timeout=30)
+    _print(client.get(run_id), as_json)
 
 
 @app.command()
 def undo(run_id: RunId, as_json: AsJson = False) -> None:
     """Undo an ended run's effects, newest first. Exits with 3 if any is left."""
-    from stead.cli.remote import Remote
-
-    remote = Remote.find()
-    undoing = remote.post("runs", run_id, "undo")
-    while undoing["undo"]["status"] == "running":
-        undoing = remote.get("runs", run_id, wait=30)
-    _print(undoing, as_json)
-    raise typer.Exit(NOT_RESOLVED if undoing["undo"]["not_undone"] else 0)
+    undone = connect(FOLLOWING).wait(connect().undo(run_id))
+    _print(undone, as_json)
+    raise typer.Exit(NOT_RESOLVED if undone.undo and undone.undo.not_undone else 0)
 
 
 @app.command()
@@ -158,30 +141,19 @@ def fork(
 ) -> None:
     """Start a live run from a step of another, and follow it. Every write in it asks."""
     from stead.cli import follow, output
-    from stead.cli.remote import Remote
 
-    remote = Remote.find()
-    forked = remote.post("runs", run_id, "fork", step=step, text=text)["id"]
+    forked = connect().fork(run_id, step, text=text).id
     output.say(forked)
     if not detach:
-        output.print_run(follow.follow(remote, forked))
+        output.print_run(follow.follow(connect(FOLLOWING), forked))
 
 
-def _print(run: dict[str, Any], as_json: bool) -> None:
+def _print(run: "Run", as_json: bool) -> None:
     from stead.cli import output
 
     if as_json:
         output.print_json(run)
         return
     output.print_run(run)
-    for review in run["reviews"]:
+    for review in run.reviews:
         output.print_review(review)
-
-
-def _attachment(path: Path) -> dict[str, str]:
-    try:
-        if path.stat().st_size > 7_000_000:
-            raise SteadError(f"{path} is too large to attach. The limit is 7 MB.")
-        return {"name": path.name[-200:], "data": base64.b64encode(path.read_bytes()).decode()}
-    except OSError as error:
-        raise SteadError(f"Cannot read {path}: {error.strerror}.") from error

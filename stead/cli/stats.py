@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from stead.cli.runs import AsJson
+from stead.cli.common import AsJson, connect
 
 app = typer.Typer()
 
@@ -35,10 +35,10 @@ def stats(
 ) -> None:
     """Show how agents are doing."""
     from stead.cli import output
-    from stead.cli.remote import Remote
 
     since = (datetime.now(UTC) - timedelta(days=days)).isoformat()
-    found = Remote.find().get("stats", agent=agent, since=since, by_version=by_version, period=period)["items"]
+    query = {"agent": agent, "since": since, "by_version": by_version, "period": period}
+    found = connect().request("GET", "stats", query=query)["items"]
     if as_json:
         output.print_json(found)
         return

@@ -26,6 +26,25 @@ class Refused(SteadError):
         self.retry_after = retry_after
 
 
+class APIError(SteadError):
+    """A client's request failed. `status` is the HTTP status, or None when no answer came.
+
+    With None or a 5xx the request may have been carried out. Repeating it with `idempotency_key` is safe.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        status: int | None = None,
+        retry_after: float | None = None,
+        idempotency_key: str | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.status = status
+        self.retry_after = retry_after
+        self.idempotency_key = idempotency_key
+
+
 class Later(Exception):
     """An activity cannot go on yet. Temporal tries it again after `seconds`; no attempt is used up."""
 

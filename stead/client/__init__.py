@@ -1,0 +1,7 @@
+"""The REST API from Python, and the records that it returns."""
+
+from stead.client.clients import AsyncClient, Client
+from stead.client.stream import Delta, Narration, Reset
+from stead.core.records import Event, Review, Run
+
+__all__ = ["AsyncClient", "Client", "Delta", "Event", "Narration", "Reset", "Review", "Run"]

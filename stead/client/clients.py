@@ -1,0 +1,181 @@
+"""The two clients. They differ only in how they send and sleep."""
+
+import asyncio
+import functools
+import time
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
+from contextlib import aclosing, closing
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+import httpx2
+
+from stead.client import operations
+from stead.client.exchange import Exchange, Outcome, Plan
+from stead.client.operations import View
+from stead.client.stream import Item, Position
+from stead.client.target import http_options
+from stead.core.records import Run
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _blocking(operation: Callable[Concatenate[Exchange, P], Plan[T]]) -> Callable[Concatenate["Client", P], T]:
+    @functools.wraps(operation, assigned=("__name__", "__doc__"))
+    def method(client: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        plan, outcome = operation(client._api, *args, **kwargs), None
+        while True:
+            try:
+                step = plan.send(outcome)
+            except StopIteration as done:
+                result: T = done.value
+                return result
+            outcome = client._take(step)
+
+    return method
+
+
+def _awaited(
+    operation: Callable[Concatenate[Exchange, P], Plan[T]],
+) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
+    @functools.wraps(operation, assigned=("__name__", "__doc__"))
+    async def method(client: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        plan, outcome = operation(client._api, *args, **kwargs), None
+        while True:
+            try:
+                step = plan.send(outcome)
+            except StopIteration as done:
+                result: T = done.value
+                return result
+            outcome = await client._take(step)
+
+    return method
+
+
+class Client:
+    """Calls Stead's REST API: by default at STEAD_URL with STEAD_API_KEY, or else the local stack's.
+
+    It rides out an outage of up to `retry_seconds`, and no retry takes effect twice. Threads may share it.
+    """
+
+    def __init__(self, url: str | None = None, api_key: str | None = None, *, retry_seconds: float = 30) -> None:
+        self._http = httpx2.Client(**http_options(url, api_key))
+        self._api = Exchange(self._http, retry_seconds)
+        self.url = str(self._http.base_url).rstrip("/")
+
+    submit = _blocking(operations.submit)
+    get = _blocking(operations.get)
+    wait = _blocking(operations.wait)
+    runs = _blocking(operations.runs)
+    events = _blocking(operations.events)
+    reviews = _blocking(operations.reviews)
+    review = _blocking(operations.review)
+    decide = _blocking(operations.decide)
+    message = _blocking(operations.message)
+    cancel = _blocking(operations.cancel)
+    fork = _blocking(operations.fork)
+    undo = _blocking(operations.undo)
+    request = _blocking(operations.request)
+    items = _blocking(operations.items)
+
+    def stream(self, run: Run | str, *, view: View = "trace", after: int = 0) -> Generator[Item, None, None]:
+        """Each stored event once and in order, with previews between them, until the run ends."""
+        position = Position(self._api, operations.id_of(run), view, after)
+        while True:
+            outcome: Outcome | None = None
+            try:
+                with closing(self._http.send(position.request(), stream=True)) as response:
+                    if position.opens(response):
+                        for frame in httpx2.EventSource(response, max_event_size=None):
+                            yield from position.take(frame.data)
+                            if position.ended:
+                                return
+                    else:
+                        response.read()
+                        outcome = response
+            except httpx2.RequestError as error:
+                outcome = error
+            yield from position.drop_preview()
+            time.sleep(position.pause_after(outcome))
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _take(self, step: httpx2.Request | float) -> Outcome | None:
+        if not isinstance(step, httpx2.Request):
+            time.sleep(step)
+            return None
+        try:
+            return self._http.send(step)
+        except httpx2.RequestError as error:
+            return error
+
+
+class AsyncClient:
+    """`Client` for asyncio: the same methods, awaited."""
+
+    def __init__(self, url: str | None = None, api_key: str | None = None, *, retry_seconds: float = 30) -> None:
+        self._http = httpx2.AsyncClient(**http_options(url, api_key))
+        self._api = Exchange(self._http, retry_seconds)
+        self.url = str(self._http.base_url).rstrip("/")
+
+    submit = _awaited(operations.submit)
+    get = _awaited(operations.get)
+    wait = _awaited(operations.wait)
+    runs = _awaited(operations.runs)
+    events = _awaited(operations.events)
+    reviews = _awaited(operations.reviews)
+    review = _awaited(operations.review)
+    decide = _awaited(operations.decide)
+    message = _awaited(operations.message)
+    cancel = _awaited(operations.cancel)
+    fork = _awaited(operations.fork)
+    undo = _awaited(operations.undo)
+    request = _awaited(operations.request)
+    items = _awaited(operations.items)
+
+    async def stream(self, run: Run | str, *, view: View = "trace", after: int = 0) -> AsyncGenerator[Item, None]:
+        """Each stored event once and in order, with previews between them, until the run ends."""
+        position = Position(self._api, operations.id_of(run), view, after)
+        while True:
+            outcome: Outcome | None = None
+            try:
+                async with aclosing(await self._http.send(position.request(), stream=True)) as response:
+                    if position.opens(response):
+                        async for frame in httpx2.EventSource(response, max_event_size=None):
+                            for item in position.take(frame.data):
+                                yield item
+                            if position.ended:
+                                return
+                    else:
+                        await response.aread()
+                        outcome = response
+            except httpx2.RequestError as error:
+                outcome = error
+            for item in position.drop_preview():
+                yield item
+            await asyncio.sleep(position.pause_after(outcome))
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def _take(self, step: httpx2.Request | float) -> Outcome | None:
+        if not isinstance(step, httpx2.Request):
+            await asyncio.sleep(step)
+            return None
+        try:
+            return await self._http.send(step)
+        except httpx2.RequestError as error:
+            return error

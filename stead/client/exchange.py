@@ -1,0 +1,141 @@
+"""One request with its retries, as a plan that does no I/O, so that both clients follow the same one."""
+
+import json
+import math
+import random
+import time
+import uuid
+from collections.abc import Generator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+import httpx2
+from pydantic_core import to_jsonable_python
+
+from stead.core.errors import APIError, SteadError
+from stead.core.text import clean, describe
+
+T = TypeVar("T")
+
+Outcome = httpx2.Response | httpx2.RequestError
+Plan = Generator[httpx2.Request | float, Outcome | None, T]
+"""Yields a request to send and is given its outcome, or yields seconds to sleep."""
+
+_PASSING = (None, 429, 502, 503, 504)
+_NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout)
+
+
+@dataclass
+class Patience:
+    """How long to keep trying, counted from the first failure."""
+
+    seconds: float
+    _since: float | None = None
+    _pause: float = field(default=0.1, init=False)
+
+    def pause_after(self, error: APIError) -> float:
+        """The seconds to sleep before the next try. Raises the error when there is to be none."""
+        now = time.monotonic()
+        self._since = now if self._since is None else self._since
+        left = self._since + self.seconds - now
+        if error.status not in _PASSING or left <= (error.retry_after or 0):
+            raise error
+        pause, self._pause = self._pause * random.uniform(0.5, 1), min(self._pause * 2, 3)
+        return min((error.retry_after or 0) + pause, left)
+
+
+@dataclass(frozen=True)
+class Exchange:
+    http: httpx2.Client | httpx2.AsyncClient
+    retry_seconds: float
+
+    def call(
+        self,
+        method: str,
+        path: Sequence[str],
+        *,
+        query: Mapping[str, Any] | None = None,
+        body: Mapping[str, Any] | None = None,
+        key: str | None = None,
+        repeatable: bool = False,
+        timeout: float | None = None,
+    ) -> Plan[Any]:
+        """The answer's JSON. A request that could take effect twice is repeated only if it surely took none."""
+        request = self.build(method, path, query, body, {"Idempotency-Key": key} if key else {}, timeout)
+        repeatable = repeatable or key is not None or method in ("GET", "PUT")
+        patience = Patience(self.retry_seconds)
+        while True:
+            outcome = yield request
+            assert outcome is not None
+            if isinstance(outcome, httpx2.Response) and outcome.is_success:
+                try:
+                    return outcome.json() if outcome.status_code != 204 else None
+                except ValueError:
+                    raise self.failure(outcome, key) from None
+            error = self.failure(outcome, key)
+            if not (repeatable or isinstance(outcome, _NEVER_SENT) or error.status == 429):
+                raise error
+            yield patience.pause_after(error)
+
+    def build(
+        self,
+        method: str,
+        path: Sequence[str],
+        query: Mapping[str, Any] | None,
+        body: Mapping[str, Any] | None,
+        headers: Mapping[str, str],
+        timeout: float | None = None,
+    ) -> httpx2.Request:
+        for part in path:
+            if part in ("", ".", ".."):  # It would name another route.
+                raise APIError(f"There is nothing with the id {part!r}.", 404)
+        url = "/".join(["/v1", *(quote(part, safe="", errors="replace") for part in path)])
+        params = {name: clean(value) if isinstance(value, str) else value for name, value in _given(query).items()}
+        try:
+            return self.http.build_request(
+                method,
+                url,
+                params=params,
+                content=None if body is None else json.dumps(_given(body), default=to_jsonable_python),
+                headers={**headers, **({} if body is None else {"Content-Type": "application/json"})},
+                timeout=httpx2.USE_CLIENT_DEFAULT if timeout is None else timeout,
+            )
+        except (httpx2.InvalidURL, TypeError, ValueError, RecursionError) as error:
+            raise SteadError(f"That request cannot be sent: {describe(error)}") from error
+
+    def failure(self, outcome: Outcome, key: str | None = None) -> APIError:
+        where = str(self.http.base_url).rstrip("/")
+        if isinstance(outcome, httpx2.RequestError):
+            message = f"No answer came from Stead at {where} ({describe(outcome)}). The request may have taken effect."
+            if isinstance(outcome, _NEVER_SENT):
+                message = f"Cannot reach Stead at {where} ({describe(outcome)}). Is it running?"
+            error = APIError(message, idempotency_key=key)
+            error.__cause__ = outcome
+            return error
+        try:
+            message = str(outcome.json()["detail"])
+        except (ValueError, LookupError, TypeError):
+            advice = "Is Stead running behind it?" if outcome.status_code in _PASSING else "Check STEAD_URL."
+            message = f"{where} answered {outcome.status_code}, and not as Stead does. {advice}"
+        return APIError(message, outcome.status_code, _retry_after(outcome), key)
+
+
+def idempotency_key(given: str | None) -> str:
+    if given is None:
+        return uuid.uuid4().hex
+    if not (0 < len(given) <= 255 and given.isascii() and given.isprintable() and given == given.strip()):
+        raise SteadError("An idempotency key is 1 to 255 printable ASCII characters, with no space at either end.")
+    return given
+
+
+def _given(values: Mapping[str, Any] | None) -> dict[str, Any]:
+    return {name: value for name, value in (values or {}).items() if value is not None}
+
+
+def _retry_after(response: httpx2.Response) -> float | None:
+    try:
+        seconds = float(response.headers.get("Retry-After", ""))
+    except ValueError:
+        return None
+    return seconds if 0 <= seconds < math.inf else None

@@ -1,0 +1,226 @@
+"""What the clients can do. Each function becomes a method of both."""
+
+import base64
+import math
+import os
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+from stead.client import exchange
+from stead.client.exchange import Exchange, Plan
+from stead.client.reading import read
+from stead.core.budget import Budget, Duration, to_seconds
+from stead.core.errors import APIError, SteadError
+from stead.core.records import Event, Reason, Review, ReviewKind, ReviewStatus, Run, Status, Verdict
+
+View = Literal["trace", "messages"]
+
+_LONG_POLL = 25.0
+_PAGE = 200
+_PAST_EVERY_EVENT = 10**17
+_LARGEST_FILE = 7_000_000
+
+
+def submit(
+    api: Exchange,
+    agent: str,
+    goal: str,
+    *,
+    input: Any = None,
+    attachments: Sequence[os.PathLike[str] | Mapping[str, str]] = (),
+    untrusted: bool = False,
+    business_id: str | None = None,
+    user: str | None = None,
+    budget: Budget | Mapping[str, Any] | None = None,
+    tools: Sequence[str] | None = None,
+    idempotency_key: str | None = None,
+) -> Plan[Run]:
+    """Start a run. `budget` and `tools` can only narrow the agent's."""
+    body = {
+        "agent": agent,
+        "goal": goal,
+        "input": input,
+        "attachments": [each if isinstance(each, Mapping) else _file(each) for each in attachments],
+        "untrusted": untrusted,
+        "business_id": business_id,
+        "user": user,
+        "budget": budget.model_dump(mode="json", exclude_unset=True) if isinstance(budget, Budget) else budget,
+        "tools": tools,
+    }
+    return read(Run, (yield from _post(api, ["runs"], body, idempotency_key)))
+
+
+def get(api: Exchange, run: Run | str) -> Plan[Run]:
+    """The run as it is now."""
+    return read(Run, (yield from api.call("GET", ["runs", id_of(run)])))
+
+
+def wait(api: Exchange, run: Run | str, *, timeout: Duration | None = None, for_review: bool = False) -> Plan[Run]:
+    """The run once it has ended and any undo has finished or, with `for_review`, once it has an open review.
+
+    Raises `TimeoutError` after `timeout`. The run goes on.
+    """
+    path = ["runs", id_of(run)]
+    deadline = time.monotonic() + (math.inf if timeout is None else to_seconds(timeout))
+
+    def poll(path: list[str], **query: Any) -> Plan[Any]:
+        left = max(0, deadline - time.monotonic())
+        seconds = round(min(left, _LONG_POLL), 3)
+        hurried = replace(api, retry_seconds=min(left, api.retry_seconds))
+        return hurried.call("GET", path, query={**query, "wait": seconds}, timeout=min(left + 5, 2 * _LONG_POLL))
+
+    while True:
+        now = read(Run, (yield from poll(path)))
+        undoing = now.undo is not None and now.undo.status == "running"
+        if not undoing and (now.ended_at or (for_review and now.reviews)):
+            return now
+        if time.monotonic() >= deadline:
+            raise TimeoutError(f"The run {now.id} is still {'being undone' if undoing else now.status}.")
+        if now.status != "running" and not (undoing or for_review):
+            # The poll above returns at once while a person is asked. This one returns when the run ends.
+            yield from poll([*path, "events"], cursor=_PAST_EVERY_EVENT)
+        yield 0.02  # A server that is shutting down answers every poll at once.
+
+
+def runs(
+    api: Exchange,
+    *,
+    agent: str | None = None,
+    status: Status | str | None = None,
+    reason: Reason | str | None = None,
+    business_id: str | None = None,
+    user: str | None = None,
+    conversation_id: str | None = None,
+    limit: int | None = 50,
+) -> Plan[list[Run]]:
+    """Runs, newest first. `limit=None` gives them all."""
+    query = {"agent": agent, "status": status, "reason": reason, "business_id": business_id, "user": user}
+    found = yield from items(api, "runs", query=query | {"conversation_id": conversation_id}, limit=limit)
+    return [read(Run, each) for each in found]
+
+
+def events(api: Exchange, run: Run | str, *, view: View = "trace", after: int = 0) -> Plan[list[Event]]:
+    """The events stored so far whose `seq` is above `after`."""
+    found = yield from items(api, "runs", id_of(run), "events", query={"view": view, "cursor": after})
+    return [read(Event, each) for each in found]
+
+
+def reviews(
+    api: Exchange,
+    run: Run | str | None = None,
+    *,
+    status: ReviewStatus | str | None = "open",
+    kind: ReviewKind | str | None = None,
+    limit: int | None = None,
+) -> Plan[list[Review]]:
+    """Reviews, oldest first. `status=None` includes the settled ones."""
+    query = {"status": status, "kind": kind, "run_id": None if run is None else id_of(run)}
+    return [read(Review, each) for each in (yield from items(api, "reviews", query=query, limit=limit))]
+
+
+def review(api: Exchange, review: Review | str) -> Plan[Review]:
+    """The review as it is now, with its decision if it has one."""
+    return read(Review, (yield from api.call("GET", ["reviews", id_of(review)])))
+
+
+def decide(
+    api: Exchange,
+    review: Review | str,
+    verdict: Verdict,
+    *,
+    arguments: Mapping[str, Any] | None = None,
+    text: str | None = None,
+    stop: bool = False,
+    by: str | None = None,
+    idempotency_key: str | None = None,
+) -> Plan[Review]:
+    """Settle a review. It returns only if this call settled it: status 409 means that something else did.
+
+    `arguments` edits an approved call, and replaces all of its arguments.
+    """
+    body = {"verdict": verdict, "arguments": arguments, "text": text, "stop": stop, "by": by}
+    return read(Review, (yield from _post(api, ["reviews", id_of(review), "decision"], body, idempotency_key)))
+
+
+def message(
+    api: Exchange, run: Run | str, text: str, *, untrusted: bool = False, idempotency_key: str | None = None
+) -> Plan[Run]:
+    """Answer an open question, steer a live run, or start the conversation's next. Returns the run that got it."""
+    body = {"text": text, "untrusted": untrusted}
+    return read(Run, (yield from _post(api, ["runs", id_of(run), "messages"], body, idempotency_key)))
+
+
+def cancel(api: Exchange, run: Run | str) -> Plan[Run]:
+    """Let nothing new start. A write in flight finishes first, so `wait` for the ending."""
+    return read(Run, (yield from api.call("POST", ["runs", id_of(run), "cancel"], repeatable=True)))
+
+
+def fork(
+    api: Exchange, run: Run | str, step: int, *, text: str | None = None, idempotency_key: str | None = None
+) -> Plan[Run]:
+    """Start a new run from after `step` of this one."""
+    body = {"step": step, "text": text}
+    return read(Run, (yield from _post(api, ["runs", id_of(run), "fork"], body, idempotency_key)))
+
+
+def undo(api: Exchange, run: Run | str, *, idempotency_key: str | None = None) -> Plan[Run]:
+    """Start undoing an ended run's effects. After `wait`, the run's `undo` says how that went."""
+    return read(Run, (yield from _post(api, ["runs", id_of(run), "undo"], None, idempotency_key)))
+
+
+def request(
+    api: Exchange,
+    method: Literal["GET", "POST", "PUT", "DELETE"],
+    *path: str,
+    query: Mapping[str, Any] | None = None,
+    body: Mapping[str, Any] | None = None,
+) -> Plan[Any]:
+    """The JSON of any route under /v1. Each part of `path` is quoted, and values of None are left out."""
+    return (yield from api.call(method, path, query=query, body=body))
+
+
+def items(
+    api: Exchange, *path: str, query: Mapping[str, Any] | None = None, limit: int | None = None
+) -> Plan[list[Any]]:
+    """The JSON items of any list under /v1, across its pages."""
+    found: list[Any] = []
+    asked = dict(query or {})
+    while limit is None or len(found) < limit:
+        asked["limit"] = _PAGE if limit is None else min(_PAGE, limit - len(found))
+        page = yield from api.call("GET", path, query=asked)
+        if not (isinstance(page, dict) and isinstance(page.get("items"), list)):
+            raise SteadError(f"The answer to /v1/{'/'.join(path)} is not a list. Check STEAD_URL.")
+        found += page["items"]
+        if not page.get("next"):
+            break
+        asked["cursor"] = page["next"]
+    return found[:limit]
+
+
+def id_of(record: Run | Review | str) -> str:
+    name = record if isinstance(record, str) else record.id
+    if "/" in name:  # The server would take it for another route, even when it is quoted.
+        raise APIError(f"There is nothing with the id {name!r}.", 404)
+    return name
+
+
+def _post(api: Exchange, path: list[str], body: dict[str, Any] | None, key: str | None) -> Plan[Any]:
+    return api.call("POST", path, body=body, key=exchange.idempotency_key(key))
+
+
+def _file(given: os.PathLike[str]) -> dict[str, str]:
+    # A bare string may be an outsider's text, which must not name a file of this machine.
+    if not isinstance(given, os.PathLike):
+        raise SteadError('An attachment is a Path, or a mapping such as {"name": "note.txt", "text": "..."}.')
+    path = Path(given)
+    try:
+        with path.open("rb") as file:
+            data = file.read(_LARGEST_FILE + 1)
+    except OSError as error:
+        raise SteadError(f"Cannot read {path}: {error.strerror}.") from error
+    if len(data) > _LARGEST_FILE:
+        raise SteadError(f"{path} is too large to attach. The limit is 7 MB.")
+    return {"name": path.name[-200:], "data": base64.b64encode(data).decode()}
