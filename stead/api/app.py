@@ -12,10 +12,22 @@ from typing import Any
 import uvicorn
 from fastapi import FastAPI
 
-from stead.api import problems
+from stead.api import pages, problems
 from stead.api.backend import Backend
 from stead.api.guard import Guard
-from stead.api.routes import memories, records, reviews, runs, secrets, service, stats, tenants
+from stead.api.routes import (
+    events,
+    memories,
+    records,
+    reviews,
+    runs,
+    secrets,
+    service,
+    sessions,
+    stats,
+    tenants,
+    webhooks,
+)
 from stead.api.watch import Watch
 from stead.core import redact
 from stead.core.errors import SteadError
@@ -27,6 +39,8 @@ from stead.temporal import Temporal
 
 log = logging.getLogger(__name__)
 
+_ROUTES = (runs, events, reviews, tenants, secrets, webhooks, memories, records, stats, service, sessions, pages)
+
 
 def create_app(backend: Backend) -> FastAPI:
     content = {problems.MEDIA_TYPE: {"schema": problems.Problem.model_json_schema()}}
@@ -37,6 +51,7 @@ def create_app(backend: Backend) -> FastAPI:
     app = FastAPI(
         title="Stead",
         version=version("stead"),
+        docs_url=None,
         redoc_url=None,
         responses=errors,
         generate_unique_id_function=lambda route: route.name,
@@ -45,7 +60,7 @@ def create_app(backend: Backend) -> FastAPI:
     app.add_middleware(Guard, backend=backend)
     for kind in problems.HANDLED:
         app.add_exception_handler(kind, problems.handle)
-    for routes in (runs, reviews, tenants, secrets, memories, records, stats, service):
+    for routes in _ROUTES:
         app.include_router(routes.router)
     return app
 

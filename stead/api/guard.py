@@ -1,21 +1,17 @@
 """What every request under /v1 passes first: who sent it, how large it is, and whether its text can be kept."""
 
-import hmac
 import json
 from urllib.parse import unquote
 
+from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from stead.api import problems
+from stead.api import identity, problems
 from stead.api.backend import Backend
 from stead.core.errors import Refused
-from stead.core.policy import Caller
 from stead.core.text import flaw
-from stead.store import keys
 from stead.store.database import DatabaseAway
-
-OPERATOR = Caller("operator", "operator", "default", ("submit", "review", "admin"), operator=True)
 
 
 class Guard:
@@ -29,7 +25,7 @@ class Guard:
             return
         request = Request(scope, receive)
         try:
-            request.state.caller = await self._authenticate(request)
+            request.state.caller = await identity.authenticate(self._backend, request)
             if "\x00" in scope["path"] + unquote(scope["query_string"].decode("latin-1")):
                 raise Refused(422, "The URL holds a NUL character.")
             body = await self._read(request)
@@ -47,21 +43,15 @@ class Guard:
         async def replay() -> Message:
             return unread.pop() if unread else await receive()
 
-        await self._app(scope, replay, send)
+        async def send_private(message: Message) -> None:
+            # A proxy may cache what it served for a cookie, and a browser keeps it after sign-out.
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                headers.setdefault("Cache-Control", "no-store")
+                headers.setdefault("X-Content-Type-Options", "nosniff")
+            await send(message)
 
-    async def _authenticate(self, request: Request) -> Caller:
-        scheme, _, key = request.headers.get("authorization", "").partition(" ")
-        key = key.strip()
-        if scheme.lower() != "bearer" or not key:
-            raise Refused(401, "Send an API key, as `Authorization: Bearer KEY`.")
-        operator = self._backend.settings.api_key
-        if operator and hmac.compare_digest(keys.key_hash(key), keys.key_hash(operator)):
-            return OPERATOR
-        async with self._backend.db.connection() as connection:
-            caller = await keys.authenticate(connection, key)
-        if caller is None:
-            raise Refused(401, "This API key is not known, or was revoked.")
-        return caller
+        await self._app(scope, replay, send_private)
 
     async def _read(self, request: Request) -> bytes:
         limit = self._backend.settings.max_body_bytes

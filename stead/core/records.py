@@ -216,6 +216,9 @@ class ToolCard(BaseModel):
     approval: str
     idempotent: bool
     trusted: bool
+    outbound: bool = False
+    reviewers: str | None = None
+    four_eyes: bool = False
     input_schema: dict[str, Any]
 
 

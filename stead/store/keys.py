@@ -3,7 +3,7 @@
 import hashlib
 import secrets
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -66,10 +66,19 @@ async def revoke(connection: Connection, key_id: str, tenant: str | None) -> Non
 
 async def authenticate(connection: Connection, key: str) -> Caller | None:
     """Who holds this key. Counts the request, and refuses one past the tenant's rate limit."""
+    return await _authenticate(connection, "hash", key_hash(key))
+
+
+async def authenticate_id(connection: Connection, key_id: str) -> Caller | None:
+    """As `authenticate`, for a session that the key started."""
+    return await _authenticate(connection, "id", key_id)
+
+
+async def _authenticate(connection: Connection, column: Literal["hash", "id"], value: str) -> Caller | None:
     record = await connection.fetchrow(
         "SELECT id, name, tenant, roles, groups, requests_per_minute FROM keys LEFT JOIN limits USING (tenant)"
-        " WHERE hash = $1 AND revoked_at IS NULL",
-        key_hash(key),
+        f" WHERE {column} = $1 AND revoked_at IS NULL",
+        value,
     )
     if record is None:
         return None

@@ -1,0 +1,123 @@
+// Calls the API as the signed-in key.
+
+import { parse, stringify } from "./json.js";
+
+export const CSRF = "stead-csrf";
+
+export const session = { caller: null, csrf: null };
+export const can = (...roles) => roles.some((role) => session.caller.roles.includes(role));
+
+/** Fires "signed-out", "online" and "offline". */
+export const connection = new EventTarget();
+
+let skew = 0;
+/** The server's time, since reviews expire by its clock. */
+export const now = () => Date.now() + skew;
+
+export class Problem extends Error {
+  constructor(status, detail, retryAfter = 0) {
+    super(detail);
+    Object.assign(this, { status, retryAfter });
+  }
+}
+
+async function send(method, path, { body, headers, signal } = {}) {
+  let response, text;
+  try {
+    response = await fetch(path, {
+      method,
+      signal,
+      body: body && stringify(body),
+      headers: { "Content-Type": "application/json", "X-CSRF-Token": session.csrf ?? "", ...headers },
+    });
+    text = await response.text();
+  } catch (error) {
+    throw signal?.aborted ? error : new Problem(0, "The server cannot be reached.");
+  }
+  const ahead = Date.parse(response.headers.get("Date")) - Date.now();
+  skew = Math.abs(ahead) > 5000 ? ahead : 0;
+  if (response.ok) return text ? parse(text) : null;
+  if (response.status === 401 && session.caller) connection.dispatchEvent(new Event("signed-out"));
+  const ours = response.headers.get("Content-Type")?.includes("problem+json");
+  const detail = ours ? parse(text).detail : `The server answered ${response.status}.`;
+  throw new Problem(response.status, detail, Number(response.headers.get("Retry-After")));
+}
+
+export const query = (values) => new URLSearchParams(Object.entries(values).filter(([, v]) => v != null && v !== ""));
+
+/** A template tag that keeps each value inside its own segment of the path. */
+export const at = (parts, ...values) => String.raw({ raw: parts }, ...values.map(encodeURIComponent));
+
+export const get = (path, values = {}, signal) => send("GET", `v1/${path}?${query(values)}`, { signal });
+export const remove = (path) => send("DELETE", `v1/${path}`);
+
+const unanswered = new Map();
+
+/** Sending again what got no answer reuses its idempotency key, so it happens once. */
+export async function post(path, body) {
+  const request = path + (body ? stringify(body) : "");
+  if (!unanswered.has(request)) unanswered.set(request, crypto.getRandomValues(new Uint32Array(4)).join("-"));
+  try {
+    const answer = await send("POST", `v1/${path}`, { body, headers: { "Idempotency-Key": unanswered.get(request) } });
+    unanswered.delete(request);
+    return answer;
+  } catch (error) {
+    if (error.status >= 400 && error.status < 500) unanswered.delete(request);
+    throw error;
+  }
+}
+
+export const sleep = (seconds) => new Promise((resolve) => setTimeout(resolve, seconds * 1000));
+
+async function visible() {
+  while (document.hidden) await new Promise((wake) => document.addEventListener("visibilitychange", wake, { once: true }));
+}
+
+/** Repeats `work` while the tab is in view, until the signal. A failure shows as being offline. */
+export async function poll(seconds, signal, work) {
+  for (let wait = seconds; ; ) {
+    await sleep(wait);
+    await visible();
+    if (signal.aborted) return;
+    try {
+      await work();
+      wait = seconds;
+      connection.dispatchEvent(new Event("online"));
+    } catch (error) {
+      if (signal.aborted) return;
+      if (!(error instanceof Problem)) reportError(error);
+      wait = Math.max(seconds, error.retryAfter ?? 0);
+      connection.dispatchEvent(new CustomEvent("offline", { detail: error.message }));
+    }
+  }
+}
+
+// The token lives in localStorage because that, unlike a cookie, is private to this port.
+function stored(change) {
+  try {
+    return change(localStorage);
+  } catch {
+    return null; // Storage is blocked: the session lasts until the page is reloaded.
+  }
+}
+
+export async function resume() {
+  session.csrf = stored((storage) => storage.getItem(CSRF));
+  if (!session.csrf) return;
+  try {
+    session.caller = (await send("GET", "console/session")).caller;
+  } catch (error) {
+    if (error.status !== 401 && error.status !== 403) throw error;
+  }
+}
+
+export async function signIn(scheme, secret) {
+  if (!/^[ -~]+$/.test(secret)) throw new Problem(401, "That holds a character that no key or link has.");
+  Object.assign(session, await send("POST", "console/session", { headers: { Authorization: `${scheme} ${secret}` } }));
+  stored((storage) => storage.setItem(CSRF, session.csrf));
+}
+
+export async function signOut() {
+  await send("DELETE", "console/session");
+  stored((storage) => storage.removeItem(CSRF));
+}

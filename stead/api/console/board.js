@@ -1,0 +1,46 @@
+// A list of reviews that keeps still: new ones join at the end, and settled ones stay until they are cleared.
+
+import { h } from "./dom.js";
+import { ReviewCard } from "./review-card.js";
+
+export class Board {
+  /** `runOf(review)` finds a card's context. `onChange` is called when a card is added, settled or cleared. */
+  constructor(signal, runOf, onChange) {
+    Object.assign(this, { runOf, onChange, cards: new Map(), seen: new Set(), node: h("div.board") });
+    const ticking = setInterval(() => this.cards.forEach((card) => card.tick()), 1000);
+    signal.addEventListener("abort", () => clearInterval(ticking));
+  }
+
+  get open() {
+    return [...this.cards.values()].filter((card) => card.open);
+  }
+
+  get settled() {
+    return [...this.cards.values()].filter((card) => !card.open);
+  }
+
+  async update(reviews) {
+    const listed = new Set(reviews.map((review) => review.id));
+    const fresh = reviews.filter((review) => !this.seen.has(review.id));
+    const runs = await Promise.all(fresh.map(this.runOf));
+    for (const [place, review] of fresh.entries()) {
+      if (this.seen.has(review.id)) continue;
+      const card = new ReviewCard(review, runs[place], this.onChange);
+      this.seen.add(review.id);
+      this.cards.set(review.id, card);
+      this.node.append(card.node);
+      card.steady();
+    }
+    await Promise.all(this.open.filter((card) => !listed.has(card.review.id)).map((card) => card.reload()));
+    this.onChange();
+  }
+
+  clear() {
+    for (const card of this.settled) {
+      this.cards.delete(card.review.id);
+      card.node.remove();
+    }
+    this.cards.forEach((card) => card.steady());
+    this.onChange();
+  }
+}

@@ -1,0 +1,108 @@
+// A form made from a JSON Schema. A field that nobody touched gives back the very value that it was given.
+
+import { exact, fill, h, hasHidden, newId } from "./dom.js";
+import { INPUTS } from "./inputs.js";
+import { entries, object, stringify, typeOf } from "./json.js";
+import { controlFor, shapeOf } from "./schema.js";
+import { button, select } from "./widgets.js";
+
+/** Returns `{node, read}`. `read` throws an error that names the field at fault. */
+export const editor = (schema, value, name) => field({ schema, root: schema, value, name, path: "", required: true });
+
+function field({ schema, root, value, name, path, required, action }) {
+  const shape = shapeOf(schema, root);
+  const kind = controlFor(shape, value);
+  const group = kind === "object" || kind === "array";
+  const id = newId();
+  const was = value === undefined && !required ? "absent" : value === null && shape.nullable ? "null" : "value";
+  const modes = [["value", "Set"], shape.nullable && ["null", "Null"], !required && ["absent", "Not set"]].filter(Boolean);
+  const mode = select(modes, was, { "aria-label": `Whether ${name} is set`, class: "mode", onchange: () => sync() });
+  const body = h("div.body");
+  const note = h("p.hint");
+  const initial = was === "value" ? value : undefined;
+  let control, readControl, touched;
+
+  // A group is built once it is set, so a schema that refers to itself ends.
+  function sync() {
+    if (!control && (!group || mode.value === "value")) {
+      const make = { object: members, array: items }[kind] ?? INPUTS[kind];
+      [control, readControl] = make(shape, kind === "json" ? initial : (initial ?? undefined), path);
+      fill(body, Object.assign(control, { id }));
+    }
+    if (group) body.hidden = mode.value !== "value";
+    else describe();
+  }
+
+  function describe() {
+    control.classList.toggle("unset", mode.value !== "value");
+    const changed = value !== undefined && (mode.value !== was || touched);
+    const hidden = kind !== "choice" && hasHidden(control.value) && ["Holds hidden characters: ", exact(control.value)];
+    const before = changed && h("span.changed", "Was ", h("code", exact(stringify(value).slice(0, 200))), " ");
+    fill(note, before, hidden);
+  }
+
+  function read() {
+    if (mode.value !== "value") return mode.value === "null" ? null : undefined;
+    if (group) return readControl();
+    if (!touched && was === "value" && value !== undefined) return value;
+    try {
+      return readControl();
+    } catch (error) {
+      control.focus();
+      throw new Error(`${path || name} ${error.message}.`);
+    }
+  }
+
+  sync();
+  if (!group) {
+    const untouched = control.value;
+    if (shape.default != null && "placeholder" in control) control.placeholder = `Default: ${stringify(shape.default)}`;
+    control.addEventListener("input", () => {
+      touched = control.value !== untouched;
+      mode.value = !touched && control.value === "" ? was : "value";
+      describe();
+    });
+  }
+  const label = h(group ? "span.label" : "label", { for: !group && id, id: `${id}-name` }, exact(name));
+  const top = (path || !group) && h("div.field-top", label, modes.length > 1 && mode, action);
+  const about = path && typeof shape.description === "string" && h("p.hint", shape.description);
+  const role = group && path ? { role: "group", "aria-labelledby": label.id } : {};
+  return { node: h(group && path ? "div.field.group" : "div.field", role, top, about, body, note), read };
+}
+
+function members(shape, value = object([]), path) {
+  const names = new Set([...entries(value), ...entries(shape.properties)].map(([name]) => name));
+  const fields = [...names].map((name) => {
+    const schema = shape.properties[name] ?? shape.additionalProperties;
+    const required = Array.isArray(shape.required) && shape.required.includes(name);
+    return [name, field({ schema, root: shape.root, value: value[name], name, path: path ? `${path}.${name}` : name, required })];
+  });
+  const read = () => object(fields.map(([name, each]) => [name, each.read()]).filter(([, item]) => item !== undefined));
+  return [h("div.stack", fields.map(([, each]) => each.node)), read];
+}
+
+function items(shape, value = [], path) {
+  const fixed = shape.prefixItems ?? [];
+  const fields = new Set();
+  const list = h("div.stack");
+  let made = 0;
+  const append = (item) => {
+    const place = made++;
+    const name = `${path.split(".").at(-1)} ${place + 1}`;
+    const drop = () => {
+      fields.delete(each);
+      each.node.remove();
+      extend.focus();
+    };
+    const action = place >= fixed.length && button("Remove", drop, { kind: "quiet", "aria-label": `Remove ${name}` });
+    const schema = fixed[place] ?? shape.items;
+    const each = field({ schema, root: shape.root, value: item, name, path: `${path}[${place}]`, required: true, action });
+    fields.add(each);
+    list.append(each.node);
+    return each.node;
+  };
+  const extend = button(`Add to ${path}`, () => append().querySelector("input, textarea, select")?.focus(), { glyph: "plus" });
+  for (let place = 0; place < Math.max(value.length, fixed.length); place++) append(value[place]);
+  const open = typeOf(shape.items) === "object";
+  return [h("div.stack", list, open && h("div.row", extend)), () => [...fields].map((each) => each.read())];
+}

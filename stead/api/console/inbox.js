@@ -1,0 +1,65 @@
+// What waits for a person.
+
+import { at, get, poll } from "./api.js";
+import { Board } from "./board.js";
+import { h } from "./dom.js";
+import { plural } from "./format.js";
+import { ReviewCard } from "./review-card.js";
+import { showWaiting } from "./shell.js";
+import { button, empty, form, heading, submit } from "./widgets.js";
+
+const PAGE = 25;
+const MOST = 1000;
+
+export async function inbox({ main, signal }) {
+  const runs = new Map();
+  const runOf = ({ run_id: id }) => {
+    // A card is worth showing without its context.
+    if (!runs.has(id)) runs.set(id, get(at`runs/${id}`, {}, signal).catch(() => null));
+    return runs.get(id);
+  };
+  let limit = PAGE;
+  let beyond = false;
+  const board = new Board(signal, runOf, draw);
+  const summary = h("span", { role: "status" });
+  const clear = button("Clear settled", () => {
+    board.clear();
+    main.focus();
+  });
+  const nothing = empty("check", "Nothing waits for you", "Approvals and questions appear here as agents ask for them.");
+  const further = form(() => refresh((limit = Math.min(MOST, limit + PAGE))), h("div.row.middle", submit("Show more", "plain")));
+
+  function draw() {
+    if (signal.aborted) return;
+    const waiting = board.open.length;
+    const text = waiting ? `${beyond ? "Over " : ""}${plural(waiting, "open review")}, oldest first` : "No open reviews";
+    if (summary.textContent !== text) summary.textContent = text;
+    clear.classList.toggle("absent", !board.settled.length);
+    nothing.hidden = board.cards.size > 0;
+    further.hidden = !beyond || limit === MOST;
+    showWaiting(waiting, beyond);
+  }
+
+  async function refresh() {
+    const page = await get("reviews", { status: "open", limit }, signal);
+    beyond = Boolean(page.next);
+    await board.update(page.items);
+    runs.clear();
+  }
+
+  await refresh();
+  poll(2, signal, refresh);
+  return h("div.page.narrow.inbox", heading("Inbox", summary, clear), board.node, nothing, further);
+}
+
+/** One review, open or not, for a link in a notification. */
+export async function review({ id, signal }) {
+  const found = await get(at`reviews/${id}`, {}, signal);
+  const card = new ReviewCard(found, await get(at`runs/${found.run_id}`, {}, signal));
+  card.steady();
+  poll(2, signal, async () => {
+    card.tick();
+    if (card.open) await card.reload();
+  });
+  return h("div.page.narrow", heading("Review", null, h("a.button.plain", { href: "#/inbox" }, "Inbox")), card.node);
+}

@@ -1,0 +1,76 @@
+// The ways to decide a review.
+
+import { can, session } from "./api.js";
+import { fill, h } from "./dom.js";
+import { editor } from "./editor.js";
+import { stringify } from "./json.js";
+import { button, checkbox, form, labelled, submit } from "./widgets.js";
+
+function obstacle(review) {
+  if (!(review.kind === "question" ? can("submit", "review") : can("review"))) return "This needs a key with the role review.";
+  if (review.reviewers && !session.caller.groups.includes(review.reviewers)) {
+    return `Only a key in the group ${review.reviewers} may decide this.`;
+  }
+  return null;
+}
+
+/** `decide(ruling)` rejects with what the person should be told. Every view ends in one `.bar` of buttons. */
+export function reviewActions(review, decide) {
+  const node = h("div");
+  const bar = (...buttons) => h("div.bar", buttons);
+  const comment = (label, hint, required = false) => {
+    const input = h("textarea", { rows: 2, maxlength: 100000, required });
+    return [labelled(label, input, hint), () => (input.value.trim() ? input.value : undefined)];
+  };
+  const open = (view, opener) => {
+    const back = () => fill(node, first) && opener.focus();
+    const shown = view(button("Back", back));
+    shown.addEventListener("keydown", (event) => event.key === "Escape" && back());
+    fill(node, shown).querySelector("input:not([readonly]), textarea, select")?.focus();
+  };
+  const opens = (label, view, glyph) => {
+    let kept; // What was typed is still there after Back.
+    const opener = button(label, () => open((back) => (kept ??= view(back)), opener), { glyph });
+    return opener;
+  };
+
+  function editing(back) {
+    const fields = editor(review.input_schema, review.arguments, "arguments");
+    const [note, text] = comment("Comment", "Optional. The agent reads it, and is told of your edits.");
+    const send = () => {
+      const edited = fields.read();
+      const changed = stringify(edited) !== stringify(review.arguments);
+      return decide({ verdict: "approve", arguments: changed ? edited : undefined, text: text() });
+    };
+    return form(send, h("div.editor", fields.node), note, bar(submit("Approve with edits"), back));
+  }
+
+  function rejecting(back) {
+    const [note, text] = comment("Comment", "Say why, or what to do instead. The agent reads it.");
+    const stop = h("input", { type: "checkbox" });
+    const ends = review.kind === "budget" ? h("p.hint", "The run ends, and is handed over.") : checkbox("Also stop the run", stop);
+    return form(() => decide({ verdict: "reject", text: text(), stop: stop.checked }), note, ends, bar(submit("Reject", "danger"), back));
+  }
+
+  function answering() {
+    const [note, text] = comment("Your answer", null, true);
+    return form(() => decide({ verdict: "answer", text: text() }), note, bar(submit("Send answer")));
+  }
+
+  function settling() {
+    const [note, text] = comment("What you found", "Optional. Check the outside system first.");
+    let verdict;
+    const says = (label, which) => button(label, () => (verdict = which), { type: "submit" });
+    return form(() => decide({ verdict, text: text() }), note, bar(says("It happened", "happened"), says("It did not happen", "not_happened")));
+  }
+
+  function approving() {
+    const approve = button("Approve", null, { kind: "primary", type: "submit", glyph: "check" });
+    const edit = review.input_schema && opens("Edit", editing, "edit");
+    return form(() => decide({ verdict: "approve" }), bar(approve, edit, opens("Reject", rejecting, "cross")));
+  }
+
+  const barred = obstacle(review);
+  const first = barred ? bar(h("p.muted", barred)) : ({ question: answering, outcome: settling }[review.kind] ?? approving)();
+  return fill(node, first);
+}

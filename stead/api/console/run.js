@@ -1,0 +1,77 @@
+// One run, live.
+
+import { at, get, poll } from "./api.js";
+import { Board } from "./board.js";
+import { h, refill, spelled } from "./dom.js";
+import { Follower } from "./follow.js";
+import { words } from "./format.js";
+import { composer, runActions } from "./run-actions.js";
+import { about, budget, costByStep, effects, handoff, Tally } from "./run-panels.js";
+import { Timeline } from "./timeline.js";
+import { panel, since, status } from "./widgets.js";
+
+export async function run({ id, signal }) {
+  let run = await get(at`runs/${id}`, {}, signal);
+  let stale = false;
+  let asked = 0;
+  const [state, actions, ending, meters, costs, changes, details] = Array.from({ length: 7 }, () => h("div"));
+  const tally = new Tally();
+  const timeline = new Timeline(signal);
+  const onEvent = (event) => {
+    tally.add(event);
+    timeline.add(event);
+    stale = true;
+  };
+  const follower = new Follower(id, signal, onEvent, (frame) => timeline.preview(frame));
+  // With nothing left to decide, nothing can slide under the pointer, and the timeline has the reader's own decisions.
+  const tidy = () => !board.open.length && board.settled.length && board.settled.every((card) => card.mine) && board.clear();
+  const board = new Board(signal, (review) => (review.run_id === id ? { here: true } : null), tidy);
+  const message = composer(() => run, refresh);
+
+  function draw() {
+    const reason = run.reason && h("span", words(run.reason));
+    refill(state, [run.status, run.reason], () => h("div.row.muted", status(run.status), reason, h("span", run.agent), since(run.created_at)));
+    const offered = [run.ended_at, run.undo?.status, run.effects.map((effect) => effect.outcome), tally.step > 0];
+    refill(actions, offered, () => runActions(run, () => tally.step, refresh));
+    refill(ending, run.handoff, () => run.handoff && handoff(run.handoff));
+    refill(meters, [run.usage, run.budget, Math.round(tally.workedSeconds(run))], () => budget(run, tally));
+    refill(costs, [[...tally.costs], run.usage.usd], () => costByStep(run, tally));
+    refill(changes, [run.effects, run.undo], () => effects(run));
+    refill(details, [run.version, run.taint, run.children, run.notes, run.ended_at, run.held], () => about(run));
+    message.update();
+  }
+
+  async function refresh() {
+    const mine = ++asked;
+    stale = false;
+    try {
+      const found = await get(at`runs/${id}`, {}, signal);
+      if (follower.ended) await follower.catchUp();
+      if (mine !== asked) return;
+      run = found;
+      draw();
+      await board.update(run.reviews);
+    } catch (error) {
+      stale = true;
+      throw error;
+    }
+  }
+
+  await follower.catchUp();
+  await refresh();
+  follower.listen();
+  poll(0.4, signal, () => (stale ? refresh() : draw()));
+  // A sub-agent's spending, an undo and a late outcome change the run with nothing on its stream.
+  poll(3, signal, () => (stale ||= run.ended_at ? run.undo?.status === "running" || run.reviews.length > 0 : run.children.length > 0));
+
+  const goal = run.erased_at ? "Erased run" : run.goal.slice(0, 300);
+  document.title = `${spelled(goal.slice(0, 60))} · Stead`;
+  const crumbs = h("p.crumbs", h("a", { href: "#/runs" }, "Runs"), " / ", h("code", run.id));
+  return h(
+    "div.page.run",
+    h("header.run-heading", h("div.run-top", crumbs, actions), h("h1.clamp", goal), state),
+    board.node,
+    ending,
+    h("div.run-columns", panel("Timeline", timeline.node, message.node), h("aside.stack", meters, costs, changes, details)),
+  );
+}

@@ -1,0 +1,44 @@
+// The frame around every page: navigation, who is signed in, and whether the server answers.
+
+import { can, connection, session, signOut } from "./api.js";
+import { fill, h } from "./dom.js";
+import { icon } from "./icons.js";
+import { button } from "./widgets.js";
+
+const LINKS = [
+  ["inbox", "Inbox", "inbox", ["submit", "review"]],
+  ["runs", "Runs", "runs", ["submit", "review"]],
+  ["start", "Start", "plus", ["submit"]],
+  ["agents", "Agents", "agent"],
+  ["stats", "Stats", "stats"],
+  ["memories", "Memories", "memory", ["admin"]],
+];
+
+const waiting = h("span.count");
+const toast = h("div.toast", { role: "status" });
+
+connection.addEventListener("offline", ({ detail }) => fill(toast, `${detail} What you see may be out of date.`));
+connection.addEventListener("online", () => fill(toast));
+
+export const showWaiting = (number, beyond) => fill(waiting, number > 0 && `${number}${beyond ? "+" : ""}`);
+
+export function markCurrent(section) {
+  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#/${section}` ? "page" : null;
+}
+
+export function shell(main, signedOut) {
+  const { name, tenant, roles, operator } = session.caller;
+  const links = LINKS.filter(([, , , needs]) => !needs || can(...needs)).map(([page, label, glyph]) =>
+    h("a", { href: `#/${page}` }, icon(glyph), h("span", label), page === "inbox" && waiting),
+  );
+  const leave = () => signOut().then(signedOut, (error) => fill(toast, `You are still signed in. ${error.message}`));
+  const account = h(
+    "div.account",
+    h("div", h("b", name), h("p", { title: `Roles: ${roles.join(", ")}` }, operator ? "All tenants" : `${tenant} · ${roles.join(", ")}`)),
+    button(null, leave, { kind: "quiet", glyph: "leave", "aria-label": "Sign out", title: "Sign out" }),
+  );
+  const brand = h("div.brand", h("img", { src: "console/icon.svg", alt: "" }), "Stead");
+  const reference = h("a.reference", { href: "docs" }, icon("book"), "API reference");
+  const skip = button("Skip to content", () => main.focus(), { kind: "skip" });
+  return [skip, h("div.shell", h("header.side", brand, h("nav", { "aria-label": "Main" }, links), reference, account), main), fill(toast)];
+}

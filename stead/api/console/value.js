@@ -1,0 +1,52 @@
+// A JSON value, exactly: strings in quotes, numbers with every digit, hidden characters shown.
+
+import { exact, h } from "./dom.js";
+import { plural } from "./format.js";
+import { entries, stringify, typeOf } from "./json.js";
+import { badge } from "./widgets.js";
+
+const DEEPEST = 4;
+
+const isLong = (text) => text.length > 1500 || text.split("\n").length > 16;
+
+/** Long text scrolls, and says how much there is, so that nothing hides below the edge. */
+function bounded(node, text) {
+  if (!isLong(text)) return node;
+  const size = `${plural(text.split("\n").length, "line")}, ${plural(text.length, "character")}`;
+  return [h("div.scroll", { tabindex: 0, role: "group", "aria-label": size }, node), h("p.hint", size)];
+}
+
+export const block = (text) => bounded(h("pre", text), text);
+
+/** As `block`, with the lines of a diff coloured. */
+export function preview(text) {
+  if (!/^@@ .* @@/m.test(text)) return bounded(h("p.text", exact(text)), text);
+  const kind = (line) => ({ "+": ".added", "-": ".removed" })[line[0]] ?? "";
+  return bounded(h("pre", text.split("\n").map((line) => h(`span.line${kind(line)}`, exact(`${line}\n`)))), text);
+}
+
+/** `marked` lists the paths of untrusted values, and `defaults` what the call runs with besides. */
+export function value(item, { marked = [], defaults = {}, path = "", depth = 0 } = {}) {
+  const type = typeOf(item);
+  const mark = marked.includes(path) && badge("Only in untrusted content", "warn");
+  if (type === "string") return [bounded(h("bdi.literal.string", exact(item)), item), mark];
+  const members = type === "array" ? [...item.entries()] : type === "object" ? entries(item) : [];
+  const extra = entries(defaults).filter(([key]) => !members.some(([given]) => given === key));
+  if (!members.length && !extra.length) return [h("span.literal.bare", stringify(item)), mark];
+  if (depth >= DEEPEST) {
+    const inside = marked.some((each) => each.startsWith(path)) && badge("Partly from untrusted content", "warn");
+    return [h("pre", exact(stringify(item, "  "))), inside];
+  }
+  const row = ([key, member], note) => {
+    const inner = type === "array" ? `${path}[${key}]` : path ? `${path}.${key}` : key;
+    const name = h("dt", h("bdi", exact(type === "array" ? `[${key}]` : key)));
+    return h("div", name, h("dd", value(member, { marked, path: inner, depth: depth + 1 }), note));
+  };
+  return h("dl.value", members.map((member) => row(member)), extra.map((member) => row(member, badge("Default"))));
+}
+
+/** A call on one line. */
+export function signature(tool, args) {
+  const shown = typeOf(args) === "object" ? entries(args).map(([key, item]) => `${key}=${stringify(item)}`) : [];
+  return h("code.signature", h("b", exact(tool)), exact(`(${shown.join(", ").slice(0, 300)})`));
+}

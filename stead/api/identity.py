@@ -1,0 +1,93 @@
+"""Who sent a request: the holder of an API key, or of a console session that one started."""
+
+import hmac
+
+from starlette.requests import Request
+
+from stead.api.backend import Backend
+from stead.core.errors import Refused
+from stead.core.policy import Caller
+from stead.store import keys, sessions
+from stead.store.database import Connection
+from stead.store.sessions import Session
+
+OPERATOR = Caller("operator", "operator", "default", ("submit", "review", "admin"), operator=True)
+
+_NO_KEY = "Send an API key, as `Authorization: Bearer KEY`."
+_ENDED = "This session has ended. Sign in again."
+
+
+async def authenticate(backend: Backend, request: Request) -> Caller:
+    if "authorization" in request.headers or "cookie" not in request.headers:
+        return await by_key(backend, request)
+    return await by_cookie(backend, request, csrf=request.method not in ("GET", "HEAD"))
+
+
+def credential(request: Request, scheme: str) -> str | None:
+    given, _, value = request.headers.get("authorization", "").partition(" ")
+    return value.strip() or None if given.lower() == scheme else None
+
+
+async def by_key(backend: Backend, request: Request) -> Caller:
+    if (key := credential(request, "bearer")) is None:
+        raise Refused(401, _NO_KEY)
+    operator = backend.settings.api_key
+    if operator and hmac.compare_digest(keys.key_hash(key), keys.key_hash(operator)):
+        return OPERATOR
+    async with backend.db.connection() as connection:
+        caller = await keys.authenticate(connection, key)
+    if caller is None:
+        raise Refused(401, "This API key is not known, or was revoked.")
+    return caller
+
+
+async def by_cookie(backend: Backend, request: Request, *, csrf: bool) -> Caller:
+    async with backend.db.connection() as connection:
+        return await holder(connection, await session_of(backend, connection, request, csrf=csrf))
+
+
+async def session_of(backend: Backend, connection: Connection, request: Request, *, csrf: bool) -> Session:
+    """The CSRF token is told once, at sign-in, so the cookie alone can never change anything."""
+    token = request.cookies.get(await cookie_name(connection, request))
+    if not token:
+        raise Refused(401, _NO_KEY)
+    require_same_origin(request)
+    session = await sessions.find(connection, token, backend.settings.api_key or "")
+    if session is None:
+        raise Refused(401, _ENDED)
+    if csrf and not session.issued(request.headers.get("x-csrf-token", "")):
+        raise Refused(403, "This request lacks the session's X-CSRF-Token. Reload the console.")
+    return session
+
+
+async def holder(connection: Connection, session: Session) -> Caller:
+    """The key is read afresh each time, so a revocation holds at once."""
+    caller = await keys.authenticate_id(connection, session.key_id) if session.key_id else OPERATOR
+    if caller is None:
+        raise Refused(401, _ENDED)
+    return caller
+
+
+async def cookie_name(connection: Connection, request: Request) -> str:
+    state = request.app.state
+    if not hasattr(state, "cookie_name"):
+        state.cookie_name = await sessions.cookie_name(connection)
+    return str(state.cookie_name)
+
+
+def require_same_origin(request: Request) -> None:
+    """SameSite lets other ports and sibling hosts through. Over plain HTTP, browsers send only Origin."""
+    if site := request.headers.get("sec-fetch-site"):
+        same = site in ("same-origin", "none")
+    elif origin := request.headers.get("origin"):
+        same = origin.partition("://")[2] in (request.headers.get("host"), request.headers.get("x-forwarded-host"))
+    else:
+        same = True
+    if not same:
+        raise Refused(403, "A session works only from the console's own pages.")
+
+
+def is_https(request: Request) -> bool:
+    """Behind a proxy that ends TLS, the browser's Origin still tells."""
+    forwarded = request.headers.get("x-forwarded-proto", "").partition(",")[0].strip()
+    return "https" in (request.scope["scheme"], forwarded, request.headers.get("origin", "").partition(":")[0])

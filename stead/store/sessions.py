@@ -1,0 +1,63 @@
+"""The console's sessions and sign-in links. Only the hashes of their tokens are kept."""
+
+import hmac
+import secrets
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Literal
+
+from stead.store.database import Connection
+from stead.store.keys import key_hash
+
+Kind = Literal["link", "session"]
+
+LIFETIMES: dict[Kind, timedelta] = {"link": timedelta(minutes=15), "session": timedelta(hours=12)}
+
+_MATCHES = "hash IN ($2, $3) AND hash = CASE WHEN key_id IS NULL THEN $3 ELSE $2 END AND kind = $1"
+
+
+@dataclass(frozen=True)
+class Session:
+    key_id: str | None
+    """None for the operator."""
+    csrf_hash: str | None
+
+    def issued(self, csrf: str) -> bool:
+        return hmac.compare_digest(key_hash(csrf), self.csrf_hash or "")
+
+
+async def start(
+    connection: Connection, kind: Kind, key_id: str | None, operator_key: str, csrf: str | None = None
+) -> tuple[str, datetime]:
+    """A new token, and when it expires."""
+    token = secrets.token_urlsafe(32)
+    plain, signed = _hashes(token, operator_key)
+    await connection.execute("DELETE FROM sessions WHERE expires_at < now()")
+    expires_at = await connection.fetchval(
+        "INSERT INTO sessions VALUES ($1, $2, $3, $4, now() + $5) RETURNING expires_at",
+        *(plain if key_id else signed, kind, key_id, csrf and key_hash(csrf), LIFETIMES[kind]),
+    )
+    return token, expires_at
+
+
+async def find(connection: Connection, token: str, operator_key: str) -> Session | None:
+    select = f"SELECT key_id, csrf_hash FROM sessions WHERE {_MATCHES} AND expires_at > now()"
+    record = await connection.fetchrow(select, "session", *_hashes(token, operator_key))
+    return Session(*record) if record else None
+
+
+async def take(connection: Connection, kind: Kind, token: str, operator_key: str) -> Session | None:
+    """Use a token up. Of those who race for it, one gets it."""
+    delete = f"DELETE FROM sessions WHERE {_MATCHES} AND expires_at > now() RETURNING key_id, csrf_hash"
+    record = await connection.fetchrow(delete, kind, *_hashes(token, operator_key))
+    return Session(*record) if record else None
+
+
+async def cookie_name(connection: Connection) -> str:
+    return str(await connection.fetchval("SELECT name FROM session_cookie"))
+
+
+def _hashes(token: str, operator_key: str) -> tuple[str, str]:
+    """The operator's tokens are hashed under the operator's key, so that a new key ends them all."""
+    plain = key_hash(token)
+    return plain, hmac.new(key_hash(operator_key).encode(), plain.encode(), "sha256").hexdigest()
