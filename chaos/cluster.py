@@ -21,20 +21,22 @@ _FOREIGN = ("STEAD_", "TEMPORAL_", "ANTHROPIC_", "OTEL_")
 
 
 class Process(Service):
-    """`stead api` or `stead worker`. `arguments` ends with the option that takes its port."""
+    """`stead api`, `stead worker` or another module. `arguments` ends with the option that takes its port."""
 
     stop_seconds = 45.0
 
-    def __init__(self, name: str, home: Path, arguments: Sequence[str], env: Mapping[str, str]) -> None:
+    def __init__(
+        self, name: str, home: Path, arguments: Sequence[str], env: Mapping[str, str], module: str = "stead"
+    ) -> None:
         super().__init__(name, home / f"{name}.process", home / f"{name}.log")
         self.port = ports.reserve()
         self.url = f"http://{ports.HOST}:{self.port}"
-        self._command = [sys.executable, "-m", "stead", *arguments, str(self.port)]
+        self.command = [sys.executable, "-m", module, *arguments, str(self.port)]
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(_FOREIGN)}
         self._env = {**inherited, "STEAD_HOME": str(home), "NO_PROXY": ports.HOST, **env}
 
     def launch(self) -> None:
-        self._spawn(self._command, self._env, ROOT)
+        self._spawn(self.command, self._env, ROOT)
 
     def is_ready(self) -> bool:
         return ports.answers(self.port, "/readyz")
@@ -60,7 +62,11 @@ class Cluster:
         self.temporal = Temporal(home / "temporal")
         self.workers: list[Process] = []
         self._env = {"STEAD_DATABASE_URL": self.postgres.url, "TEMPORAL_ADDRESS": self.temporal.address, **env}
-        self.api = Process("api", home, ["api", "--port"], self._env | {"STEAD_API_KEY": self.key})
+        self.api = self.replica("api")
+
+    def replica(self, name: str) -> Process:
+        """An API that has not started yet."""
+        return Process(name, self.home, ["api", "--port"], self._env | {"STEAD_API_KEY": self.key})
 
     def worker(self, agents: str, model_url: str, queue: str = "chaos", **env: str) -> Process:
         """A worker that has not started yet. Its name is also its key for the model, which tells who asked."""

@@ -1,0 +1,26 @@
+"""Stead's agents. All is as by default, but for a budget that allows the longest run."""
+
+import os
+
+from benchmarks.speed import work
+from stead import Agent, Budget, tool
+
+read_page = tool(effect="read")(work.read_page)
+
+
+@tool(effect="irreversible", idempotent=True)
+async def refund(number: int, seconds: float) -> str:
+    """Refund an order."""
+    return await work.read_page(number, seconds)
+
+
+_PREFIX = os.environ.get("BENCHMARK_PREFIX", "")
+_ALIKE = {
+    "model": work.MODEL,
+    "instructions": work.INSTRUCTIONS,
+    "budget": Budget(steps=10**4, tool_calls=10**4, tokens=10**9, usd=1000, seconds=86_400),
+}
+
+reader = Agent(name=f"{_PREFIX}reader", tools=[read_page], **_ALIKE)
+long_reader = Agent(name=f"{_PREFIX}long_reader", tools=[read_page], context_tokens=20_000, **_ALIKE)
+refunder = Agent(name=f"{_PREFIX}refunder", tools=[refund], **_ALIKE)

@@ -1,0 +1,150 @@
+"""The servers that all contestants share, and what can be read off them."""
+
+import asyncio
+import sqlite3
+import tempfile
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, closing, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import asyncpg
+import httpx2
+import psutil
+
+from benchmarks.speed.work import Job
+from chaos.cluster import Cluster, Process, start
+from stead.local import ports
+from stead.local.service import Service
+
+AGENTS = "benchmarks.speed.agents"
+_NO_TELEMETRY = {"LANGSMITH_TRACING": "false", "LOGFIRE_SEND_TO_LOGFIRE": "false", "PYDANTIC_AI_NO_BANNER": "1"}
+
+
+@dataclass
+class Contestant:
+    name: str
+    play: Callable[[Job], Awaitable[str]]
+    processes: list[Service]
+    database: str = "stead"
+    patience: float = 900
+
+    async def finish(self, job: Job) -> None:
+        try:
+            answer = await asyncio.wait_for(self.play(job), self.patience)
+        except TimeoutError:
+            answer = f"no answer in {self.patience} s"
+        if answer != job.answer:
+            raise self.processes[0].failure(f"did not finish its run ({answer})")
+
+
+@dataclass
+class Arena:
+    cluster: Cluster
+    model: Process
+    http: httpx2.AsyncClient
+    others: list[Service] = field(default_factory=list)
+
+    def stead(self, name: str = "Stead", local: str = "", **env: str) -> Contestant:
+        """With `local`, the worker runs those activities as local ones, for agents whose names start so too."""
+        prefix = f"{local.replace(',', '-')}-" if local else ""
+        worker = self.cluster.worker(AGENTS, self.model.url, f"{prefix}speed", BENCHMARK_PREFIX=prefix, **env)
+        if local:
+            worker.command[2:3] = ["benchmarks.speed.local_activities", local]
+        start(worker)
+
+        async def play(job: Job) -> str:
+            run = await self.settled(await self.submit(job, f"{prefix}reader"))
+            return run["output"] or f"{run['reason']}: {run['detail']}"
+
+        return Contestant(name, play, [worker, self.cluster.api])
+
+    async def peer(self, name: str, module: str) -> Contestant:
+        await self.sql(f"CREATE DATABASE {module}")
+        env = {
+            "DATABASE_URL": self._url(module),
+            "TEMPORAL_ADDRESS": self.cluster.temporal.address,
+            "ANTHROPIC_BASE_URL": self.model.url,
+            "ANTHROPIC_API_KEY": module,
+        }
+        process = Process(module, self.cluster.home, [module], env | _NO_TELEMETRY, module="benchmarks.speed.peers")
+        self.others.append(process)
+        start(process)
+
+        async def play(job: Job) -> str:
+            reader, writer = await asyncio.open_connection(ports.HOST, process.port)
+            with closing(writer):
+                writer.write(f"{job.goal}\n".encode())
+                return (await reader.readline()).decode().strip()
+
+        return Contestant(name, play, [process], module)
+
+    async def call(self, method: str, path: str, key: str | None = None, **options: object) -> dict:
+        headers = {"Authorization": f"Bearer {key or self.cluster.key}"}
+        response = await self.http.request(method, path, headers=headers, **options)
+        if not response.is_success:
+            raise SystemExit(f"{method} {path}: {response.text}")
+        return response.json()
+
+    async def submit(self, job: Job, agent: str = "reader", key: str | None = None, api: str = "") -> dict:
+        return await self.call("POST", f"{api}/v1/runs", key, json={"agent": agent, "goal": job.goal})
+
+    async def settled(self, run: dict, api: str = "") -> dict:
+        while run["status"] == "running":
+            run = await self.call("GET", f"{api}/v1/runs/{run['id']}", params={"wait": 300})
+        return run
+
+    async def sql(self, statement: str, *values: object, database: str = "stead") -> list[asyncpg.Record]:
+        connection = await asyncpg.connect(self._url(database))
+        try:
+            return await connection.fetch(statement, *values)
+        finally:
+            await connection.close()
+
+    def cpu(self, contestant: Contestant) -> dict[str, float]:
+        """CPU seconds so far, by process."""
+        cluster, (worker, *apis) = self.cluster, contestant.processes
+        parts = {"Temporal": [cluster.temporal], "Postgres": [cluster.postgres], "worker": [worker], "API": apis}
+        found = {name: sum(map(cpu_seconds, services)) for name, services in parts.items()}
+        return found | {"model and driver": cpu_seconds(self.model) + time.process_time()}
+
+    async def stored(self, contestant: Contestant) -> dict[str, int]:
+        """Bytes on disk, with indexes and dead rows, without write-ahead logs."""
+        with closing(sqlite3.connect(f"file:{self.cluster.temporal.directory}/temporal.db?mode=ro", uri=True)) as db:
+            pages, free, size = (
+                db.execute(f"PRAGMA {n}").fetchone()[0] for n in ("page_count", "freelist_count", "page_size")
+            )
+        ((postgres,),) = await self.sql("SELECT pg_database_size($1::name)", contestant.database)
+        return {"Temporal": (pages - free) * size, "Postgres": postgres}
+
+    def _url(self, database: str) -> str:
+        return f"{self.cluster.postgres.url.rpartition('/')[0]}/{database}"
+
+
+@asynccontextmanager
+async def arena() -> AsyncIterator[Arena]:
+    """Postgres and Temporal as `stead up` sets them up, Stead's API, and the model."""
+    with tempfile.TemporaryDirectory() as home, Cluster(Path(home)) as cluster:
+        limits = httpx2.Limits(max_connections=None, max_keepalive_connections=20)
+        async with httpx2.AsyncClient(base_url=cluster.api.url, timeout=600, limits=limits) as http:
+            model = Process("model", Path(home), [], {}, module="benchmarks.speed.model")
+            made = Arena(cluster, model, http, [model])
+            try:
+                start(model)
+                yield made
+            finally:
+                for service in made.others:
+                    service.kill()
+
+
+def cpu_seconds(service: Service) -> float:
+    root, total = psutil.Process(service.pid), 0.0
+    for process in (root, *root.children(recursive=True)):
+        with suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:4])
+    return total
+
+
+def megabytes(service: Service) -> float:
+    return psutil.Process(service.pid).memory_info().rss / 1e6

@@ -1,0 +1,1 @@
+"""The contestants other than Stead. Each is a process that takes goals on a port."""
