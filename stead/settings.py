@@ -3,10 +3,10 @@
 import os
 import re
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
+from pydantic import Field, ValidationError, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, SettingsError
 
 from stead.core.errors import SteadError
 
@@ -31,6 +31,27 @@ class Settings(BaseSettings):
     steps_per_history: int = Field(default=50, ge=1)
     """A worker that takes a run over replays its history within one task's timeout, so histories stay short."""
     max_body_bytes: int = Field(default=10_000_000, ge=1000)
+    public_url: str | None = None
+    """Where people reach the console, for the links in webhooks."""
+    webhook_allow: Annotated[list[str], NoDecode] = []
+    """The private addresses and networks that webhooks may reach, between commas."""
+
+    @field_validator("public_url")
+    @classmethod
+    def _a_page(cls, url: str | None) -> str | None:
+        if url and not re.fullmatch(r"https?://[^\s<>|?#]{1,500}", url):
+            raise ValueError("give a URL like https://stead.example.com")
+        return url
+
+    @field_validator("webhook_allow", mode="before")
+    @classmethod
+    def _an_allow_list(cls, given: str | list[str]) -> list[str]:
+        entries = given.replace(",", " ").split() if isinstance(given, str) else given
+        if entries:
+            from stead.net import AllowList  # It loads an HTTP library, which most commands can do without.
+
+            AllowList(entries)
+        return entries
 
     @property
     def traces(self) -> bool:
@@ -49,4 +70,6 @@ class Settings(BaseSettings):
             ) from error
         except ValidationError as error:
             first = error.errors()[0]
-            raise SteadError(f"STEAD_{str(first['loc'][0]).upper()}: {first['msg']}.") from error
+            raise SteadError(
+                f"STEAD_{str(first['loc'][0]).upper()}: {first['msg'].removeprefix('Value error, ')}."
+            ) from error

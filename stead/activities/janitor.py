@@ -11,7 +11,7 @@ from stead.activities.memory import consolidation
 from stead.activities.services import Services
 from stead.core.errors import Later, Refused
 from stead.core.protocol import StopRef
-from stead.store import erasure, memories, reviews, runs, upkeep
+from stead.store import deliveries, erasure, memories, reviews, runs, upkeep
 from stead.store.runs import RunRow
 from stead.temporal import TemporalAway
 
@@ -25,6 +25,7 @@ async def sweep(services: Services, queue: str) -> int:
     """Returns how many things needed mending."""
     temporal = services.temporal
     await _enforce_retention(services)
+    await _expire_outlived_reviews(services)
     try:
         suspects = await temporal.recently_killed()
         async with services.db.connection() as connection:
@@ -70,8 +71,17 @@ async def _mend(services: Services, run: RunRow) -> bool:
     return True
 
 
+async def _expire_outlived_reviews(services: Services) -> None:
+    async with services.db.connection() as connection:
+        overdue = await reviews.outlived(connection, _BATCH)
+    for run_id, review_id in overdue:
+        async with runs.locked(services.db, run_id) as tx:
+            await reviews.expire(tx, review_id)
+
+
 async def _enforce_retention(services: Services) -> None:
     async with services.db.connection() as connection:
+        await deliveries.prune(connection)
         due = await erasure.expired(connection, _BATCH * 20)
     for run_id in due:
         with suppress(Refused):  # A related run is on hold, or at work.

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Annotated, Generic, TypeVar
 
-from fastapi import Depends, Query, Request
+from fastapi import Depends, Header, Query, Request
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel
 
@@ -15,9 +15,12 @@ from stead.core.records import Run
 from stead.settings import Settings
 from stead.store import views
 from stead.store.database import Database
+from stead.store.keys import TENANT_PATTERN
 from stead.temporal import Temporal
 
 Item = TypeVar("Item")
+
+_CURSOR = r"^[0-9]{1,18}$"
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ class Page(BaseModel, Generic[Item]):
 
 
 def position(cursor: str | None, start: int) -> int:
-    if cursor is not None and not re.fullmatch(r"[0-9]{1,18}", cursor):
+    if cursor is not None and not re.fullmatch(_CURSOR, cursor):
         raise Refused(422, "cursor: pass the `next` of an earlier page.")
     return start if cursor is None else int(cursor)
 
@@ -65,3 +68,10 @@ async def _caller(request: Request, _: Annotated[object, Depends(HTTPBearer(auto
 Back = Annotated[Backend, Depends(_backend)]
 Who = Annotated[Caller, Depends(_caller)]
 Limit = Annotated[int, Query(ge=1, le=1000)]
+Cursor = Annotated[
+    str | None, Query(description="The `next` of an earlier page.", json_schema_extra={"pattern": _CURSOR})
+]
+OtherTenant = Annotated[
+    str | None, Query(pattern=TENANT_PATTERN, description="For the operator. By default, the key's.")
+]
+IdempotencyKey = Annotated[str | None, Header(min_length=1, max_length=255)]

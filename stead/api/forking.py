@@ -1,10 +1,9 @@
 """Starts a live run from a step of another."""
 
-from datetime import UTC, datetime
-
 from stead.api import submitting
 from stead.api.backend import Backend
 from stead.api.bodies import Fork
+from stead.api.opening import card_of, handed_on, open_run
 from stead.core import blocks
 from stead.core.errors import Refused
 from stead.core.policy import Caller
@@ -12,23 +11,24 @@ from stead.core.text import digest
 from stead.store import effects, family, runs, transcript, workspaces
 from stead.store.database import Connection
 from stead.store.runs import Progress, RunRow
-from stead.store.table import new_id
 
 
-async def fork(backend: Backend, caller: Caller, run_id: str, body: Fork, key: str | None) -> str:
+async def fork(
+    backend: Backend, caller: Caller, run_id: str, body: Fork, key: str | None, traceparent: str | None
+) -> str:
     async with backend.db.transaction() as connection:
         original = await runs.get(connection, run_id, caller.scope)
         request = digest("fork", run_id, body.model_dump())
         forked = key and await runs.claim_request(connection, original.tenant, key, request)
         if not forked:
-            forked = await _create(connection, caller, (await runs.lock(connection, run_id)).run, body)
+            forked = await _create(connection, caller, (await runs.lock(connection, run_id)).run, body, traceparent)
             if key:
                 await runs.bind_request(connection, original.tenant, key, forked)
     await submitting.dispatch(backend, forked)
     return forked
 
 
-async def _create(connection: Connection, caller: Caller, original: RunRow, body: Fork) -> str:
+async def _create(connection: Connection, caller: Caller, original: RunRow, body: Fork, traceparent: str | None) -> str:
     original.require_content()
     if original.ancestors:
         raise Refused(409, f"A sub-agent's run cannot be forked. Fork {original.root_id}.")
@@ -43,7 +43,7 @@ async def _create(connection: Connection, caller: Caller, original: RunRow, body
     if point.message["role"] == "assistant" and body.text is None:
         raise Refused(422, f"Step {body.step} is the run's answer. Give `text` to go on from it, or an earlier step.")
 
-    card = await submitting.card_of(connection, original.agent)
+    card = await card_of(connection, original.agent)
     children = await family.started_by(connection, original.id, body.step)
     onward = await runs.from_here_on(connection, original)
     later = {*onward, *await family.descendants(connection, onward)} - set(children)
@@ -52,16 +52,14 @@ async def _create(connection: Connection, caller: Caller, original: RunRow, body
         for entry in await effects.of_conversation(connection, original)
         if entry.run_id not in later or (entry.run_id == original.id and entry.step <= body.step)
     ]
-    run_id = new_id("run")
-    shared = ("tenant", "agent", "input", "untrusted", "business_id", "user", "narrowed", "tools", "budget")
-    run = RunRow(
-        **{name: getattr(original, name) for name in shared},
-        id=run_id,
-        conversation_id=run_id,
+    tx = await open_run(
+        connection,
+        card,
+        caller,
+        traceparent,
+        **handed_on(original),
         goal=body.text or original.goal,
-        queue=card.queue,
-        key_id=caller.key_id,
-        created_at=datetime.now(UTC),
+        untrusted=original.untrusted,
         taint=point.taint,
         forked_from=original.id,
         forked_at=body.step,
@@ -76,7 +74,6 @@ async def _create(connection: Connection, caller: Caller, original: RunRow, body
             next_message=point.seq + 1,
         ),
     )
-    tx = await submitting.open_run(connection, run, card)
     await transcript.copy(tx, original.conversation_id)
     tx.emit("forked", run_id=original.id, step=body.step, by=caller.name)
     if body.text is not None:
@@ -84,4 +81,4 @@ async def _create(connection: Connection, caller: Caller, original: RunRow, body
     if await workspaces.version(connection, original.conversation_id):
         await transcript.post(tx, [blocks.notice("The workspace has been set up afresh: earlier changes are gone.")])
     await tx.flush()
-    return run_id
+    return tx.run.id

@@ -1,25 +1,22 @@
 """Starting runs, and passing messages to them."""
 
 import asyncio
-from datetime import UTC, datetime, time, timedelta
 
 from stead.api.backend import Backend
 from stead.api.bodies import MAX_TEXT, Message, Submission
-from stead.core import blocks, tracing
-from stead.core.budget import Budget
+from stead.api.opening import card_of, handed_on, open_run
+from stead.core import blocks
 from stead.core.errors import Refused
 from stead.core.policy import Caller
-from stead.core.records import AgentCard, Review, Ruling
+from stead.core.records import Review, Ruling
 from stead.core.schema import complaints
 from stead.core.text import digest, dumps, signature, visible
-from stead.store import decisions, effects, reviews, runs, spend, transcript, workers
+from stead.store import decisions, effects, reviews, runs, transcript
 from stead.store.database import Connection
 from stead.store.runs import NoSuchRun, Progress, RunRow, RunTx
-from stead.store.table import new_id
 from stead.temporal import TemporalAway
 
 _ENDING_PATIENCE = 10
-_CRUMBS = 3
 
 
 class _StillEnding(Exception):
@@ -76,32 +73,26 @@ async def _create(connection: Connection, caller: Caller, body: Submission, trac
     if unknown := [name for name in body.tools or () if name not in names]:
         raise Refused(422, f"tools: the agent has no tool {unknown[0]!r}. It has: {', '.join(names) or 'none'}.")
 
-    run_id = new_id("run")
-    run = RunRow(
-        id=run_id,
-        conversation_id=run_id,
+    tx = await open_run(
+        connection,
+        card,
+        caller,
+        traceparent,
         tenant=caller.tenant,
-        agent=card.name,
-        queue=card.queue,
         goal=body.goal,
-        key_id=caller.key_id,
-        budget=card.budget,
-        created_at=datetime.now(UTC),
         input=_given(body) if card.input_schema is not None else body.input,
         untrusted=body.untrusted,
         business_id=body.business_id,
         user=body.user,
         narrowed=body.budget.model_dump(mode="json", exclude_unset=True) if body.budget else None,
         tools=body.tools,
-        traceparent=tracing.valid(traceparent),
     )
-    tx = await open_run(connection, run, card)
     files = [block for attachment in body.attachments for block in attachment.content()]
-    await transcript.post(tx, [*blocks.message(run.goal, untrusted=run.untrusted, input=run.input), *files])
+    await transcript.post(tx, [*blocks.message(body.goal, untrusted=body.untrusted, input=tx.run.input), *files])
     if body.attachments:
         tx.taint(f"the attachment {visible(body.attachments[0].name)}")
     await tx.flush()
-    return run_id
+    return tx.run.id
 
 
 async def _addressee(connection: Connection, run: RunRow) -> RunTx:
@@ -159,29 +150,20 @@ async def _continue(tx: RunTx, caller: Caller, body: Message, traceparent: str |
         "measured_messages",
         "measured_tokens",
     }
-    run = RunRow(
-        id=new_id("run"),
+    return await open_run(
+        tx.connection,
+        card,
+        caller,
+        traceparent,
+        **handed_on(last),
         conversation_id=last.conversation_id,
-        tenant=last.tenant,
-        agent=card.name,
-        queue=card.queue,
         goal=body.text,
-        key_id=caller.key_id,
-        budget=card.budget,
-        created_at=datetime.now(UTC),
-        input=last.input,
         untrusted=body.untrusted,
-        business_id=last.business_id,
-        user=last.user,
-        narrowed=last.narrowed,
-        tools=last.tools,
         notes=last.notes,
         taint=last.taint,
         forked_from=last.forked_from,
-        traceparent=tracing.valid(traceparent),
         progress=Progress(**last.progress.model_dump(include=carried)),
     )
-    return await open_run(tx.connection, run, card)
 
 
 async def _news(tx: RunTx) -> list[blocks.Block]:
@@ -194,41 +176,6 @@ async def _news(tx: RunTx) -> list[blocks.Block]:
         if entry.outcome == "undone" or (entry.outcome_review_id and not entry.undoes):
             lines.append(f"The ledger now says that {signature(entry.tool, entry.arguments)} is {entry.outcome}.")
     return [blocks.notice("\n".join(lines[-50:]))] if lines else []
-
-
-async def open_run(connection: Connection, run: RunRow, card: AgentCard) -> RunTx:
-    await _check_daily_caps(connection, run, card)
-    narrowed = Budget.model_validate(run.narrowed or {})
-    kept = narrowed.model_fields_set - set(narrowed.beyond(card.budget))
-    run.budget = card.budget.model_copy(update={name: getattr(narrowed, name) for name in kept})
-    run.progress.asks_for_time = card.on_budget == "ask"
-    tx = await runs.create(connection, run)
-    tx.spoken_to_by(run.key_id)
-    tx.emit("message", role="user", text=run.goal)
-    if run.untrusted:
-        tx.taint("the goal")
-    return tx
-
-
-async def _check_daily_caps(connection: Connection, run: RunRow, card: AgentCard) -> None:
-    day = await spend.day_left(connection, run.tenant, run.user, run.created_at)
-    if day is None or day.unspent > card.least_usd * _CRUMBS:
-        return
-    # Reservations are worst cases, so a cap that ends runs still has a little left. New runs would only end on it too.
-    if day.unspent <= card.least_usd or await spend.has_ended_a_run(
-        connection, day.cap, run.tenant, run.user, run.created_at
-    ):
-        reset = datetime.combine(run.created_at.date() + timedelta(days=1), time(), UTC)
-        message = f"The cap {day.cap} does not allow another run today. It resets at {reset:%Y-%m-%dT%H:%M:%SZ}."
-        raise Refused(429, message, retry_after=(reset - run.created_at).total_seconds())
-
-
-async def card_of(connection: Connection, name: str) -> AgentCard:
-    if card := await workers.agent(connection, name):
-        return card
-    known = ", ".join(card.name for card in await workers.agents(connection))
-    hint = f"The agents are: {known}." if known else "No worker has published any yet."
-    raise Refused(422, f"There is no agent {name!r}. {hint}")
 
 
 def _given(body: Submission) -> object:

@@ -4,8 +4,10 @@ import asyncio
 import socket
 import ssl
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from concurrent.futures import Executor
 from contextlib import aclosing
 from dataclasses import dataclass
+from functools import partial
 from ipaddress import ip_address
 from typing import Any
 
@@ -40,8 +42,9 @@ class Response:
     """The body went on past the size cap."""
 
 
-async def _system_resolver(host: str) -> list[str]:
-    found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+async def system_resolver(host: str, threads: Executor | None = None) -> list[str]:
+    look_up = partial(socket.getaddrinfo, host, None, type=socket.SOCK_STREAM)
+    found = await asyncio.get_running_loop().run_in_executor(threads, look_up)
     return [str(entry[4][0]) for entry in found]
 
 
@@ -54,7 +57,7 @@ class Guard:
     """For everything: look-ups, redirects and the body."""
     max_bytes: int = 2_000_000
     """Of the body, after decompression."""
-    resolve: Resolver = _system_resolver
+    resolve: Resolver = system_resolver
     tls: ssl.SSLContext | None = None
     confidential: bool = False
     """Requests carry a credential, so http:// needs an entry that asks for it."""
@@ -73,7 +76,7 @@ class Guard:
         if not self.allow.admits_host(host, _port(parsed)):
             raise Blocked(f"{clip(host, 200)} (port {_port(parsed)}) is not on the allow-list.")
         if self.confidential and parsed.scheme == "http" and not self.allow.admits_clear_text(host, _port(parsed)):
-            raise Blocked("Use https://. Over http://, this tool's credentials would travel unencrypted.")
+            raise Blocked("Use https://. Over http://, credentials would travel unencrypted.")
         return parsed
 
     async def request(

@@ -13,6 +13,7 @@ from stead.store.calls import Call
 from stead.store.database import Connection
 from stead.store.runs import RunTx, lock
 from stead.store.table import new_id, where
+from stead.store.webhooks import EventType
 
 OUTCOME_LIFETIME = timedelta(days=365)
 """An outcome review outlives its run, because the ledger is wrong until someone answers it."""
@@ -44,6 +45,7 @@ async def open_review(
         *(review.id, tx.run.id, tx.run.tenant, kind, review.model_dump(mode="json"), effect_id, wait_until, expires_at),
     )
     await _announce(tx, "review_opened", review_id=review.id, kind=kind, summary=review.summary, why=review.why)
+    _notify(tx, "review.opened", review)
     if kind == "question":
         await _announce(tx, "message", role="assistant", text=review.summary, review_id=review.id)
     return Stored(review, seq, wait_until, effect_id)
@@ -110,9 +112,19 @@ async def settle(tx: RunTx, review_id: str, decision: Decision) -> bool:
 
 
 async def expire(tx: RunTx, review_id: str) -> None:
-    update = "UPDATE reviews SET status = 'expired' WHERE id = $1 AND status = 'open'"
-    if await tx.connection.execute(update, review_id) == "UPDATE 1":
-        await _announce(tx, "review_expired", review_id=review_id)
+    update = "UPDATE reviews SET status = 'expired' WHERE id = $1 AND status = 'open' RETURNING *"
+    for record in await tx.connection.fetch(update, review_id):
+        await _closed(tx, _load(record).review)
+
+
+async def outlived(connection: Connection, limit: int) -> list[tuple[str, str]]:
+    """Run and review, for each review whose time is up and whose run has ended, so that no timer expires it."""
+    records = await connection.fetch(
+        "SELECT run_id, reviews.id FROM reviews JOIN runs ON runs.id = run_id"
+        " WHERE reviews.status = 'open' AND expires_at <= now() AND ended_at IS NOT NULL LIMIT $1",
+        limit,
+    )
+    return [(run_id, review_id) for run_id, review_id in records]
 
 
 async def mark_delivered(connection: Connection, review_id: str) -> None:
@@ -126,15 +138,26 @@ async def stop_run(tx: RunTx, ending: Ending) -> None:
     tx.run.stopping, tx.run.status = ending, "running"
     closed = await tx.connection.fetch(
         "UPDATE reviews SET status = CASE WHEN expires_at <= clock_timestamp() THEN 'expired' ELSE 'withdrawn' END"
-        " WHERE run_id = $1 AND status = 'open' AND kind != 'outcome' RETURNING id, status",
+        " WHERE run_id = $1 AND status = 'open' AND kind != 'outcome' RETURNING *",
         tx.run.id,
     )
     for record in closed:
-        await _announce(tx, f"review_{record['status']}", review_id=record["id"])
+        await _closed(tx, _load(record).review)
 
 
 async def stop_undecided(tx: RunTx, review: Review) -> None:
     await stop_run(tx, Ending(reason="review_expired", detail=f"Nobody decided: {review.summary}"))
+
+
+async def _closed(tx: RunTx, review: Review) -> None:
+    await _announce(tx, f"review_{review.status}", review_id=review.id)
+    if review.status == "expired":
+        _notify(tx, "review.expired", review)
+
+
+def _notify(tx: RunTx, type: EventType, review: Review) -> None:
+    told = {"kind", "tool", "summary", "why", "risk", "reviewers", "expires_at"}
+    tx.notify(type, review_id=review.id, **review.model_dump(mode="json", include=told))
 
 
 async def _announce(tx: RunTx, type: str, **data: Any) -> None:

@@ -13,8 +13,10 @@ from stead.core.errors import Refused
 from stead.core.records import Ending, Handoff, Reason, Status, Undo
 from stead.core.redact import redact_json
 from stead.core.text import clip, visible
+from stead.store import deliveries
 from stead.store.database import Connection, Database
 from stead.store.table import Table
+from stead.store.webhooks import EventType
 
 
 class Answer(BaseModel):
@@ -145,8 +147,10 @@ class RunRow:
         return self.stopping is not None or self.ended_at is not None
 
 
-_FREE_TEXT = ("text", "arguments", "result", "summary", "why", "detail", "error", "source", "by")
+_FREE_TEXT = ("text", "arguments", "result", "summary", "why", "risk", "detail", "error", "source", "by")
 """The fields of events that are redacted. The others are Stead's own ids and counts, which a pattern must not touch."""
+
+_TEXT_IN_A_WEBHOOK = 2000
 
 RUNS = Table("runs", RunRow, derived=("version", "screened", "undoing"))
 
@@ -165,11 +169,23 @@ class RunTx:
         self.now = now
         self._before = RUNS.dump(run)
         self._events: list[tuple[str, int, str, dict[str, Any], str | None]] = []
+        self._outbox: list[tuple[EventType, dict[str, Any]]] = []
 
     def emit(self, type: str, **data: Any) -> None:
         self.run.event_seq += 1
         shown = {name: redact_json(value) if name in _FREE_TEXT else value for name, value in data.items()}
         self._events.append((self.run.id, self.run.event_seq, type, shown, data["text"] if type == "message" else None))
+        if type == "run_ended":
+            self.notify("run.ended", **data)
+
+    def notify(self, type: EventType, **data: Any) -> None:
+        """Tell the tenant's webhooks, if this transaction commits."""
+        run = self.run
+        about = {name: getattr(run, name) for name in ("conversation_id", "tenant", "agent", "business_id")}
+        for name in _FREE_TEXT:
+            if data.get(name):
+                data[name] = clip(redact_json(data[name]), _TEXT_IN_A_WEBHOOK)
+        self._outbox.append((type, {"run_id": run.id, "parent_id": next(iter(run.ancestors), None), **about, **data}))
 
     def spoken_to_by(self, key_id: str) -> None:
         self.run.progress.speakers = list(dict.fromkeys([*self.run.progress.speakers, key_id]))
@@ -184,7 +200,9 @@ class RunTx:
         if self._events:
             insert = "INSERT INTO events (run_id, seq, type, data, exact) VALUES ($1, $2, $3, $4, $5)"
             await self.connection.executemany(insert, self._events)
-        self._before, self._events = RUNS.dump(self.run), []
+        for type, data in self._outbox:
+            await deliveries.add(self.connection, self.run.tenant, self.run.id, type, data)
+        self._before, self._events, self._outbox = RUNS.dump(self.run), [], []
 
 
 async def lock(connection: Connection, run_id: str, tenant: str | None = None) -> RunTx:
@@ -251,6 +269,16 @@ async def claim_request(connection: Connection, tenant: str, key: str, request_h
         if earlier:
             return str(earlier["run_id"])
     return None
+
+
+async def is_repeat(tx: RunTx, key: str | None, request_hash: str) -> bool:
+    """Whether a request about this run has been carried out before. If not, it has when `tx` commits."""
+    if key is None:
+        return False
+    if await claim_request(tx.connection, tx.run.tenant, key, request_hash):
+        return True
+    await bind_request(tx.connection, tx.run.tenant, key, tx.run.id)
+    return False
 
 
 async def bind_request(connection: Connection, tenant: str, key: str, run_id: str) -> None:

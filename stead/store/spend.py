@@ -5,21 +5,9 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
-from pydantic import BaseModel, ConfigDict, Field
-
-from stead.core.budget import Money, Usage
+from stead.core.budget import Usage
 from stead.store.database import Connection
 from stead.store.runs import RunTx
-
-
-class Limits(BaseModel):
-    """A tenant's limits. Days are UTC, and null is no limit."""
-
-    model_config = ConfigDict(extra="forbid")
-
-    usd_per_day: Money | None = None
-    usd_per_user_per_day: Money | None = None
-    requests_per_minute: int | None = Field(default=None, ge=1, le=10**9, description="For each key.")
 
 
 @dataclass(frozen=True)
@@ -27,19 +15,6 @@ class DayLeft:
     unspent: Decimal
     unreserved: Decimal
     cap: str
-
-
-async def get_limits(connection: Connection, tenant: str) -> Limits:
-    record = await connection.fetchrow("SELECT * FROM limits WHERE tenant = $1", tenant)
-    return Limits(**{name: record[name] for name in Limits.model_fields}) if record else Limits()
-
-
-async def set_limits(connection: Connection, tenant: str, limits: Limits) -> None:
-    await connection.execute(
-        "INSERT INTO limits VALUES ($1, $2, $3, $4) ON CONFLICT (tenant) DO UPDATE"
-        " SET usd_per_day = $2, usd_per_user_per_day = $3, requests_per_minute = $4",
-        *(tenant, limits.usd_per_day, limits.usd_per_user_per_day, limits.requests_per_minute),
-    )
 
 
 async def day_left(connection: Connection, tenant: str, user: str | None, now: datetime) -> DayLeft | None:

@@ -35,6 +35,7 @@ from stead.store.migrate import migrate
 from stead.store.resealing import check_key
 from stead.temporal import Temporal
 from stead.tools.runner import Runner
+from stead.webhooks.sending import delivering
 from stead.worker import lifespans, publishing
 from stead.workflows.agent_run import AgentRun
 from stead.workflows.consolidation import Consolidation
@@ -102,6 +103,7 @@ async def serving(
             await stack.enter_async_context(services.tracing.exporting())
         stack.enter_context(services.log_mask.applied())
         await stack.enter_async_context(tended(services, queue))
+        await stack.enter_async_context(delivering(db, settings))
         worker = _worker(services, queue)
         await stack.enter_async_context(publishing.published(services, queue))
         if settings.janitor_seconds:

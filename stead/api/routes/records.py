@@ -2,15 +2,14 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Path, Query
+from fastapi import APIRouter, Path
 from pydantic import BaseModel
 
-from stead.api.backend import Back, Who
+from stead.api.backend import Back, OtherTenant, Who
 from stead.api.routes.tenants import Tenant
 from stead.core.errors import Refused
 from stead.store import audit, erasure, runs
 from stead.store.erasure import Retention
-from stead.store.keys import TENANT_PATTERN
 
 router = APIRouter(prefix="/v1", tags=["records"])
 
@@ -51,7 +50,7 @@ async def erase_user(
     user: Annotated[str, Path(min_length=1)],
     back: Back,
     who: Who,
-    tenant: Annotated[str | None, Query(pattern=TENANT_PATTERN, description="For the operator.")] = None,
+    tenant: OtherTenant = None,
 ) -> Erased:
     """Erase the runs, memories and secrets of one user."""
     tenant = who.administered(tenant)

@@ -2,8 +2,9 @@
 
 from fastapi import APIRouter
 
-from stead.api.backend import Back, Limit, Page, Who, position
+from stead.api.backend import Back, Cursor, IdempotencyKey, Limit, Page, Who, position
 from stead.core.records import Review, ReviewKind, ReviewStatus, Ruling
+from stead.core.text import digest
 from stead.store import decisions, reviews, runs
 
 router = APIRouter(prefix="/v1/reviews", tags=["reviews"])
@@ -16,7 +17,7 @@ async def list_reviews(
     status: ReviewStatus | None = None,
     kind: ReviewKind | None = None,
     run_id: str | None = None,
-    cursor: str | None = None,
+    cursor: Cursor = None,
     limit: Limit = 100,
 ) -> Page[Review]:
     """Oldest first."""
@@ -35,11 +36,16 @@ async def get_review(review_id: str, back: Back, who: Who) -> Review:
 
 
 @router.post("/{review_id}/decision")
-async def decide_review(review_id: str, body: Ruling, back: Back, who: Who) -> Review:
+async def decide_review(
+    review_id: str, body: Ruling, back: Back, who: Who, idempotency_key: IdempotencyKey = None
+) -> Review:
     """Settle a review, once. It holds whether or not a worker is up. 409 when it is already settled or expired."""
     review = await get_review(review_id, back, who)
     async with runs.locked(back.db, review.run_id) as tx:
-        review = await decisions.decide(tx, review_id, body, who)
+        if await runs.is_repeat(tx, idempotency_key, digest("decision", review_id, who.key_id, body.model_dump())):
+            review = (await reviews.get(tx.connection, review_id)).review
+        else:
+            review = await decisions.decide(tx, review_id, body, who)
     if not tx.run.ended_at:
         await back.temporal.signal(review.run_id, review_id, body.verdict)
     return review

@@ -6,16 +6,16 @@ from typing import Annotated
 from fastapi import APIRouter, Header, Query, Response
 
 from stead.api import forking, submitting
-from stead.api.backend import Back, Limit, Page, Who, position
+from stead.api.backend import Back, Cursor, IdempotencyKey, Limit, Page, Who, position
 from stead.api.bodies import Fork, Message, Submission
 from stead.core.errors import Refused
 from stead.core.records import Ending, Reason, Run, Status, Undo
+from stead.core.text import digest
 from stead.store import family, reviews, runs, views
 from stead.temporal import TemporalAway
 
 router = APIRouter(prefix="/v1/runs", tags=["runs"])
 
-IdempotencyKey = Annotated[str | None, Header(min_length=1, max_length=255)]
 Traceparent = Annotated[str | None, Header()]
 Seconds = Annotated[float, Query(ge=0, le=3600)]
 
@@ -46,7 +46,7 @@ async def list_runs(
     business_id: str | None = None,
     user: str | None = None,
     conversation_id: str | None = None,
-    cursor: str | None = None,
+    cursor: Cursor = None,
     limit: Limit = 50,
 ) -> Page[Run]:
     """Newest first."""
@@ -113,7 +113,7 @@ async def cancel_run(run_id: str, back: Back, who: Who) -> Run:
 
 
 @router.post("/{run_id}/undo", status_code=202)
-async def undo_run(run_id: str, back: Back, who: Who) -> Run:
+async def undo_run(run_id: str, back: Back, who: Who, idempotency_key: IdempotencyKey = None) -> Run:
     """Run the `undo` hooks of an ended run's effects, newest first. The run's `undo` reports how that went."""
     who.require("review")
     async with runs.locked(back.db, run_id, who.scope) as tx:
@@ -126,16 +126,25 @@ async def undo_run(run_id: str, back: Back, who: Who) -> Run:
             if review.reviewers and review.reviewers not in who.groups:
                 raise Refused(403, f"Only a key in the group {review.reviewers!r} may undo what that group decided.")
         earlier = tx.run.undo
-        if earlier is None or earlier.status == "finished":
+        repeat = await runs.is_repeat(tx, idempotency_key, digest("undo", run_id))
+        if not (repeat or tx.run.undoing):
             tx.run.undo = Undo(round=earlier.round + 1, undone=earlier.undone) if earlier else Undo()
             tx.emit("undo_requested", by=who.name, key_id=who.key_id)
-    with contextlib.suppress(TemporalAway):  # It is on record, so the janitor will start it.
-        await back.temporal.start_undo(tx.run)
+    if tx.run.undoing:
+        with contextlib.suppress(TemporalAway):  # It is on record, so the janitor will start it.
+            await back.temporal.start_undo(tx.run)
     return await back.run(run_id)
 
 
 @router.post("/{run_id}/fork", status_code=202)
-async def fork_run(run_id: str, body: Fork, back: Back, who: Who, idempotency_key: IdempotencyKey = None) -> Run:
+async def fork_run(
+    run_id: str,
+    body: Fork,
+    back: Back,
+    who: Who,
+    idempotency_key: IdempotencyKey = None,
+    traceparent: Traceparent = None,
+) -> Run:
     """Start a live run from a step of this one, on the current agent. Every write in it asks."""
     who.require("review")
-    return await back.run(await forking.fork(back, who, run_id, body, idempotency_key))
+    return await back.run(await forking.fork(back, who, run_id, body, idempotency_key, traceparent))

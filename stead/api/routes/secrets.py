@@ -5,17 +5,15 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Query
 from pydantic import BaseModel, ConfigDict, Field
 
-from stead.api.backend import Back, Page, Who
+from stead.api.backend import Back, OtherTenant, Page, Who
 from stead.core.errors import Refused
 from stead.store import secrets
-from stead.store.keys import TENANT_PATTERN
 from stead.store.secrets import Secret
 
 router = APIRouter(prefix="/v1/secrets", tags=["tenants"])
 
 Name = Annotated[str, Path(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,127}$")]
 User = Annotated[str | None, Query(min_length=1, max_length=200, description="Without it, the whole tenant's.")]
-Tenant = Annotated[str | None, Query(pattern=TENANT_PATTERN, description="For the operator. By default, the key's.")]
 
 
 class SecretValue(BaseModel):
@@ -26,7 +24,7 @@ class SecretValue(BaseModel):
 
 @router.put("/{name}", status_code=204)
 async def set_secret(
-    name: Name, body: SecretValue, back: Back, who: Who, user: User = None, tenant: Tenant = None
+    name: Name, body: SecretValue, back: Back, who: Who, user: User = None, tenant: OtherTenant = None
 ) -> None:
     tenant = who.administered(tenant)
     if not back.db.cipher:
@@ -36,13 +34,13 @@ async def set_secret(
 
 
 @router.get("")
-async def list_secrets(back: Back, who: Who, tenant: Tenant = None) -> Page[Secret]:
+async def list_secrets(back: Back, who: Who, tenant: OtherTenant = None) -> Page[Secret]:
     async with back.db.connection() as connection:
         return Page(items=await secrets.listed(connection, who.administered(tenant)))
 
 
 @router.delete("/{name}", status_code=204)
-async def delete_secret(name: Name, back: Back, who: Who, user: User = None, tenant: Tenant = None) -> None:
+async def delete_secret(name: Name, back: Back, who: Who, user: User = None, tenant: OtherTenant = None) -> None:
     async with back.db.connection() as connection:
         if not await secrets.delete(connection, who.administered(tenant), user, name):
             raise Refused(404, "There is no such secret.")

@@ -4,11 +4,11 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path
 
-from stead.api.backend import Back, Limit, Page, Who, position
+from stead.api.backend import Back, Cursor, Limit, Page, Who, position
 from stead.core.errors import Refused
-from stead.store import keys, spend
+from stead.store import keys, limits
 from stead.store.keys import IssuedKey, Key, NewKey
-from stead.store.spend import Limits
+from stead.store.limits import Limits
 
 router = APIRouter(prefix="/v1", tags=["tenants"])
 
@@ -25,7 +25,7 @@ async def create_key(body: NewKey, back: Back, who: Who) -> IssuedKey:
 
 
 @router.get("/keys")
-async def list_keys(back: Back, who: Who, cursor: str | None = None, limit: Limit = 100) -> Page[Key]:
+async def list_keys(back: Back, who: Who, cursor: Cursor = None, limit: Limit = 100) -> Page[Key]:
     who.require("admin")
     async with back.db.connection() as connection:
         return Page.of(await keys.search(connection, who.scope, position(cursor, 0), limit + 1), limit)
@@ -41,7 +41,7 @@ async def revoke_key(key_id: str, back: Back, who: Who) -> None:
 @router.get("/tenants/{tenant}/limits")
 async def get_limits(tenant: Tenant, back: Back, who: Who) -> Limits:
     async with back.db.connection() as connection:
-        return await spend.get_limits(connection, who.administered(tenant))
+        return await limits.get(connection, who.administered(tenant))
 
 
 @router.put("/tenants/{tenant}/limits")
@@ -50,5 +50,5 @@ async def set_limits(tenant: Tenant, body: Limits, back: Back, who: Who) -> Limi
     if not who.operator:
         raise Refused(403, "Only the operator's key sets limits.")
     async with back.db.connection() as connection:
-        await spend.set_limits(connection, tenant, body)
+        await limits.put(connection, tenant, body)
     return body

@@ -1,0 +1,57 @@
+"""Webhooks, and what became of their deliveries."""
+
+from fastapi import APIRouter
+
+from stead.api.backend import Back, Cursor, Limit, OtherTenant, Page, Who, position
+from stead.core.errors import Refused
+from stead.net import Blocked
+from stead.store import deliveries, webhooks
+from stead.store.deliveries import Delivery
+from stead.store.webhooks import CreatedWebhook, NewWebhook, Webhook
+from stead.webhooks import addresses
+
+router = APIRouter(prefix="/v1/webhooks", tags=["webhooks"])
+
+
+@router.post("", status_code=201)
+async def create_webhook(body: NewWebhook, back: Back, who: Who, tenant: OtherTenant = None) -> CreatedWebhook:
+    """It gets the tenant's events from now on, signed with the `secret` in this answer."""
+    tenant = who.administered(tenant)
+    try:
+        addresses.check(back.settings, body.url)
+    except Blocked as error:
+        hint = "A private address, or http://, needs an entry in the operator's STEAD_WEBHOOK_ALLOW."
+        raise Refused(422, f"url: {error} {hint}") from error
+    async with back.db.transaction() as connection:
+        return await webhooks.create(connection, tenant, body)
+
+
+@router.get("")
+async def list_webhooks(back: Back, who: Who, tenant: OtherTenant = None) -> Page[Webhook]:
+    async with back.db.connection() as connection:
+        return Page(items=await webhooks.of_tenant(connection, who.administered(tenant)))
+
+
+@router.get("/{webhook_id}")
+async def get_webhook(webhook_id: str, back: Back, who: Who) -> Webhook:
+    who.require("admin")
+    async with back.db.connection() as connection:
+        return await webhooks.get(connection, webhook_id, who.scope)
+
+
+@router.delete("/{webhook_id}", status_code=204)
+async def delete_webhook(webhook_id: str, back: Back, who: Who) -> None:
+    """Its deliveries go with it, the pending ones too."""
+    webhook = await get_webhook(webhook_id, back, who)
+    async with back.db.connection() as connection:
+        await webhooks.delete(connection, webhook)
+
+
+@router.get("/{webhook_id}/deliveries")
+async def list_deliveries(
+    webhook_id: str, back: Back, who: Who, cursor: Cursor = None, limit: Limit = 50
+) -> Page[Delivery]:
+    """Those of the last 7 days, newest first."""
+    webhook = await get_webhook(webhook_id, back, who)
+    async with back.db.connection() as connection:
+        return Page.of(await deliveries.recent(connection, webhook.id, position(cursor, 2**62), limit + 1), limit)

@@ -1,0 +1,98 @@
+"""The outbox of webhooks. A row is written with its event, and claimed for one attempt at a time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from stead.store.database import Connection
+from stead.store.webhooks import EventType, Format
+
+KEPT = timedelta(days=7)
+
+# Each webhook's queue is read by itself, so that one with a long backlog neither hides nor slows the others.
+_CLAIM = """
+UPDATE deliveries SET attempts = attempts + 1, last_attempt_at = now(), next_attempt_at = now() + $4
+FROM (
+    SELECT due.id, url, secret, format FROM webhooks,
+    LATERAL (SELECT cardinality(array_positions($1::text[], webhooks.id)) AS busy) load,
+    LATERAL (
+        SELECT id FROM deliveries WHERE webhook_id = webhooks.id AND status = 'pending' AND next_attempt_at <= now()
+        ORDER BY next_attempt_at LIMIT $2 - busy FOR NO KEY UPDATE SKIP LOCKED) due
+    WHERE disabled_at IS NULL ORDER BY busy LIMIT $3) claimed
+WHERE deliveries.id = claimed.id
+RETURNING deliveries.id, webhook_id, type, created_at, attempts, format, data, url, secret"""
+
+
+class Delivery(BaseModel):
+    id: str = Field(description="The `webhook-id` header of every attempt.")
+    type: EventType
+    run_id: str
+    status: Literal["pending", "delivered", "failed"]
+    attempts: int
+    response_status: int | None = Field(description="The endpoint's answer to the latest attempt.")
+    error: str | None
+    created_at: datetime
+    last_attempt_at: datetime | None
+    next_attempt_at: datetime | None
+
+
+@dataclass(frozen=True)
+class Claim:
+    id: str
+    webhook_id: str
+    type: EventType
+    created_at: datetime
+    attempts: int
+    format: Format
+    data: dict[str, Any]
+    url: str = field(repr=False)
+    secret: str = field(repr=False)
+
+
+async def add(connection: Connection, tenant: str, run_id: str, type: EventType, data: dict[str, Any]) -> None:
+    # The lock skips a webhook that is being deleted. The foreign key alone would fail the run's transaction.
+    await connection.execute(
+        "INSERT INTO deliveries (webhook_id, run_id, type, data) SELECT id, $2, $3, $4 FROM webhooks"
+        " WHERE tenant = $1 AND $3 = ANY(events) AND disabled_at IS NULL FOR KEY SHARE",
+        *(tenant, run_id, type, data),
+    )
+
+
+async def any_due(connection: Connection) -> bool:
+    select = "SELECT min(next_attempt_at) <= now() FROM deliveries WHERE status = 'pending'"
+    return bool(await connection.fetchval(select))
+
+
+async def claim(connection: Connection, busy: Sequence[str], each: int, most: int, lease: timedelta) -> list[Claim]:
+    """`busy` names a webhook once for each attempt that the caller has in flight. None gets more than `each`."""
+    return [Claim(*record) for record in await connection.fetch(_CLAIM, busy, each, most, lease)]
+
+
+async def record(
+    connection: Connection, claim: Claim, response_status: int | None, error: str | None, retry_in: timedelta | None
+) -> None:
+    """A success always counts. A failure counts only while no later attempt has been claimed."""
+    status = "delivered" if error is None else "failed" if retry_in is None else "pending"
+    await connection.execute(
+        "UPDATE deliveries SET status = $3, response_status = $4, error = $5, next_attempt_at = now() + $6"
+        " WHERE id = $1 AND ($3 = 'delivered' OR attempts = $2 AND status = 'pending')",
+        *(claim.id, claim.attempts, status, response_status, error, retry_in),
+    )
+
+
+async def recent(connection: Connection, webhook_id: str, before: int, limit: int) -> list[tuple[int, Delivery]]:
+    select = f"SELECT seq, {', '.join(Delivery.model_fields)} FROM deliveries WHERE webhook_id = $1 AND seq < $2"
+    records = await connection.fetch(f"{select} ORDER BY seq DESC LIMIT $3", webhook_id, before, limit)
+    return [(record["seq"], Delivery.model_validate(dict(record))) for record in records]
+
+
+async def prune(connection: Connection) -> None:
+    await connection.execute(
+        "DELETE FROM deliveries WHERE id = ANY(ARRAY("
+        " SELECT id FROM deliveries WHERE created_at < now() - $1::interval ORDER BY created_at"
+        " LIMIT 10000 FOR UPDATE SKIP LOCKED))",
+        KEPT,
+    )

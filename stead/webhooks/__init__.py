@@ -1,0 +1,1 @@
+"""Tells other systems that a review opened or expired, or that a run ended."""

@@ -1,0 +1,75 @@
+"""The body and the signature of a delivery. No I/O."""
+
+import base64
+import hmac
+import html
+from datetime import UTC, datetime
+from typing import Any
+
+from stead.core.redact import redact
+from stead.core.text import dumps, visible
+from stead.store.deliveries import Claim
+
+_SLACK_TEXT_LIMIT = 3000
+_SLACK_TITLES = {
+    "call": "A call waits for approval",
+    "plan": "A plan waits for approval",
+    "budget": "A run asks for a larger budget",
+    "question": "A question waits for an answer",
+    "outcome": "A write has an unknown outcome",
+}
+
+
+def body(claim: Claim, public_url: str | None) -> bytes:
+    page = f"reviews/{claim.data['review_id']}" if "review_id" in claim.data else f"runs/{claim.data['run_id']}"
+    link = public_url and f"{public_url.rstrip('/')}/#/{page}"
+    if claim.format == "slack":
+        return dumps(slack(claim.type, claim.data, link)).encode()
+    timestamp = f"{claim.created_at.astimezone(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
+    return dumps({"type": claim.type, "timestamp": timestamp, "data": {**claim.data, "url": link}}).encode()
+
+
+def headers(claim: Claim, content: bytes, now: float) -> dict[str, str]:
+    """As the Standard Webhooks specification has them."""
+    key = base64.b64decode(claim.secret.removeprefix("whsec_"))
+    signature = hmac.digest(key, f"{claim.id}.{int(now)}.".encode() + content, "sha256")
+    return {
+        "content-type": "application/json",
+        "webhook-id": claim.id,
+        "webhook-timestamp": str(int(now)),
+        "webhook-signature": f"v1,{base64.b64encode(signature).decode()}",
+    }
+
+
+def slack(type: str, data: dict[str, Any], link: str | None) -> dict[str, Any]:
+    """Only Stead's own words go where Slack reads markup. Everyone else's go in `plain_text`."""
+    facts = {"Agent": data["agent"], "Business id": redact(data["business_id"] or ""), "Run": data["run_id"]}
+    if type == "run.ended":
+        title = f"A run ended: {', '.join(filter(None, [data['status'], data['reason']]))}"
+        lines = {"": data["detail"]}
+    else:
+        title = _SLACK_TITLES[data["kind"]] if type == "review.opened" else "A review expired undecided"
+        lines = {"": data["summary"], "Why: ": data["why"], "Risk: ": data["risk"]}
+        if type == "review.opened":
+            facts["Expires"] = f"{datetime.fromisoformat(data['expires_at']).astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+    blocks = [
+        {"type": "header", "text": _plain(title)},
+        *({"type": "section", "text": _plain(label + text)} for label, text in lines.items() if text and text.strip()),
+        {"type": "context", "elements": [_plain(f"{name}: {fact}") for name, fact in facts.items() if fact]},
+    ]
+    if link:
+        markup = f"<{html.escape(link, quote=False)}|Open in Stead>"
+        blocks.append({"type": "section", "text": {"type": "mrkdwn", "text": markup, "verbatim": True}})
+    return {"text": title, "blocks": blocks, "unfurl_links": False, "unfurl_media": False}
+
+
+def _plain(text: str) -> dict[str, Any]:
+    escaped = html.escape(visible(text, keep="\n"), quote=False)
+    # Counted in UTF-16 units, which is within the limit however Slack counts a character.
+    units = escaped.encode("utf-16-le")
+    if len(units) > _SLACK_TEXT_LIMIT * 2:
+        escaped = units[: (_SLACK_TEXT_LIMIT - 1) * 2].decode("utf-16-le", errors="ignore")
+        if escaped.rfind("&") > escaped.rfind(";"):
+            escaped = escaped[: escaped.rfind("&")]
+        escaped += "…"
+    return {"type": "plain_text", "text": escaped, "emoji": False}
