@@ -1,0 +1,37 @@
+"""A tenant that has one of everything."""
+
+from stead.testing import Call, Reply
+from tests.harness import make_agent, unique
+from tests.outside import Outside
+
+ROLES = ("submit", "review", "admin")
+
+
+async def furnish(stead, endpoint):
+    """Returns the tenant's API and its things, by the name of the parameter that takes each. No worker is left."""
+    tenant, user, mark = unique("tenant"), unique("user"), unique("private")
+    owner, agent = await stead.key_for(tenant, ROLES), make_agent(Outside().send(approval="always"))
+    webhook = await owner.post("webhooks", url=f"{endpoint}/{mark}")
+    stead.model.script([Reply(Call("send", to=mark)), "Sent."])
+    await stead.serve(agent)
+    ended, waiting = [await owner.submit(agent, mark, user=user, business_id=mark) for _ in range(2)]
+    await owner.decide(await owner.review(ended))
+    await owner.ended(ended)
+    review = await owner.review(waiting)
+    await stead.stop_workers()
+    secret = mark.replace("-", "_")
+    assert (await owner.http.put(f"/v1/secrets/{secret}", json={"value": mark})).is_success
+    things = {
+        "tenant": tenant,
+        "user": user,
+        "mark": mark,
+        "agent": agent.name,
+        "secret": secret,
+        "run_id": ended["id"],
+        "waiting_id": waiting["id"],
+        "review_id": review["id"],
+        "webhook_id": webhook["id"],
+        "memory_id": (await owner.post("memories", user=user, text=mark))["id"],
+        "key_id": (await owner.post("keys", tenant=tenant, name=mark, roles=["submit"]))["id"],
+    }
+    return owner, things
