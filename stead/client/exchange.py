@@ -22,6 +22,7 @@ Outcome = httpx2.Response | httpx2.RequestError
 Plan = Generator[httpx2.Request | float, Outcome | None, T]
 """Yields a request to send and is given its outcome, or yields seconds to sleep."""
 
+_LONG_POLL = 25
 _PASSING = (None, 429, 502, 503, 504)
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout)
 
@@ -34,11 +35,11 @@ class Patience:
     _since: float | None = None
     _pause: float = field(default=0.1, init=False)
 
-    def pause_after(self, error: APIError) -> float:
+    def pause_after(self, error: APIError, deadline: float = math.inf) -> float:
         """The seconds to sleep before the next try. Raises the error when there is to be none."""
         now = time.monotonic()
         self._since = now if self._since is None else self._since
-        left = self._since + self.seconds - now
+        left = min(self._since + self.seconds, deadline) - now
         if error.status not in _PASSING or left <= (error.retry_after or 0):
             raise error
         pause, self._pause = self._pause * random.uniform(0.5, 1), min(self._pause * 2, 3)
@@ -59,13 +60,19 @@ class Exchange:
         body: Mapping[str, Any] | None = None,
         key: str | None = None,
         repeatable: bool = False,
-        timeout: float | None = None,
+        poll_until: float | None = None,
     ) -> Plan[Any]:
-        """The answer's JSON. A request that could take effect twice is repeated only if it surely took none."""
-        request = self.build(method, path, query, body, {"Idempotency-Key": key} if key else {}, timeout)
+        """The answer's JSON. A request that could take effect twice is repeated only if it surely took none.
+
+        With `poll_until`, a monotonic time, it is a long poll, and neither it nor its retries go far past that.
+        """
+        request = self.build(method, path, query, body, {"Idempotency-Key": key} if key else {})
         repeatable = repeatable or key is not None or method in ("GET", "PUT")
         patience = Patience(self.retry_seconds)
         while True:
+            if poll_until is not None:
+                seconds = round(min(max(0, poll_until - time.monotonic()), _LONG_POLL), 3)
+                request = self.build(method, path, {**(query or {}), "wait": seconds}, body, {}, seconds + 10)
             outcome = yield request
             assert outcome is not None
             if isinstance(outcome, httpx2.Response) and outcome.is_success:
@@ -76,7 +83,7 @@ class Exchange:
             error = self.failure(outcome, key)
             if not (repeatable or isinstance(outcome, _NEVER_SENT) or error.status == 429):
                 raise error
-            yield patience.pause_after(error)
+            yield patience.pause_after(error, math.inf if poll_until is None else poll_until)
 
     def build(
         self,

@@ -5,7 +5,6 @@ import math
 import os
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,7 +17,6 @@ from stead.core.records import Event, Reason, Review, ReviewKind, ReviewStatus, 
 
 View = Literal["trace", "messages"]
 
-_LONG_POLL = 25.0
 _PAGE = 200
 _PAST_EVERY_EVENT = 10**17
 _LARGEST_FILE = 7_000_000
@@ -66,14 +64,8 @@ def wait(api: Exchange, run: Run | str, *, timeout: Duration | None = None, for_
     path = ["runs", id_of(run)]
     deadline = time.monotonic() + (math.inf if timeout is None else to_seconds(timeout))
 
-    def poll(path: list[str], **query: Any) -> Plan[Any]:
-        left = max(0, deadline - time.monotonic())
-        seconds = round(min(left, _LONG_POLL), 3)
-        hurried = replace(api, retry_seconds=min(left, api.retry_seconds))
-        return hurried.call("GET", path, query={**query, "wait": seconds}, timeout=min(left + 5, 2 * _LONG_POLL))
-
     while True:
-        now = read(Run, (yield from poll(path)))
+        now = read(Run, (yield from api.call("GET", path, poll_until=deadline)))
         undoing = now.undo is not None and now.undo.status == "running"
         if not undoing and (now.ended_at or (for_review and now.reviews)):
             return now
@@ -81,7 +73,7 @@ def wait(api: Exchange, run: Run | str, *, timeout: Duration | None = None, for_
             raise TimeoutError(f"The run {now.id} is still {'being undone' if undoing else now.status}.")
         if now.status != "running" and not (undoing or for_review):
             # The poll above returns at once while a person is asked. This one returns when the run ends.
-            yield from poll([*path, "events"], cursor=_PAST_EVERY_EVENT)
+            yield from api.call("GET", [*path, "events"], query={"cursor": _PAST_EVERY_EVENT}, poll_until=deadline)
         yield 0.02  # A server that is shutting down answers every poll at once.
 
 

@@ -39,5 +39,5 @@ def _validate(kind: type[Record], document: Any) -> Record:
 def _holder(value: Any, place: tuple[int | str, ...]) -> Any:
     """The dict or list that holds the value at `place`."""
     for step in place[:-1]:
-        value = (vars(value) if isinstance(value, BaseModel) else value)[step]
+        value = getattr(value, str(step)) if isinstance(value, BaseModel) else value[step]
     return vars(value) if isinstance(value, BaseModel) else value

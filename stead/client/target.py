@@ -49,7 +49,7 @@ def _parse(url: str) -> httpx2.URL:
         base = httpx2.URL(url.strip().rstrip("/"))
     except (httpx2.InvalidURL, UnicodeError):
         base = httpx2.URL()
-    usable = base.scheme in ("http", "https") and base.host and 0 < (base.port or 80) < 65536
+    usable = base.scheme in ("http", "https") and base.host and "%" not in base.host and 0 < (base.port or 80) < 65536
     if not usable or base.userinfo or base.query or base.fragment:
         raise SteadError(
             "The API's URL (STEAD_URL) must look like https://stead.example.com, with no password and no query."
