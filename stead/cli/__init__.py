@@ -4,18 +4,19 @@ import sys
 
 import typer
 
-from stead.cli import evals, keys, memory, reviews, runs, servers, stats
+from stead.cli import common, evals, init, keys, memory, reviews, runs, servers, stats
 from stead.core.errors import SteadError
 from stead.core.text import visible
 
 app = typer.Typer(
     help="Run AI agents that take real actions.",
+    callback=common.close_afterwards,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (servers, runs, reviews, stats):
+for group in (init, servers, runs, reviews, stats):
     app.add_typer(group.app)
 app.add_typer(keys.app, name="keys")
 app.add_typer(evals.app, name="eval")

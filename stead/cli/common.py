@@ -1,5 +1,6 @@
 """What commands share. It is imported for `--help` too, so it loads the client only when asked."""
 
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -13,10 +14,18 @@ FOLLOWING = 120
 """The seconds of outage that a command rides out once it follows a run. Before that, a person wants to hear at once."""
 
 
+_open = ExitStack()
+
+
+def close_afterwards(command: typer.Context) -> None:
+    command.call_on_close(_open.close)
+
+
 def connect(retry_seconds: float = 3) -> "Client":
+    """A client that lasts as long as the command."""
     from stead.client import Client
 
-    return Client(retry_seconds=retry_seconds)
+    return _open.enter_context(Client(retry_seconds=retry_seconds))
 
 
 def sign_in_link(client: "Client") -> str:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from stead.cli.common import connect, sign_in_link
 from stead.core.errors import SteadError
 
 app = typer.Typer()
@@ -28,25 +29,49 @@ def up(
     port: Port = 8000,
     temporal_port: Annotated[int, typer.Option(min=1, max=64535, help="Its web UI is 1000 above.")] = 7233,
     workers: Annotated[int, typer.Option(min=0)] = 1,
+    reload: Annotated[bool, typer.Option("--reload", help="Replace the workers when the agents are edited.")] = False,
 ) -> None:
     """Run Temporal, Postgres, the API and workers on this machine."""
     from stead.cli.output import say
     from stead.local.stack import Stack
     from stead.settings import Settings
 
+    if reload and not (agents and workers):
+        raise SteadError("--reload needs a worker with agents to watch, as in: stead up agents.py --reload")
     home = Settings.load().home
-    stack = Stack(home, agents, port=port, temporal_port=temporal_port, workers=workers)
+    stack = Stack(home, agents, port=port, temporal_port=temporal_port, workers=workers, reload=reload)
     with contextlib.suppress(KeyboardInterrupt), stack:
+        link = _first_link(stack.url, stack.api_key)
         say("Stead is up. Ctrl-C stops it.", "bold green")
+        say(f"  Console   {link}")
         say(f"  API       {stack.url}/docs")
         if stack.temporal_ui_url:
             say(f"  Temporal  {stack.temporal_ui_url}")
         say(f"  Data      {stack.home}")
+        say("The console's link signs one browser in. `stead console` prints another.")
         if agents and workers:
             say('In this folder, try `stead run AGENT "a goal"`. `stead env` prints the API key.')
         else:
             say("No worker is running. In this folder, start one with `stead worker AGENTS`.")
         stack.supervise()
+
+
+def _first_link(url: str, api_key: str) -> str:
+    from stead.client import Client
+
+    try:
+        with Client(url, api_key, retry_seconds=3) as client:
+            return sign_in_link(client)
+    except SteadError as error:
+        return f"{url}/ (no sign-in link: {error})"
+
+
+@app.command()
+def console() -> None:
+    """Print a link that signs one browser in to the console, with your key's roles."""
+    from stead.cli.output import say
+
+    say(sign_in_link(connect()))
 
 
 @app.command()
@@ -58,7 +83,10 @@ def worker(
 ) -> None:
     """Serve agents. SIGTERM drains."""
     from stead.cli.environment import settings_with_stack, start_logging
-    from stead.worker.process import run_worker
+    from stead.local import overlap
+
+    with overlap.importing():
+        from stead.worker.process import run_worker
 
     start_logging()
     run_worker(agents, queue, settings_with_stack("STEAD_DATABASE_URL"), health_host, health_port)
@@ -67,8 +95,11 @@ def worker(
 @app.command()
 def api(host: str = "127.0.0.1", port: Port = 8000) -> None:
     """Serve the REST API."""
-    from stead.api.app import run_api
     from stead.cli.environment import settings_with_stack, start_logging
+    from stead.local import overlap
+
+    with overlap.importing():
+        from stead.api.app import run_api
 
     start_logging()
     run_api(settings_with_stack("STEAD_DATABASE_URL"), host, port)

@@ -6,14 +6,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from stead.core.text import visible
+
 _ROTATE_BYTES = 10 * 1024 * 1024
 _TAIL_BYTES = 4096
 
 
 def say(line: str) -> None:
+    """Whatever a tool prints comes through here too, so no escape code gets past."""
     # A closed terminal must not get in the way of stopping the children.
     with suppress(OSError, ValueError):
-        print(line, file=sys.stderr, flush=True)
+        print(visible(line, keep="\n\t"), file=sys.stderr, flush=True)
 
 
 class Log:
@@ -65,4 +68,4 @@ class Log:
                 finished = self._finished.wait(0.1)
                 *lines, partial = (partial + file.read()).split(b"\n")
                 for line in [*lines, partial] if finished and partial else lines:
-                    say(line.decode(errors="replace"))
+                    say(line.decode(errors="replace").removesuffix("\r"))

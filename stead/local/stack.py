@@ -1,20 +1,24 @@
 """Everything on one machine: the stack behind `stead up` and `stead demo`."""
 
+import itertools
 import os
 import time
 from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from types import MappingProxyType
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from stead.core.errors import SteadError
-from stead.local import app, ports, processes, signals, state
+from stead.local import app, overlap, ports, processes, signals, state
 from stead.local.output import say
 from stead.local.postgres import Postgres
 from stead.local.restarts import Restarter
 from stead.local.service import Service, stop_together, wait_until_ready
 from stead.local.temporal import Temporal
+
+if TYPE_CHECKING:
+    from stead.local.edits import Edits
 
 
 class Stack:
@@ -41,6 +45,7 @@ class Stack:
         workers: int = 1,
         env: Mapping[str, str] = MappingProxyType({}),
         quiet: bool = False,
+        reload: bool = False,
     ) -> None:
         self.home = home.expanduser().resolve()
         self._agents = agents
@@ -49,10 +54,14 @@ class Stack:
         self._worker_count = workers
         self._given = {"STEAD_LOG_FORMAT": "text", **os.environ, **env}
         self._quiet = quiet
+        self._reload = reload
+        self._edits: Edits | None = None
         self._held = ExitStack()
         self._servers: list[Service] = []
         self._apis: list[Service] = []
         self._workers: list[Service] = []
+        self._draining: dict[Service, float] = {}
+        """Workers that were replaced, and when each is to be killed."""
         self._interrupted = self._closing = self._hurried = False
 
     def __enter__(self) -> Self:
@@ -86,14 +95,43 @@ class Stack:
         self._echo()
 
     def supervise(self) -> None:
-        """Restart any child that dies, until SIGINT, SIGTERM or SIGHUP."""
+        """Restart any child that dies, and with `reload` follow edits, until SIGINT, SIGTERM or SIGHUP."""
+        restarters: dict[Service, Restarter] = {}
         with suppress(KeyboardInterrupt):
-            restarters = [Restarter(service) for service in [*self._servers, *self._apis, *self._workers]]
             while not self._interrupted:
-                for restarter in restarters:
+                children = [*self._servers, *self._apis, *self._workers]
+                restarters = {child: restarters.get(child) or Restarter(child) for child in children}
+                for restarter in restarters.values():
                     restarter.tend()
+                for worker, deadline in list(self._draining.items()):
+                    if worker.pid is None or time.monotonic() > deadline:
+                        worker.kill()
+                        del self._draining[worker]
                 self._echo()
-                time.sleep(0.1)
+                if self._edits is None:
+                    time.sleep(0.1)
+                elif edited := self._edits.poll():
+                    more = f" and {len(edited) - 1} more" if edited[1:] else ""
+                    say(f"{edited[0].relative_to(self._edits.root)}{more} changed. Reloading.")
+                    self._replace_workers()
+
+    def _replace_workers(self) -> None:
+        """As in a rolling deploy: the old workers drain only once the new ones serve."""
+        old = list(self._workers)
+        leaving = fresh = [self._add_worker() for _ in range(self._worker_count)]
+        try:
+            for worker in fresh:
+                worker.launch()
+            wait_until_ready(fresh)
+            leaving = old
+        except SteadError as error:
+            say(f"The edit was not loaded, and the workers go on as they were. {error}")
+        for worker in leaving:
+            self._draining[worker] = time.monotonic() + worker.stop_seconds
+            self._workers.remove(worker)
+            worker.ask_to_stop()
+        if leaving is old:
+            say("Reloaded.")
 
     def _start(self) -> None:
         for directory in (self.home, self.home / "temporal", self.home / "postgres"):
@@ -119,13 +157,28 @@ class Stack:
         if self.temporal_ui_url:
             self.env["STEAD_TEMPORAL_UI_URL"] = self.temporal_ui_url
 
+        ready = self.home / "servers.ready"
+        ready.unlink(missing_ok=True)
+        self._given[overlap.VARIABLE] = str(ready)
+        if temporal:
+            # A key, a namespace or a profile that is meant for another Temporal would only break this one.
+            self._given = {name: value for name, value in self._given.items() if not name.startswith("TEMPORAL_")}
+            self._given["TEMPORAL_CONFIG_FILE"] = os.devnull
+
         # Temporal goes first, so that it boots while Postgres makes its data folder.
         self._servers = [server for server in (temporal, postgres) if server]
-        _start_together(self._servers)
         self._apis = [app.api(self.home, self._port, self._given | self.env)]
         for _ in range(self._worker_count if self._agents is not None else 0):
             self._add_worker()
-        _start_together([*self._apis, *self._workers])
+        if self._reload and self._agents is not None:
+            from stead.local.edits import Edits
+
+            self._edits = self._held.enter_context(closing(Edits(self._agents, self.home)))
+        for child in [*self._servers, *self._workers, *self._apis]:
+            child.launch()
+        wait_until_ready(self._servers)
+        ready.touch()
+        wait_until_ready([*self._apis, *self._workers])
         state.write_env(self.home, self.env)
         self._echo()
 
@@ -147,7 +200,9 @@ class Stack:
     def _add_worker(self) -> Service:
         if self._agents is None:
             raise SteadError("A worker needs agents to serve. Name a file or module, as in: stead up agents.py")
-        self._workers.append(app.worker(self.home, len(self._workers) + 1, self._agents, self._given | self.env))
+        taken = {worker.title for worker in [*self._workers, *self._draining]}
+        number = next(number for number in itertools.count(1) if f"Worker {number}" not in taken)
+        self._workers.append(app.worker(self.home, number, self._agents, self._given | self.env))
         return self._workers[-1]
 
     def _echo(self) -> None:
@@ -161,7 +216,7 @@ class Stack:
         with ExitStack() as steps:
             steps.callback(stop_together, self._servers)
             steps.callback(stop_together, self._apis, lambda: self._hurried)
-            steps.callback(stop_together, self._workers, lambda: self._hurried)
+            steps.callback(stop_together, [*self._workers, *self._draining], lambda: self._hurried)
             state.clear_env(self.home)
             if self._workers and not (self._quiet or self._hurried):
                 say("Stopping. Workers finish the calls in progress; Ctrl-C again stops them at once.")
@@ -171,9 +226,3 @@ class Stack:
         self._interrupted = True
         if not self._closing:
             raise KeyboardInterrupt
-
-
-def _start_together(services: list[Service]) -> None:
-    for service in services:
-        service.launch()
-    wait_until_ready(services)

@@ -2,8 +2,21 @@ import asyncio
 import os
 import subprocess
 import sys
+import zipfile
+from pathlib import Path
 
 import pytest
+
+
+@pytest.fixture(scope="session")
+def wheel(tmp_path_factory):
+    """A PYTHONPATH on which Stead is what its wheel holds."""
+    folder = tmp_path_factory.mktemp("wheel")
+    build = [sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", folder]
+    subprocess.run(build, cwd=Path(__file__).parents[2], check=True, capture_output=True)
+    with zipfile.ZipFile(next(folder.glob("*.whl"))) as built:
+        built.extractall(folder / "site")
+    return str(folder / "site")
 
 
 @pytest.fixture

@@ -42,6 +42,8 @@ def test_mistake_in_an_agents_file_is_named_with_its_line(tmp_path, source, name
             "Postgres",
         ),
         (["runs"], {}, "stead up"),
+        (["up", "--reload"], {}, "--reload needs"),
+        (["init", "agents.py"], {}, "not a folder"),
         (["runs"], {"STEAD_API_KEY": "k", "STEAD_URL": "http://127.0.0.1:{port}"}, "Cannot reach Stead"),
         (["env"], {"STEAD_DRAIN_SECONDS": "soon"}, "STEAD_DRAIN_SECONDS"),
     ],

@@ -6,9 +6,9 @@ import re
 import signal
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
+import httpx2
 import psutil
 
 from stead.local import ports
@@ -17,6 +17,12 @@ from stead.testing import Call, FakeModel, Reply
 from tests.harness import eventually
 
 ROOT = Path(__file__).parents[2]
+OLD_WORKER = ".stead/worker-1.process"
+
+
+def sign_in(link):
+    url, _, token = link.strip().partition("/#/sign-in/")
+    return httpx2.post(f"{url}/console/session", headers={"Authorization": f"Link {token}", "Origin": url}).status_code
 
 
 def free_temporal_port():
@@ -25,19 +31,24 @@ def free_temporal_port():
     return port
 
 
-async def test_readmes_agent_survives_a_killed_stack_which_then_stops_cleanly(cli, tmp_path):
-    (tmp_path / "agents.py").write_text(
+async def test_readmes_agent_survives_a_killed_stack_and_a_reload_and_then_stops_cleanly(cli, tmp_path):
+    (agents := tmp_path / "agents.py").write_text(
         re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[0]
     )
     command = [sys.executable, "-m", "stead", "up", "agents.py", "--port", str(ports.reserve())]
-    command += ["--temporal-port", str(free_temporal_port())]
-    started = []
+    command += ["--temporal-port", str(free_temporal_port()), "--reload"]
+    started, said = [], tmp_path / "said.txt"
 
     async def up(model):
-        env = cli.env | {"ANTHROPIC_API_KEY": "test", "ANTHROPIC_BASE_URL": model.url}
-        started.append(subprocess.Popen(command, cwd=tmp_path, env=env, stdout=subprocess.DEVNULL))
+        env = cli.env | {
+            "ANTHROPIC_API_KEY": "test",
+            "ANTHROPIC_BASE_URL": model.url,
+            "TEMPORAL_API_KEY": "for another",
+        }
+        with said.open("w") as output:
+            started.append(subprocess.Popen(command, cwd=tmp_path, env=env, stdout=output, stderr=output))
         await eventually(lambda: started[-1].poll() is not None or read_env(tmp_path / ".stead"), 150)
-        assert started[-1].poll() is None
+        assert started[-1].poll() is None, said.read_text()
         return psutil.Process(started[-1].pid).children(recursive=True)
 
     with FakeModel() as model:
@@ -53,6 +64,11 @@ async def test_readmes_agent_survives_a_killed_stack_which_then_stops_cleanly(cl
             started[0].kill()
             started[0].wait()
             children += await up(model)
+            printed = await eventually(lambda: re.search(r"Console +(\S+)\n", said.read_text()))
+            assert [sign_in(link) for link in (printed[1], printed[1], await cli("console"))] == [201, 401, 201]
+
+            agents.write_text(agents.read_text().replace("Refunded under", "Paid back under"))
+            await eventually(lambda: "Reloaded." in said.read_text() and not (tmp_path / OLD_WORKER).exists(), 150)
             await cli("approve", run_id)
             run = json.loads(await cli("show", run_id, "--follow", "--json"))
         finally:
@@ -61,17 +77,13 @@ async def test_readmes_agent_survives_a_killed_stack_which_then_stops_cleanly(cl
                 await asyncio.to_thread(process.wait)
 
     assert (run["status"], [effect["outcome"] for effect in run["effects"]]) == ("resolved", ["done"])
+    assert "Paid back under" in model.requests[-1].results[0].text
     assert started[1].returncode == 0
     assert [child for child in children if child.is_running() and child.status() != psutil.STATUS_ZOMBIE] == []
 
 
-async def test_demo_runs_from_a_built_wheel(cli, tmp_path):
-    build = [sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path]
-    await asyncio.to_thread(subprocess.run, build, cwd=ROOT, check=True, capture_output=True)
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        wheel.extractall(tmp_path / "site")
-
-    shown = await cli("demo", PYTHONPATH=str(tmp_path / "site"))
+async def test_demo_runs_from_a_built_wheel(cli, wheel):
+    shown = await cli("demo", PYTHONPATH=wheel)
 
     for words in ("a scripted model stands in", "kill -9", "attempt 2 at refund", "approve, by demo", ": resolved"):
         assert words in shown

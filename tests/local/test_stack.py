@@ -35,6 +35,8 @@ class Ready(http.server.BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
+if sys.argv[2].endswith(".py"):
+    sys.argv[2] = open(sys.argv[2]).read()
 if sys.argv[2] == "broken":
     sys.exit("No such agents file.")
 signal.signal(signal.SIGTERM, stop)
@@ -45,7 +47,8 @@ http.server.HTTPServer(("127.0.0.1", int(sys.argv[-1])), Ready).serve_forever()
 UP = """
 import pathlib, sys
 from stead.local.stack import Stack
-with Stack(pathlib.Path("home"), sys.argv[1], port=int(sys.argv[2]), temporal_port=None) as stack:
+agents, port = sys.argv[1], int(sys.argv[2])
+with Stack(pathlib.Path("home"), agents, port=port, temporal_port=None, reload=agents.endswith(".py")) as stack:
     stack.supervise()
 """
 
@@ -143,9 +146,9 @@ def test_child_that_exits_while_starting_is_quoted_and_the_others_stop(home):
 
 @pytest.mark.parametrize("quiet", [False, True])
 def test_output_reaches_the_terminal_unless_quiet(home, capsys, quiet):
-    with Stack(home, "fine", port=None, env={"GREETING": "hello"}, quiet=quiet):
+    with Stack(home, "fine", port=None, env={"GREETING": "hello\x1b[2J"}, quiet=quiet):
         pass
-    assert ("worker says hello" in capsys.readouterr().err) is not quiet
+    assert ("worker says hello\\x1b[2J" in capsys.readouterr().err) is not quiet
     assert "worker says hello" in (home / "logs/worker-1.log").read_text()
 
 
@@ -168,6 +171,32 @@ def test_supervisor_restarts_a_dead_child_and_stops_on_a_signal(home, number):
         process.send_signal(number)
         assert process.wait(20) == 0
     assert not any(map(processes.is_alive, started.values()))
+
+
+def test_reload_keeps_the_worker_through_a_broken_edit_and_drains_it_after_a_good_one(home, capfd):
+    agents, said = home.parent / "agents.py", []
+
+    def says(words):
+        said.append(capfd.readouterr().err)
+        return words in "".join(said)
+
+    agents.write_text("stubborn")
+    with up("agents.py") as process:
+        until(lambda: read_env(home))
+        first = children(home)
+        agents.write_text("broken")
+        until(lambda: says("workers go on as they were. Worker 2 exited with status 1 while starting: No such agents"))
+        assert not (home.parent / "stopped").exists()
+
+        agents.write_text("fine")
+        until(lambda: says("Reloaded.") and (home.parent / "stopped").exists())
+        assert processes.is_alive(first["worker-1"])
+        first["worker-1"].kill()
+        until(lambda: len(children(home)) == 2 and "worker-1" not in children(home))
+        assert children(home)["api"] == first["api"]
+        process.terminate()
+        assert process.wait(20) == 0
+    assert not says("Starting it again")
 
 
 def test_second_interrupt_cuts_the_drain_short(home):
