@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import Awaitable
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
@@ -9,6 +10,7 @@ from urllib.parse import quote
 
 from temporalio.api.enums.v1 import IndexedValueType
 from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import (
     Client,
     Schedule,
@@ -21,14 +23,14 @@ from temporalio.client import (
     WorkflowExecutionStatus,
 )
 from temporalio.common import Priority, SearchAttributePair, TypedSearchAttributes, WorkflowIDReusePolicy
-from temporalio.envconfig import ClientConfig
+from temporalio.envconfig import ClientConfig, ClientConnectConfig
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from stead.core.errors import SteadError
 from stead.core.protocol import AGENT_RUN, DECIDE, JANITOR, UNDO_RUN, RunState
 from stead.core.redact import preview
-from stead.core.text import clip, clip_bytes
+from stead.core.text import clip, clip_bytes, describe
 from stead.settings import Settings
 from stead.store.runs import RunRow
 from stead.workflows import display
@@ -39,7 +41,15 @@ log = logging.getLogger(__name__)
 
 _PATIENCE = 5
 _TASK_TIMEOUT = timedelta(seconds=5)
+_DENIED = (RPCStatusCode.UNAUTHENTICATED, RPCStatusCode.PERMISSION_DENIED)
 _ATTRIBUTES = (display.AGENT, display.TENANT, display.STATUS, display.BUSINESS_ID)
+# The SDK reports a failed connection only as text.
+_ADVICE = (
+    ("Unauthenticated|PermissionDenied", "Check TEMPORAL_API_KEY."),
+    ("NotValidForName", "The server's certificate is for another name. Check TEMPORAL_TLS_SERVER_NAME."),
+    ("InvalidCertificate", "The server's certificate is not trusted. Check TEMPORAL_TLS_SERVER_CA_CERT_PATH."),
+    ("ConnectionRefused|dns error", "Check TEMPORAL_ADDRESS."),
+)
 
 
 class TemporalAway(Exception):
@@ -54,13 +64,16 @@ class Temporal:
 
     @classmethod
     async def connect(cls, settings: Settings, address: str | None = None) -> "Temporal":
-        """Connect as Temporal's standard variables and profile say."""
-        config = ClientConfig.load_client_connect_config()
-        target = config["target_host"] = address or config.get("target_host") or "localhost:7233"
+        """Connect as Temporal's standard variables and profile say, or to a development server at `address`."""
+        try:
+            config = ClientConnectConfig(target_host=address) if address else ClientConfig.load_client_connect_config()
+        except (RuntimeError, ValueError, OSError) as error:
+            raise SteadError(f"Temporal's variables or profile cannot be used: {describe(error)}") from error
+        config.setdefault("target_host", "localhost:7233")
         try:
             temporal = cls(await asyncio.wait_for(Client.connect(**config), 15), settings)
         except (RuntimeError, ValueError, TimeoutError) as error:
-            raise SteadError(f"Cannot reach Temporal at {target}. Check TEMPORAL_ADDRESS.") from error
+            raise SteadError(_why_not_connected(config, error)) from error
         await temporal._prepare_namespace()
         return temporal
 
@@ -69,7 +82,9 @@ class Temporal:
         return base and f"{base.rstrip('/')}/namespaces/{quote(self.client.namespace, safe='')}/workflows/{run_id}"
 
     async def ping(self) -> None:
-        await _ask(self.client.service_client.check_health(timeout=timedelta(seconds=2)))
+        # Not gRPC's health check, which Temporal Cloud refuses to a key that is limited to a namespace.
+        request = DescribeNamespaceRequest(namespace=self.client.namespace)
+        await _ask(self.client.workflow_service.describe_namespace(request, timeout=timedelta(seconds=2)))
 
     async def start_run(self, run: RunRow) -> None:
         """Safe to repeat."""
@@ -155,9 +170,13 @@ class Temporal:
             policy=SchedulePolicy(catchup_window=timedelta(minutes=1)),
         )
         try:
-            await self.client.create_schedule(name, schedule, trigger_immediately=True)
-        except ScheduleAlreadyRunningError:
-            await self.client.get_schedule_handle(name).update(lambda _: ScheduleUpdate(schedule))
+            try:
+                await self.client.create_schedule(name, schedule, trigger_immediately=True)
+            except ScheduleAlreadyRunningError:
+                await self.client.get_schedule_handle(name).update(lambda _: ScheduleUpdate(schedule))
+        except RPCError as error:
+            advice = " The key or certificate needs write access to the namespace." if error.status in _DENIED else ""
+            raise SteadError(f"Temporal did not take the schedule {name} ({error}).{advice}") from error
 
     async def _start(self, workflow: str, argument: Any, run: RunRow, **options: Any) -> None:
         options.setdefault("id_reuse_policy", WorkflowIDReusePolicy.REJECT_DUPLICATE)
@@ -178,18 +197,38 @@ class Temporal:
                 await self.client.count_workflows(query)
             except RPCError as error:
                 if error.status == RPCStatusCode.NOT_FOUND:
-                    raise SteadError(f"Temporal has no namespace {self.client.namespace!r}. Create it.") from error
+                    raise SteadError(
+                        f"Temporal has no namespace {self.client.namespace!r}. Create it, or check TEMPORAL_NAMESPACE."
+                    ) from error
+                if error.status in _DENIED:
+                    raise SteadError(
+                        f"Temporal refuses access to the namespace {self.client.namespace!r} ({error}). "
+                        "Check TEMPORAL_NAMESPACE, and TEMPORAL_API_KEY or the client certificate."
+                    ) from error
                 if registered:
                     names = ", ".join(key.name for key in _ATTRIBUTES)
                     log.warning("Runs will not be searchable. Register the Keyword attributes %s. (%s)", names, error)
                     return
-                for key in _ATTRIBUTES:
+                for key in _ATTRIBUTES:  # Temporal Cloud refuses this. There, a person registers them.
                     kinds = {key.name: IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD}
                     request = AddSearchAttributesRequest(namespace=self.client.namespace, search_attributes=kinds)
                     await _try(self.client.operator_service.add_search_attributes(request))
             else:
                 self._searchable = True
                 return
+
+
+def _why_not_connected(config: ClientConnectConfig, error: Exception) -> str:
+    said = " ".join(str(error).split()) or "no answer"
+    if key := config.get("api_key"):
+        said = said.replace(key, "[key]")
+    secure = bool(config.get("tls"))
+    advice = next((advice for signs, advice in _ADVICE if re.search(signs, said, re.IGNORECASE)), None) or (
+        "Check TEMPORAL_ADDRESS. TLS is on: the server may want TEMPORAL_TLS_CLIENT_CERT_PATH, or TEMPORAL_TLS=false."
+        if secure
+        else "Check TEMPORAL_ADDRESS. TLS is off: for a server with it, set TEMPORAL_TLS=true."
+    )
+    return f"Cannot connect to Temporal at {config['target_host']} ({clip(said, 400)}). {advice}"
 
 
 async def _ask(request: Awaitable[T]) -> T:

@@ -25,6 +25,8 @@ else:
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
+_CACHED_STATEMENTS = 300
+
 _AWAY = (
     OSError,
     pg.PostgresConnectionError,
@@ -58,6 +60,7 @@ class Database:
                 max_size=size,
                 timeout=5,
                 command_timeout=30,
+                statement_cache_size=0 if await _is_pooled(url) else _CACHED_STATEMENTS,
                 init=partial(_use_json, cipher),
                 reset=_keep_as_is,
             )
@@ -112,6 +115,16 @@ async def persistently(work: Callable[[], Awaitable[T]]) -> T:
                 log.warning("Waiting for Postgres: %s", error)
             await asyncio.sleep(delay)
             delay = min(delay * 2, 1.0)
+
+
+async def _is_pooled(url: str) -> bool:
+    """Whether a pooler such as PgBouncer is in between, so that a statement prepared now may be gone the next time."""
+    connection = await asyncpg.connect(url, timeout=5, command_timeout=30)
+    try:
+        # A pooler makes up the process id that it announces. Without arguments, this query prepares nothing.
+        return await connection.execute(f"SELECT WHERE pg_backend_pid() = {connection.get_server_pid()}") != "SELECT 1"
+    finally:
+        await connection.close()
 
 
 async def _roll_back(connection: Connection) -> None:
