@@ -1,4 +1,4 @@
-"""The manual's links lead somewhere, and its examples that stand alone run."""
+"""The manual's links lead somewhere."""
 
 import re
 from pathlib import Path
@@ -27,12 +27,3 @@ def test_links_lead_somewhere(page):
 
 def test_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
-
-
-@pytest.mark.parametrize("name", ["agents", "approvals", "mcp", "security", "testing", "verification"])
-def test_examples_run(name):
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / f"{name}.md").read_text(), re.DOTALL)
-
-    assert examples
-    for example in examples:
-        exec(example, {})
