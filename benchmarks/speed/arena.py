@@ -28,6 +28,7 @@ class Contestant:
     play: Callable[[Job], Awaitable[str]]
     processes: list[Service]
     database: str = "stead"
+    agent: str = ""
     patience: float = 900
 
     async def finish(self, job: Job) -> None:
@@ -58,7 +59,7 @@ class Arena:
             run = await self.settled(await self.submit(job, f"{prefix}reader"))
             return run["output"] or f"{run['reason']}: {run['detail']}"
 
-        return Contestant(name, play, [worker, self.cluster.api])
+        return Contestant(name, play, [worker, self.cluster.api], agent=f"{prefix}reader")
 
     async def peer(self, name: str, module: str) -> Contestant:
         await self.sql(f"CREATE DATABASE {module}")
@@ -89,6 +90,22 @@ class Arena:
 
     async def submit(self, job: Job, agent: str = "reader", key: str | None = None, api: str = "") -> dict:
         return await self.call("POST", f"{api}/v1/runs", key, json={"agent": agent, "goal": job.goal})
+
+    async def key(self, tenant: str) -> str:
+        return (await self.call("POST", "/v1/keys", json={"tenant": tenant, "name": tenant, "roles": ["submit"]}))[
+            "key"
+        ]
+
+    async def run(self, run: dict, wait: float = 0) -> dict:
+        return await self.call("GET", f"/v1/runs/{run['id']}", params={"wait": wait})
+
+    async def quiet(self) -> None:
+        """Wait until Temporal has done the work that it puts off, such as firing timeouts that no longer matter."""
+        for _ in range(60):
+            before = cpu_seconds(self.cluster.temporal)
+            await asyncio.sleep(1)
+            if cpu_seconds(self.cluster.temporal) - before < 0.1:
+                return
 
     async def settled(self, run: dict, api: str = "") -> dict:
         while run["status"] == "running":

@@ -30,6 +30,7 @@ async def heat(place: Arena, contestant: Contestant, job: Job, runs: int) -> Hea
     stored, cpu, began = await place.stored(contestant), place.cpu(contestant), time.monotonic()
     await asyncio.gather(*(contestant.finish(job) for _ in range(runs)))
     steps, seconds = runs * job.steps, time.monotonic() - began
+    await place.quiet()
     return Heat(
         steps / seconds,
         {name: (now - cpu[name]) * 1000 / steps for name, now in place.cpu(contestant).items()},

@@ -20,7 +20,7 @@ class Floor:
     async def run(self, goal: str) -> str:
         job = Job.in_text(goal)
         for seconds in [job.model_seconds, job.tool_seconds] * job.steps + [job.model_seconds]:
-            await workflow.execute_activity(wait, seconds, start_to_close_timeout=timedelta(minutes=1))
+            await workflow.execute_activity(wait, seconds, start_to_close_timeout=timedelta(days=2))
         return job.answer
 
 
