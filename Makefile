@@ -4,11 +4,12 @@ RUNS ?= 100
 FAULTS ?= 20
 BIN := .venv/bin
 READY := .venv/.ready
+PEERS := .venv-bench/.ready
 
 # The tests start many processes, each of which would otherwise compile Stead anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint chaos
+.PHONY: demo test lint chaos bench
 
 demo: $(READY)
 	$(BIN)/stead demo
@@ -18,6 +19,9 @@ test: $(READY)
 
 chaos: $(READY)
 	$(BIN)/python -m chaos --seed $(SEED) --runs $(RUNS) --faults $(FAULTS)
+
+bench: $(PEERS)
+	.venv-bench/bin/python -m benchmarks.speed $(PARTS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -29,4 +33,11 @@ $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "Stead needs Python 3.11 or later. Try: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
+	@touch $@
+
+# The peers stay out of .venv, so that no test can come to depend on what they bring in.
+$(PEERS): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv-bench
+	.venv-bench/bin/pip install --quiet --disable-pip-version-check 'pip>=25.1'
+	.venv-bench/bin/pip install --quiet --constraint constraints.txt --editable . --group peers
 	@touch $@
