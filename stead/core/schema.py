@@ -3,13 +3,12 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from jsonschema import Draft202012Validator, SchemaError, ValidationError
+from jsonschema import ValidationError
 from jsonschema.exceptions import best_match
-from jsonschema.validators import validator_for
-from referencing import Registry
 from referencing.exceptions import Unresolvable
 
 from stead.core.text import clip, flaw
+from stead.core.validators import TooSlow, errors_in_schema, errors_in_value
 
 _SHOWN = 8
 
@@ -18,12 +17,12 @@ def complaints(schema: Mapping[str, Any], value: Any, unknown: Sequence[tuple[st
     """What is wrong with a value, or None. `unknown` lists the paths of parts that are yet to be filled in."""
     if problem := flaw(value):
         return problem
-    # An empty registry keeps a `$ref` in someone else's schema from being fetched over the network.
-    validator = validator_for(schema, default=Draft202012Validator)(schema, registry=Registry())
     try:
-        errors = [error for error in validator.iter_errors(value) if not _excused(error, unknown)]
+        errors = [error for error in errors_in_value(schema, value) if not _excused(error, unknown)]
         # Of a union's branches, the one that came closest says more than "none of them fits".
         found = [(closest.absolute_path, closest.message) for error in errors if (closest := best_match([error]))]
+    except TooSlow:
+        return "the schema takes too long to apply to this value"
     except Unresolvable as error:
         return f"the schema refers to {error.ref}, which it does not contain"
     except Exception as error:  # A `$ref` can lead in a circle, or to something that is not a schema.
@@ -33,12 +32,10 @@ def complaints(schema: Mapping[str, Any], value: Any, unknown: Sequence[tuple[st
 
 def schema_flaw(schema: Mapping[str, Any]) -> str | None:
     try:
-        validator_for(schema, default=Draft202012Validator).check_schema(dict(schema))
-    except SchemaError as error:
-        return _join([(error.absolute_path, error.message)])
+        errors = errors_in_schema(schema)
     except Exception as error:
         return f"it cannot be read ({type(error).__name__})"
-    return None
+    return _join([(error.absolute_path, error.message) for error in errors[:1]]) or None
 
 
 def explain(errors: Iterable[Mapping[str, Any]]) -> str:
