@@ -6,7 +6,7 @@ RUN python -m venv /opt/stead \
  && /opt/stead/bin/pip install --no-cache-dir --constraint constraints.txt .
 
 FROM python:3.11-slim
-RUN useradd --uid 10001 --create-home stead
+RUN useradd --uid 10001 --create-home stead && install -d -o stead /home/stead/.cache
 COPY --from=build /opt/stead /opt/stead
 ENV PATH=/opt/stead/bin:$PATH PYTHONUNBUFFERED=1
 USER 10001

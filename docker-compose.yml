@@ -24,6 +24,8 @@ x-stead-environment: &stead-environment
   TEMPORAL_ADDRESS: temporal:7233
   STEAD_ENCRYPTION_KEY: ${STEAD_ENCRYPTION_KEY:-}
   STEAD_REDACT: ${STEAD_REDACT:-}
+  STEAD_PUBLIC_URL: ${STEAD_PUBLIC_URL:-}
+  STEAD_WEBHOOK_ALLOW: ${STEAD_WEBHOOK_ALLOW:-}
   STEAD_TEMPORAL_UI_URL: ${STEAD_TEMPORAL_UI_URL:-http://127.0.0.1:${TEMPORAL_UI_PORT:-8233}}
 
 services:
@@ -132,6 +134,7 @@ services:
       STEAD_API_DECISIONS_ONLY: ${STEAD_API_DECISIONS_ONLY:-false}
     volumes:
       - ./agents:/agents:ro
+      - cache:/home/stead/.cache # The embedder and bubblewrap are downloaded once, not by each new container.
     # The parts of a duration add up: this is the drain time and 15 seconds more.
     stop_grace_period: ${STEAD_DRAIN_SECONDS:-30}s15s
     deploy:
@@ -143,4 +146,5 @@ services:
       api: { condition: service_healthy }
 
 volumes:
+  cache:
   postgres:

@@ -73,6 +73,14 @@ def test_mounted_files_exist_and_are_read_only(services):
     assert [mount["target"] for mount in mounts if not Path(mount["source"]).exists()] == ["/agents"]
 
 
+def test_downloads_outlive_a_worker_in_a_volume_that_its_user_owns(services):
+    (cache,) = [mount for mount in services["worker"]["volumes"] if mount["type"] == "volume"]
+
+    assert (cache["source"], cache["target"], cache.get("read_only")) == ("cache", "/home/stead/.cache", None)
+    # A new volume takes its owner from the image's folder.
+    assert f"install -d -o stead {cache['target']}" in (ROOT / "Dockerfile").read_text()
+
+
 def test_worker_holds_no_secret_but_its_database_password(services):
     worker = json.dumps(services["worker"])
     assert [name for name, value in REQUIRED.items() if value in worker] == ["STEAD_DB_PASSWORD", "STEAD_AGENTS"]
@@ -83,6 +91,14 @@ def test_workers_scale_and_get_longer_to_stop_than_they_drain(config):
     worker = json.loads(done.stdout)["services"]["worker"]
     assert worker["deploy"]["replicas"] == 3
     assert (worker["environment"]["STEAD_DRAIN_SECONDS"], worker["stop_grace_period"]) == ("120", "2m15s")
+
+
+def test_api_and_workers_agree_on_links_and_on_where_webhooks_may_go(config):
+    shared = {"STEAD_PUBLIC_URL": "https://stead.example.com", "STEAD_WEBHOOK_ALLOW": "10.0.0.0/24"}
+    services = json.loads(config(REQUIRED | shared).stdout)["services"]
+
+    for name in ("api", "worker"):
+        assert shared.items() <= services[name]["environment"].items()
 
 
 def test_temporal_is_tuned_as_it_is_locally():
