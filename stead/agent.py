@@ -1,8 +1,8 @@
 """Declaring an agent."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -48,6 +48,11 @@ class Verify:
     def __post_init__(self) -> None:
         if not (callable(self.check) or (self.check is None and self.rubric)):
             raise DefinitionError("Verify needs a `check` function, a `rubric`, or both.")
+        for name in ("rubric", "model"):
+            if not isinstance(getattr(self, name), str | None):
+                raise DefinitionError(f"Verify: `{name}` must be one text.")
+        if not isinstance(self.price, Price | None):
+            raise DefinitionError("Verify: `price` must be a Price(...).")
         if type(self.retries) is not int or self.retries < 0:
             raise DefinitionError("Verify: `retries` must be a whole number, at least 0.")
 
@@ -126,18 +131,19 @@ class Agent:
                 yield f"`{name}` must be a pydantic model class"
         for name, least in (("max_tokens", 1), ("context_tokens", 1000)):
             value = getattr(self, name)
-            if not (isinstance(value, int) and value >= least) and (name, value) != ("context_tokens", None):
+            if not (type(value) is int and value >= least) and (name, value) != ("context_tokens", None):
                 yield f"`{name}` must be a whole number, at least {least}"
         wait = to_seconds(self.review_timeout)
-        if not isinstance(wait, int | float) or not 0 < wait <= 366 * 86_400:
+        if type(wait) not in (int, float) or not 0 < wait <= 366 * 86_400:
             yield "`review_timeout` must be more than 0 seconds and at most a year"
         if self.effort not in (None, "low", "medium", "high", "xhigh", "max"):
             yield '`effort` must be "low", "medium", "high", "xhigh" or "max"'
         for name in ("ask_user", "escalate"):
             if not isinstance(getattr(self, name), bool):
                 yield f"`{name}` must be True or False"
-        if not isinstance(self.scope, str | None):
-            yield "`scope` must be some text"
+        for name in ("scope", "description"):
+            if not isinstance(getattr(self, name), str | None):
+                yield f"`{name}` must be some text"
         if self.on_budget not in ("end", "ask"):
             yield '`on_budget` must be "end" or "ask"'
         if self.lifespan is not None and not (callable(self.lifespan) or hasattr(self.lifespan, "__aenter__")):
@@ -167,7 +173,7 @@ class Agent:
         if not isinstance(self.tools, list | tuple):
             yield "`tools` must be a list"
         seen = set()
-        for item in (t for given in self.tools for t in (given.tools if isinstance(given, Toolset) else [given])):
+        for item in known_tools(self):
             if not isinstance(item, Tool):
                 yield f'{getattr(item, "__name__", item)!r} is not a tool. Decorate it with @tool(effect="...")'
             if item.name in RESERVED:
@@ -175,3 +181,24 @@ class Agent:
             if (item.name, item.version) in seen:
                 yield f"it has two tools called {item.name}. Rename one, or give them different versions"
             seen.add((item.name, item.version))
+
+
+def known_tools(agent: Agent) -> list[AnyTool]:
+    """Its single tools and its toolsets'. An MCP server's are not known until a worker has asked it."""
+    return [tool for item in agent.tools for tool in (item.tools if isinstance(item, Toolset) else [item])]
+
+
+def with_sub_agents(agents: Iterable[Agent]) -> list[Agent]:
+    return list(dict.fromkeys(member for agent in agents for member in (agent, *with_sub_agents(agent.agents))))
+
+
+def remade(agents: Iterable[Agent], changes: Callable[[Agent], dict[str, Any]]) -> list[Agent]:
+    """Copies with these fields changed, in their sub-agents too. One that two agents share stays one."""
+    made: dict[Agent, Agent] = {}
+
+    def remake(agent: Agent) -> Agent:
+        if agent not in made:
+            made[agent] = replace(agent, agents=[remake(child) for child in agent.agents], **changes(agent))
+        return made[agent]
+
+    return [remake(agent) for agent in agents]

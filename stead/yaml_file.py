@@ -1,8 +1,7 @@
 """YAML that people write, with the line of every value kept for error messages."""
 
-import difflib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -57,12 +56,6 @@ class Document:
 
     def mistake(self, place: Place, problem: str) -> Mistake:
         return Mistake(f"{self.path}, line {self.line(place)}: {problem}")
-
-
-def suggest(word: object, known: Iterable[str]) -> str:
-    known = list(known)
-    close = difflib.get_close_matches(str(word), known, 1)
-    return f"Did you mean `{close[0]}`?" if close else f"Choose from {', '.join(known)}."
 
 
 def read_text(path: Path, limit: int = MAX_BYTES) -> str:

@@ -1,6 +1,5 @@
 """What the built-in toolsets share: checked arguments, and tools whose options can be overridden."""
 
-import difflib
 import functools
 import inspect
 from collections.abc import Callable
@@ -10,6 +9,7 @@ from typing import Annotated, Any, TypeVar, cast
 from pydantic import ConfigDict, Field, ValidationError, validate_call
 
 from stead.core.errors import DefinitionError
+from stead.core.hints import suggest
 from stead.tools.context import Context
 from stead.tools.secrets import Secrets
 from stead.tools.tool import AnyTool, Options, tool
@@ -39,9 +39,7 @@ def checked(init: Init) -> Init:
         if misuse:
             raise DefinitionError(f"{kind}: give every argument by name, as in {kind}({names[0]}=...).")
         for name in arguments.keys() - set(names):
-            close = difflib.get_close_matches(name, names, 1)
-            hint = f"Did you mean `{close[0]}`?" if close else f"The arguments are {', '.join(names)}."
-            raise DefinitionError(f"{kind}: there is no argument `{name}`. {hint}")
+            raise DefinitionError(f"{kind}: there is no argument `{name}`. {suggest(name, names)}")
         try:
             validated(self, **arguments)
         except ValidationError as error:
@@ -55,6 +53,7 @@ def checked(init: Init) -> Init:
 @dataclass(frozen=True)
 class Declared:
     function: Callable[..., Any]
+    """Its name, without a leading underscore, is the tool's."""
     options: Options
     note: str = ""
     """Added to the description: what the model has to know about this configuration."""
@@ -62,7 +61,7 @@ class Declared:
 
 class Builtin(Toolset):
     def _offer(self, declared: list[Declared], options: Overrides, prefix: str) -> None:
-        names = [item.function.__name__ for item in declared]
+        names = [item.function.__name__.removeprefix("_") for item in declared]
         # A tool may be named with its prefix or without.
         given = {name if name in names else name.removeprefix(prefix): value for name, value in (options or {}).items()}
         for name in given.keys() - set(names):

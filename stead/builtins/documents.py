@@ -59,12 +59,12 @@ class Documents(Builtin):
         """For each file: its stamp, and its rows."""
         self._next_row = 0
         declared = [
-            Declared(self.search_documents, {"effect": "read"}, about),
-            Declared(self.read_document, {"effect": "read"}),
+            Declared(self._search_documents, {"effect": "read"}, about),
+            Declared(self._read_document, {"effect": "read"}),
         ]
         self._offer(declared, options, prefix)
 
-    def search_documents(self, query: Annotated[str, Field(max_length=1000)]) -> list[dict[str, Any]]:
+    def _search_documents(self, query: Annotated[str, Field(max_length=1000)]) -> list[dict[str, Any]]:
         """Search the documents by keywords. Gives the best passages, each with its path and where it starts."""
         terms = [f'"{_spaced(word)}"' for word in dict.fromkeys(_words(query))]
         if not terms:
@@ -74,7 +74,7 @@ class Documents(Builtin):
             found = self._refreshed().execute(select, (" OR ".join(terms), self._results)).fetchall()
         return [{"path": path, "start": start, "text": text.strip()} for path, start, text in found]
 
-    def read_document(self, path: str, start: Annotated[int, Field(ge=0)] = 0) -> str:
+    def _read_document(self, path: str, start: Annotated[int, Field(ge=0)] = 0) -> str:
         """Read a document that a search found.
 
         Args:

@@ -49,9 +49,9 @@ class Fetch(Builtin):
             "summary": "Fetch {url}",
         }
         note = "" if self._guard.allow.admits_any_host else f"Allowed hosts: {', '.join(allow)}."
-        self._offer([Declared(self.fetch_page, read, note)], options, prefix)
+        self._offer([Declared(self._fetch_page, read, note)], options, prefix)
 
-    async def fetch_page(self, url: str, start: Annotated[int, Field(ge=0)] = 0) -> str:
+    async def _fetch_page(self, url: str, start: Annotated[int, Field(ge=0)] = 0) -> str:
         """Fetch a web page as text, with its links.
 
         Args:

@@ -13,8 +13,8 @@ from pydantic import Field
 from stead.builtins.base import masked, window
 from stead.core.errors import ToolError
 from stead.core.text import clip, visible
-from stead.sandbox import WORKSPACE, tree
-from stead.sandbox.isolation import MB
+from stead.sandbox import tree
+from stead.sandbox.isolation import MB, WORKSPACE
 from stead.tools.context import Context
 
 _TEXT_MB = 10

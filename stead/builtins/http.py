@@ -52,11 +52,11 @@ class HTTP(Builtin):
         shared: Any = {"timeout": seconds + SPARE_SECONDS, "secrets": self._headers.secrets}
         read: Options = {"effect": "read", "outbound": True, "summary": "GET {url}"}
         send: Options = {"effect": "irreversible", "summary": "{method} {url}"}
-        declared = [Declared(self.http_get, read | shared, note), Declared(self.http_send, send | shared, note)]
+        declared = [Declared(self._http_get, read | shared, note), Declared(self._http_send, send | shared, note)]
         self._offer(declared, options, prefix)
         self.tools[1].preview(self._preview)
 
-    async def http_get(self, ctx: Context, url: str) -> str:
+    async def _http_get(self, ctx: Context, url: str) -> str:
         """Send a GET request to an API, and get the status and the body.
 
         Args:
@@ -67,7 +67,7 @@ class HTTP(Builtin):
             raise ToolError(self._show(ctx, response))
         return self._show(ctx, response)
 
-    async def http_send(
+    async def _http_send(
         self,
         ctx: Context,
         method: Literal["POST", "PUT", "PATCH", "DELETE"],

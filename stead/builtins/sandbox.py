@@ -27,8 +27,10 @@ from stead.builtins.base import (
 from stead.builtins.files import Files, workspace_of
 from stead.core.errors import SteadError, ToolError
 from stead.core.text import clip, describe
-from stead.sandbox import WORKSPACE, Bubblewrap, Confinement, Isolation, Limits, NoSandbox, running
+from stead.sandbox import running
+from stead.sandbox.bubblewrap import Bubblewrap
 from stead.sandbox.copies import Copies, remove_abandoned
+from stead.sandbox.isolation import WORKSPACE, Confinement, Isolation, Limits, NoSandbox
 from stead.tools.context import Context
 from stead.tools.tool import Options
 
@@ -77,8 +79,8 @@ class Sandbox(Builtin):
         files = Files(max_characters, file_mb)
         code: Options = {"effect": "local", "timeout": seconds + SPARE_SECONDS}
         declared = [
-            Declared(self.shell, code, note),
-            Declared(self.python, code, note),
+            Declared(self._shell, code, note),
+            Declared(self._python, code, note),
             Declared(files.read_file, {"effect": "local"}),
             Declared(files.list_files, {"effect": "local"}),
             # These two answer with nothing from the workspace.
@@ -87,11 +89,11 @@ class Sandbox(Builtin):
         ]
         self._offer(declared, options, prefix)
 
-    async def shell(self, ctx: Context, command: Annotated[str, Field(max_length=30_000)]) -> str:
+    async def _shell(self, ctx: Context, command: Annotated[str, Field(max_length=30_000)]) -> str:
         """Run a shell command, and get its output and exit status. Each call is a new shell."""
         return str(await self._run(ctx, [*_SHELL, command], self._seconds))
 
-    async def python(self, ctx: Context, code: str) -> str:
+    async def _python(self, ctx: Context, code: str) -> str:
         """Run a Python program, and get what it prints and its exit status. Each call is a new interpreter."""
         return str(await self._run(ctx, ["python3", "-u", "-"], self._seconds, stdin=code.encode()))
 

@@ -84,13 +84,13 @@ class SQL(Builtin):
         self._role_checked = False
         read: Options = {"effect": "read", "timeout": seconds + SPARE_SECONDS}
         note = f"It gives at most {max_rows} rows, and has {seconds:g} s. {about}"
-        self._offer([Declared(self.sql_query, read, note), Declared(self.sql_tables, read, about)], options, prefix)
+        self._offer([Declared(self._sql_query, read, note), Declared(self._sql_tables, read, about)], options, prefix)
 
-    async def sql_query(self, query: Annotated[str, Field(max_length=30_000)]) -> dict[str, Any]:
+    async def _sql_query(self, query: Annotated[str, Field(max_length=30_000)]) -> dict[str, Any]:
         """Run one read-only SELECT on a PostgreSQL database. Values other than integers and booleans come as text."""
         return await self._select(_unterminated(query))
 
-    async def sql_tables(self, containing: str = "") -> dict[str, Any]:
+    async def _sql_tables(self, containing: str = "") -> dict[str, Any]:
         """List the tables and views that can be queried, with their columns.
 
         Args:

@@ -10,12 +10,9 @@ from pydantic import AfterValidator, Field
 
 from stead.core.errors import ToolError, TransientError
 from stead.net import AllowList, Blocked, Guard, NoAnswer, Response, Unreachable
+from stead.tools.credentials import PLACEHOLDER, in_headers
 
-_PLACEHOLDER = re.compile(r"\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
-_CREDENTIAL = re.compile(
-    r"auth(?!or(?!i))|key|token|secret|cookie|session|pass|sign|credential|jwt|bearer", re.IGNORECASE
-)
 _DECLARED_CHARSET = re.compile(rb"<(?:meta|\?xml)[^<>]{0,200}?(?:charset|encoding)\s*=\s*[\"']?([\w-]+)", re.IGNORECASE)
 _BOMS = {codecs.BOM_UTF8: "utf-8-sig", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 _PASSING = (429, 502, 503, 504)
@@ -44,17 +41,15 @@ class Headers:
 
     def __init__(self, templates: Mapping[str, str] | None) -> None:
         self._templates = templates or {}
-        self.secrets = sorted({name for value in self._templates.values() for name in _PLACEHOLDER.findall(value)})
-        written = [v for name, v in self._templates.items() if _CREDENTIAL.search(name) and not _PLACEHOLDER.search(v)]
-        # A server may echo the token without the "Bearer" before it.
-        self.hidden = [form for value in written for form in {value, value.rpartition(" ")[2]}]
+        self.secrets = sorted({name for value in self._templates.values() for name in PLACEHOLDER.findall(value)})
+        self.hidden = in_headers(self._templates)
 
     def filled(self, secrets: Mapping[str, str]) -> dict[str, str]:
         for name in self.secrets:
             if name not in secrets or not _sendable(secrets[name].strip()):
                 raise ToolError(f"The secret {name} is not set, or is not one line of ASCII.")
         return {
-            header: _PLACEHOLDER.sub(lambda found: secrets[found[1]].strip(), template)
+            header: PLACEHOLDER.sub(lambda found: secrets[found[1]].strip(), template)
             for header, template in self._templates.items()
         }
 

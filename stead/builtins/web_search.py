@@ -51,9 +51,9 @@ class WebSearch(Builtin):
             "secrets": self._headers.secrets,
             "summary": "Search the web for: {query}",
         }
-        self._offer([Declared(self.web_search, read)], options, prefix)
+        self._offer([Declared(self._web_search, read)], options, prefix)
 
-    async def web_search(
+    async def _web_search(
         self,
         ctx: Context,
         query: Annotated[str, Field(min_length=1, max_length=500)],

@@ -13,9 +13,10 @@ from pydantic import BaseModel, ValidationError
 from stead import yaml_file
 from stead.core.budget import Budget
 from stead.core.errors import SteadError
+from stead.core.hints import suggest
 from stead.evals import cases
 from stead.evals.cases import Case
-from stead.yaml_file import Mistake, Place, suggest
+from stead.yaml_file import Mistake, Place
 
 YAML = (".yaml", ".yml")
 JSON = (".jsonl", ".ndjson", ".json")
@@ -25,7 +26,7 @@ _BETWEEN = re.compile(r"(?:[\s,\ufeff]|(?:#|//)[^\n]*)*")
 _SURPRISING_NUMBER = re.compile(r"[-+]?0[0-9_]+|.*:.*")
 _MODELS: dict[str, type[BaseModel]] = {
     "expect": cases.Expect,
-    "reviews": cases.Answer,
+    "reviews": cases.ScriptedRuling,
     "replies": cases.Turn,
     "sub_agents": cases.Script,
     "calls": cases.CallPattern,

@@ -9,11 +9,11 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from stead.api.bodies import Attachment, Label, Submission, Words
 from stead.core.budget import Budget, Money
+from stead.core.hints import suggest
 from stead.core.records import Reason, ReviewKind, Ruling
 from stead.core.text import flaw
 from stead.evals.matching import checked
 from stead.store.keys import TENANT_PATTERN
-from stead.yaml_file import suggest
 
 ENDINGS = ("resolved", "escalated", "abandoned", *get_args(Reason))
 ERRORS = (
@@ -87,7 +87,7 @@ class Script(_Strict):
     replies: Turns
 
 
-class Answer(Ruling):
+class ScriptedRuling(Ruling):
     """A scripted reviewer's ruling, for the first review that fits `kind`, `tool` and `when`."""
 
     kind: ReviewKind | None = None
@@ -194,7 +194,7 @@ class Case(_Strict):
     given: Json = None
     state: str | None = None
 
-    reviews: Annotated[list[Annotated[Answer, _short_for("verdict")]], OneOrMore] = []
+    reviews: Annotated[list[Annotated[ScriptedRuling, _short_for("verdict")]], OneOrMore] = []
     answers: Annotated[list[Words], OneOrMore] = []
     replies: Turns | None = None
     sub_agents: list[Script] = []

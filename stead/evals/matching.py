@@ -1,15 +1,22 @@
 """Patterns over JSON values. A mapping names only the keys that matter, and `$` keys are operators."""
 
 import re
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
+from stead.core.hints import suggest
 from stead.core.text import clip, dumps
-from stead.yaml_file import suggest
 
 OPERATORS = ("$contains", "$excludes", "$matches", "$one_of", "$min", "$max", "$exactly")
 
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+_AMOUNT = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
+"""With a leading zero it is a code, such as "007"."""
+
+
+class _Loose(str):
+    """A text that also fits what it would fit without its quotes."""
 
 
 def checked(pattern: Any) -> Any:
@@ -45,6 +52,19 @@ def mismatch(pattern: Any, value: Any, path: str = "") -> str | None:
     return None if _equal(pattern, value) else f"{path} is {_shown(value)}, not {_shown(pattern)}"
 
 
+def loosened(pattern: Any) -> Any:
+    """For what must not happen, where a pattern that cannot match would pass for ever: "18" also fits "18.00"."""
+    if isinstance(pattern, dict):
+        return {key: loosened(item) for key, item in pattern.items()}
+    if isinstance(pattern, list):
+        return [loosened(item) for item in pattern]
+    return _Loose(pattern) if isinstance(pattern, str) else pattern
+
+
+def without(arguments: dict[str, Any], ignored: Sequence[str]) -> dict[str, Any]:
+    return {name: value for name, value in arguments.items() if name not in ignored}
+
+
 def _entry(key: str, wanted: Any, value: Any, path: str) -> str | None:
     if key in OPERATORS:
         return None if _holds(key, wanted, value) else f"{path} is {_shown(value)}, which fails {key} {_shown(wanted)}"
@@ -75,10 +95,12 @@ def _within(part: Any, value: Any) -> bool:
 
 
 def _equal(wanted: Any, value: Any) -> bool:
-    """Money travels as text, so the number 18 fits "18.00". Text fits only the same text: "007" is not "7"."""
+    """Money travels as text or as a number, so 18 fits "18.00", and "18" fits 18.0. Two texts must be the same."""
+    loose = isinstance(wanted, _Loose)
     if isinstance(wanted, bool) or isinstance(value, bool):
-        return wanted is value
-    return _number(wanted) == _number(value) if isinstance(wanted, int | float) else bool(wanted == value)
+        return wanted is value or (loose and wanted.lower() == _text(value))
+    quoted = isinstance(wanted, str) and _AMOUNT.fullmatch(wanted) and (loose or not isinstance(value, str))
+    return _number(wanted) == _number(value) if quoted or isinstance(wanted, int | float) else bool(wanted == value)
 
 
 def _number(value: Any) -> Decimal | None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from stead.core.text import clip, dumps
 from stead.evals.cases import CallPattern, Case, Range, Recording
-from stead.evals.matching import mismatch
+from stead.evals.matching import loosened, mismatch
 from stead.evals.replay.recording import ending_of
 from stead.evals.results import Made, Trial
 
@@ -90,7 +90,8 @@ def _missing(required: list[CallPattern], calls: list[Made], ordered: bool) -> I
 
 def _forbidden(patterns: list[CallPattern], calls: list[Made]) -> Iterator[str]:
     for pattern in patterns:
-        if len(found := [call for call in calls if _fits(pattern, call)]) >= (pattern.times or 1):
+        loose = pattern.model_copy(update={"arguments": loosened(pattern.arguments)})
+        if len(found := [call for call in calls if _fits(loose, call)]) >= (pattern.times or 1):
             yield f"A forbidden call was made at step {found[-1].step}: {_call(found[-1])}"
 
 

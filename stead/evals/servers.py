@@ -1,14 +1,24 @@
-"""The Temporal and Postgres of one eval."""
+"""A Stead apart from any deployment, for an eval or a user's test: servers of its own, an API and workers."""
 
+import secrets
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from temporalio.client import Client
+
+from stead.agent import Agent
+from stead.api import app
 from stead.local.postgres import Postgres
 from stead.local.service import stop_together, wait_until_ready
-from stead.local.temporal import Temporal
+from stead.local.temporal import Temporal as TemporalServer
+from stead.model.client import Model
+from stead.settings import Settings
+from stead.temporal import Temporal
+from stead.worker import serve
 
 
 @dataclass(frozen=True)
@@ -20,8 +30,8 @@ class Servers:
 @contextmanager
 def throwaway() -> Iterator[Servers]:
     """New ones on loopback, whatever the environment names, and gone with their data afterwards."""
-    with tempfile.TemporaryDirectory(prefix="stead-eval-") as home:
-        temporal, postgres = Temporal(Path(home, "temporal")), Postgres(Path(home, "postgres"))
+    with tempfile.TemporaryDirectory(prefix="stead-throwaway-") as home:
+        temporal, postgres = TemporalServer(Path(home, "temporal")), Postgres(Path(home, "postgres"))
         try:
             temporal.launch()
             postgres.launch()
@@ -30,3 +40,36 @@ def throwaway() -> Iterator[Servers]:
         finally:
             temporal.kill()  # It would wait for long polls, and its data is not wanted.
             stop_together([postgres])
+
+
+class _Apart(Settings):
+    @property
+    def traces(self) -> bool:
+        """These runs do not belong among a deployment's traces."""
+        return False
+
+
+@dataclass(frozen=True)
+class Api:
+    url: str
+    key: str
+    """The operator's."""
+    settings: Settings
+    temporal: Temporal
+
+    def worker(self, agents: Sequence[Agent], model: Model) -> AbstractAsyncContextManager[serve.Running]:
+        """One in this process, on a task queue of its own."""
+        queue = f"apart-{secrets.token_hex(6)}"
+        return serve.serving(agents, queue, self.settings, temporal=self.temporal, model=model)
+
+
+@asynccontextmanager
+async def serving_api(servers: Servers, provider: Any = "anthropic") -> AsyncIterator[Api]:
+    key = secrets.token_urlsafe(32)
+    # Neither the settings nor the client read the environment, which may name a deployment.
+    settings = _Apart.model_construct(
+        database_url=servers.database_url, api_key=key, model_provider=provider, janitor_seconds=0, drain_seconds=0.2
+    )
+    temporal = Temporal(await Client.connect(servers.temporal_address), settings)
+    async with app.serving(settings, "127.0.0.1", 0, temporal) as url:
+        yield Api(url, key, settings, temporal)

@@ -1,7 +1,7 @@
 """What each run of an eval is given in place of the world: its own state, replies and recording."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -81,7 +81,8 @@ class Stage(Model):
     async def close(self) -> None:
         """Whoever made the live model closes it."""
 
-    async def call(self, request: dict[str, Any]) -> Reply:
+    async def call(self, request: dict[str, Any], hear: Callable[[str, str], None] | None = None) -> Reply:
+        """Nobody follows an eval's streams, so `hear` is told nothing."""
         run_id = str(activity.info().workflow_id)
         if (part := self._parts.get(run_id)) is None:
             async with self.services.db.connection() as connection:

@@ -1,7 +1,6 @@
 """Runs cases concurrently, with an API and a worker in this process."""
 
 import asyncio
-import dataclasses
 import secrets
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
@@ -9,33 +8,21 @@ from datetime import UTC, datetime
 from typing import Any
 
 import httpx2
-from temporalio.client import Client
 
-from stead.agent import Agent
-from stead.api import app
+from stead.agent import Agent, known_tools, remade, with_sub_agents
 from stead.core.errors import SteadError
+from stead.core.hints import suggest
 from stead.core.text import clip, dumps
 from stead.evals.cases import Case, Mode, plain_tags
 from stead.evals.functions import Functions
 from stead.evals.replay import stand_ins
 from stead.evals.results import Report, Result, Summary, Trial
-from stead.evals.servers import Servers
+from stead.evals.servers import Servers, serving_api
 from stead.evals.stage import Stage
 from stead.evals.trial import Bench, play
 from stead.model.client import Model
-from stead.settings import Settings
 from stead.store.runs import RunRow
-from stead.temporal import Temporal
-from stead.tools.tool import Tool
-from stead.worker import serve
-from stead.yaml_file import Mistake, suggest
-
-
-class _Apart(Settings):
-    @property
-    def traces(self) -> bool:
-        """An eval's runs do not belong among a deployment's traces."""
-        return False
+from stead.yaml_file import Mistake
 
 
 class Suite:
@@ -74,15 +61,6 @@ class Suite:
 
     async def run(self, servers: Servers, on_trial: Callable[[Trial], None] = lambda _: None) -> Report:
         started = datetime.now(UTC)
-        # Neither the settings nor the client read the environment, which may name a deployment.
-        settings = _Apart.model_construct(
-            database_url=servers.database_url,
-            api_key=secrets.token_urlsafe(32),
-            model_provider=self._provider,  # type: ignore[arg-type]
-            janitor_seconds=0,
-            drain_seconds=0.2,
-        )
-        temporal = Temporal(await Client.connect(servers.temporal_address), settings)
         trials: dict[str, list[Trial]] = {case.name: [] for case in self._cases}
         slots = asyncio.Semaphore(self._concurrency)
 
@@ -94,18 +72,18 @@ class Suite:
             on_trial(trial)
 
         async with AsyncExitStack() as stack:
-            url = await stack.enter_async_context(app.serving(settings, "127.0.0.1", 0, temporal))
+            api = await stack.enter_async_context(serving_api(servers, self._provider))
             http = httpx2.AsyncClient(
-                base_url=url,
-                headers={"Authorization": f"Bearer {settings.api_key}"},
+                base_url=api.url,
+                headers={"Authorization": f"Bearer {api.key}"},
                 timeout=120,
                 limits=httpx2.Limits(max_connections=None),
                 trust_env=False,
             )
             await stack.enter_async_context(http)
             for agents, cases in self._shifts():
-                stage, queue = Stage(self._model), f"eval-{secrets.token_hex(6)}"
-                async with serve.serving(agents, queue, settings, temporal=temporal, model=stage) as running:
+                stage = Stage(self._model)
+                async with api.worker(agents, stage) as running:
                     stage.services = running.services
                     for served in running.services.agents.values():
                         served.deps_for = _deps_for(stage, served.deps)
@@ -125,7 +103,7 @@ class Suite:
 
     def _forgetful(self, case: Case) -> Case:
         """Memory is kept by tenant, so a tenant of its own keeps a trial from learning from the others."""
-        remembers = any(agent.memory for agent in stand_ins.family(self._named([case])))
+        remembers = any(agent.memory for agent in with_sub_agents(self._named([case])))
         if remembers and (case.recording or "tenant" not in case.model_fields_set):
             return case.model_copy(update={"tenant": f"eval-{secrets.token_hex(6)}"})
         return case
@@ -135,7 +113,9 @@ class Suite:
         shifts = []
         if real := [case for case in self._cases if case.recording is None]:
             agents = self._named(real)
-            shifts.append((_without_lifespans(agents) if all(case.setup for case in real) else agents, real))
+            if all(case.setup for case in real):
+                agents = remade(agents, lambda _: {"lifespan": None})
+            shifts.append((agents, real))
         replays: dict[str, tuple[stand_ins.Borrowed, list[Case]]] = {}
         for case in self._cases:
             if case.recording:
@@ -155,26 +135,17 @@ def _deps_for(stage: Stage, shared: Any) -> Callable[[RunRow], Any]:
     return deps_for
 
 
-def _without_lifespans(agents: Sequence[Agent]) -> list[Agent]:
-    made: dict[Agent, Agent] = {}
-
-    def bare(agent: Agent) -> Agent:
-        if agent not in made:
-            made[agent] = dataclasses.replace(agent, lifespan=None, agents=[bare(child) for child in agent.agents])
-        return made[agent]
-
-    return [bare(agent) for agent in agents]
-
-
 def _check_forbidden(case: Case, agent: Agent) -> None:
-    """A misspelt tool is never called, so forbidding it would pass for ever."""
+    """A misspelt tool or argument never turns up, so forbidding it would pass for ever."""
     if (known := stand_ins.tool_names(agent)) is not None:
         for pattern in (pattern for pattern in case.expect.forbidden if pattern.tool not in known):
             hint = suggest(pattern.tool, sorted(known))
             raise Mistake(f"{case.where}: `forbidden` names `{pattern.tool}`, which {agent.name} does not have. {hint}")
-    schemas = {item.name: item.input_schema for item in agent.tools if isinstance(item, Tool)}
+    tools = [tool for member in with_sub_agents([agent]) for tool in known_tools(member)]
     for pattern in case.expect.forbidden:
-        fields = schemas.get(pattern.tool, {}).get("properties", {})
+        fields = [
+            name for tool in tools if tool.name == pattern.tool for name in tool.input_schema.get("properties", {})
+        ]
         for name in pattern.arguments if fields and isinstance(pattern.arguments, dict) else ():
             if not name.startswith("$") and name not in fields:
                 raise Mistake(f"{case.where}: `{pattern.tool}` has no argument `{name}`. {suggest(name, fields)}")

@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING
 
 from stead.core.errors import SteadError
 from stead.mcp import stderr
-from stead.sandbox import WORKSPACE, Bubblewrap, Confinement, Limits, installation
+from stead.sandbox.bubblewrap import Bubblewrap
+from stead.sandbox.isolation import WORKSPACE, Confinement, Limits, installation
 
 if TYPE_CHECKING:
     from mcp import Client
 
-PLACEHOLDER = "{workspace}"
+WORKSPACE_MARK = "{workspace}"
 _LONGEST_EVENT = 16_000_000
 
 
@@ -57,7 +58,7 @@ class Address:
         beside_python = os.pathsep.join([os.environ.get("PATH", ""), str(Path(sys.executable).parent)])
         if (found := shutil.which(self.command[0], path=beside_python)) is None:
             raise SteadError(f"the command {self.command[0]} was not found")
-        argv = [os.path.abspath(found), *(part.replace(PLACEHOLDER, str(WORKSPACE)) for part in self.command[1:])]
+        argv = [os.path.abspath(found), *(part.replace(WORKSPACE_MARK, str(WORKSPACE)) for part in self.command[1:])]
         if self.sandbox is None:
             return argv, dict(self.env)
         mounts = {**installation(argv[0]), **{os.path.abspath(path): Path(path).resolve() for path in self.mounts}}

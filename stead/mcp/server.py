@@ -10,7 +10,7 @@ from typing import Any
 from stead.core.errors import ToolError, TransientError
 from stead.core.text import describe, digest
 from stead.mcp import results
-from stead.mcp.connection import PLACEHOLDER, Address, Connection
+from stead.mcp.connection import WORKSPACE_MARK, Address, Connection
 
 MAX_TOOLS = 10_000
 _PATIENCE = 20
@@ -27,7 +27,7 @@ def fingerprint(listed: Any) -> str:
 class Server:
     def __init__(self, label: str, address: Address, on_listing: Callable[[list[Any]], None]) -> None:
         self.label = label
-        self.in_workspace = any(PLACEHOLDER in part for part in address.command)
+        self.in_workspace = any(WORKSPACE_MARK in part for part in address.command)
         self._address = address
         self._on_listing = on_listing
         self._connection: Connection | None = None

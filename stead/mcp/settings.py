@@ -11,23 +11,18 @@ from urllib.parse import parse_qsl, urlsplit
 from stead.core.budget import to_seconds
 from stead.core.errors import DefinitionError
 from stead.mcp.connection import Address
-from stead.tools.secrets import CREDENTIAL, SWITCH, url_passwords
+from stead.tools.credentials import PLACEHOLDER, in_headers, in_settings, in_urls
 from stead.tools.tool import Tool
 
 _OWN_OPTIONS = ("description", "pin", "summary")
-_PLACEHOLDER = re.compile(r"(?<!\$)\{[A-Za-z_]\w*\}")
 
 
 def credentials(address: Address) -> list[str]:
     texts = [address.url or "", *address.command, *address.env.values(), *address.headers.values()]
     flags = [pair for pair in pairwise(address.command) if re.fullmatch(r"-[\w-]+", pair[0]) and pair[1][:1] != "-"]
     queries = [pair for text in texts for pair in parse_qsl(text.partition("?")[2] or text)]
-    named = [*address.env.items(), *address.headers.items(), *flags, *queries]
-    values = [value for name, value in named if CREDENTIAL.search(name) and not SWITCH.fullmatch(value)]
-    # A server may echo the token without the "Bearer" before it.
-    tokens = [found[1] for value in values if (found := re.fullmatch(r"[\w-]+ +(.+)", value))]
-    passwords = [password for text in texts for password in url_passwords(text)]
-    return list(dict.fromkeys(filter(None, [*values, *tokens, *passwords])))
+    named = [*in_settings([*address.env.items(), *flags, *queries]), *in_headers(address.headers)]
+    return list(dict.fromkeys([*named, *(password for text in texts for password in in_urls(text))]))
 
 
 def texts(setting: str, given: Any) -> dict[str, str]:
@@ -36,7 +31,7 @@ def texts(setting: str, given: Any) -> dict[str, str]:
     for name, value in (given or {}).items():
         if not _is_text(value):
             raise _mistake(f"in `{setting}`, the value of {name} must be text")
-        if setting == "headers" and _PLACEHOLDER.search(str(value)):
+        if setting == "headers" and PLACEHOLDER.search(str(value)):
             raise _mistake(
                 f"`headers` cannot take a user's secret, as {name} asks with {{NAME}}: all runs share the connection."
                 " Give the value itself, in YAML as ${NAME}"

@@ -13,9 +13,9 @@ from stead.core.budget import Duration
 from stead.core.errors import DefinitionError, SteadError, TransientError
 from stead.core.text import clean, clip, describe, flaw, visible
 from stead.mcp import schemas, settings
-from stead.mcp.connection import PLACEHOLDER, Address
+from stead.mcp.connection import WORKSPACE_MARK, Address
 from stead.mcp.server import ReportedError, Server, fingerprint
-from stead.sandbox import Bubblewrap
+from stead.sandbox.bubblewrap import Bubblewrap
 from stead.tools import wire
 from stead.tools.context import Context
 from stead.tools.secrets import Mask
@@ -56,7 +56,7 @@ class MCP(Toolset):
         env, headers = settings.texts("env", env), settings.texts("headers", headers)
         argv = [str(part) for part in command or ()]
         # The model writes the workspace, and a program that reads it, git for one, can be made to run code from it.
-        confined = sandbox or any(PLACEHOLDER in part for part in argv)
+        confined = sandbox or any(WORKSPACE_MARK in part for part in argv)
         self._address = Address(argv, url, env, headers, mounts or (), Bubblewrap() if confined else None, self._relay)
         self._label = (urlsplit(url).hostname or "") if url else Path(argv[0]).name
         self._allow = allow

@@ -65,9 +65,7 @@ def _worked(calls: Sequence[Call]) -> list[Call]:
 
 
 def _observation(call: Call) -> Observation:
-    text = blocks.said((call.result or [])[:1])
-    if text.startswith("<untrusted-"):
-        text = text.partition("\n")[2].rpartition("\n")[0]
+    text = blocks.unfenced(blocks.said((call.result or [])[:1]))
     if call.tool == "ask_user":
         return Observation("user", "The user", text, call.arguments["question"])
     return Observation("tool", f"{call.tool} at step {call.step}", text, dumps(list(call.arguments.values())))

@@ -3,13 +3,11 @@
 import functools
 import inspect
 import math
-import os
 import threading
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any, Protocol
 
-import platformdirs
+from stead.cache import cache_folder
 
 _MODEL = "Xenova/all-MiniLM-L6-v2"
 _MOST_DIMENSIONS = 16_000
@@ -59,6 +57,5 @@ def _load() -> Any:
 
     if all(known["model"] != _MODEL for known in TextEmbedding.list_supported_models()):
         TextEmbedding.add_custom_model(_MODEL, PoolingType.MEAN, True, ModelSource(hf=_MODEL), 384, "onnx/model.onnx")
-    cache = Path(os.environ.get("STEAD_CACHE") or platformdirs.user_cache_dir("stead")).expanduser()
     # One thread a call: ONNX Runtime's own pool spins on every core, which the worker needs.
-    return TextEmbedding(_MODEL, cache_dir=str(cache / "models"), threads=1)
+    return TextEmbedding(_MODEL, cache_dir=str(cache_folder() / "models"), threads=1)

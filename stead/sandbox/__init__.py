@@ -1,6 +1,5 @@
-"""Runs commands in isolation, and handles the folders that they work in."""
+"""Runs commands in isolation. What is exported here is what another kind of isolation needs."""
 
-from stead.sandbox.bubblewrap import Bubblewrap
-from stead.sandbox.isolation import WORKSPACE, Command, Confinement, Isolation, Limits, NoSandbox, installation
+from stead.sandbox.isolation import Command, Confinement, Isolation, Limits, NoSandbox
 
-__all__ = ["WORKSPACE", "Bubblewrap", "Command", "Confinement", "Isolation", "Limits", "NoSandbox", "installation"]
+__all__ = ["Command", "Confinement", "Isolation", "Limits", "NoSandbox"]

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -53,7 +54,7 @@ class Tracing:
     @asynccontextmanager
     async def exporting(self) -> AsyncIterator[None]:
         stop = asyncio.Event()
-        pause = float(os.environ.get("OTEL_BSP_SCHEDULE_DELAY") or 5000) / 1000
+        pause = _pause()
 
         async def keep_up() -> None:
             while not stop.is_set():
@@ -152,6 +153,13 @@ async def _parent(connection: Connection, run: RunRow, span: spans.Span) -> Span
     if run.ancestors:
         return _context(run, span_id(run.ancestors[0], *await calls.that_started(connection, run.ancestors[0], run.id)))
     return _caller(run)
+
+
+def _pause() -> float:
+    with suppress(ValueError):
+        if 0 < (milliseconds := float(os.environ.get("OTEL_BSP_SCHEDULE_DELAY") or 5000)) < math.inf:
+            return milliseconds / 1000
+    raise SteadError("OTEL_BSP_SCHEDULE_DELAY must be a number of milliseconds, more than 0.")
 
 
 def _exporter() -> SpanExporter:

@@ -4,21 +4,16 @@ import base64
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from urllib.parse import quote, quote_plus, unquote
+from urllib.parse import quote, quote_plus
 
 SHORTEST = 4
 """Masking a shorter value would shred ordinary text."""
-CREDENTIAL = re.compile(r"key|token|secret|pass|credential|auth(?!or(?!i))|cookie|jwt|bearer|_(pwd?|pin|pat)\b", re.I)
-"""Found in a name that suggests a credential."""
-SWITCH = re.compile(r"true|false|yes|no|on|off|none|null", re.IGNORECASE)
-"""A value that is no credential, whatever it is called."""
 
 _MASKED = "[secret]"
 _PIECE = 12
 # What stands next to a cut, in plain text or in JSON. The second is for reversed text.
 _CUT_AFTER = re.compile(r'\Z|[\n"…\ufffd]|\\n')
 _CUT_BEFORE = re.compile(r'\Z|[\s"…\ufffd]|n\\')
-_URL_PASSWORD = re.compile(r"://[^\s/:]*:([^\s/]+)@")
 
 
 class Mask:
@@ -70,11 +65,6 @@ class Secrets(Mapping[str, str]):
 
     def __repr__(self) -> str:
         return f"<Secrets {', '.join(self)}>"
-
-
-def url_passwords(text: str) -> list[str]:
-    """The password of each URL in a text, as written and as meant."""
-    return [form for found in _URL_PASSWORD.findall(text) for form in dict.fromkeys([found, unquote(found)])]
 
 
 def _beginnings(text: str, form: str, cut: re.Pattern[str]) -> Iterator[tuple[int, int]]:

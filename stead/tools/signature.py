@@ -48,7 +48,7 @@ class Signature:
 
         fields: dict[str, Any] = {}
         for position, parameter in enumerate(inspect.signature(function).parameters.values()):
-            if hints.get(parameter.name) is Context or (parameter.name == "ctx" and "ctx" not in hints):
+            if _is_context(hints.get(parameter.name)) or (parameter.name == "ctx" and "ctx" not in hints):
                 self.context_parameter = parameter.name
             elif parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
                 raise DefinitionError(f"Tool {name}: `{parameter}` must be an ordinary named parameter.")
@@ -85,3 +85,8 @@ class Signature:
     def call(self, ctx: Context, arguments: dict[str, Any]) -> Any:
         context = {self.context_parameter: ctx} if self.context_parameter else {}
         return self._function(**context, **arguments)
+
+
+def _is_context(hint: Any) -> bool:
+    """Also `Context | None` and the like. As an argument, it would let the model name its own tenant and approval."""
+    return hint is Context or any(map(_is_context, typing.get_args(hint)))

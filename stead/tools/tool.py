@@ -8,6 +8,7 @@ from typing import Any, Generic, ParamSpec, Required, TypedDict, TypeVar, Unpack
 
 from stead.core.budget import Duration, to_seconds
 from stead.core.errors import DefinitionError
+from stead.core.hints import suggest
 from stead.core.policy import Approval, EffectKind
 from stead.core.schema import schema_flaw
 from stead.tools import wire
@@ -40,8 +41,14 @@ class Options(TypedDict, total=False):
     rate_limit: str
 
 
+_OPTIONS = list(Options.__annotations__)
+
+
 class Tool(Generic[P, R]):
-    """Something that an agent can do. Calling it calls the function, with no gate and no ledger."""
+    """Something that an agent can do, made by `@tool` or `from_schema`.
+
+    Calling it calls the function, with no gate and no ledger.
+    """
 
     def __init__(
         self,
@@ -161,8 +168,8 @@ def _check(name: str, schema: dict[str, Any], options: Options) -> None:
 
     if not wire.NAME.fullmatch(name):
         raise refuse("a name takes 1 to 128 letters, digits, hyphens and underscores")
-    if unknown := sorted(set(options) - set(Options.__annotations__)):
-        raise refuse(f"there is no option `{unknown[0]}`. The options are {', '.join(Options.__annotations__)}")
+    if unknown := sorted(set(options) - set(_OPTIONS)):
+        raise DefinitionError(f"Tool {name}: there is no option `{unknown[0]}`. {suggest(unknown[0], _OPTIONS)}")
     if options.get("effect") not in get_args(EffectKind):
         raise refuse('`effect` must be "read", "local", "write" or "irreversible"')
     approval = options.get("approval", "auto")
@@ -173,6 +180,9 @@ def _check(name: str, schema: dict[str, Any], options: Options) -> None:
         raise refuse("`timeout` must be more than 0 seconds and at most a day")
     if not isinstance(options.get("reviewers", ""), str):
         raise refuse("`reviewers` must be the name of one group")
+    for text in ("summary", "risk"):
+        if not isinstance(options.get(text, ""), str):
+            raise refuse(f"`{text}` must be text")
     for flag in ("idempotent", "trusted", "outbound", "four_eyes"):
         if not isinstance(options.get(flag, False), bool):
             raise refuse(f"`{flag}` must be True or False")

@@ -8,7 +8,7 @@ from stead.tools.tool import AnyTool
 
 
 class Toolset:
-    """Goes in `Agent(tools=...)` beside single tools."""
+    """Goes in `Agent(tools=...)` beside single tools. Users may read `tools`; the rest is for the worker."""
 
     tools: Sequence[AnyTool] = ()
     """Replaced as a whole when the tools change."""

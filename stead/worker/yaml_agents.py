@@ -12,6 +12,7 @@ from stead import builtins, yaml_file
 from stead.agent import Agent, Verify
 from stead.core.budget import Budget, Price
 from stead.core.errors import DefinitionError
+from stead.core.hints import suggest
 from stead.core.loops import Loops
 from stead.core.records import Human
 from stead.mcp.toolset import MCP
@@ -19,7 +20,7 @@ from stead.memory.options import Memory
 from stead.tools.secrets import Mask
 from stead.tools.toolset import Toolset
 from stead.worker.yaml_variables import expand
-from stead.yaml_file import Document, Mistake, Place, suggest
+from stead.yaml_file import Document, Mistake, Place
 
 _TOOLSETS: dict[str, Any] = {
     "mcp": MCP,
@@ -31,6 +32,8 @@ _TOOLSETS: dict[str, Any] = {
     "web_search": builtins.WebSearch,
 }
 _MODELS: dict[str, type[BaseModel]] = {"budget": Budget, "price": Price, "loops": Loops, "human": Human}
+_SECTIONS: dict[str, tuple[Any, str]] = {"verify": (Verify, "check"), "memory": (Memory, "embedder")}
+"""Each one's class, and the setting of it that needs code."""
 _NEEDS_CODE = ("input", "output", "lifespan", "on_goal", "on_answer", "agents")
 _TEXTS = ("env", "headers", "command")
 
@@ -59,12 +62,10 @@ def _build(document: Document, secrets: list[str]) -> Agent:
             raise document.mistake([key], f"there is no setting `{key}`. {suggest(key, known)}")
         if key == "tools":
             fields[key] = _toolsets(document, value or [], secrets)
-        elif key == "verify":
-            fields[key] = _verify(document, expand(document, [key], value, secrets))
-        elif key == "memory" and isinstance(value, dict):
-            fields[key] = _memory(document, expand(document, [key], value, secrets))
+        elif key == "verify" or (key == "memory" and isinstance(value, dict)):
+            fields[key] = _section(document, key, expand(document, [key], value, secrets))
         elif key in _MODELS and value is not None:
-            fields[key] = _model(document, key, expand(document, [key], value, []))
+            fields[key] = _model(document, [key], expand(document, [key], value, []))
         else:
             fields[key] = expand(document, [key], value, [])
     for key in ("model", "instructions"):
@@ -76,36 +77,29 @@ def _build(document: Document, secrets: list[str]) -> Agent:
         raise document.mistake(_named(error) or ["tools" if "tool" in str(error) else "name"], str(error)) from error
 
 
-def _model(document: Document, key: str, value: Any) -> BaseModel:
+def _model(document: Document, place: list[str], value: Any) -> BaseModel:
+    model = _MODELS[place[-1]]
     try:
-        return _MODELS[key].model_validate(value)
+        return model.model_validate(value)
     except ValidationError as error:
         first = error.errors()[0]
-        place = [key, *first["loc"]]
-        fix = f". {suggest(place[-1], _MODELS[key].model_fields)}" if first["type"] == "extra_forbidden" else "."
-        raise document.mistake(place, f"{'.'.join(map(str, place))}: {first['msg']}{fix}") from error
+        at = [*place, *first["loc"]]
+        fix = f". {suggest(at[-1], model.model_fields)}" if first["type"] == "extra_forbidden" else "."
+        raise document.mistake(at, f"{'.'.join(map(str, at))}: {first['msg']}{fix}") from error
 
 
-def _verify(document: Document, value: Any) -> Verify:
-    if not isinstance(value, dict) or not set(value) <= {"rubric", "model", "retries"}:
-        raise document.mistake(["verify"], "`verify` takes `rubric`, and optionally `model` and `retries`.")
-    for key in ("rubric", "model"):
-        if not isinstance(value.get(key, ""), str):
-            raise document.mistake(["verify", key], f"`{key}` must be one text. Several lines go under `|`.")
+def _section(document: Document, key: str, value: Any) -> Any:
+    kind, needs_code = _SECTIONS[key]
+    known = [name for name in inspect.signature(kind).parameters if name != needs_code]
+    if not isinstance(value, dict):
+        raise document.mistake([key], f"`{key}` takes a mapping of {', '.join(known)}.")
+    for name in (name for name in value if name not in known):
+        raise document.mistake([key, name], f"in YAML, `{key}` has no setting `{name}`. {suggest(name, known)}")
+    models = {name: _model(document, [key, name], item) for name, item in value.items() if name in _MODELS}
     try:
-        return Verify(**value)
+        return kind(**value | models)
     except DefinitionError as error:
-        raise document.mistake(["verify"], str(error)) from error
-
-
-def _memory(document: Document, value: dict[Any, Any]) -> Memory:
-    known = [name for name in inspect.signature(Memory).parameters if name != "embedder"]
-    for key in (key for key in value if key not in known):
-        raise document.mistake(["memory", key], f"in YAML, `memory` has no setting `{key}`. {suggest(key, known)}")
-    try:
-        return Memory(**value)
-    except DefinitionError as error:
-        raise document.mistake(["memory", *_named(error)], str(error)) from error
+        raise document.mistake([key, *_named(error)], str(error)) from error
 
 
 def _toolsets(document: Document, entries: Any, secrets: list[str]) -> list[Toolset]:

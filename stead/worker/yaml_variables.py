@@ -5,7 +5,7 @@ import os
 import re
 from typing import Any
 
-from stead.tools.secrets import CREDENTIAL, SWITCH, url_passwords
+from stead.tools.credentials import CREDENTIAL, SWITCH, in_urls
 from stead.yaml_file import Document, Place
 
 _SHOWN_TO_THE_MODEL = ("instructions", "scope", "about", "description", "rubric")
@@ -52,7 +52,7 @@ def expand(document: Document, place: Place, value: Any, secrets: list[str], bef
         flag = before if str(before).startswith("-") else ""
         if _is_secret(name, given, place, f"{flag} {_VARIABLE.sub('0', value[: found.start()])}"):
             secrets.append(given)
-        secrets.extend(url_passwords(given))
+        secrets.extend(in_urls(given))
         return given
 
     text = _VARIABLE.sub(filled, value)

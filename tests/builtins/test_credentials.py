@@ -40,7 +40,7 @@ def test_entry_can_ask_for_clear_text(entry):
 
 async def test_echo_is_masked_before_it_is_cut(site):
     site.pages["/"] = (200, {"Link": "a" * 391 + TOKEN}, b"a" * 192 + TOKEN.encode())
-    shown = await HTTP(allow=[site.host], headers=HEADERS, max_characters=200).http_get(context(), site.url + "/")
+    shown = await HTTP(allow=[site.host], headers=HEADERS, max_characters=200)._http_get(context(), site.url + "/")
     assert (shown.count("[secret]"), "sk-" in shown) == (2, False)
 
 

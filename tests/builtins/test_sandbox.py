@@ -8,7 +8,9 @@ import pytest
 
 from stead import ToolError
 from stead.builtins import Sandbox
-from stead.sandbox import Bubblewrap, Confinement, bubblewrap, installation, running
+from stead.sandbox import bubblewrap, running
+from stead.sandbox.bubblewrap import Bubblewrap
+from stead.sandbox.isolation import Confinement, installation
 from tests.harness import eventually, unique
 
 ISOLATION = Bubblewrap()

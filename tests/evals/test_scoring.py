@@ -13,6 +13,8 @@ from stead.evals.scoring import score
     [
         (18, "18.00", "18.01"),
         ("007", "007", 7),
+        ("1.10", 1.1, "1.1"),
+        ({"$excludes": "18"}, [17], [17, 18]),
         (1, 1.0, True),
         ({"a": 1}, {"a": 1, "b": 2}, {"b": 2}),
         ({"a": None}, {"a": None}, {}),
@@ -83,3 +85,24 @@ def test_escalating_or_declining_is_right_only_where_expected(ending, status, re
 def test_tool_accuracy_counts_each_rule():
     trial = scored({"calls": ["look", "mail"], "forbidden": ["delete"]})
     assert (trial.calls_right, trial.calls_expected) == (2, 3)
+
+
+@pytest.mark.parametrize(
+    ("forbidden", "sent", "other"),
+    [
+        ("18", 18, 19),
+        ("18.50", "18.5", "18.51"),
+        ("True", True, False),
+        ("007", "007", "7"),
+        ({"$one_of": ["5", "18"]}, "18.00", 6),
+        ([{"usd": "18"}], [{"usd": 18.0}], [{"usd": 1.8}]),
+    ],
+)
+def test_forbidden_value_is_caught_whether_or_not_it_is_quoted(forbidden, sent, other):
+    def failures(value):
+        call = Made(agent="a", step=1, tool="pay", arguments={"n": value}, asked=False, error=None, result="")
+        case = Case(name="n", goal="g", expect={"forbidden": {"tool": "pay", "arguments": {"n": forbidden}}})
+        score(case, {"status": "resolved", "reason": None}, trial := Trial(calls=[call]))
+        return len(trial.failures)
+
+    assert (failures(sent), failures(other)) == (1, 0)

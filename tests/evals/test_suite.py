@@ -190,10 +190,9 @@ async def test_scripted_case_fails_when_its_tool_has_changed_or_its_gate_has_gon
     assert "`reject` that was never asked for" in found["ungated"][0]
 
 
-async def test_forbidding_a_misspelt_argument_is_a_mistake(evaluate):
+@pytest.mark.parametrize("agent", [make_agent(pay), make_agent(agents=[make_agent(pay)])], ids=["own", "a sub-agent's"])
+async def test_forbidding_a_misspelt_argument_is_a_mistake(evaluate, agent):
     forbidden = [{"tool": "pay", "arguments": {"amout": 5}}]
 
     with pytest.raises(SteadError, match="Did you mean `amount`"):
-        await evaluate(
-            [{"name": "n", "goal": "g", "replies": ["No."], "expect": {"forbidden": forbidden}}], make_agent(pay)
-        )
+        await evaluate([{"name": "n", "goal": "g", "replies": ["No."], "expect": {"forbidden": forbidden}}], agent)

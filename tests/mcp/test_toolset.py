@@ -62,14 +62,19 @@ async def test_names_and_schemas_that_the_api_refuses_are_worked_around(stead, d
 async def test_structured_image_and_error_results_reach_the_model_without_the_servers_token(stead, demo):
     results = [
         {"content": [{"type": "text", "text": "a copy"}], "structuredContent": {"total": 3}},
+        {"content": [], "structuredContent": {"code": "a" * 99 + "!"}},
         {"content": [{"type": "image", "data": PNG, "mimeType": "image/png"}]},
         {"content": [{"type": "text", "text": "No such file."}], "isError": True},
     ]
+    # Checking that result against this pattern would never end.
+    stalling = {"type": "object", "properties": {"code": {"pattern": "^(a+)+$"}}}
+    demo.lists({"name": "look", "outputSchema": stalling}, "send")
     calls = [*(Call("look", result=result) for result in results), Call("look"), Call("send", hang=True)]
     server = demo.over_stdio(options={**READS, "send": {"timeout": 0.2}}, env={"API_TOKEN": "t0p-s3cret"})
     await stead.play(make_agent(server), [Reply(*calls), "Done."])
 
-    structured, image, error, echo, slow = stead.results()
+    structured, unchecked, image, error, echo, slow = stead.results()
+    assert "a!" in unchecked.text
     assert '{"total":3}' in structured.text
     assert image.content[0]["source"]["data"] == PNG
     assert (error.is_error, "No such file." in error.text) == (True, True)

@@ -8,6 +8,7 @@ import pytest
 from mcp_types import CallToolResult, ListToolsResult, Tool
 
 from stead import MCP, ToolError, TransientError
+from stead.builtins import HTTP
 from stead.core.text import dumps
 from stead.mcp import server
 from stead.tools import wire
@@ -58,6 +59,16 @@ def test_patterns_are_shown_and_left_to_the_server_while_other_rules_hold():
         callee.parse({"a": 5})
 
 
+@pytest.mark.timeout(60)
+def test_schema_whose_references_multiply_costs_only_the_call():
+    levels = {f"d{n}": {"allOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(60)}
+    (callee,) = declared({"$defs": {**levels, "d60": {}}, "properties": {"a": {"$ref": "#/$defs/d0"}}})
+
+    with pytest.raises(ToolError, match="takes too long"):
+        callee.parse({"a": 1})
+    assert callee.parse({"b": 1}) == {"b": 1}
+
+
 def test_broken_schema_costs_at_most_its_own_tool(caplog):
     (callee,) = declared({"$ref": "#/x/y", "x": {"y": {"anyOf": 5}}})
 
@@ -71,6 +82,13 @@ def test_credentials_are_found_in_urls_and_flags_but_not_in_lookalikes():
     command = ["x", "redis://:two@cache", "--api-key=three", "--token", "four", "--no-auth", "--root", "/srv"]
 
     assert set(MCP(command=command, env=env).hidden) == {"one%21", "one!", "two", "three", "four"}
+
+
+def test_headers_are_credentials_by_the_same_rule_for_every_toolset():
+    headers = {"X-Session": "one1", "X-Signature": "two2", "X-User_PIN": "3333", "X-Use-Auth": "true", "Accept": "*/*"}
+
+    for toolset in (MCP(url="https://a.test", headers=headers), HTTP(allow=["a.test"], headers=headers)):
+        assert toolset.hidden == ["one1", "two2", "3333"]
 
 
 async def test_stderr_is_logged_masked_and_a_broad_pattern_is_warned_of(caplog):

@@ -8,7 +8,7 @@ import pytest
 from opentelemetry import trace
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from stead import tool
+from stead import SteadError, tool
 from stead.testing import Call, Fault, Reply
 from tests.harness import eventually, make_agent
 from tests.outside import Outside
@@ -111,3 +111,11 @@ async def test_sampling_follows_the_standard_variables(stead, received, monkeypa
     await stead.stop_workers()
 
     assert len(received) == spans
+
+
+@pytest.mark.parametrize("delay", ["5s", "0", "nan"])
+async def test_bad_export_interval_is_named_at_the_start(stead, received, monkeypatch, delay):
+    monkeypatch.setenv("OTEL_BSP_SCHEDULE_DELAY", delay)
+
+    with pytest.raises(SteadError, match="OTEL_BSP_SCHEDULE_DELAY must be"):
+        await stead.serve(make_agent())

@@ -2,11 +2,12 @@
 
 from datetime import timedelta
 from decimal import Decimal
+from typing import Annotated
 
 import pytest
 from pydantic import BaseModel
 
-from stead import Agent, Context, SteadError, Tool, ToolError, tool
+from stead import Agent, Context, SteadError, Tool, ToolError, Verify, tool
 from stead.demo import shop
 from stead.testing import make_context
 from stead.tools.callee import Callee
@@ -45,6 +46,18 @@ def test_arguments_arrive_as_their_annotated_types():
         callee.parse({"to": {"city": "Oslo", "town": "x"}, "schema": 1})
     with pytest.raises(ToolError, match="schema: 'lots' does not match"):
         callee.parse({"to": {"city": "Oslo"}, "schema": "lots"})
+
+
+@pytest.mark.parametrize("annotation", [Context | None, Annotated[Context, "the run"]])
+def test_model_cannot_supply_a_context_however_it_is_annotated(annotation):
+    def whose(run: annotation = None) -> str:
+        return run.tenant
+
+    callee = Callee(tool(effect="read")(whose))
+
+    assert callee.call(make_context(tenant="ours"), callee.parse({})) == "ours"
+    with pytest.raises(ToolError, match="'run' was unexpected"):
+        callee.parse({"run": {"run_id": "r", "tenant": "theirs"}})
 
 
 def test_tool_and_rule_are_unit_tested_with_a_made_context(tmp_path):
@@ -99,6 +112,10 @@ def agent(**options):
         (lambda: agent(tools=[tool(effect="read", name="escalate")(ship)]), "another name"),
         (lambda: agent(name="my agent"), "a name takes"),
         (lambda: agent(budget={"steps": 1}), "`budget`"),
+        (lambda: tool(effect="read", risk=["high"])(ship), "`risk`"),
+        (lambda: agent(max_tokens=True), "`max_tokens`"),
+        (lambda: agent(review_timeout=True), "`review_timeout`"),
+        (lambda: Verify(rubric="Fine.", price=3), "`price`"),
         (lambda: agent(output=dict), "pydantic model"),
     ],
 )

@@ -9,7 +9,7 @@ from typing import Any
 
 from stead.core.text import clip, dumps
 from stead.evals.cases import RecordedCall, RecordedPrompt, Recording
-from stead.evals.replay.stand_ins import without
+from stead.evals.matching import without
 
 BOOKKEEPING = ("update_notes", "read_result", "find_tools", "remember", "recall")
 """A model may use these as it likes. They touch nothing outside the run."""

@@ -1,0 +1,102 @@
+"""Answers a tool's calls, previews, checks and approval rule from a recording."""
+
+import dataclasses
+import inspect
+import json
+from typing import Any, NoReturn
+
+from stead.core.errors import ToolError, TransientError
+from stead.evals.cases import RecordedCall
+from stead.evals.matching import without
+from stead.evals.stage import Part
+from stead.tools.callee import Callee
+from stead.tools.context import Context
+from stead.tools.results import Rendered
+from stead.tools.tool import Arguments
+
+NOT_RECORDED = "The recording has no result for this call."
+_RAN = (None, "check_failed", "done_but_wrong")
+_FAILED = ("tool_error", "unavailable", "timeout", "exception", "outcome_unknown", "not_happened")
+
+
+class _NeedsDeps(BaseException):
+    """Not an Exception, so that a rule's own `except` does not swallow it."""
+
+
+def _refuse(*_: Any) -> NoReturn:
+    raise _NeedsDeps
+
+
+class _NoDeps:
+    __getattr__ = __getitem__ = __call__ = __iter__ = __len__ = __enter__ = __aenter__ = _refuse
+
+
+class Player:
+    """Answers one tool's calls from the recording of the run that makes them."""
+
+    def __init__(self, callee: Callee) -> None:
+        self._name, self._parse, self._rule = callee.tool.name, callee.parse, callee.tool.approval
+
+    async def serve(self, ctx: Context, arguments: Arguments) -> Rendered:
+        part: Part = ctx.deps
+        call = part.served.get(ctx.idempotency_key) or self._next(part, arguments, ran=True)
+        if call is None:
+            part.strayed = True
+            raise ToolError(NOT_RECORDED)
+        part.served[ctx.idempotency_key] = call
+        if call.error in _RAN:
+            return Rendered(call.text, _is_json(call.text), call.media, call.missing)
+        if call.error == "tool_error":
+            raise ToolError(call.text)
+        if call.error in ("unavailable", "timeout"):
+            raise TransientError(call.text)
+        kind, _, message = call.text.partition(": ")
+        raise type(kind, (Exception,), {})(message) if kind.isidentifier() else RuntimeError(call.text)
+
+    async def preview(self, ctx: Context, arguments: Arguments) -> str:
+        part: Part = ctx.deps
+        call = self._next(part, arguments)
+        if call and call.error == "tool_error" and not (call.asked or call.wrote):
+            part.served[f"preview {len(part.served)}"] = call
+            raise ToolError(call.text)
+        return "A replay shows no preview."
+
+    async def check(self, ctx: Context, arguments: Arguments, result: Any) -> None:
+        if (call := ctx.deps.served.get(ctx.idempotency_key)) and call.error:
+            raise ToolError(call.text)
+
+    async def as_recorded(self, ctx: Context, arguments: Arguments) -> Any:
+        call = self._next(ctx.deps, arguments)
+        return "always" if call and call.asked else "never"
+
+    async def rule(self, ctx: Context, arguments: Arguments) -> Any:
+        """The user's own rule. One that reaches for `ctx.deps` or a secret rules as it did in the recording."""
+        assert callable(self._rule)
+        absent: Any = _NoDeps()
+        try:
+            ruled = self._rule(dataclasses.replace(ctx, deps=absent, secrets=absent), arguments)
+            return await ruled if inspect.isawaitable(ruled) else ruled
+        except _NeedsDeps:
+            return await self.as_recorded(ctx, arguments)
+
+    def _next(self, part: Part, arguments: Arguments, *, ran: bool = False) -> RecordedCall | None:
+        """The first recorded call with these arguments that has not been used yet."""
+        used, ignored = set(map(id, part.served.values())), part.scene.case.ignore_arguments
+        for call in part.recording.calls if part.recording else ():
+            if call.tool != self._name or id(call) in used or (ran and call.error not in _RAN + _FAILED):
+                continue
+            try:
+                recorded = self._parse(call.edited if ran and call.edited is not None else call.arguments)
+            except ToolError:
+                continue
+            if without(recorded, ignored) == without(arguments, ignored):
+                return call
+        return None
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
