@@ -36,8 +36,8 @@ async def send_whole(exchange: Exchange, request: Request, draft: Draft, delay: 
 
 async def send_broken(exchange: Exchange, request: Request, draft: Draft, fault: Fault) -> None:
     if request.body.get("stream"):
-        events = _first(await _open_stream(exchange, request, draft), fault.after)
-        if fault.kind == "mid_stream":
+        events = _first(await _open_stream(exchange, request, draft), fault._after)
+        if fault._kind == "mid_stream":
             events.append(error_body(fault.status, fault.message, exchange.id))
         await exchange.events(events)
     else:
@@ -45,7 +45,7 @@ async def send_broken(exchange: Exchange, request: Request, draft: Draft, fault:
         data = serialize(draft.message)
         await exchange.start(200, "application/json")
         await exchange.write(data[: len(data) // 2])
-    if fault.kind == "drop":
+    if fault._kind == "drop":
         exchange.drop()
     else:
         await exchange.end()

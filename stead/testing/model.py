@@ -14,7 +14,7 @@ from stead.testing.errors import Json, Refused
 from stead.testing.message import compose, filler
 from stead.testing.prompt import Prompt, Reader
 from stead.testing.request import Request
-from stead.testing.rules import check_order, check_parameters
+from stead.testing.rules import check_order, check_parameters, known_parameters
 from stead.testing.script import Script, Turns
 from stead.testing.server import Exchange, Server
 from stead.testing.signatures import Signer
@@ -34,7 +34,7 @@ class FakeModel:
     message of each request that broke a rule or had no script; scripted faults are not in it.
     """
 
-    def __init__(self, port: int = 0, context_window: int = 1_000_000, record: bool = True) -> None:
+    def __init__(self, *, port: int = 0, context_window: int = 1_000_000, record: bool = True) -> None:
         self.context_window = context_window
         self.requests: list[Request] = []
         self.refused: list[str] = []
@@ -46,6 +46,7 @@ class FakeModel:
         self._paused: set[bytes] = set()
 
     def __enter__(self) -> Self:
+        known_parameters()  # Now, so that the first request is not the slow one.
         self._threads = ThreadPoolExecutor(256, "FakeModel script")
         self._server = Server(self._handle, self._port)
         self._server.open()
@@ -119,11 +120,11 @@ class FakeModel:
         turn = await script.answer(request, self._threads)
         # Without a stream, an error in the middle of a reply reaches the client as a plain status.
         if isinstance(turn, Fault) and (
-            turn.kind == "status" or (turn.kind == "mid_stream" and not body.get("stream"))
+            turn._kind == "status" or (turn._kind == "mid_stream" and not body.get("stream"))
         ):
             await send_error(exchange, request, turn)
             return
-        reply = turn if isinstance(turn, Reply) else script.upcoming(request) or filler(turn.after)
+        reply = turn if isinstance(turn, Reply) else script.upcoming(request) or filler(turn._after)
         usage = self._cache.use(body, prompt, marks, request.at)
         try:
             draft = compose(reply, body, usage, signer)

@@ -1,9 +1,7 @@
 """What the API requires of a request's parameters and of the order of its messages."""
 
+import functools
 import re
-
-from anthropic.types import message_create_params
-from anthropic.types.beta import message_create_params as beta_params
 
 from stead.testing.errors import Json, Refused, check_fields
 from stead.testing.prompt import Prompt, Turn
@@ -16,8 +14,6 @@ WAIT_TOOL = "wait_20261101"
 BINDING_BETA = "thinking-binding-controls-2026-08-01"
 UPDATES_BETA = "thinking-display-updates-2026-08-18"
 
-_PARAMETERS = {"stream", *message_create_params.MessageCreateParamsBase.__annotations__}
-_BETA_PARAMETERS = {"stream", *beta_params.MessageCreateParamsBase.__annotations__}
 _TOOL_OPTIONS = {
     "allowed_callers",
     "cache_control",
@@ -32,12 +28,22 @@ _TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,128}")
 _EFFORTS = ("low", "medium", "high", "xhigh", "max")
 
 
+@functools.cache
+def known_parameters() -> dict[str, set[str]]:
+    """The SDK takes seconds to import, which a test that only wants `make_context` should not pay."""
+    from anthropic.types import message_create_params as stable
+    from anthropic.types.beta import message_create_params as beta
+
+    kinds = {"stable": stable.MessageCreateParamsBase, "beta": beta.MessageCreateParamsBase}
+    return {name: {"stream", *kind.__annotations__} for name, kind in kinds.items()}
+
+
 def check_parameters(body: Json, betas: str, *, counting: bool) -> None:
     for name in ("temperature", "top_p", "top_k"):
         if name in body:
             raise Refused(f"`{name}` is not supported in this version of the API. Remove it from the request.")
     required = {"model", "messages"} if counting else {"model", "messages", "max_tokens"}
-    check_fields(body, "", required, _BETA_PARAMETERS if betas else _PARAMETERS)
+    check_fields(body, "", required, known_parameters()["beta" if betas else "stable"])
     if not counting and not (isinstance(body["max_tokens"], int) and 0 <= body["max_tokens"] <= MAX_OUTPUT_TOKENS):
         raise Refused(f"max_tokens: {body['max_tokens']!r} is not an integer from 0 to {MAX_OUTPUT_TOKENS}")
     if not 1 <= len(body["messages"]) <= MAX_MESSAGES:

@@ -13,6 +13,8 @@ from stead.testing.turns import Fault, Reply
 Responder = Callable[[Request], Reply | Fault | str | Awaitable[Reply | Fault | str]]
 Turns = Sequence[Reply | Fault | str | Responder] | Responder
 
+_DISCARDED = {"max_tokens", "refusal", "schema_enforcement_failed", "model_context_window_exceeded"}
+
 
 class Script:
     def __init__(self, turns: Turns, match: str) -> None:
@@ -25,7 +27,7 @@ class Script:
         self._served: Counter[tuple[str, int, int]] = Counter()
         for turn in () if callable(turns) else turns:
             item = Reply(turn) if isinstance(turn, str) else turn
-            if isinstance(item, Fault) or (isinstance(item, Reply) and item.discarded):
+            if isinstance(item, Fault) or (isinstance(item, Reply) and _is_discarded(item)):
                 self._setbacks.setdefault(len(self._replies), []).append(item)
             elif isinstance(item, Reply) or callable(item):
                 self._replies.append(item)
@@ -53,6 +55,12 @@ class Script:
         """The reply that a broken stream starts with. A function isn't asked, since it may count its calls."""
         reply = self._replies[request.turn] if request.turn < len(self._replies) else None
         return reply if isinstance(reply, Reply) else None
+
+
+def _is_discarded(reply: Reply) -> bool:
+    """Whether a client has to leave this reply out of the conversation."""
+    empty = not reply.parts and reply.thinking is None and not reply.redacted_thinking
+    return empty or reply.stop_reason in _DISCARDED
 
 
 async def _ask(function: Responder, request: Request, threads: Executor) -> Reply | Fault:

@@ -5,8 +5,6 @@ from typing import Any, Literal, Self
 
 from stead.testing.errors import ERROR_TYPES
 
-_DISCARDED = {"max_tokens", "refusal", "schema_enforcement_failed", "model_context_window_exceeded"}
-
 
 class Call:
     """The model calls a tool. Arguments go in a mapping, as keywords, or both."""
@@ -43,12 +41,6 @@ class Reply:
         self.output_tokens = output_tokens
         self.times = times
 
-    @property
-    def discarded(self) -> bool:
-        """Whether a client has to leave this reply out of the conversation."""
-        empty = not self.parts and self.thinking is None and not self.redacted_thinking
-        return empty or self.stop_reason in _DISCARDED
-
     def __repr__(self) -> str:
         return f"Reply({', '.join(map(repr, self.parts))})"
 
@@ -67,8 +59,8 @@ class Fault:
     ) -> None:
         if not 400 <= status <= 599:
             raise ValueError(f"A Fault needs an error status, from 400 to 599, not {status}.")
-        self.kind: Literal["status", "mid_stream", "cut", "drop"] = "status"
-        self.after = 0
+        self._kind: Literal["status", "mid_stream", "cut", "drop"] = "status"
+        self._after = 0
         self.status = status
         self.retry_after = retry_after
         self.message = message or ("Overloaded" if status == 529 else f"Scripted fault with status {status}")
@@ -76,28 +68,28 @@ class Fault:
         self.times = times
 
     @classmethod
-    def mid_stream(cls, after: int = 4, type: str = "overloaded_error", times: int = 1) -> Self:
+    def mid_stream(cls, after: int = 4, *, type: str = "overloaded_error", times: int = 1) -> Self:
         """An error event follows `after` deltas."""
         statuses = {name: status for status, name in ERROR_TYPES.items()}
         if type not in statuses:
             raise ValueError(f"{type!r} is not an error type of the API. Use one of: {', '.join(statuses)}.")
         fault = cls(statuses[type], times=times)
-        fault.kind, fault.after = "mid_stream", after
+        fault._kind, fault._after = "mid_stream", after
         return fault
 
     @classmethod
-    def cut(cls, after: int = 4, times: int = 1) -> Self:
+    def cut(cls, after: int = 4, *, times: int = 1) -> Self:
         """The response ends cleanly after `after` deltas, with no stop reason."""
         fault = cls(500, times=times)
-        fault.kind, fault.after = "cut", after
+        fault._kind, fault._after = "cut", after
         return fault
 
     @classmethod
-    def drop(cls, after: int = 4, times: int = 1) -> Self:
+    def drop(cls, after: int = 4, *, times: int = 1) -> Self:
         """The connection closes after `after` deltas."""
         fault = cls(500, times=times)
-        fault.kind, fault.after = "drop", after
+        fault._kind, fault._after = "drop", after
         return fault
 
     def __repr__(self) -> str:
-        return f"Fault({self.status})" if self.kind == "status" else f"Fault.{self.kind}(after={self.after})"
+        return f"Fault({self.status})" if self._kind == "status" else f"Fault.{self._kind}(after={self._after})"

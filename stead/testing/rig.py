@@ -1,0 +1,102 @@
+"""What the `stead` fixture gives a test. The API and the workers have a thread of their own, so it needs no asyncio."""
+
+import secrets
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager
+from dataclasses import replace
+from typing import Any
+from urllib.parse import urlsplit
+
+import asyncpg
+import httpx2
+from anyio.from_thread import start_blocking_portal
+
+from stead.agent import Agent
+from stead.client import Client
+from stead.core.errors import SteadError
+from stead.core.records import Review, Run, Verdict
+from stead.evals.servers import Api, Servers, serving_api
+from stead.model.client import Model
+from stead.testing.model import FakeModel
+
+
+class Rig:
+    def __init__(self, model: FakeModel, client: Client, serve: Callable[[Agent], object]) -> None:
+        self.model = model
+        self.client = client
+        """It has the operator's key."""
+        self.timeout: float = 60
+        """The seconds that `run`, `decide` and `wait` wait, before they raise `TimeoutError`."""
+        self._serve = serve
+        self._served: dict[str, Agent] = {}
+
+    def run(self, agent: Agent, goal: str, **options: Any) -> Run:
+        """Submit a run, with the options of `Client.submit`, and `wait` for it."""
+        if not isinstance(agent, Agent):
+            raise TypeError(f"Give the Agent itself, not {agent!r}.")
+        if agent.name not in self._served:
+            self._serve(agent)
+        if self._served.setdefault(agent.name, agent) is not agent:
+            raise SteadError(f"This test has already run another agent called {agent.name}. Give them two names.")
+        return self.wait(self.client.submit(agent.name, goal, **options))
+
+    def decide(self, review: Review, verdict: Verdict, **options: Any) -> Run:
+        """Settle a review as a second person who may, with the options of `Client.decide`, and `wait` for its run.
+
+        For a sub-agent's review, that is the run at the top.
+        """
+        run = self.client.get(review.run_id)
+        reviewer = {"tenant": run.tenant, "name": "test reviewer", "roles": ["review"]}
+        groups = [review.reviewers] if review.reviewers else []
+        key = self.client.request("POST", "keys", body={**reviewer, "groups": groups})["key"]
+        with Client(self.client.url, key) as client:
+            client.decide(review, verdict, **options)
+        while run.parent_id:
+            run = self.client.get(run.parent_id)
+        return self.wait(run)
+
+    def wait(self, run: Run) -> Run:
+        """The run once it has ended or has an open review. The test fails here if the script could not answer."""
+        __tracebackhide__ = True
+        try:
+            return self.client.wait(run, timeout=self.timeout, for_review=True)
+        finally:
+            if refused := self.model.refused[:]:
+                self.model.refused.clear()
+                raise AssertionError("\n".join(refused))
+
+
+@contextmanager
+def rigged(servers: Servers) -> Iterator[Rig]:
+    with ExitStack() as stack:
+        fake = stack.enter_context(FakeModel())
+        portal = stack.enter_context(start_blocking_portal())
+        api, model = stack.enter_context(portal.wrap_async_context_manager(_serving(servers, fake)))
+
+        def serve(agent: Agent) -> None:
+            stack.enter_context(portal.wrap_async_context_manager(api.worker([agent], model)))
+
+        yield Rig(fake, stack.enter_context(Client(api.url, api.key)), serve)
+
+
+@asynccontextmanager
+async def _serving(servers: Servers, fake: FakeModel) -> AsyncIterator[tuple[Api, Model]]:
+    async with (
+        _empty_database(servers.database_url) as url,
+        serving_api(replace(servers, database_url=url)) as api,
+        # A proxy that the environment names cannot reach this machine's loopback.
+        httpx2.AsyncClient(trust_env=False, timeout=600) as http,
+    ):
+        yield api, Model(api_key="test", base_url=fake.url, http_client=http)
+
+
+@asynccontextmanager
+async def _empty_database(url: str) -> AsyncIterator[str]:
+    """So that no test meets another's memories, spending or business ids."""
+    name = f"test_{secrets.token_hex(8)}"
+    connection = await asyncpg.connect(url)
+    try:
+        await connection.execute(f"CREATE DATABASE {name}")
+        yield urlsplit(url)._replace(path=f"/{name}").geturl()
+    finally:
+        await connection.close()

@@ -1,0 +1,71 @@
+"""The `stead` fixture that users get, here on the session's servers."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from stead import SteadError, tool
+from stead.evals.servers import Servers
+from stead.testing import Call, Reply, fixtures
+from tests.harness import make_agent
+from tests.loopback import Site
+
+stead = fixtures.stead
+
+
+@pytest.fixture(scope="session")
+def _stead_servers(servers):
+    return Servers(servers.postgres.url, servers.temporal.address)
+
+
+@pytest.fixture
+def deployment(monkeypatch):
+    """Stands for whatever a developer's shell names."""
+    with Site() as site:
+        for name in ("STEAD_URL", "STEAD_DATABASE_URL", "TEMPORAL_ADDRESS", "ANTHROPIC_BASE_URL", "HTTP_PROXY"):
+            monkeypatch.setenv(name, site.url)
+        yield site
+
+
+def test_the_manuals_example_passes_and_reaches_no_deployment(deployment, stead, tmp_path, monkeypatch):
+    manual = (Path(__file__).parents[2] / "docs" / "testing.md").read_text()
+    exec(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[0], example := {})
+
+    assert stead.client.runs() == []
+    example["test_large_refund_waits_for_a_person"](stead, tmp_path, monkeypatch)
+
+    assert (example["pytest_plugins"], deployment.requests) == ([fixtures.__name__], [])
+
+
+async def test_restricted_review_of_a_sub_agent_is_decided_and_mistakes_are_named(stead):
+    @tool(effect="irreversible", reviewers="finance", four_eyes=True)
+    def pay(amount: int) -> str:
+        return f"Paid {amount}."
+
+    clerk = make_agent(pay)
+    manager = make_agent(agents=[clerk])
+    stead.model.script([Reply(Call("delegate", agent=clerk.name, goal="Pay it.")), "Settled."], match="Settle")
+    stead.model.script([Reply(Call("pay", amount=5)), "Paid."], match="Pay it.")
+    assert stead.client.runs() == []
+
+    waiting = stead.run(manager, "Settle the bill.", user="ann")
+    run = stead.decide(waiting.reviews[0], "approve", arguments={"amount": 4})
+
+    assert (run.id, run.output) == (waiting.id, "Settled.")
+    assert [effect.arguments for effect in stead.client.get(run.children[0]).effects] == [{"amount": 4}]
+    with pytest.raises(AssertionError, match="no script matches 'Something else"):
+        stead.run(manager, "Something else.")
+    with pytest.raises(SteadError, match="already run another agent"):
+        stead.run(make_agent(name=manager.name), "Settle the bill.")
+
+
+def test_package_needs_no_pytest_and_the_plugin_loads_no_server():
+    program = (
+        "import sys, stead.testing; assert 'pytest' not in sys.modules;"
+        "import stead.testing.fixtures; assert not {'anthropic', 'temporalio', 'fastapi'} & set(sys.modules)"
+    )
+
+    subprocess.run([sys.executable, "-c", program], check=True)
