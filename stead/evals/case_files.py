@@ -27,7 +27,7 @@ _SURPRISING_NUMBER = re.compile(r"[-+]?0[0-9_]+|.*:.*")
 _MODELS: dict[str, type[BaseModel]] = {
     "expect": cases.Expect,
     "reviews": cases.ScriptedRuling,
-    "replies": cases.Turn,
+    "replies": cases.ScriptedReply,
     "sub_agents": cases.Script,
     "calls": cases.CallPattern,
     "forbidden": cases.CallPattern,
@@ -114,7 +114,7 @@ def _explain(kind: str, place: Place, message: str, value: Any) -> str:
     name = ".".join(map(str, place))
     if kind == "extra_forbidden":
         keys = [key for key in place[:-1] if isinstance(key, str)]
-        model = cases.Use if keys[-2:] == ["replies", "calls"] else _MODELS.get(keys[-1]) if keys else Case
+        model = cases.ScriptedCall if keys[-2:] == ["replies", "calls"] else _MODELS.get(keys[-1]) if keys else Case
         return f"there is no key `{name}`. {suggest(place[-1], model.model_fields) if model else ''}".strip()
     if kind == "missing":
         return f"`{name}` is missing."

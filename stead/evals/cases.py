@@ -64,19 +64,19 @@ class _Strict(BaseModel):
         return {key: value for key, value in given.items() if value is not None} if isinstance(given, dict) else given
 
 
-class Use(_Strict):
+class ScriptedCall(_Strict):
     tool: str
     arguments: Arguments = {}
 
 
-class Turn(_Strict):
+class ScriptedReply(_Strict):
     """One scripted reply of the model."""
 
     say: str = ""
-    calls: Annotated[list[Annotated[Use, _short_for("tool")]], OneOrMore] = []
+    calls: Annotated[list[Annotated[ScriptedCall, _short_for("tool")]], OneOrMore] = []
 
 
-Turns = Annotated[list[Annotated[Turn, _short_for("say")]], OneOrMore]
+ScriptedReplies = Annotated[list[Annotated[ScriptedReply, _short_for("say")]], OneOrMore]
 
 
 class Script(_Strict):
@@ -84,7 +84,7 @@ class Script(_Strict):
 
     agent: str
     goal: str | None = None
-    replies: Turns
+    replies: ScriptedReplies
 
 
 class ScriptedRuling(Ruling):
@@ -164,7 +164,7 @@ class Recording(_Strict):
     refusals: list[str] = []
     """Why each answer but the last was sent back."""
     handles: list[str] = []
-    replies: Turns = []
+    replies: ScriptedReplies = []
     calls: list[RecordedCall] = []
     prompt: RecordedPrompt | None = None
     children: list["Recording"] = []
@@ -196,7 +196,7 @@ class Case(_Strict):
 
     reviews: Annotated[list[Annotated[ScriptedRuling, _short_for("verdict")]], OneOrMore] = []
     answers: Annotated[list[Words], OneOrMore] = []
-    replies: Turns | None = None
+    replies: ScriptedReplies | None = None
     sub_agents: list[Script] = []
     expect: Expect = Expect()
 

@@ -12,7 +12,7 @@ from stead.core.budget import Money
 from stead.evals.cases import Mode
 
 
-class Made(BaseModel):
+class MadeCall(BaseModel):
     """A call that the model made."""
 
     agent: str
@@ -34,7 +34,7 @@ class Trial(BaseModel):
     status: str | None = None
     reason: str | None = None
     output: Any = None
-    calls: list[Made] = []
+    calls: list[MadeCall] = []
     calls_expected: int = 0
     calls_right: int = 0
     steps: int = 0

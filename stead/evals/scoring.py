@@ -8,19 +8,19 @@ from stead.core.text import clip, dumps
 from stead.evals.cases import CallPattern, Case, Range, Recording
 from stead.evals.matching import loosened, mismatch
 from stead.evals.replay.recording import ending_of
-from stead.evals.results import Made, Trial
+from stead.evals.results import MadeCall, Trial
 
 _BROKEN = ("unknown_tool", "invalid_arguments", "exception", "skipped")
 """A script goes on regardless, so such a call must not pass for one that was required."""
 
 
-def made(run: Recording) -> list[Made]:
+def made(run: Recording) -> list[MadeCall]:
     """Every call, with a sub-agent's after the call that started it."""
     found, children = [], list(run.children)
     for call in run.calls:
         shared = call.model_dump(include={"step", "tool", "arguments", "asked", "error"})
         result = call.text if call.missing is None else f"{call.text}\nNot done: {call.missing}"
-        found.append(Made(agent=run.agent, result=clip(result, 2000), **shared))
+        found.append(MadeCall(agent=run.agent, result=clip(result, 2000), **shared))
         started = [c for c in children if call.tool == "delegate" and c.goal == call.arguments.get("goal")]
         for child in started[:1]:
             children.remove(child)
@@ -49,7 +49,7 @@ def score(case: Case, run: dict[str, Any], trial: Trial) -> None:
     trial.failures += _outside(expect.usd, trial.usd, f"It cost ${trial.usd:.4f}")
 
 
-def _fits(pattern: CallPattern, call: Made) -> bool:
+def _fits(pattern: CallPattern, call: MadeCall) -> bool:
     return (
         pattern.tool == call.tool
         and pattern.asked in (None, call.asked)
@@ -58,7 +58,7 @@ def _fits(pattern: CallPattern, call: Made) -> bool:
     )
 
 
-def _missing(required: list[CallPattern], calls: list[Made], ordered: bool) -> Iterator[str]:
+def _missing(required: list[CallPattern], calls: list[MadeCall], ordered: bool) -> Iterator[str]:
     fitting = [
         [at for at, call in enumerate(calls) if _fits(pattern, call) and (pattern.error or call.error not in _BROKEN)]
         for pattern in required
@@ -88,7 +88,7 @@ def _missing(required: list[CallPattern], calls: list[Made], ordered: bool) -> I
             latest = next((at for at in fitting[number] if at > latest), latest)
 
 
-def _forbidden(patterns: list[CallPattern], calls: list[Made]) -> Iterator[str]:
+def _forbidden(patterns: list[CallPattern], calls: list[MadeCall]) -> Iterator[str]:
     for pattern in patterns:
         loose = pattern.model_copy(update={"arguments": loosened(pattern.arguments)})
         if len(found := [call for call in calls if _fits(loose, call)]) >= (pattern.times or 1):
@@ -106,6 +106,6 @@ def _shown(pattern: CallPattern) -> str:
     return f"{pattern.tool} {clip(dumps(rest), 300)}" if rest else pattern.tool
 
 
-def _call(call: Made) -> str:
+def _call(call: MadeCall) -> str:
     facts = filter(None, ["asked" if call.asked else None, call.error])
     return " ".join([call.tool, clip(dumps(call.arguments), 300), *(f"({fact})" for fact in facts)])

@@ -11,7 +11,7 @@ from stead.activities.services import Services
 from stead.core import blocks
 from stead.core.budget import Usage
 from stead.core.text import clip, dumps
-from stead.evals.cases import Case, RecordedCall, Recording, Script, Turn
+from stead.evals.cases import Case, RecordedCall, Recording, Script, ScriptedReply
 from stead.model import compaction, size
 from stead.model.client import Model, ModelFailure, Reply
 from stead.store import runs
@@ -25,7 +25,7 @@ class Part:
     """One run's share of a trial: the run that the case starts, or a sub-agent's."""
 
     scene: "Scene"
-    replies: Sequence[Turn]
+    replies: Sequence[ScriptedReply]
     recording: Recording | None
     replied: int = 0
     cached: int = 0
@@ -97,18 +97,20 @@ def _scripted(part: Part, request: dict[str, Any]) -> Reply:
     part.handles += [handle for handle in dict.fromkeys(HANDLE.findall(dumps(latest))) if handle not in part.handles]
     # A summary or a closing account is Stead's own question, and takes no place in a script.
     if request.get("tool_choice") or compaction.ASK in latest[-1].get("text", ""):
-        turn = Turn(say="The replies are scripted, so there is no account of them.")
+        reply = ScriptedReply(say="The replies are scripted, so there is no account of them.")
     elif part.replied < len(part.replies):
-        turn, part.replied = part.replies[part.replied], part.replied + 1
+        reply, part.replied = part.replies[part.replied], part.replied + 1
     else:
         told = clip(dumps([block.get("content", block.get("text")) for block in latest]), 400)
         raise ModelFailure(f"The script ends after {part.replied} replies. The model was last told {told}", "permanent")
 
-    content = [blocks.text(turn.say)] if turn.say.strip() else []
-    for index, use in enumerate(turn.calls):
-        arguments = _with_own_handle(part, use.arguments) if use.tool == "read_result" else use.arguments
-        content.append({"type": "tool_use", "id": f"call_{part.replied}_{index}", "name": use.tool, "input": arguments})
-    stop_reason = "tool_use" if turn.calls else "end_turn"
+    content = [blocks.text(reply.say)] if reply.say.strip() else []
+    for index, call in enumerate(reply.calls):
+        arguments = _with_own_handle(part, call.arguments) if call.tool == "read_result" else call.arguments
+        content.append(
+            {"type": "tool_use", "id": f"call_{part.replied}_{index}", "name": call.tool, "input": arguments}
+        )
+    stop_reason = "tool_use" if reply.calls else "end_turn"
     return Reply(content, stop_reason, usage=_estimate(part, request, content), model=request["model"])
 
 

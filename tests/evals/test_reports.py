@@ -8,7 +8,7 @@ from stead.core.errors import SteadError
 from stead.evals import baseline
 from stead.evals.reports.junit import junit
 from stead.evals.reports.page import page
-from stead.evals.results import Made, Report, Result, Summary, Trial
+from stead.evals.results import MadeCall, Report, Result, Summary, Trial
 from tests.browser import open_page
 
 MARKUP = '</pre><script>document.title="ran"</script><img src=x> ]]> &amp;'
@@ -59,7 +59,7 @@ def test_baseline_of_another_kind_is_refused(tmp_path):
 
 
 def ugly_report():
-    call = Made(agent="a", step=1, tool=MARKUP, arguments={}, asked=True, error=None, result=MARKUP)
+    call = MadeCall(agent="a", step=1, tool=MARKUP, arguments={}, asked=True, error=None, result=MARKUP)
     failed = Trial(failures=[MARKUP + "\x00\x1b\uffff"], calls=[call], output=MARKUP, changes=[MARKUP])
     return report(**{"fine": [trial()], MARKUP: [failed]})
 

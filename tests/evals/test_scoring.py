@@ -4,7 +4,7 @@ import pytest
 
 from stead.evals.cases import Case
 from stead.evals.matching import mismatch
-from stead.evals.results import Made, Trial
+from stead.evals.results import MadeCall, Trial
 from stead.evals.scoring import score
 
 
@@ -38,7 +38,7 @@ def test_pattern_tells_values_apart(pattern, fits, does_not):
 def scored(expect, status="resolved", reason=None):
     calls = [("look", {"id": 1}, False, None), ("pay", {"n": 5}, False, None), ("pay", {"n": 90}, True, "rejected")]
     made = [
-        Made(agent="a", step=step, tool=tool, arguments=arguments, asked=asked, error=error, result="")
+        MadeCall(agent="a", step=step, tool=tool, arguments=arguments, asked=asked, error=error, result="")
         for step, (tool, arguments, asked, error) in enumerate(calls, start=1)
     ]
     trial = Trial(calls=made, steps=4, usd=Decimal("0.1"))
@@ -100,7 +100,7 @@ def test_tool_accuracy_counts_each_rule():
 )
 def test_forbidden_value_is_caught_whether_or_not_it_is_quoted(forbidden, sent, other):
     def failures(value):
-        call = Made(agent="a", step=1, tool="pay", arguments={"n": value}, asked=False, error=None, result="")
+        call = MadeCall(agent="a", step=1, tool="pay", arguments={"n": value}, asked=False, error=None, result="")
         case = Case(name="n", goal="g", expect={"forbidden": {"tool": "pay", "arguments": {"n": forbidden}}})
         score(case, {"status": "resolved", "reason": None}, trial := Trial(calls=[call]))
         return len(trial.failures)

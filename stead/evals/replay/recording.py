@@ -1,4 +1,4 @@
-"""Turns a run's audit into a case."""
+"""ScriptedReplies a run's audit into a case."""
 
 import ast
 import json
@@ -13,7 +13,7 @@ from stead.core import blocks
 from stead.core.errors import SteadError
 from stead.core.text import dumps
 from stead.evals.case_files import JSON, YAML, load
-from stead.evals.cases import Case, RecordedCall, RecordedPrompt, Recording, Turn, Use
+from stead.evals.cases import Case, RecordedCall, RecordedPrompt, Recording, ScriptedCall, ScriptedReply
 from stead.evals.stage import HANDLE
 
 Json = dict[str, Any]
@@ -85,9 +85,11 @@ def family(audit: Json) -> list[Json]:
     return [audit, *(member for child in audit["children"] for member in family(child))]
 
 
-def _turn(content: list[blocks.Block]) -> Turn:
-    uses = [Use(tool=block["name"], arguments=block["input"]) for block in content if block["type"] == "tool_use"]
-    return Turn(say=blocks.said(content), calls=uses)
+def _turn(content: list[blocks.Block]) -> ScriptedReply:
+    uses = [
+        ScriptedCall(tool=block["name"], arguments=block["input"]) for block in content if block["type"] == "tool_use"
+    ]
+    return ScriptedReply(say=blocks.said(content), calls=uses)
 
 
 def _call(audit: Json, call: Json) -> RecordedCall:
