@@ -11,9 +11,8 @@ import asyncpg
 import pytest
 import yaml
 
-from stead.local.postgres import Postgres
 from stead.local.programs import fetch
-from stead.local.temporal import DYNAMIC_CONFIG, SEARCH_ATTRIBUTES, Temporal
+from stead.local.temporal import DYNAMIC_CONFIG, SEARCH_ATTRIBUTES
 
 ROOT = Path(__file__).parent.parent
 REQUIRED = {
@@ -109,36 +108,34 @@ def test_temporal_is_tuned_as_it_is_locally():
     assert different == ["history.timerProcessorMaxTimeShift"]
 
 
-def test_namespace_job_creates_the_search_attributes_and_can_run_again(tmp_path):
-    with Temporal(tmp_path) as temporal:
-        env = {
-            "PATH": f"{temporal.program.parent}:{os.defpath}",
-            "HOME": str(tmp_path),
-            "TEMPORAL_ADDRESS": temporal.address,
-            "TEMPORAL_NAMESPACE": "fresh",
-            "RETENTION": "720h",
-        }
-        for _ in range(2):
-            subprocess.run(["sh", ROOT / "deploy/temporal-namespace.sh"], env=env, check=True, timeout=60)
-        listing = [temporal.program, "operator", "search-attribute", "list", "--output", "json"]
-        found = json.loads(subprocess.check_output(listing, env=env))["customAttributes"]
+def test_namespace_job_creates_the_search_attributes_and_can_run_again(servers, tmp_path):
+    temporal = servers.temporal
+    env = {
+        "PATH": f"{temporal.program.parent}:{os.defpath}",
+        "HOME": str(tmp_path),
+        "TEMPORAL_ADDRESS": temporal.address,
+        "TEMPORAL_NAMESPACE": "fresh",
+        "RETENTION": "720h",
+    }
+    for _ in range(2):
+        subprocess.run(["sh", ROOT / "deploy/temporal-namespace.sh"], env=env, check=True, timeout=60)
+    listing = [temporal.program, "operator", "search-attribute", "list", "--output", "json"]
+    found = json.loads(subprocess.check_output(listing, env=env))["customAttributes"]
     assert found == dict.fromkeys(SEARCH_ATTRIBUTES, "INDEXED_VALUE_TYPE_KEYWORD")
 
 
-async def test_each_database_role_opens_only_its_own_databases(tmp_path):
+async def test_each_database_role_opens_only_its_own_databases(servers):
     # The embedded server already has a role and a database named stead.
     script = re.sub(r"\bstead\b", "app", (ROOT / "deploy/databases.sql").read_text())
-    with Postgres(tmp_path) as postgres:
-        psql = postgres.binaries / "psql"
-        subprocess.run(
-            [psql, "-Xv", "ON_ERROR_STOP=1", postgres.url], input=script, text=True, env=REQUIRED, check=True
-        )
-        server = f"127.0.0.1:{postgres.port}"
-        connection = await asyncpg.connect(f"postgresql://app:app2@{server}/app")
-        await connection.execute("CREATE EXTENSION IF NOT EXISTS vector; CREATE TABLE facts (embedding vector(3))")
-        await connection.close()
-        connection = await asyncpg.connect(f"postgresql://temporal:engine3@{server}/temporal_visibility")
-        await connection.execute("CREATE EXTENSION btree_gin")  # Temporal's schema installs it.
-        await connection.close()
-        with pytest.raises(asyncpg.InsufficientPrivilegeError):
-            await asyncpg.connect(f"postgresql://app:app2@{server}/temporal")
+    postgres = servers.postgres
+    psql = postgres.binaries / "psql"
+    subprocess.run([psql, "-Xv", "ON_ERROR_STOP=1", postgres.url], input=script, text=True, env=REQUIRED, check=True)
+    server = f"127.0.0.1:{postgres.port}"
+    connection = await asyncpg.connect(f"postgresql://app:app2@{server}/app")
+    await connection.execute("CREATE EXTENSION IF NOT EXISTS vector; CREATE TABLE facts (embedding vector(3))")
+    await connection.close()
+    connection = await asyncpg.connect(f"postgresql://temporal:engine3@{server}/temporal_visibility")
+    await connection.execute("CREATE EXTENSION btree_gin")  # Temporal's schema installs it.
+    await connection.close()
+    with pytest.raises(asyncpg.InsufficientPrivilegeError):
+        await asyncpg.connect(f"postgresql://app:app2@{server}/temporal")
