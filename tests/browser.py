@@ -12,15 +12,26 @@ _LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 
 
 @asynccontextmanager
-async def open_page(**options):
+async def open_browser():
     program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     if program is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("There is no Chromium on PATH.")
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=program, args=[*_QUIET, _LOOPBACK_ONLY])
         try:
-            page = await browser.new_page(**{"viewport": {"width": 1400, "height": 1000}, **options})
-            page.set_default_timeout(60_000)
-            yield page
+            yield browser
         finally:
             await browser.close()
+
+
+async def new_page(browser, **options):
+    """A page with cookies of its own."""
+    page = await browser.new_page(**{"viewport": {"width": 1400, "height": 1000}, **options})
+    page.set_default_timeout(60_000)
+    return page
+
+
+@asynccontextmanager
+async def open_page(**options):
+    async with open_browser() as browser:
+        yield await new_page(browser, **options)

@@ -7,7 +7,6 @@ import signal
 import socket
 from collections.abc import AsyncIterator, Iterator
 from importlib.metadata import version
-from typing import Any
 
 import uvicorn
 from fastapi import FastAPI
@@ -43,17 +42,12 @@ _ROUTES = (runs, events, reviews, tenants, secrets, webhooks, memories, records,
 
 
 def create_app(backend: Backend) -> FastAPI:
-    content = {problems.MEDIA_TYPE: {"schema": problems.Problem.model_json_schema()}}
-    errors: dict[int | str, dict[str, Any]] = {
-        "4XX": {"description": "Refused. `detail` says why.", "content": content},
-        503: {"description": "Postgres or Temporal is away. See Retry-After.", "content": content},
-    }
     app = FastAPI(
         title="Stead",
         version=version("stead"),
         docs_url=None,
         redoc_url=None,
-        responses=errors,
+        responses=problems.RESPONSES,
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.backend = backend

@@ -1,7 +1,7 @@
 """Runs, reviews and effects, as people and clients see them."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, computed_field
 
@@ -197,6 +197,10 @@ class Event(BaseModel):
     seq: int
     type: str
     at: datetime
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
 
 
 class Human(BaseModel):

@@ -13,10 +13,16 @@ function gate(tool) {
 }
 
 function toolCells(tool) {
-  const deciders = [tool.reviewers && `Group ${tool.reviewers}`, tool.four_eyes && "Needs a second person"].filter(Boolean);
+  const deciders = [tool.reviewers && `Group ${tool.reviewers}`, tool.four_eyes && "Needs a second person"].filter(
+    Boolean,
+  );
   return [
     [h("code", h("b", tool.name)), h("p.hint.clamp", tool.description)],
-    [badge(words(tool.effect), toneOf(tool.effect)), tool.outbound && h("p.hint", "Outbound"), tool.idempotent && h("p.hint", "Idempotent")],
+    [
+      badge(words(tool.effect), toneOf(tool.effect)),
+      tool.outbound && h("p.hint", "Outbound"),
+      tool.idempotent && h("p.hint", "Idempotent"),
+    ],
     [gate(tool), deciders.map((text) => h("p.hint", text))],
     tool.trusted ? "Trusted" : "Taints the run",
   ];
@@ -33,7 +39,11 @@ function card(agent) {
   ];
   const link = (page, label) => h("a.button.plain", { href: `#/${page}?${query({ agent: agent.name })}` }, label);
   const served = agent.served ? h("span.badge.dotted.good", "Served") : h("span.badge.dotted.bad", "No worker");
-  const actions = h("div.row", can("submit", "review") && link("runs", "Runs"), can("submit") && link("start", "Start a run"));
+  const actions = h(
+    "div.row",
+    can("submit", "review") && link("runs", "Runs"),
+    can("submit") && link("start", "Start a run"),
+  );
   const top = h(
     "div.agent-top",
     h("div.spread", h("div.row", h("h2", agent.name), served), actions),
@@ -43,11 +53,25 @@ function card(agent) {
       ["Sub-agents", agent.agents.join(", ")],
     ),
   );
-  return h("section.sheet.agent", top, agent.tools.length > 0 && table(["Tool", "Effect", "Asks a person", "Its result"], agent.tools.map(toolCells)));
+  return h(
+    "section.sheet.agent",
+    top,
+    agent.tools.length > 0 && table(["Tool", "Effect", "Asks a person", "Its result"], agent.tools.map(toolCells)),
+  );
 }
 
 export async function agents({ signal }) {
   const { items } = await get("agents", {}, signal);
-  const none = empty("agent", "No agents yet", "Start a worker with ", h("code", "stead worker agents.py"), ", and its agents appear here.");
-  return h("div.page", heading("Agents", "What each may do, and when it asks first"), items.length ? items.map(card) : none);
+  const none = empty(
+    "agent",
+    "No agents yet",
+    "Start a worker with ",
+    h("code", "stead worker agents.py"),
+    ", and its agents appear here.",
+  );
+  return h(
+    "div.page",
+    heading("Agents", "What each may do, and when it asks first"),
+    items.length ? items.map(card) : none,
+  );
 }

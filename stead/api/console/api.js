@@ -7,14 +7,14 @@ export const CSRF = "stead-csrf";
 export const session = { caller: null, csrf: null };
 export const can = (...roles) => roles.some((role) => session.caller.roles.includes(role));
 
-/** Fires "signed-out", "online" and "offline". */
+/** Fires "signed-out", and "trouble" with why polling fails, or with nothing when it works again. */
 export const connection = new EventTarget();
 
 let skew = 0;
 /** The server's time, since reviews expire by its clock. */
 export const now = () => Date.now() + skew;
 
-export class Problem extends Error {
+class Problem extends Error {
   constructor(status, detail, retryAfter = 0) {
     super(detail);
     Object.assign(this, { status, retryAfter });
@@ -67,27 +67,38 @@ export async function post(path, body) {
   }
 }
 
-export const sleep = (seconds) => new Promise((resolve) => setTimeout(resolve, seconds * 1000));
+const sleep = (seconds) => new Promise((resolve) => setTimeout(resolve, seconds * 1000));
 
 async function visible() {
-  while (document.hidden) await new Promise((wake) => document.addEventListener("visibilitychange", wake, { once: true }));
+  while (document.hidden)
+    await new Promise((wake) => document.addEventListener("visibilitychange", wake, { once: true }));
 }
 
-/** Repeats `work` while the tab is in view, until the signal. A failure shows as being offline. */
+const troubles = new Map();
+
+function report(poller, trouble) {
+  if (troubles.get(poller) === trouble) return;
+  if (trouble) troubles.set(poller, trouble);
+  else troubles.delete(poller);
+  connection.dispatchEvent(new CustomEvent("trouble", { detail: [...troubles.values()][0] }));
+}
+
+/** Repeats `work` while the tab is in view, until the signal. A failure is shown until it passes. */
 export async function poll(seconds, signal, work) {
-  for (let wait = seconds; ; ) {
+  signal.addEventListener("abort", () => report(work));
+  for (let wait = seconds; ;) {
     await sleep(wait);
     await visible();
     if (signal.aborted) return;
     try {
       await work();
       wait = seconds;
-      connection.dispatchEvent(new Event("online"));
+      report(work);
     } catch (error) {
       if (signal.aborted) return;
       if (!(error instanceof Problem)) reportError(error);
-      wait = Math.max(seconds, error.retryAfter ?? 0);
-      connection.dispatchEvent(new CustomEvent("offline", { detail: error.message }));
+      wait = Math.max(2, seconds, error.retryAfter ?? 0);
+      report(work, error.message);
     }
   }
 }

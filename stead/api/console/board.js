@@ -8,7 +8,16 @@ export class Board {
   constructor(signal, runOf, onChange) {
     Object.assign(this, { runOf, onChange, cards: new Map(), seen: new Set(), node: h("div.board") });
     const ticking = setInterval(() => this.cards.forEach((card) => card.tick()), 1000);
-    signal.addEventListener("abort", () => clearInterval(ticking));
+    // Opening or closing a form moves other cards. A card's first measurement is only its arrival.
+    const measured = new WeakSet();
+    this.sizes = new ResizeObserver((changes) => {
+      if (changes.some(({ target }) => measured.has(target))) this.cards.forEach((card) => card.steady());
+      changes.forEach(({ target }) => measured.add(target));
+    });
+    signal.addEventListener("abort", () => {
+      clearInterval(ticking);
+      this.sizes.disconnect();
+    });
   }
 
   get open() {
@@ -29,6 +38,7 @@ export class Board {
       this.seen.add(review.id);
       this.cards.set(review.id, card);
       this.node.append(card.node);
+      this.sizes.observe(card.node);
       card.steady();
     }
     await Promise.all(this.open.filter((card) => !listed.has(card.review.id)).map((card) => card.reload()));
@@ -38,6 +48,7 @@ export class Board {
   clear() {
     for (const card of this.settled) {
       this.cards.delete(card.review.id);
+      this.sizes.unobserve(card.node);
       card.node.remove();
     }
     this.cards.forEach((card) => card.steady());

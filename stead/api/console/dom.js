@@ -1,6 +1,7 @@
 // Builds elements. Every string becomes a text node, with its hidden characters shown; nothing is parsed as markup.
 
-const HIDDEN = /[^\P{Cc}\n\t]|[^\P{Zs} ]|[\p{Cf}\p{Cs}\p{Co}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}\u2800\ufffc]/gu;
+const HIDDEN =
+  /[^\P{Cc}\n\t]|[^\P{Zs} ]|[\p{Cf}\p{Cs}\p{Co}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}\u2800\ufffc]/gu;
 // What ordinary writing needs: Windows line ends, fixed spaces, and the joiners inside emoji and some scripts.
 const ORDINARY = new RegExp(
   String.raw`\r(?=\n)|\p{Zs}|(?<=[\p{Extended_Pictographic}\p{Emoji_Modifier}]\ufe0f?)[\ufe0f\u200d]` +

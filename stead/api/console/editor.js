@@ -15,7 +15,9 @@ function field({ schema, root, value, name, path, required, action }) {
   const group = kind === "object" || kind === "array";
   const id = newId();
   const was = value === undefined && !required ? "absent" : value === null && shape.nullable ? "null" : "value";
-  const modes = [["value", "Set"], shape.nullable && ["null", "Null"], !required && ["absent", "Not set"]].filter(Boolean);
+  const modes = [["value", "Set"], shape.nullable && ["null", "Null"], !required && ["absent", "Not set"]].filter(
+    Boolean,
+  );
   const mode = select(modes, was, { "aria-label": `Whether ${name} is set`, class: "mode", onchange: () => sync() });
   const body = h("div.body");
   const note = h("p.hint");
@@ -75,13 +77,22 @@ function members(shape, value = object([]), path) {
   const fields = [...names].map((name) => {
     const schema = shape.properties[name] ?? shape.additionalProperties;
     const required = Array.isArray(shape.required) && shape.required.includes(name);
-    return [name, field({ schema, root: shape.root, value: value[name], name, path: path ? `${path}.${name}` : name, required })];
+    return [
+      name,
+      field({ schema, root: shape.root, value: value[name], name, path: path ? `${path}.${name}` : name, required }),
+    ];
   });
   const read = () => object(fields.map(([name, each]) => [name, each.read()]).filter(([, item]) => item !== undefined));
-  return [h("div.stack", fields.map(([, each]) => each.node)), read];
+  return [
+    h(
+      "div.stack",
+      fields.map(([, each]) => each.node),
+    ),
+    read,
+  ];
 }
 
-function items(shape, value = [], path) {
+function items(shape, value, path) {
   const fixed = shape.prefixItems ?? [];
   const fields = new Set();
   const list = h("div.stack");
@@ -96,13 +107,23 @@ function items(shape, value = [], path) {
     };
     const action = place >= fixed.length && button("Remove", drop, { kind: "quiet", "aria-label": `Remove ${name}` });
     const schema = fixed[place] ?? shape.items;
-    const each = field({ schema, root: shape.root, value: item, name, path: `${path}[${place}]`, required: true, action });
+    const each = field({
+      schema,
+      root: shape.root,
+      value: item,
+      name,
+      path: `${path}[${place}]`,
+      required: true,
+      action,
+    });
     fields.add(each);
     list.append(each.node);
     return each.node;
   };
-  const extend = button(`Add to ${path}`, () => append().querySelector("input, textarea, select")?.focus(), { glyph: "plus" });
-  for (let place = 0; place < Math.max(value.length, fixed.length); place++) append(value[place]);
+  const extend = button(`Add to ${path}`, () => append().querySelector("input, textarea, select:not(.mode)")?.focus(), {
+    glyph: "plus",
+  });
+  for (let place = 0; place < (value ?? fixed).length; place++) append(value?.[place]);
   const open = typeOf(shape.items) === "object";
   return [h("div.stack", list, open && h("div.row", extend)), () => [...fields].map((each) => each.read())];
 }

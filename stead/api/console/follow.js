@@ -5,7 +5,15 @@ import { parse } from "./json.js";
 
 export class Follower {
   constructor(runId, signal, onEvent, onPreview) {
-    Object.assign(this, { path: at`runs/${runId}/events`, signal, onEvent, onPreview, seq: 0, source: null, ended: false });
+    Object.assign(this, {
+      path: at`runs/${runId}/events`,
+      signal,
+      onEvent,
+      onPreview,
+      seq: 0,
+      source: null,
+      ended: false,
+    });
   }
 
   take(event) {
@@ -16,7 +24,7 @@ export class Follower {
 
   /** Reads the list. An undo, or a late outcome, adds to it after the stream has ended. */
   async catchUp() {
-    for (let page = { next: true }; page.next; ) {
+    for (let page = { next: true }; page.next;) {
       page = await get(this.path, { cursor: this.seq }, this.signal);
       page.items.forEach((event) => this.take(event));
     }

@@ -2,11 +2,17 @@
 
 import { now } from "./api.js";
 
-const UNITS = [["d", 86400], ["h", 3600], ["min", 60], ["s", 1]];
+const UNITS = [
+  ["d", 86400],
+  ["h", 3600],
+  ["min", 60],
+  ["s", 1],
+];
 const NONE = "–";
 
 export const words = (name) => name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
-export const count = (value) => (value == null ? NONE : Number(value).toLocaleString("en", { maximumFractionDigits: 1 }));
+export const count = (value) =>
+  value == null ? NONE : Number(value).toLocaleString("en", { maximumFractionDigits: 1 });
 export const compact = (value) => Number(value).toLocaleString("en", { notation: "compact", maximumFractionDigits: 1 });
 export const plural = (number, noun) => `${count(number)} ${noun}${Number(number) === 1 ? "" : "s"}`;
 export const percent = (share) => (share == null ? NONE : `${count(share * 100)}%`);
@@ -20,7 +26,8 @@ export function usd(value) {
 
 export function duration(seconds) {
   if (seconds == null) return NONE;
-  if (seconds < 10) return `${count(Math.max(0, seconds))} s`;
+  if (seconds < 1) return `${Math.round(Math.max(0, seconds) * 1000)} ms`;
+  if (seconds < 10) return `${count(seconds)} s`;
   const place = UNITS.findIndex(([, size]) => seconds >= size);
   const [[unit, size], [smaller, smallerSize] = []] = UNITS.slice(place);
   const rest = smaller && Math.floor((seconds % size) / smallerSize);

@@ -15,7 +15,11 @@ export async function inbox({ main, signal }) {
   const runs = new Map();
   const runOf = ({ run_id: id }) => {
     // A card is worth showing without its context.
-    if (!runs.has(id)) runs.set(id, get(at`runs/${id}`, {}, signal).catch(() => null));
+    if (!runs.has(id))
+      runs.set(
+        id,
+        get(at`runs/${id}`, {}, signal).catch(() => null),
+      );
     return runs.get(id);
   };
   let limit = PAGE;
@@ -26,13 +30,22 @@ export async function inbox({ main, signal }) {
     board.clear();
     main.focus();
   });
-  const nothing = empty("check", "Nothing waits for you", "Approvals and questions appear here as agents ask for them.");
-  const further = form(() => refresh((limit = Math.min(MOST, limit + PAGE))), h("div.row.middle", submit("Show more", "plain")));
+  const nothing = empty(
+    "check",
+    "Nothing waits for you",
+    "Approvals and questions appear here as agents ask for them.",
+  );
+  const further = form(
+    () => refresh((limit = Math.min(MOST, limit + PAGE))),
+    h("div.row.middle", submit("Show more", "plain")),
+  );
 
   function draw() {
     if (signal.aborted) return;
     const waiting = board.open.length;
-    const text = waiting ? `${beyond ? "Over " : ""}${plural(waiting, "open review")}, oldest first` : "No open reviews";
+    const text = waiting
+      ? `${beyond ? "Over " : ""}${plural(waiting, "open review")}, oldest first`
+      : "No open reviews";
     if (summary.textContent !== text) summary.textContent = text;
     clear.classList.toggle("absent", !board.settled.length);
     nothing.hidden = board.cards.size > 0;

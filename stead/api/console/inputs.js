@@ -9,6 +9,7 @@ const rows = (text) => Math.min(12, text.split("\n").length + Math.floor(text.le
 function string(shape, value) {
   const text = value ?? "";
   const node = h("textarea", { value: text, rows: rows(text), spellcheck: "false" });
+  node.addEventListener("input", () => (node.rows = rows(node.value))); // A stray line end must show.
   // A textarea turns every line end into \n. Lines that are still there keep their own, and new ones follow the first.
   const ends = text.match(/\r\n|\r|\n/g) ?? [];
   const read = () => {
@@ -17,7 +18,10 @@ function string(shape, value) {
       const place = old.findIndex(([each]) => each === line);
       return (place >= 0 && old.splice(place, 1)[0][1]) || (ends[0] ?? "\n");
     };
-    return node.value.split("\n").map((line, place, all) => (place < all.length - 1 ? line + endOf(line) : line)).join("");
+    return node.value
+      .split("\n")
+      .map((line, place, all) => (place < all.length - 1 ? line + endOf(line) : line))
+      .join("");
   };
   return [node, read];
 }
@@ -47,9 +51,15 @@ function decimal(shape, value) {
 
 function choice(shape, value) {
   const options = shape.enum ?? [true, false];
-  const labels = options.map((each, place) => [String(place), typeof each === "string" ? spelled(each) : stringify(each)]);
+  const labels = options.map((each, place) => [
+    String(place),
+    typeof each === "string" ? spelled(each) : stringify(each),
+  ]);
   const chosen = options.findIndex((each) => stringify(each) === stringify(value));
-  const node = select(chosen < 0 ? [["", "Choose…"], ...labels] : labels, String(chosen));
+  const node = select(
+    chosen < 0 ? [["", shape.default == null ? "Choose…" : `Default: ${stringify(shape.default)}`], ...labels] : labels,
+    String(chosen),
+  );
   const read = () => {
     if (!node.value) throw new Error("needs a choice");
     return options[node.value];

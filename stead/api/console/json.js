@@ -60,7 +60,12 @@ export function stringify(value, indent = "", depth = "") {
   if (type !== "array" && type !== "object") return JSON.stringify(value);
   const inner = (item) => stringify(item, indent, depth + indent);
   const member = ([key, item]) => `${JSON.stringify(key)}:${indent && " "}${inner(item)}`;
-  const parts = type === "array" ? value.map(inner) : entries(value).filter(([, item]) => item !== undefined).map(member);
+  const parts =
+    type === "array"
+      ? value.map(inner)
+      : entries(value)
+          .filter(([, item]) => item !== undefined)
+          .map(member);
   const [open, close] = type === "array" ? "[]" : "{}";
   const line = indent && parts.length ? `\n${depth}` : "";
   return open + parts.map((part) => (line && line + indent) + part).join(",") + line + close;

@@ -12,18 +12,21 @@ import { markCurrent, shell, showWaiting } from "./shell.js";
 import { signInPage } from "./sign-in.js";
 import { start } from "./start.js";
 import { stats } from "./stats.js";
-import { button, empty } from "./widgets.js";
+import { button, callout, heading } from "./widgets.js";
 
 // A page takes {main, id, query, signal} and resolves to its element. The signal fires when the reader leaves.
-const PAGES = new Map(Object.entries({ inbox, "reviews/": review, runs, "runs/": run, start, agents, stats, memories }));
+const PAGES = new Map(
+  Object.entries({ inbox, "reviews/": review, runs, "runs/": run, start, agents, stats, memories }),
+);
 
 const main = h("main", { tabindex: -1 });
 let visit = new AbortController();
 let section;
 
 const failure = (error, retry) => [
-  empty("warning", { 403: "Not for this key", 404: "Not found" }[error.status] ?? "This page did not load", error.message),
-  ![403, 404].includes(error.status) && h("div.row.middle", button("Try again", retry)),
+  heading({ 403: "Not for this key", 404: "Not found" }[error.status] ?? "This page did not load"),
+  callout("warn", "warning", error.message),
+  ![403, 404].includes(error.status) && h("div.row", button("Try again", retry)),
 ];
 
 function leave() {
@@ -40,7 +43,10 @@ function showSignIn(notice) {
 }
 
 function enter() {
-  fill(document.body, shell(main, () => showSignIn()));
+  fill(
+    document.body,
+    shell(main, () => showSignIn()),
+  );
   section = null;
   return route();
 }

@@ -3,7 +3,21 @@
 import { at, can, get, post, remove, session } from "./api.js";
 import { add, exact, fill, h } from "./dom.js";
 import { moment, words } from "./format.js";
-import { badge, button, callout, dialog, empty, facts, filters, heading, labelled, more, runLink, select, since } from "./widgets.js";
+import {
+  badge,
+  button,
+  callout,
+  dialog,
+  empty,
+  facts,
+  filters,
+  heading,
+  labelled,
+  more,
+  runLink,
+  select,
+  since,
+} from "./widgets.js";
 
 const SOURCES = {
   person: "Added by a person",
@@ -39,10 +53,14 @@ function card(first) {
   function draw(entry) {
     const owner = entry.scope === "user" ? `About the user ${entry.user}` : `For the agent ${entry.agent}`;
     const state = entry.confirmed_at ? badge("Confirmed", "good") : entry.taint && badge("Untrusted", "warn");
-    const origin = entry.run_id && [" in ", can("submit", "review") ? runLink(entry.run_id) : h("code", entry.run_id)];
+    const origin = entry.run_id && [" · ", can("submit", "review") ? runLink(entry.run_id) : h("code", entry.run_id)];
     return fill(
       node,
-      h("div.spread", h("div.row", badge(words(entry.kind), "accent"), state, h("span.muted", owner)), h("span.muted", since(entry.created_at))),
+      h(
+        "div.spread",
+        h("div.row", badge(words(entry.kind), "accent"), state, h("span.muted", owner)),
+        h("span.muted", since(entry.created_at)),
+      ),
       h("p.text.lead", exact(entry.text)),
       entry.taint && callout("warn", "shield", `It comes from ${entry.taint}, and taints each run that recalls it.`),
       facts(
@@ -51,7 +69,11 @@ function card(first) {
         ["Key", entry.key && h("code", exact(entry.key))],
         ["Expires", moment(entry.expires_at)],
       ),
-      h("div.row", !entry.confirmed_at && button("Confirm", confirm, { glyph: "check" }), button("Delete", forget, { glyph: "cross" })),
+      h(
+        "div.row",
+        !entry.confirmed_at && button("Confirm", confirm, { glyph: "check" }),
+        button("Delete", forget, { glyph: "cross" }),
+      ),
     );
   }
   return draw(first);
@@ -67,9 +89,21 @@ export async function memories({ query, signal }) {
     typed("user", "User"),
     typed("agent", "Agent"),
     labelled("Kind", select(kinds, query.kind, { name: "kind" })),
-    labelled("Trust", select([["", "Any"], ["true", "Untrusted"], ["false", "Trusted"]], query.tainted, { name: "tainted" })),
+    labelled(
+      "Trust",
+      select(
+        [
+          ["", "Any"],
+          ["true", "Untrusted"],
+          ["false", "Trusted"],
+        ],
+        query.tainted,
+        { name: "tainted" },
+      ),
+    ),
   );
-  const page = (...content) => h("div.page.narrow", heading("Memories", "What agents remember between runs"), bar, content);
+  const page = (...content) =>
+    h("div.page.narrow", heading("Memories", "What agents remember between runs"), bar, content);
   let first;
   try {
     first = await search();
@@ -83,5 +117,9 @@ export async function memories({ query, signal }) {
     add(list, next.items.map(card));
     return next.next;
   };
-  return page(first.items.length ? [list, more(first.next, further)] : empty("memory", "No memories here", "An agent with memory adds them as its runs end."));
+  return page(
+    first.items.length
+      ? [list, more(first.next, further)]
+      : empty("memory", "No memories here", "An agent with memory adds them as its runs end."),
+  );
 }

@@ -28,9 +28,19 @@ function fields(rows) {
 }
 
 function operation([path, method, about]) {
-  const body = (content = {}) => Object.entries(content).map(([media, { schema }]) => h("div", h("code", type(schema)), " ", h("span.muted", media)));
-  const parameters = (about.parameters ?? []).map((each) => ({ ...each, note: each.in + (each.required ? ", required" : "") }));
-  const answers = Object.entries(about.responses).map(([code, answer]) => [code, body(answer.content), prose(answer.description)]);
+  const body = (content = {}) =>
+    Object.entries(content).map(([media, { schema }]) =>
+      h("div", h("code", type(schema)), " ", h("span.muted", media)),
+    );
+  const parameters = (about.parameters ?? []).map((each) => ({
+    ...each,
+    note: each.in + (each.required ? ", required" : ""),
+  }));
+  const answers = Object.entries(about.responses).map(([code, answer]) => [
+    code,
+    body(answer.content),
+    prose(answer.description),
+  ]);
   return h(
     "details",
     h("summary", badge(method.toUpperCase(), TONES[method]), h("code", path), h("span.muted", about.summary)),
@@ -45,18 +55,38 @@ function operation([path, method, about]) {
 }
 
 function model([name, schema]) {
-  const rows = Object.entries(schema.properties ?? {}).map(([key, each]) => ({ name: key, schema: each, note: schema.required?.includes(key) && "required" }));
-  return h("details", { id: name }, h("summary", h("code", name)), h("div.stack", schema.description && h("p", prose(schema.description)), fields(rows)));
+  const rows = Object.entries(schema.properties ?? {}).map(([key, each]) => ({
+    name: key,
+    schema: each,
+    note: schema.required?.includes(key) && "required",
+  }));
+  return h(
+    "details",
+    { id: name },
+    h("summary", h("code", name)),
+    h("div.stack", schema.description && h("p", prose(schema.description)), fields(rows)),
+  );
 }
 
 function page({ info, paths, components }) {
-  const operations = Object.entries(paths).flatMap(([path, methods]) => Object.entries(methods).map((each) => [path, ...each]));
+  const operations = Object.entries(paths).flatMap(([path, methods]) =>
+    Object.entries(methods).map((each) => [path, ...each]),
+  );
   const tagOf = ([, , about]) => about.tags?.[0] ?? "other";
   const section = (title, items) => h("section.stack", h("h2", title), h("div.sheet.routes", items));
-  const links = [h("a.button.plain", { href: "openapi.json" }, "openapi.json"), h("a.button.plain", { href: "./" }, "Console")];
+  const links = [
+    h("a.button.plain", { href: "openapi.json" }, "openapi.json"),
+    h("a.button.plain", { href: "./" }, "Console"),
+  ];
   return [
-    heading("API reference", prose(`Stead ${info.version}. Everything under \`/v1\` needs \`Authorization: Bearer KEY\`.`), links),
-    [...new Set(operations.map(tagOf))].map((tag) => section(words(tag), operations.filter((each) => tagOf(each) === tag).map(operation))),
+    heading(
+      "API reference",
+      prose(`Stead ${info.version}. Everything under \`/v1\` needs \`Authorization: Bearer KEY\`.`),
+      links,
+    ),
+    [...new Set(operations.map(tagOf))].map((tag) =>
+      section(words(tag), operations.filter((each) => tagOf(each) === tag).map(operation)),
+    ),
     section("Types", Object.entries(components.schemas).map(model)),
   ];
 }

@@ -3,11 +3,38 @@
 import { can, session } from "./api.js";
 import { fill, h } from "./dom.js";
 import { editor } from "./editor.js";
-import { stringify } from "./json.js";
+import { entries, object, stringify } from "./json.js";
 import { button, checkbox, form, labelled, submit } from "./widgets.js";
 
+const EDITORS = {
+  call: (review) => editor(review.input_schema, review.arguments, "arguments"),
+
+  // A cap that is left out stays as it is, so the schema's defaults would mislead.
+  budget({ input_schema: schema, arguments: caps }) {
+    const properties = entries(schema.properties).map(([name, each]) => [name, { ...each, default: null }]);
+    const fields = editor({ ...schema, properties: Object.fromEntries(properties) }, caps, "budget");
+    return { ...fields, node: h("div.stack", h("p.hint", "A cap that is not set stays as it is."), fields.node) };
+  },
+
+  // Only a step's arguments can change.
+  plan({ input_schema: schema, arguments: { steps } }) {
+    const each = steps.map((step, place) =>
+      editor(schema.properties.steps.prefixItems[place].properties.arguments, step.arguments, "arguments"),
+    );
+    const group = ({ node }, place) =>
+      h("fieldset", h("legend", `Step ${place + 1}: `, h("code", steps[place].tool)), node);
+    const read = () => ({
+      steps: steps.map((step, place) =>
+        object(entries(step).map(([key, was]) => [key, key === "arguments" ? each[place].read() : was])),
+      ),
+    });
+    return { node: h("div.stack", each.map(group)), read };
+  },
+};
+
 function obstacle(review) {
-  if (!(review.kind === "question" ? can("submit", "review") : can("review"))) return "This needs a key with the role review.";
+  if (!(review.kind === "question" ? can("submit", "review") : can("review")))
+    return "This needs a key with the role review.";
   if (review.reviewers && !session.caller.groups.includes(review.reviewers)) {
     return `Only a key in the group ${review.reviewers} may decide this.`;
   }
@@ -26,7 +53,7 @@ export function reviewActions(review, decide) {
     const back = () => fill(node, first) && opener.focus();
     const shown = view(button("Back", back));
     shown.addEventListener("keydown", (event) => event.key === "Escape" && back());
-    fill(node, shown).querySelector("input:not([readonly]), textarea, select")?.focus();
+    fill(node, shown).querySelector("input:not([readonly]), textarea, select:not(.mode)")?.focus();
   };
   const opens = (label, view, glyph) => {
     let kept; // What was typed is still there after Back.
@@ -35,7 +62,7 @@ export function reviewActions(review, decide) {
   };
 
   function editing(back) {
-    const fields = editor(review.input_schema, review.arguments, "arguments");
+    const fields = (EDITORS[review.kind] ?? EDITORS.call)(review);
     const [note, text] = comment("Comment", "Optional. The agent reads it, and is told of your edits.");
     const send = () => {
       const edited = fields.read();
@@ -48,8 +75,14 @@ export function reviewActions(review, decide) {
   function rejecting(back) {
     const [note, text] = comment("Comment", "Say why, or what to do instead. The agent reads it.");
     const stop = h("input", { type: "checkbox" });
-    const ends = review.kind === "budget" ? h("p.hint", "The run ends, and is handed over.") : checkbox("Also stop the run", stop);
-    return form(() => decide({ verdict: "reject", text: text(), stop: stop.checked }), note, ends, bar(submit("Reject", "danger"), back));
+    const ends =
+      review.kind === "budget" ? h("p.hint", "The run ends, and is handed over.") : checkbox("Also stop the run", stop);
+    return form(
+      () => decide({ verdict: "reject", text: text(), stop: stop.checked }),
+      note,
+      ends,
+      bar(submit("Reject", "danger"), back),
+    );
   }
 
   function answering() {
@@ -61,7 +94,11 @@ export function reviewActions(review, decide) {
     const [note, text] = comment("What you found", "Optional. Check the outside system first.");
     let verdict;
     const says = (label, which) => button(label, () => (verdict = which), { type: "submit" });
-    return form(() => decide({ verdict, text: text() }), note, bar(says("It happened", "happened"), says("It did not happen", "not_happened")));
+    return form(
+      () => decide({ verdict, text: text() }),
+      note,
+      bar(says("It happened", "happened"), says("It did not happen", "not_happened")),
+    );
   }
 
   function approving() {
@@ -71,6 +108,8 @@ export function reviewActions(review, decide) {
   }
 
   const barred = obstacle(review);
-  const first = barred ? bar(h("p.muted", barred)) : ({ question: answering, outcome: settling }[review.kind] ?? approving)();
+  const first = barred
+    ? bar(h("p.muted", barred))
+    : ({ question: answering, outcome: settling }[review.kind] ?? approving)();
   return fill(node, first);
 }

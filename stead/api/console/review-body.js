@@ -32,9 +32,21 @@ function action(review) {
 
 export function reviewBody(review) {
   const paths = review.untrusted_arguments.map((path, place) => [place > 0 && ", ", h("code", exact(path))]);
-  const taint = [h("b", "Untrusted content"), " came from ", review.taint, ". ", paths.length > 0 && ["Found only there: ", paths, "."]];
-  const cautions = [review.taint && callout("warn", "shield", taint), review.warnings.map((text) => callout("warn", "warning", text))];
-  const deciders = [review.reviewers && `Only the group ${review.reviewers}.`, review.four_eyes && "Not whoever submitted the run."];
+  const taint = [
+    h("b", "Untrusted content"),
+    " came from ",
+    review.taint,
+    ". ",
+    paths.length > 0 && ["Found only there: ", paths, "."],
+  ];
+  const cautions = [
+    review.taint && callout("warn", "shield", taint),
+    review.warnings.map((text) => callout("warn", "warning", text)),
+  ];
+  const deciders = [
+    review.reviewers && `Only the group ${review.reviewers}.`,
+    review.four_eyes && "Not whoever submitted the run.",
+  ];
   const notes = h(
     "div.notes",
     note("info", "Why it asks", h("p", review.why)),

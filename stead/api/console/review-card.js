@@ -1,6 +1,6 @@
 // One review. Once it is on the page, nothing but its reader changes its height.
 
-import { at, get, post } from "./api.js";
+import { at, get, post, session } from "./api.js";
 import { exact, fill, h, newId } from "./dom.js";
 import { clock, duration, moment, plural, secondsUntil, verdict, words } from "./format.js";
 import { icon } from "./icons.js";
@@ -9,8 +9,12 @@ import { reviewBody } from "./review-body.js";
 import { badge, runLink } from "./widgets.js";
 
 const KINDS = { call: "Approval", plan: "Plan", question: "Question", outcome: "Unknown outcome", budget: "Budget" };
-const CLOSED = { expired: "Expired before anyone decided", withdrawn: "Withdrawn, because its run stopped", gone: "Erased" };
-const SETTLING_MS = 600;
+const CLOSED = {
+  expired: "Expired before anyone decided",
+  withdrawn: "Withdrawn, because its run stopped",
+  gone: "Erased",
+};
+const SETTLING_MS = 500;
 
 export class ReviewCard {
   /** `run` gives the card its context. It may be null, and is `{here: true}` on the run's own page. */
@@ -18,18 +22,32 @@ export class ReviewCard {
     Object.assign(this, { review, onSettled, open: true, mine: false, sending: false });
     const summary = review.kind === "plan" ? `Run a plan of ${plural(review.steps.length, "step")}` : review.summary;
     const title = h("h2.text", { id: newId() }, review.kind === "question" ? summary : exact(summary));
-    const context = run?.agent && [run.agent, run.business_id, run.tenant !== "default" && run.tenant].filter(Boolean).join(" · ");
+    const context =
+      run?.agent &&
+      [run.agent, run.business_id, run.tenant !== session.caller.tenant && run.tenant].filter(Boolean).join(" · ");
     this.left = h("span");
     this.timer = h("span.timer", { title: `Expires ${moment(review.expires_at)}` }, icon("clock"), this.left);
-    this.controls = h("fieldset", reviewActions(review, (ruling) => this.decide(ruling)));
+    this.controls = h(
+      "fieldset",
+      reviewActions(review, (ruling) => this.decide(ruling)),
+    );
     this.outcome = h("div.outcome", { role: "status", tabindex: -1 });
     this.node = h(
       "article.review",
       { "aria-labelledby": title.id, "data-review": review.id },
       h(
         "div.review-main",
-        h("div.review-top", badge(KINDS[review.kind] ?? words(review.kind), "accent"), h("span.context", context), this.timer),
-        h("div", title, !run?.here && h("p.goal", "In the run ", runLink(review.run_id, run?.goal.slice(0, 300) || undefined))),
+        h(
+          "div.review-top",
+          badge(KINDS[review.kind] ?? words(review.kind), "accent"),
+          h("span.context", context),
+          this.timer,
+        ),
+        h(
+          "div",
+          title,
+          !run?.here && h("p.goal", "In the run ", runLink(review.run_id, run?.goal.slice(0, 300) || undefined)),
+        ),
         reviewBody(review),
       ),
       h("footer", this.controls, this.outcome),
@@ -82,7 +100,11 @@ export class ReviewCard {
     const focused = this.node.contains(document.activeElement);
     const tone = late ? "warn" : !decision ? "plain" : decision.verdict === "reject" ? "bad" : "good";
     const told = decision ? `${verdict(decision)} at ${clock(decision.at)}` : (CLOSED[status] ?? words(status));
-    const lost = late && (decision ? `${decision.by ?? "Someone else"} was first. Your decision was not applied.` : "Your decision was not applied.");
+    const lost =
+      late &&
+      (decision
+        ? `${decision.by ?? "Someone else"} was first. Your decision was not applied.`
+        : "Your decision was not applied.");
     const details = [lost && told, decision?.text && `“${decision.text}”`].filter(Boolean).join(": ");
     this.open = false;
     this.controls.disabled = true;
@@ -90,7 +112,11 @@ export class ReviewCard {
     this.left.textContent = "Closed";
     this.timer.classList.remove("urgent");
     this.outcome.classList.add(tone);
-    fill(this.outcome, icon({ good: "check", bad: "cross" }[tone] ?? "info"), h("div", h("b", lost || told), details && h("p", details)));
+    fill(
+      this.outcome,
+      icon({ good: "check", bad: "cross" }[tone] ?? "info"),
+      h("div", h("b", lost || told), details && h("p", details)),
+    );
     if (focused) this.outcome.focus({ preventScroll: true });
     this.onSettled?.();
   }

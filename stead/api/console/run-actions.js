@@ -20,12 +20,14 @@ function fork(run, lastStep) {
       labelled("New message", text, "Optional. The agent reads it first."),
     ],
     confirm: "Start the fork",
-    action: async () => go(await post(at`runs/${run.id}/fork`, { step: step.valueAsNumber, text: text.value.trim() || undefined })),
+    action: async () =>
+      go(await post(at`runs/${run.id}/fork`, { step: step.valueAsNumber, text: text.value.trim() || undefined })),
   });
 }
 
 export function runActions(run, lastStep, refresh) {
-  const asks = (verb, words) => () => dialog({ ...words, kind: "danger", action: () => post(at`runs/${run.id}/${verb}`).then(refresh) });
+  const asks = (verb, words) => () =>
+    dialog({ ...words, kind: "danger", action: () => post(at`runs/${run.id}/${verb}`).then(refresh) });
   const cancel = asks("cancel", {
     title: "Cancel this run?",
     text: "Nothing new starts, and its open reviews are withdrawn. A write that is under way finishes.",
@@ -37,8 +39,15 @@ export function runActions(run, lastStep, refresh) {
     confirm: "Undo the effects",
   });
   const whole = can("review") && !run.parent_id && !run.erased_at;
-  const undoable = run.ended_at && run.undo?.status !== "running" && run.effects.some(({ outcome }) => ["done", "partial"].includes(outcome));
-  const temporal = /^https?:\/\//i.test(run.temporal_url) && { href: run.temporal_url, target: "_blank", rel: "noreferrer" };
+  const undoable =
+    run.ended_at &&
+    run.undo?.status !== "running" &&
+    run.effects.some(({ outcome }) => ["done", "partial"].includes(outcome));
+  const temporal = /^https?:\/\//i.test(run.temporal_url) && {
+    href: run.temporal_url,
+    target: "_blank",
+    rel: "noreferrer",
+  };
   return h(
     "div.row",
     temporal && h("a.button.plain", temporal, icon("external"), "Temporal"),

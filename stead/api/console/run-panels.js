@@ -63,8 +63,19 @@ export function costByStep(run, tally) {
     return { label: some.length > 1 ? `${some[0][0]}–${some.at(-1)[0]}` : String(some[0][0]), values: [sum(some)] };
   });
   const rest = run.usage.usd - sum(steps);
-  const chart = columns({ title: "Cost by step", axis: "Step", series: [["Cost", "accent"]], points, format: usd, height: 96 });
-  return panel("Cost by step", chart, run.children.length > 0 && rest > 1e-6 && h("p.hint", `Sub-agents cost ${usd(rest)} more.`));
+  const chart = columns({
+    title: "Cost by step",
+    axis: "Step",
+    series: [["Cost", "accent"]],
+    points,
+    format: usd,
+    height: 96,
+  });
+  return panel(
+    "Cost by step",
+    chart,
+    run.children.length > 0 && rest > 1e-6 && h("p.hint", `Sub-agents cost ${usd(rest)} more.`),
+  );
 }
 
 export function effects(run) {
@@ -72,17 +83,28 @@ export function effects(run) {
   const item = (effect) =>
     h(
       "li",
-      h("details", h("summary", signature(effect.tool, effect.arguments), status(effect.outcome)), value(effect.arguments)),
+      h(
+        "details",
+        h("summary", signature(effect.tool, effect.arguments), status(effect.outcome)),
+        value(effect.arguments),
+      ),
       effect.run_id !== run.id && h("p.hint", "Made by ", runLink(effect.run_id)),
       effect.detail && h("p.hint", effect.detail),
       left.has(effect.id) && h("p.hint", `Not undone: ${left.get(effect.id)}`),
     );
-  const list = run.effects.length ? h("ul.effects", run.effects.map(item)) : h("p.muted", "This run has changed nothing.");
+  const list = run.effects.length
+    ? h("ul.effects", run.effects.map(item))
+    : h("p.muted", "This run has changed nothing.");
   return panel("Effects", list, run.undo?.status === "running" && h("p.hint", "Undoing…"));
 }
 
 export function handoff(given) {
-  const list = (items) => items.length > 0 && h("ul", items.map((item) => h("li", item)));
+  const list = (items) =>
+    items.length > 0 &&
+    h(
+      "ul",
+      items.map((item) => h("li", item)),
+    );
   const node = panel(
     "Handoff",
     h("p.lead", given.summary),
@@ -100,7 +122,8 @@ export function handoff(given) {
 }
 
 export function about(run) {
-  const search = (name, text) => run[name] && h("a", { href: `#/runs?${query({ [name]: run[name] })}` }, text ?? run[name]);
+  const search = (name, text) =>
+    run[name] && h("a", { href: `#/runs?${query({ [name]: run[name] })}` }, text ?? run[name]);
   return panel(
     "Details",
     facts(

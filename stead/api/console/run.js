@@ -8,9 +8,9 @@ import { words } from "./format.js";
 import { composer, runActions } from "./run-actions.js";
 import { about, budget, costByStep, effects, handoff, Tally } from "./run-panels.js";
 import { Timeline } from "./timeline.js";
-import { panel, since, status } from "./widgets.js";
+import { button, panel, since, status } from "./widgets.js";
 
-export async function run({ id, signal }) {
+export async function run({ main, id, signal }) {
   let run = await get(at`runs/${id}`, {}, signal);
   let stale = false;
   let asked = 0;
@@ -23,14 +23,25 @@ export async function run({ id, signal }) {
     stale = true;
   };
   const follower = new Follower(id, signal, onEvent, (frame) => timeline.preview(frame));
+  const clear = () => {
+    if ([board.node, dismiss].some((node) => node.contains(document.activeElement)))
+      main.focus({ preventScroll: true });
+    board.clear();
+  };
+  const dismiss = h("div.row.end", { hidden: true }, button("Clear settled", clear));
   // With nothing left to decide, nothing can slide under the pointer, and the timeline has the reader's own decisions.
-  const tidy = () => !board.open.length && board.settled.length && board.settled.every((card) => card.mine) && board.clear();
+  const tidy = () => {
+    dismiss.hidden = !board.settled.length;
+    if (!board.open.length && board.settled.length && board.settled.every((card) => card.mine)) clear();
+  };
   const board = new Board(signal, (review) => (review.run_id === id ? { here: true } : null), tidy);
   const message = composer(() => run, refresh);
 
   function draw() {
     const reason = run.reason && h("span", words(run.reason));
-    refill(state, [run.status, run.reason], () => h("div.row.muted", status(run.status), reason, h("span", run.agent), since(run.created_at)));
+    refill(state, [run.status, run.reason], () =>
+      h("div.row.muted", status(run.status), reason, h("span", run.agent), since(run.created_at)),
+    );
     const offered = [run.ended_at, run.undo?.status, run.effects.map((effect) => effect.outcome), tally.step > 0];
     refill(actions, offered, () => runActions(run, () => tally.step, refresh));
     refill(ending, run.handoff, () => run.handoff && handoff(run.handoff));
@@ -62,7 +73,11 @@ export async function run({ id, signal }) {
   follower.listen();
   poll(0.4, signal, () => (stale ? refresh() : draw()));
   // A sub-agent's spending, an undo and a late outcome change the run with nothing on its stream.
-  poll(3, signal, () => (stale ||= run.ended_at ? run.undo?.status === "running" || run.reviews.length > 0 : run.children.length > 0));
+  poll(
+    3,
+    signal,
+    () => (stale ||= run.ended_at ? run.undo?.status === "running" || run.reviews.length > 0 : run.children.length > 0),
+  );
 
   const goal = run.erased_at ? "Erased run" : run.goal.slice(0, 300);
   document.title = `${spelled(goal.slice(0, 60))} · Stead`;
@@ -71,7 +86,12 @@ export async function run({ id, signal }) {
     "div.page.run",
     h("header.run-heading", h("div.run-top", crumbs, actions), h("h1.clamp", goal), state),
     board.node,
+    dismiss,
     ending,
-    h("div.run-columns", panel("Timeline", timeline.node, message.node), h("aside.stack", meters, costs, changes, details)),
+    h(
+      "div.run-columns",
+      panel("Timeline", timeline.node, message.node),
+      h("aside.stack", meters, costs, changes, details),
+    ),
   );
 }

@@ -7,7 +7,8 @@ import { icon } from "./icons.js";
 import { empty, filters, heading, labelled, more, runLink, select, since, status, table, tableRow } from "./widgets.js";
 
 const STATUSES = ["running", "waiting", "resolved", "escalated", "abandoned"];
-const REASONS = `declined blocked budget_exhausted loop_detected tool_unavailable verification_failed outcome_unknown cancelled
+const REASONS =
+  `declined blocked budget_exhausted loop_detected tool_unavailable verification_failed outcome_unknown cancelled
   terminated approval_refused review_expired model_refused model_error internal_error`.split(/\s+/);
 const COLUMNS = ["Goal", "Status", "Agent", "Business id", "Steps", "Cost", "Started"];
 
@@ -15,7 +16,7 @@ const cells = (run) => [
   [h("span.clamp", runLink(run.id, run.goal.slice(0, 300) || undefined)), run.parent_id && h("p.hint", "Sub-agent")],
   [status(run.status), run.reason && h("p.hint", words(run.reason))],
   run.agent,
-  run.business_id && h("code", run.business_id),
+  run.business_id ? h("code", run.business_id) : h("span.muted", "–"),
   count(run.usage.steps),
   usd(run.usage.usd),
   since(run.created_at),
@@ -30,27 +31,47 @@ export async function runs({ query, signal }) {
   };
   const bar = filters(
     "runs",
-    labelled("Business id", h("input", { name: "business_id", type: "search", value: query.business_id, placeholder: "Exact, such as A-17" })),
-    choice("agent", agents.items.map((agent) => agent.name), String),
+    labelled(
+      "Business id",
+      h("input", { name: "business_id", type: "search", value: query.business_id, placeholder: "Such as A-17" }),
+    ),
+    choice(
+      "agent",
+      agents.items.map((agent) => agent.name),
+      String,
+    ),
     choice("status", STATUSES),
     choice("reason", REASONS),
-    ["user", "conversation_id"].map((name) => query[name] && labelled(words(name), h("input", { name, value: query[name] }))),
+    ["user", "conversation_id"].map(
+      (name) => query[name] && labelled(words(name), h("input", { name, value: query[name] })),
+    ),
   );
   const results = h("div.stack");
   let paged = false;
   const further = async (cursor) => {
     paged = true;
     const page = await search(cursor);
-    add(results.querySelector("tbody"), page.items.map((run) => tableRow(COLUMNS, cells(run))));
+    add(
+      results.querySelector("tbody"),
+      page.items.map((run) => tableRow(COLUMNS, cells(run))),
+    );
     return page.next;
   };
   const none = Object.keys(query).length
-    ? empty("runs", "No run matches", "A business id must match exactly. ", h("a", { href: "#/runs" }, "Clear the filters"))
+    ? empty(
+        "runs",
+        "No run matches",
+        "A business id must match exactly. ",
+        h("a", { href: "#/runs" }, "Clear the filters"),
+      )
     : empty("runs", "No runs yet", "They appear here as they are submitted.");
   const draw = (page) =>
-    refill(results, page, () => (page.items.length ? [h("div.sheet.runs", table(COLUMNS, page.items.map(cells))), more(page.next, further)] : none));
+    refill(results, page, () =>
+      page.items.length ? [h("div.sheet.runs", table(COLUMNS, page.items.map(cells))), more(page.next, further)] : none,
+    );
   draw(first);
-  const inUse = () => paged || results.matches(":focus-within") || (matchMedia("(hover)").matches && results.matches(":hover"));
+  const inUse = () =>
+    paged || results.matches(":focus-within") || (matchMedia("(hover)").matches && results.matches(":hover"));
   poll(5, signal, async () => {
     const page = inUse() ? null : await search();
     if (page && !inUse()) draw(page);

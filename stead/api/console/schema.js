@@ -7,8 +7,18 @@ function follow(schema, root, hops = 0) {
   const { $ref, allOf, ...rest } = schema;
   if (allOf?.length === 1) return { ...follow(allOf[0], root, hops + 1), ...rest };
   if (typeof $ref !== "string" || !$ref.startsWith("#")) return schema;
-  const parts = $ref.split("/").slice(1).map((part) => part.replaceAll("~1", "/").replaceAll("~0", "~"));
-  return { ...follow(parts.reduce((found, part) => found?.[part], root), root, hops + 1), ...rest };
+  const parts = $ref
+    .split("/")
+    .slice(1)
+    .map((part) => part.replaceAll("~1", "/").replaceAll("~0", "~"));
+  return {
+    ...follow(
+      parts.reduce((found, part) => found?.[part], root),
+      root,
+      hops + 1,
+    ),
+    ...rest,
+  };
 }
 
 /** The schema with references followed and null set aside, the `types` that it allows, and its `root`. */
@@ -18,7 +28,9 @@ export function shapeOf(schema, root) {
   const branches = (own.anyOf ?? own.oneOf ?? [own]).map((branch) => follow(branch, root));
   const all = branches.flatMap((branch) => branch.type ?? "any");
   const real = branches.filter((branch) => branch.type !== "null");
-  const types = [...new Set(all.filter((type) => type !== "null").map((type) => (type === "integer" ? "number" : type)))];
+  const types = [
+    ...new Set(all.filter((type) => type !== "null").map((type) => (type === "integer" ? "number" : type))),
+  ];
   return { ...(real.length === 1 ? real[0] : {}), ...own, types, nullable: all.includes("null"), root };
 }
 

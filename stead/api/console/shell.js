@@ -17,13 +17,15 @@ const LINKS = [
 const waiting = h("span.count");
 const toast = h("div.toast", { role: "status" });
 
-connection.addEventListener("offline", ({ detail }) => fill(toast, `${detail} What you see may be out of date.`));
-connection.addEventListener("online", () => fill(toast));
+connection.addEventListener("trouble", ({ detail }) =>
+  fill(toast, detail && `${detail} What you see may be out of date.`),
+);
 
 export const showWaiting = (number, beyond) => fill(waiting, number > 0 && `${number}${beyond ? "+" : ""}`);
 
 export function markCurrent(section) {
-  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#/${section}` ? "page" : null;
+  for (const link of document.querySelectorAll("nav a"))
+    link.ariaCurrent = link.hash === `#/${section}` ? "page" : null;
 }
 
 export function shell(main, signedOut) {
@@ -34,11 +36,19 @@ export function shell(main, signedOut) {
   const leave = () => signOut().then(signedOut, (error) => fill(toast, `You are still signed in. ${error.message}`));
   const account = h(
     "div.account",
-    h("div", h("b", name), h("p", { title: `Roles: ${roles.join(", ")}` }, operator ? "All tenants" : `${tenant} · ${roles.join(", ")}`)),
+    h(
+      "div",
+      h("b", name),
+      h("p", { title: `Roles: ${roles.join(", ")}` }, operator ? "All tenants" : `Tenant ${tenant}`),
+    ),
     button(null, leave, { kind: "quiet", glyph: "leave", "aria-label": "Sign out", title: "Sign out" }),
   );
   const brand = h("div.brand", h("img", { src: "console/icon.svg", alt: "" }), "Stead");
   const reference = h("a.reference", { href: "docs" }, icon("book"), "API reference");
   const skip = button("Skip to content", () => main.focus(), { kind: "skip" });
-  return [skip, h("div.shell", h("header.side", brand, h("nav", { "aria-label": "Main" }, links), reference, account), main), fill(toast)];
+  return [
+    skip,
+    h("div.shell", h("header.side", brand, h("nav", { "aria-label": "Main" }, links), reference, account), main),
+    fill(toast),
+  ];
 }

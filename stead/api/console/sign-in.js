@@ -6,7 +6,7 @@ import { callout, form, labelled, submit } from "./widgets.js";
 
 export function signInPage(notice, done) {
   document.title = "Sign in · Stead";
-  const key = h("input", { type: "password", required: true, autocomplete: "current-password", spellcheck: "false" });
+  const key = h("input", { type: "password", required: true, autocomplete: "off", spellcheck: "false" });
   const send = async () => {
     await signIn("Bearer", key.value.trim());
     done();
@@ -14,9 +14,15 @@ export function signInPage(notice, done) {
   const body = form(
     send,
     notice && h("div", { role: "alert" }, callout("warn", "info", notice)),
-    labelled("API key", key, "It is exchanged for a session, and is not kept in this browser."),
+    labelled("API key", key, "It is exchanged for a session, and the console does not keep it."),
     submit("Sign in"),
   );
-  const hint = h("p.muted", "Running Stead on this machine? ", h("code", "stead console"), " prints a sign-in link.");
-  return h("main.sign-in", h("img", { src: "console/icon.svg", alt: "" }), h("h1", "Sign in to Stead"), h("div.panel", body), hint);
+  const hint = h("p.muted", "Or run ", h("code", "stead console"), " for a one-time link.");
+  return h(
+    "main.sign-in",
+    h("img", { src: "console/icon.svg", alt: "" }),
+    h("h1", "Sign in to Stead"),
+    h("div.panel", body),
+    hint,
+  );
 }

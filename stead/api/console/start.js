@@ -4,6 +4,7 @@ import { at, get, post } from "./api.js";
 import { fill, h } from "./dom.js";
 import { editor } from "./editor.js";
 import { words } from "./format.js";
+import { NUMBER, number } from "./json.js";
 import { callout, checkbox, empty, form, heading, labelled, select, submit } from "./widgets.js";
 
 const CAPS = { usd: "Cost in USD", steps: "Steps", tool_calls: "Tool calls", tokens: "Tokens", seconds: "Seconds" };
@@ -11,7 +12,8 @@ const CAPS = { usd: "Cost in USD", steps: "Steps", tool_calls: "Tool calls", tok
 function attachment(file) {
   return new Promise((resolve, reject) => {
     const reader = new FileReader();
-    reader.onload = () => resolve({ name: file.name, media_type: file.type || undefined, data: reader.result.split(",")[1] ?? "" });
+    reader.onload = () =>
+      resolve({ name: file.name, media_type: file.type || undefined, data: reader.result.split(",")[1] ?? "" });
     reader.onerror = () => reject(new Error(`${file.name} could not be read.`));
     reader.readAsDataURL(file);
   });
@@ -20,7 +22,10 @@ function attachment(file) {
 /** The fields that depend on the agent. */
 function optionsOf(agent) {
   const input = agent.input_schema && editor(agent.input_schema, undefined, "input");
-  const caps = Object.keys(CAPS).map((cap) => [cap, h("input", { inputmode: "decimal", placeholder: String(agent.budget[cap] ?? "No cap") })]);
+  const caps = Object.keys(CAPS).map((cap) => [
+    cap,
+    h("input", { inputmode: "decimal", placeholder: String(agent.budget[cap]?.valueOf() ?? "No cap") }),
+  ]);
   const names = [...agent.tools.map((tool) => tool.name), ...(agent.agents.length ? ["delegate"] : [])];
   const tools = names.map((name) => [name, h("input", { type: "checkbox", checked: true })]);
   const node = [
@@ -30,14 +35,27 @@ function optionsOf(agent) {
       h("summary", "Narrow the budget or the tools"),
       h(
         "div.stack",
-        h("div.filters", caps.map(([cap, control]) => labelled(CAPS[cap], control))),
-        tools.length > 0 && h("fieldset", h("legend", "Tools"), h("div.row", tools.map(([name, box]) => checkbox(h("code", name), box)))),
+        h(
+          "div.filters",
+          caps.map(([cap, control]) => labelled(CAPS[cap], control)),
+        ),
+        tools.length > 0 &&
+          h(
+            "fieldset",
+            h("legend", "Tools"),
+            h(
+              "div.row",
+              tools.map(([name, box]) => checkbox(h("code", name), box)),
+            ),
+          ),
       ),
     ),
     !agent.served && callout("warn", "warning", "No worker serves this agent now. The run waits until one does."),
   ];
   const read = () => {
-    const narrowed = caps.map(([cap, control]) => [cap, control.value.trim()]).filter(([, text]) => text);
+    const typed = caps.map(([cap, control]) => [cap, control.value.trim()]).filter(([, text]) => text);
+    // Money goes as a string, to keep its digits. So does what is not a number, for the API to name.
+    const narrowed = typed.map(([cap, text]) => [cap, cap !== "usd" && NUMBER.test(text) ? number(text) : text]);
     const granted = tools.filter(([, box]) => box.checked).map(([name]) => name);
     return {
       input: input?.read(),
@@ -50,7 +68,8 @@ function optionsOf(agent) {
 
 export async function start({ query, signal }) {
   const { items } = await get("agents", {}, signal);
-  const page = (content) => h("div.page.slim", heading("Start a run", "Give an agent a goal, and watch it work"), content);
+  const page = (content) =>
+    h("div.page.slim", heading("Start a run", "Give an agent a goal, and watch it work"), content);
   if (!items.length) return page(empty("agent", "No agents yet", "A worker must publish one first."));
 
   const specific = h("div.stack");
@@ -59,10 +78,17 @@ export async function start({ query, signal }) {
     options = optionsOf(items.find((each) => each.name === agent.value));
     fill(specific, options.node);
   };
-  const agent = select(items.map(({ name }) => [name, name]), query.agent, { onchange: choose });
+  const agent = select(
+    items.map(({ name }) => [name, name]),
+    query.agent,
+    { onchange: choose },
+  );
   const goal = h("textarea", { rows: 4, required: true, placeholder: "What should the agent do?" });
   const labels = ["business_id", "user"].map((name) => [name, h("input", { maxlength: 200 })]);
-  const hints = { business_id: "Optional. To find the run by, such as an order.", user: "Optional. Whom the agent acts for." };
+  const hints = {
+    business_id: "Optional. To find the run by, such as an order.",
+    user: "Optional. Whom the agent acts for.",
+  };
   const files = h("input", { type: "file", multiple: true });
   const untrusted = h("input", { type: "checkbox" });
   choose();
@@ -83,7 +109,10 @@ export async function start({ query, signal }) {
     labelled("Agent", agent),
     labelled("Goal", goal),
     checkbox("An outsider wrote this, so writes should ask first", untrusted),
-    h("div.pair", labels.map(([name, control]) => labelled(words(name), control, hints[name]))),
+    h(
+      "div.pair",
+      labels.map(([name, control]) => labelled(words(name), control, hints[name])),
+    ),
     labelled("Attachments", files, "PDFs, images or text. They count as untrusted."),
     specific,
     h("div.row", submit("Start run")),

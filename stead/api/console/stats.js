@@ -12,10 +12,23 @@ const RANGES = new Map([
   ["week", { name: "Last 7 days", period: "day", size: 24 * HOUR, buckets: 7 }],
   ["month", { name: "Last 30 days", period: "day", size: 24 * HOUR, buckets: 30 }],
 ]);
-const ESCALATED = ["blocked", "budget_exhausted", "loop_detected", "tool_unavailable", "verification_failed", "outcome_unknown"];
-const SERIES = [["Resolved", "good"], ["Escalated", "bad"], ["Abandoned", "plain"], ["Live", "busy"]];
+const ESCALATED = [
+  "blocked",
+  "budget_exhausted",
+  "loop_detected",
+  "tool_unavailable",
+  "verification_failed",
+  "outcome_unknown",
+];
+const SERIES = [
+  ["Resolved", "good"],
+  ["Escalated", "bad"],
+  ["Abandoned", "plain"],
+  ["Live", "busy"],
+];
 
-const toneOf = (ending) => (["resolved", "declined"].includes(ending) ? "good" : ESCALATED.includes(ending) ? "bad" : "plain");
+const toneOf = (ending) =>
+  ["resolved", "declined"].includes(ending) ? "good" : ESCALATED.includes(ending) ? "bad" : "plain";
 const total = (rows, pick) => rows.reduce((sum, row) => sum + Number(pick(row)), 0);
 const endings = (rows) => rows.flatMap((row) => Object.entries(row.endings));
 const ended = (rows, tone) => total(endings(rows), ([ending, number]) => (toneOf(ending) === tone ? number : 0));
@@ -30,23 +43,28 @@ function tiles(rows) {
     tile("Runs", count(of("runs")), `${count(of("waiting"))} waiting for a person`),
     tile("Resolved", share(ended(rows, "good"), of("ended")), `${share(ended(rows, "bad"), of("ended"))} escalated`),
     tile("Cost", usd(of("usd")), `${usd(of("usd") / of("runs"))} a run`),
-    tile("Decisions", count(of("decisions")), `${share(reflex, of("decisions"))} approved within 5 s`),
+    tile("Decisions", count(of("decisions")), `${share(reflex, of("decisions"))} approved within 5\u00a0s`),
   );
 }
 
 function overTime(rows, since, { period, size, buckets }) {
-  const style = period === "hour" ? { hour: "2-digit", minute: "2-digit", hourCycle: "h23" } : { month: "short", day: "numeric" };
+  const style =
+    period === "hour" ? { hour: "2-digit", minute: "2-digit", hourCycle: "h23" } : { month: "short", day: "numeric" };
   const slots = Array.from({ length: buckets }, (_, place) => ({
     label: new Date(since + place * size).toLocaleString("en", { ...style, timeZone: "UTC" }),
     rows: [],
   }));
   // A run that began earlier and was still live counts in the first column.
-  for (const row of rows) slots[Math.min(buckets - 1, Math.max(0, Math.floor((Date.parse(row.period) - since) / size)))].rows.push(row);
+  for (const row of rows)
+    slots[Math.min(buckets - 1, Math.max(0, Math.floor((Date.parse(row.period) - since) / size)))].rows.push(row);
   const chart = (title, series, values, options) => {
     const points = slots.map((slot) => ({ label: slot.label, values: values(slot.rows) }));
     return panel(title, columns({ title, axis: `${words(period)} (UTC)`, series, points, ...options }));
   };
-  const byStatus = (some) => [...["good", "bad", "plain"].map((tone) => ended(some, tone)), total(some, (row) => row.runs - row.ended)];
+  const byStatus = (some) => [
+    ...["good", "bad", "plain"].map((tone) => ended(some, tone)),
+    total(some, (row) => row.runs - row.ended),
+  ];
   return [
     chart(`Runs by ${period}`, SERIES, byStatus, { format: count, whole: true }),
     chart(`Cost by ${period}`, [["Cost", "accent"]], (some) => [total(some, (row) => row.usd)], { format: usd }),
@@ -56,7 +74,9 @@ function overTime(rows, since, { period, size, buckets }) {
 function howTheyEnded(rows) {
   const counts = new Map();
   for (const [ending, number] of endings(rows)) counts.set(ending, (counts.get(ending) ?? 0) + number);
-  const items = [...counts].sort((a, b) => b[1] - a[1]).map(([ending, number]) => [words(ending), number, toneOf(ending)]);
+  const items = [...counts]
+    .sort((a, b) => b[1] - a[1])
+    .map(([ending, number]) => [words(ending), number, toneOf(ending)]);
   return panel("How runs ended", items.length ? bars(items, count) : h("p.muted", "No run has ended yet."));
 }
 
@@ -66,7 +86,10 @@ function costs(rows) {
     [row.agent, Number(row.usd_per_resolved_run), "accent"],
     ...(row.human?.usd ? [[`${row.agent}, done by a person`, Number(row.human.usd), "plain"]] : []),
   ]);
-  return panel("Cost of a resolved run", items.length ? bars(items, usd) : h("p.muted", "No resolved run has cost anything yet."));
+  return panel(
+    "Cost of a resolved run",
+    items.length ? bars(items, usd) : h("p.muted", "No resolved run has cost anything yet."),
+  );
 }
 
 function byAgent(rows) {
@@ -89,13 +112,29 @@ export async function stats({ query, signal }) {
   const range = RANGES.get(chosen);
   const since = (Math.floor(now() / range.size) - range.buckets + 1) * range.size;
   const asked = { agent: query.agent, since: new Date(since).toISOString() };
-  const pages = [get("stats", asked, signal), get("stats", { ...asked, period: range.period }, signal), get("agents", {}, signal)];
+  const pages = [
+    get("stats", asked, signal),
+    get("stats", { ...asked, period: range.period }, signal),
+    get("agents", {}, signal),
+  ];
   const [rows, split, agents] = (await Promise.all(pages)).map((page) => page.items);
-  const names = new Set([...agents.map((agent) => agent.name), ...rows.map((row) => row.agent), query.agent].filter(Boolean));
+  const names = new Set(
+    [...agents.map((agent) => agent.name), ...rows.map((row) => row.agent), query.agent].filter(Boolean),
+  );
   const bar = filters(
     "stats",
-    labelled("Agent", select([["", "All agents"], ...[...names].map((name) => [name, name])], query.agent, { name: "agent" })),
-    labelled("Time", select([...RANGES].map(([key, { name }]) => [key, name]), chosen, { name: "range" })),
+    labelled(
+      "Agent",
+      select([["", "All agents"], ...[...names].map((name) => [name, name])], query.agent, { name: "agent" }),
+    ),
+    labelled(
+      "Time",
+      select(
+        [...RANGES].map(([key, { name }]) => [key, name]),
+        chosen,
+        { name: "range" },
+      ),
+    ),
   );
   const content = rows.length
     ? [tiles(rows), h("div.grid", overTime(split, since, range), howTheyEnded(rows), costs(rows)), byAgent(rows)]

@@ -5,12 +5,13 @@ import { add, fill, h } from "./dom.js";
 import { Follower } from "./follow.js";
 import { clock, compact, duration, moment, plural, usd, verdict, words } from "./format.js";
 import { icon } from "./icons.js";
-import { block, signature, value } from "./value.js";
+import { result, signature, value } from "./value.js";
 import { badge, runLink, status, toneOf } from "./widgets.js";
 
 const PURPOSES = { summary: "Summary", critic: "Critic", closing: "Closing account" };
 
-export const tokensOf = (usage) => usage.input_tokens + usage.output_tokens + usage.cache_read_tokens + usage.cache_write_tokens;
+export const tokensOf = (usage) =>
+  usage.input_tokens + usage.output_tokens + usage.cache_read_tokens + usage.cache_write_tokens;
 
 const text = (content) => content && h("p.text", content);
 
@@ -24,7 +25,12 @@ function disclosure(summary, content) {
 // Events that are one entry each: [icon, tone, title, content].
 const NOTES = {
   tainted: (e) => ["shield", "warn", "Read untrusted content", text(`From ${e.source}. Writes ask from here on.`)],
-  review_opened: (e) => ["person", "warn", h("a", { href: at`#/reviews/${e.review_id}` }, "Asked a person"), e.kind !== "question" && text(e.summary)],
+  review_opened: (e) => [
+    "person",
+    "warn",
+    h("a", { href: at`#/reviews/${e.review_id}` }, "Asked a person"),
+    e.kind !== "question" && text(e.summary),
+  ],
   review_decided: (e) => [
     "person",
     e.verdict === "reject" ? "bad" : "good",
@@ -34,7 +40,8 @@ const NOTES = {
   review_expired: () => ["clock", "bad", "The review expired"],
   review_withdrawn: () => ["cross", "plain", "The review was withdrawn"],
   signal_refused: (e) => ["warning", "warn", "A signal was refused", text(e.why)],
-  effect: (e) => e.outcome !== "done" && ["warning", toneOf(e.outcome), [h("code", e.tool), ` is ${e.outcome}`], text(e.detail)],
+  effect: (e) =>
+    e.outcome !== "done" && ["warning", toneOf(e.outcome), [h("code", e.tool), ` is ${e.outcome}`], text(e.detail)],
   attempt: (e) => e.number > 1 && ["undo", "warn", [`Attempt ${e.number} of `, h("code", e.tool)]],
   model_failed: (e) => ["warning", "bad", "The model call failed", text(e.error)],
   model_interrupted: (e) => ["warning", "warn", `A model call was interrupted, and charged ${usd(e.charged.usd)}`],
@@ -45,16 +52,32 @@ const NOTES = {
   forked: (e) => ["fork", "plain", [`Forked by ${e.by} after step ${e.step} of `, runLink(e.run_id)]],
   undo_requested: (e) => ["undo", "plain", `Undo asked for by ${e.by}`],
   undo: (e) => ["undo", toneOf(e.outcome), ["Undoing ", h("code", e.tool), `: ${e.outcome}`], text(e.detail)],
-  undo_finished: (e) => ["undo", e.not_undone ? "warn" : "good", `Undo finished: ${e.undone} undone, ${e.not_undone} not`],
+  undo_finished: (e) => [
+    "undo",
+    e.not_undone ? "warn" : "good",
+    `Undo finished: ${e.undone} undone, ${e.not_undone} not`,
+  ],
   hold: (e) => ["shield", "plain", `${e.held ? "Put on hold" : "Released"} by ${e.by}`],
   erased: (e) => ["cross", "plain", `Erased by ${e.by}`],
   run_started: () => null,
-  run_ended: (e) => ["flag", toneOf(e.status), words(e.status) + (e.reason ? `: ${words(e.reason).toLowerCase()}` : ""), text(e.detail)],
+  run_ended: (e) => [
+    "flag",
+    toneOf(e.status),
+    words(e.status) + (e.reason ? `: ${words(e.reason).toLowerCase()}` : ""),
+    text(e.detail),
+  ],
 };
 
 export class Timeline {
   constructor(signal) {
-    Object.assign(this, { signal, calls: new Map(), list: h("ol.timeline"), draft: h("ol.timeline"), reply: null, written: null });
+    Object.assign(this, {
+      signal,
+      pending: new Map(),
+      list: h("ol.timeline"),
+      draft: h("ol.timeline"),
+      reply: null,
+      written: null,
+    });
     this.node = h("div", this.list, this.draft);
   }
 
@@ -66,12 +89,13 @@ export class Timeline {
   }
 
   add(event) {
-    const call = this.calls.get(`${event.step}.${event.index}`);
+    const call = this.pending.get(`${event.step}.${event.index}`);
+    if (event.type === "review_opened") this.pending.forEach((each) => (each.reviewed = true));
     if (event.type === "message") this.message(event);
     else if (event.type === "model_reply") this.step(event);
     else if (event.type === "tool_call") this.call(event);
-    else if (event.type === "tool_result") this.result(event, call ?? this.call(event));
-    else if (event.type === "approval_waived") call?.notes.push(h("p.hint", `Approval waived. ${event.why}`));
+    else if (event.type === "tool_result") this.result(event, call);
+    else if (event.type === "approval_waived") call?.more.append(h("p.hint", `Approval waived. ${event.why}`));
     else if (event.type === "child_started") this.child(event);
     else {
       const note = Object.hasOwn(NOTES, event.type) ? NOTES[event.type](event) : ["info", "plain", words(event.type)];
@@ -82,28 +106,56 @@ export class Timeline {
   message(event) {
     const user = event.role === "user";
     if (!user && this.reply?.text === event.text) this.reply.node?.remove(); // The answer is shown once.
-    this.entry(event, user ? "person" : "message", user ? "plain" : "accent", user ? "User" : "Agent", h("p.text.bubble", event.text));
+    this.entry(
+      event,
+      user ? "person" : "message",
+      user ? "plain" : "accent",
+      user ? "User" : "Agent",
+      h("p.text.bubble", event.text),
+    );
   }
 
   step(event) {
-    const figures = event.usage && [`${compact(tokensOf(event.usage))} tokens`, usd(event.usage.usd), duration(event.seconds)];
+    const figures = event.usage && [
+      `${compact(tokensOf(event.usage))} tokens`,
+      usd(event.usage.usd),
+      duration(event.seconds),
+    ];
     const purpose = Object.hasOwn(PURPOSES, event.purpose) && badge(PURPOSES[event.purpose]);
     this.reply = { text: event.text, node: event.text ? text(event.text) : null };
-    this.entry(event, "agent", "plain", [`Step ${event.step} `, purpose, h("span.figures", figures?.join(" · "))], this.reply.node);
+    this.entry(
+      event,
+      "agent",
+      "plain",
+      [`Step ${event.step} `, purpose, h("span.figures", figures?.join(" · "))],
+      this.reply.node,
+    );
+  }
+
+  row(line, state, inside) {
+    const node = h("div.call", disclosure([line, state], inside));
+    this.list.append(h("li.tight", h("span.marker.plain", icon("tool")), node));
   }
 
   call(event) {
-    const call = { state: h("span", badge("Pending")), result: h("div"), notes: [] };
-    const inside = () => [event.arguments && h("div", h("h3", "Arguments"), value(event.arguments)), call.notes, call.result];
-    const node = h("div.call", disclosure([signature(event.tool, event.arguments), call.state], inside));
-    this.list.append(h("li.tight", h("span.marker.plain", icon("tool")), node));
-    this.calls.set(`${event.step}.${event.index}`, call);
-    return call;
+    const call = { state: h("span", badge("Pending")), more: h("div.stack"), reviewed: false };
+    const inside = () => [h("div", h("h3", "Arguments"), value(event.arguments)), call.more];
+    this.row(signature(event.tool, event.arguments), call.state, inside);
+    this.pending.set(`${event.step}.${event.index}`, call);
   }
 
+  /** After a review a result gets a row of its own: beside the proposed arguments, it would hide an edit. */
   result(event, call) {
-    fill(call.state, event.error ? badge(words(event.error), "bad") : badge("Done", "good"));
-    fill(call.result, h("h3", "Result"), block(event.result ?? ""));
+    const state = event.error ? badge(words(event.error), "bad") : badge("Done", "good");
+    const shown = h("div", h("h3", "Result"), result(event.result));
+    this.pending.delete(`${event.step}.${event.index}`);
+    if (call && !call.reviewed) {
+      fill(call.state, state);
+      add(call.more, shown);
+      return;
+    }
+    if (call) fill(call.state, badge("Proposed"));
+    this.row(h("code.signature", h("b", event.tool), " → ", event.result.slice(0, 300)), state, () => shown);
   }
 
   child(event) {
@@ -133,7 +185,14 @@ export class Timeline {
     if (frame.type !== "delta" && frame.type !== "narration") return;
     if (!this.written) {
       this.written = { narration: h("p.text.muted"), delta: h("p.text") };
-      this.entry({}, "agent", "busy", [`Step ${frame.step} `, status("running")], Object.values(this.written), this.draft);
+      this.entry(
+        {},
+        "agent",
+        "busy",
+        [`Step ${frame.step} `, status("running")],
+        Object.values(this.written),
+        this.draft,
+      );
     }
     add(this.written[frame.type], frame.text);
   }

@@ -2,7 +2,7 @@
 
 import { exact, h } from "./dom.js";
 import { plural } from "./format.js";
-import { entries, stringify, typeOf } from "./json.js";
+import { entries, parse, stringify, typeOf } from "./json.js";
 import { badge } from "./widgets.js";
 
 const DEEPEST = 4;
@@ -16,13 +16,27 @@ function bounded(node, text) {
   return [h("div.scroll", { tabindex: 0, role: "group", "aria-label": size }, node), h("p.hint", size)];
 }
 
-export const block = (text) => bounded(h("pre", text), text);
+/** A tool's result, indented if it is JSON. */
+export function result(text) {
+  try {
+    if (/^[[{]/.test(text)) text = stringify(parse(text), "  ");
+  } catch {
+    // It is not JSON, or was cut short.
+  }
+  return bounded(h("pre", text), text);
+}
 
-/** As `block`, with the lines of a diff coloured. */
+/** A diff's lines are coloured. */
 export function preview(text) {
   if (!/^@@ .* @@/m.test(text)) return bounded(h("p.text", exact(text)), text);
   const kind = (line) => ({ "+": ".added", "-": ".removed" })[line[0]] ?? "";
-  return bounded(h("pre", text.split("\n").map((line) => h(`span.line${kind(line)}`, exact(`${line}\n`)))), text);
+  return bounded(
+    h(
+      "pre",
+      text.split("\n").map((line) => h(`span.line${kind(line)}`, exact(`${line}\n`))),
+    ),
+    text,
+  );
 }
 
 /** `marked` lists the paths of untrusted values, and `defaults` what the call runs with besides. */
@@ -42,7 +56,11 @@ export function value(item, { marked = [], defaults = {}, path = "", depth = 0 }
     const name = h("dt", h("bdi", exact(type === "array" ? `[${key}]` : key)));
     return h("div", name, h("dd", value(member, { marked, path: inner, depth: depth + 1 }), note));
   };
-  return h("dl.value", members.map((member) => row(member)), extra.map((member) => row(member, badge("Default"))));
+  return h(
+    "dl.value",
+    members.map((member) => row(member)),
+    extra.map((member) => row(member, badge("Default"))),
+  );
 }
 
 /** A call on one line. */

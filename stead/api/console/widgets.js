@@ -34,7 +34,11 @@ export const empty = (glyph, title, ...text) => h("div.empty", icon(glyph), h("h
 export const callout = (tone, glyph, ...content) => h(`div.callout.${tone}`, icon(glyph), h("div", content));
 
 /** Pairs of name and content. One without content is left out. */
-export const facts = (...pairs) => h("dl.facts", pairs.map(([name, content]) => content && h("div", h("dt", name), h("dd", content))));
+export const facts = (...pairs) =>
+  h(
+    "dl.facts",
+    pairs.map(([name, content]) => content && h("div", h("dt", name), h("dd", content))),
+  );
 
 export function labelled(label, control, hint) {
   control.id ||= newId();
@@ -52,11 +56,28 @@ export function select(options, value, attributes = {}) {
 }
 
 /** On a narrow screen each row becomes a card, whose cells take their names from `data-name`. */
-export const tableRow = (names, cells) => h("tr", cells.map((cell, place) => h("td", { "data-name": names[place] }, h("div", cell))));
+export const tableRow = (names, cells) =>
+  h(
+    "tr",
+    cells.map((cell, place) => h("td", { "data-name": names[place] }, h("div", cell))),
+  );
 
 export function table(names, rows) {
-  const head = h("thead", h("tr", names.map((name) => h("th", { scope: "col" }, name))));
-  return h("table", head, h("tbody", rows.map((cells) => tableRow(names, cells))));
+  const head = h(
+    "thead",
+    h(
+      "tr",
+      names.map((name) => h("th", { scope: "col" }, name)),
+    ),
+  );
+  return h(
+    "table",
+    head,
+    h(
+      "tbody",
+      rows.map((cells) => tableRow(names, cells)),
+    ),
+  );
 }
 
 /** A form that sends once at a time, and shows why it failed. */
@@ -82,7 +103,11 @@ export function form(action, ...content) {
 /** Asks before `action`, and stays open if that fails. `after` gets the focus when it closes. */
 export function dialog({ title, text, fields, confirm, kind, action, after }) {
   const name = h("h2", { id: newId() }, title);
-  const buttons = h("div.row.end", button("Back", () => node.close()), submit(confirm, kind));
+  const buttons = h(
+    "div.row.end",
+    button("Back", () => node.close()),
+    submit(confirm, kind),
+  );
   const body = form(() => action().then(() => node.close()), name, h("p.muted", text), fields, buttons);
   const onclose = () => {
     node.remove();
@@ -98,7 +123,10 @@ export function filters(page, ...fields) {
   const apply = (event) => {
     event.preventDefault();
     const chosen = new URLSearchParams([...new FormData(node)].filter(([, value]) => value));
-    location.hash = `#/${page}?${chosen}`;
+    const hash = `#/${page}?${chosen}`;
+    if (hash === location.hash)
+      dispatchEvent(new Event("hashchange")); // The same search, afresh.
+    else location.hash = hash;
   };
   const node = h("form.filters", { role: "search", onsubmit: apply }, fields, submit("Apply", "plain"));
   return node;
