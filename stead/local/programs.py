@@ -10,8 +10,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-import platformdirs
-
+from stead.cache import cache_folder
 from stead.core.errors import SteadError
 from stead.local.output import say
 
@@ -23,7 +22,7 @@ def fetch(name: str, specs: Sequence[str]) -> Path:
 
     Once they are installed no network is used. Any number of threads and processes may ask at once.
     """
-    cache = Path(os.environ.get("STEAD_CACHE") or platformdirs.user_cache_dir("stead")).expanduser().resolve()
+    cache = cache_folder()
     # The cache's path is part of the identity because an install writes its own location into the programs.
     identity = "\n".join([sys.platform, platform.machine(), str(cache), *sorted(specs)])
     prefix = cache / "programs" / f"{name}-{hashlib.sha256(os.fsencode(identity)).hexdigest()[:10]}"
