@@ -35,6 +35,7 @@ from stead.settings import Settings
 from stead.store.runs import RunRow
 from stead.workflows import display
 from stead.workflows.consolidation import CONSOLIDATION
+from stead.workflows.payloads import CONVERTER
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -71,7 +72,7 @@ class Temporal:
             raise SteadError(f"Temporal's variables or profile cannot be used: {describe(error)}") from error
         config.setdefault("target_host", "localhost:7233")
         try:
-            temporal = cls(await asyncio.wait_for(Client.connect(**config), 15), settings)
+            temporal = cls(await asyncio.wait_for(Client.connect(**config, data_converter=CONVERTER), 15), settings)
         except (RuntimeError, ValueError, TimeoutError) as error:
             raise SteadError(_why_not_connected(config, error)) from error
         await temporal._prepare_namespace()

@@ -9,7 +9,7 @@ from stead.core.records import Review
 from stead.core.redact import redact
 from stead.core.text import clip, digest, dumps
 from stead.store import transcript
-from stead.store.calls import CALLS, Call
+from stead.store.calls import CALLS, Call, result_text
 from stead.store.runs import RunTx
 from stead.tools.results import MAX_CHARACTERS, Rendered
 
@@ -125,9 +125,12 @@ def _shown(text: str, source: str | None) -> list[Block]:
 
 async def record(tx: RunTx, call: Call, content: list[Block], text: str, source: str | None, outcome: str) -> None:
     before = CALLS.dump(call) | {"error": None, "gated": None, "value": None}
-    call.result, call.gist, call.gated = content, clip(redact(text[:1000]), 200), True
+    shown = redact(text)
+    call.result, call.gist, call.gated = content, clip(shown, 200), True
     call.fingerprint = digest(call.tool, call.arguments, call.error, outcome)
     await CALLS.update(tx.connection, call, before)
-    tx.emit("tool_result", step=call.step, index=call.index, tool=call.tool, error=call.error, result=text)
+    # A long result with nothing to mask is not stored again: the trace reads it from the call.
+    result = {} if len(text) > 200 and shown == result_text(content) else {"result": text}
+    tx.emit("tool_result", step=call.step, index=call.index, tool=call.tool, error=call.error, **result)
     if source:
         tx.taint(source)

@@ -11,6 +11,7 @@ from importlib.metadata import version
 import uvicorn
 from fastapi import FastAPI
 
+from stead import eventloop
 from stead.api import pages, problems
 from stead.api.backend import Backend
 from stead.api.guard import Guard
@@ -116,4 +117,4 @@ def run_api(settings: Settings, host: str, port: int) -> None:
             log.info("Serving the API at %s", url)
             await stop.wait()
 
-    asyncio.run(main())
+    eventloop.run(main())

@@ -5,7 +5,7 @@ from datetime import timedelta
 from decimal import ROUND_DOWN, ROUND_UP, Decimal
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, WithJsonSchema
 
 CLOSING_TOKENS = 512
 """Output held back for the model's closing account. It may take more when more is left."""
@@ -15,6 +15,8 @@ NOTICE_TOKENS = 500
 """Room for the notice that asks for the closing account."""
 
 _FINEST = Decimal("1e-15")
+_AS_NUMBER = {"type": "number", "minimum": 0, "maximum": 10**9}
+_AS_TEXT = {"type": "string", "pattern": r"^(0*[0-9]{1,9}(\.[0-9]{1,18})?|1000000000)$"}
 
 Duration = float | timedelta
 
@@ -28,6 +30,8 @@ Money = Annotated[
     Field(ge=0, le=10**9, decimal_places=18),
     AfterValidator(lambda amount: amount or Decimal(0)),  # A zero can carry any exponent.
     PlainSerializer(lambda amount: format(amount, "f"), return_type=str, when_used="json"),
+    # Pydantic's own schema would let a string be negative, or over the cap.
+    WithJsonSchema({"anyOf": [_AS_NUMBER, _AS_TEXT]}, mode="validation"),
 ]
 Seconds = Annotated[float, BeforeValidator(to_seconds), Field(gt=0, le=10**8, allow_inf_nan=False)]
 

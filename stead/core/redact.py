@@ -37,6 +37,11 @@ _PHONE = re.compile(
     r"|(?:1[ .-])?(?:\(\d{3}\) ?\d{3}[ -]\d{4}|[2-9]\d\d([ .-])\d{3}\1\d{4}))"
     r"(?![\w-]|\.\d)"
 )
+_TOKEN_SIGN = re.compile(r"[-_][\w-]{16}|://|[ABTe](?:[KS]IA|Iza|yJ|earer |asic |oken )")
+_SECRET_SIGNS = ("pass", "secret", "key", "token", "authorization", "cvv", "cvc")
+_IBAN_SIGN = re.compile(r"[A-Z]{2}\d\d")
+_NUMBER_SIGN = re.compile(r"\d[\d ().-]{5}")
+_NUMBER_LABEL_SIGNS = ("acc", "routing", "iban", "ssn", "card", "phone", "mobile")
 _ESCAPE = re.compile(r"(\\[nrt])")
 # Nothing that is masked has, in its middle, a line break, a wide stop, or a word with a small letter and no digit.
 _SETTLED = re.compile(
@@ -97,15 +102,29 @@ def redact_json(value: Any) -> Any:
 
 
 def _redact_line(text: str) -> str:
+    """Each pattern runs only on a text that has what it needs, which is far quicker to look for."""
     if len(text) < 4:
         return text
-    text = _LABELLED_SECRET.sub(r"\1[credential]", _TOKEN.sub("[credential]", text))
+    if _TOKEN_SIGN.search(text):
+        text = _TOKEN.sub("[credential]", text)
+    if _has_any(text, _SECRET_SIGNS):
+        text = _LABELLED_SECRET.sub(r"\1[credential]", text)
     if "@" in text:
         text = _EMAIL.sub("[email]", text)
-    text = _IBAN.sub(_without_iban, text)
+    if _IBAN_SIGN.search(text):
+        text = _IBAN.sub(_without_iban, text)
+    if not _NUMBER_SIGN.search(text):
+        return text
     text = _CARD.sub(lambda found: "[card]" if _passes_luhn(found[0]) else found[0], text)
-    text = _LABELLED_NUMBER.sub(lambda found: found[1] + ("[phone]" if found[2] else "[account]"), text)
+    if _has_any(text, _NUMBER_LABEL_SIGNS):
+        text = _LABELLED_NUMBER.sub(lambda found: found[1] + ("[phone]" if found[2] else "[account]"), text)
     return _PHONE.sub("[phone]", _SSN.sub("[account]", text))
+
+
+def _has_any(text: str, words: tuple[str, ...]) -> bool:
+    # Beyond ASCII, a pattern and `lower` disagree about which letters are the same.
+    lowered = text.lower()
+    return not text.isascii() or any(word in lowered for word in words)
 
 
 def _without_iban(found: re.Match[str]) -> str:

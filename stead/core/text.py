@@ -10,18 +10,20 @@ from typing import Any
 
 MAX_DEPTH = 64
 
+_COMPACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
 def clean(text: str) -> str:
     """Replace what a Postgres text column or UTF-8 cannot hold."""
-    return _UNSTORABLE.sub("\ufffd", text)
+    return text if text.isascii() and "\x00" not in text else _UNSTORABLE.sub("\ufffd", text)
 
 
 def dumps(value: Any) -> str:
     """Compact JSON in the given key order, which any text column can hold."""
-    return _SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False, separators=(",", ":"), allow_nan=False))
+    text = _COMPACT.encode(value)
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
 def digest(*parts: Any) -> str:

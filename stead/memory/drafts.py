@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from stead.core import blocks
 from stead.core.text import clean, clip, dumps, signature
 from stead.memory import rules
 from stead.memory.rules import Observation
-from stead.store.calls import Call
+from stead.store.calls import Call, result_text
 from stead.store.memories import MemoryEntry, Scope
 from stead.store.runs import RunRow
 
@@ -65,7 +64,7 @@ def _worked(calls: Sequence[Call]) -> list[Call]:
 
 
 def _observation(call: Call) -> Observation:
-    text = blocks.unfenced(blocks.said((call.result or [])[:1]))
+    text = result_text(call.result)
     if call.tool == "ask_user":
         return Observation("user", "The user", text, call.arguments["question"])
     return Observation("tool", f"{call.tool} at step {call.step}", text, dumps(list(call.arguments.values())))

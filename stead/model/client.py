@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import anthropic
 import httpx2
@@ -75,13 +75,12 @@ class Model:
         """Raises `ModelFailure`. `hear` is given "text" or "thinking", and each part of it as it arrives."""
         stream = _Stream(hear)
         named = {name: request[name] for name in ("model", "max_tokens")}
-        # As `extra_body`, the transcript skips the SDK's walk over every block, which grows with the run.
         rest = {name: value for name, value in request.items() if name not in named}
         try:
             create = self._client.messages.with_streaming_response.create
             async with create(**named, messages=[], stream=True, extra_body=rest) as response:
-                async for event in await response.parse():
-                    stream.take(event.to_dict(warnings=False))
+                async for event in await response.parse(to=anthropic.AsyncStream[object]):
+                    stream.take(cast(dict[str, Any], event))
         except anthropic.APIStatusError as error:
             raise _sorted(error, billed=stream.begun) from error
         except (anthropic.APIConnectionError, httpx2.HTTPError) as error:

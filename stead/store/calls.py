@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from stead.core import blocks
 from stead.core.blocks import Block
 from stead.core.handoff import Tried
 from stead.core.ledger import Entry
@@ -91,6 +92,22 @@ def in_order(step: list[Call]) -> list[Call]:
 
 def results(step: list[Call]) -> list[Block]:
     return [call.block for call in step if call.plan_step is None]
+
+
+def result_text(result: list[Block] | None) -> str:
+    return blocks.unfenced(blocks.said((result or [])[:1]))
+
+
+async def result_texts(
+    connection: Connection, run_id: str, places: list[tuple[int, int]]
+) -> dict[tuple[int, int], str]:
+    """By step and index."""
+    records = await connection.fetch(
+        "SELECT step, index, result FROM calls"
+        " JOIN unnest($2::int[], $3::int[]) AS wanted (step, index) USING (step, index) WHERE run_id = $1",
+        *(run_id, *zip(*places, strict=True)),
+    )
+    return {(step, index): result_text(result) for step, index, result in records}
 
 
 async def release(db: Database, call: Call) -> None:

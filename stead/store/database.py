@@ -6,7 +6,7 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
 from urllib.parse import urlsplit
 
 import asyncpg
@@ -15,12 +15,10 @@ from asyncpg import exceptions as pg
 from stead.core.errors import SteadError
 from stead.core.text import describe, dumps
 from stead.store import sealing
+from stead.store.batching import Batching
 from stead.store.cipher import Cipher
 
-if TYPE_CHECKING:
-    Connection: TypeAlias = asyncpg.pool.PoolConnectionProxy[asyncpg.Record]
-else:
-    Connection = asyncpg.Connection
+Connection: TypeAlias = Batching
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -63,6 +61,7 @@ class Database:
                 statement_cache_size=0 if await _is_pooled(url) else _CACHED_STATEMENTS,
                 init=partial(_use_json, cipher),
                 reset=_keep_as_is,
+                connection_class=Batching,
             )
         except (OSError, ValueError, pg.PostgresError, pg.InterfaceError) as error:
             where = urlsplit(url).netloc.rpartition("@")[2] if "[" not in url else "that address"
@@ -81,7 +80,7 @@ class Database:
     async def connection(self) -> AsyncIterator[Connection]:
         try:
             async with self._pool.acquire(timeout=15) as connection:
-                yield connection
+                yield cast(Connection, connection)
         except (*_AWAY, pg.InterfaceError) as error:
             if isinstance(error, ValueError):  # A value that asyncpg cannot encode is a bug, not an outage.
                 raise
@@ -129,6 +128,7 @@ async def _is_pooled(url: str) -> bool:
 
 async def _roll_back(connection: Connection) -> None:
     try:
+        connection.drop_held()
         await connection.execute("ROLLBACK")
     except (*_AWAY, pg.InterfaceError) as error:
         log.debug("The connection is gone, and its transaction with it: %s", error)

@@ -196,13 +196,14 @@ class RunTx:
             self.emit("tainted", source=source)
 
     async def flush(self) -> None:
-        await RUNS.update(self.connection, self.run, self._before)
-        if self._events:
-            insert = "INSERT INTO events (run_id, seq, type, data, exact) VALUES ($1, $2, $3, $4, $5)"
-            await self.connection.executemany(insert, self._events)
+        self._before = await RUNS.update(self.connection, self.run, self._before)
+        for event in self._events:
+            await self.connection.write(
+                "INSERT INTO events (run_id, seq, type, data, exact) VALUES ($1, $2, $3, $4, $5)", *event
+            )
         for type, data in self._outbox:
             await deliveries.add(self.connection, self.run.tenant, self.run.id, type, data)
-        self._before, self._events, self._outbox = RUNS.dump(self.run), [], []
+        self._events, self._outbox = [], []
 
 
 async def lock(connection: Connection, run_id: str, tenant: str | None = None) -> RunTx:

@@ -60,7 +60,7 @@ async def note_ended_run(tx: RunTx, cap: str) -> None:
 
 async def reserve(tx: RunTx, reservation: str, worst: Usage) -> None:
     tx.run.progress.reservation = reservation
-    await tx.connection.execute(
+    await tx.connection.write(
         "INSERT INTO reservations VALUES ($1, $2, $3, $4, $5, $6, $7)",
         *(tx.run.id, tx.run.tenant, tx.run.user, _day(tx.now), worst.usd, worst.model_dump(mode="json"), reservation),
     )
@@ -78,7 +78,7 @@ async def settle(tx: RunTx, reservation: str | None = None, used: Usage | None =
         tx.emit("model_interrupted", charged=used.model_dump(mode="json"))
     tx.run.usage += used
     if used.usd:
-        await tx.connection.execute(
+        await tx.connection.write(
             "INSERT INTO spend SELECT $1, $2, unnest($3::text[]), $4, $5"
             ' ON CONFLICT (tenant, day, "user", slot) DO UPDATE SET usd = spend.usd + excluded.usd',
             *(tx.run.tenant, record["day"], ["", tx.run.user] if tx.run.user else [""]),

@@ -22,7 +22,7 @@ async def load_prompt(connection: Connection, prompt_hash: str) -> str:
 
 async def append(tx: RunTx, role: str, blocks: list[Block]) -> None:
     progress = tx.run.progress
-    await tx.connection.execute(
+    await tx.connection.write(
         "INSERT INTO messages VALUES ($1, $2, $3, $4, $5, $6, $7)",
         *(tx.run.conversation_id, progress.next_message, {"role": role, "content": blocks}),
         *(tx.run.id, progress.step, progress.first_message, tx.run.taint),

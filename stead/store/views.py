@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from stead.core.records import LIVE, Event, Reason, Run, RunUsage, Status
-from stead.store import effects, family, reviews
+from stead.store import calls, effects, family, reviews
 from stead.store.database import Connection, Database
 from stead.store.runs import RUNS, NoSuchRun
 from stead.store.table import where
@@ -55,6 +55,11 @@ async def events(connection: Connection, run_id: str, after: int, limit: int, me
         " ORDER BY seq LIMIT $3",
         *(run_id, after, limit, messages),
     )
+    bare = [r["data"] for r in records if r["type"] == "tool_result" and "result" not in r["data"]]
+    if bare:
+        texts = await calls.result_texts(connection, run_id, [(data["step"], data["index"]) for data in bare])
+        for data in bare:
+            data["result"] = texts.get((data["step"], data["index"]), "")
     return [
         Event(seq=r["seq"], type=r["type"], at=r["at"], **r["data"] | ({"text": r["exact"]} if messages else {}))
         for r in records

@@ -7,6 +7,7 @@ import signal
 from collections.abc import Callable
 from typing import Any
 
+from stead import eventloop
 from stead.core.errors import SteadError
 from stead.core.text import describe
 from stead.settings import Settings
@@ -37,7 +38,7 @@ def run_worker(source: str, queue: str | None, settings: Settings, health_host: 
                 raise SteadError(f"The worker lost Temporal for good: {describe(error)}")
             log.info("Draining, for at most %g s", settings.drain_seconds)
 
-    asyncio.run(main())
+    eventloop.run(main())
 
 
 async def _health_server(host: str, port: int, running: list[Running], draining: Callable[[], bool]) -> Any:

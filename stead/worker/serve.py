@@ -8,10 +8,10 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from importlib.metadata import version
 from typing import Any
 
-from temporalio.worker import Worker
-from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
+from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from stead.activities.call_tool import call_tool
 from stead.activities.ending import end_run
@@ -60,11 +60,6 @@ ACTIVITIES: tuple[Any, ...] = (
 class Running:
     services: Services
     polling: "asyncio.Task[None]"
-
-
-def workflow_runner() -> SandboxedWorkflowRunner:
-    """Stead's workflows keep no module state, so importing them anew for each run would only cost time and memory."""
-    return SandboxedWorkflowRunner(restrictions=SandboxRestrictions.default.with_passthrough_modules("stead"))
 
 
 @asynccontextmanager
@@ -117,9 +112,12 @@ def _worker(services: Services, queue: str) -> Worker:
     return Worker(
         services.temporal.client,
         task_queue=queue,
+        # The SDK would otherwise make one by hashing every loaded module, which takes seconds.
+        build_id=f"stead-{version('stead')}",
         workflows=WORKFLOWS,
         activities=[as_activity(services, body) for body in ACTIVITIES],
-        workflow_runner=workflow_runner(),
+        # The sandbox guards against a workflow's own imports. Stead's are held to `core` by import-linter.
+        workflow_runner=UnsandboxedWorkflowRunner(),
         max_concurrent_activities=services.settings.max_activities,
         # After a worker dies, its runs wait this long before another worker is offered them.
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),

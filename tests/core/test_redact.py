@@ -1,6 +1,9 @@
 import re
+from unittest import mock
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from stead.core import redact
 
@@ -59,3 +62,31 @@ def test_names_give_values_away_and_patterns_can_be_added():
         "output_tokens": 5,
         "n": ["[card]", "[redacted]"],
     }
+
+
+PIECES = [
+    *(
+        "password",
+        "PassPhrase",
+        "api_key",
+        "Secret Key",
+        "to\u212aen",
+        "cvv",
+        "authorization",
+        "acct no.",
+        "IBAN",
+        "ssn",
+    ),
+    *("routing#", "card number", "Mobile", "Bearer ", "Basic ", "Token ", "sk-", "AKIA", "AIza", "eyJ", "://", "@"),
+    *(": ", "=", " is ", " ", ".", "-", "(", ")", "+", "1", "555", "0123", "abcdefgh", "ABCDEFGH", "u:p"),
+    *("GB82WEST12345698765432", "4242424242424242", "123-45-6789", "+1 (555) 123-4567", "+4 9-3 0-1 2-3 4"),
+]
+
+
+@settings(max_examples=500)
+@given(st.lists(st.sampled_from(PIECES), max_size=10).map("".join))
+def test_quick_looks_never_skip_a_pattern_that_would_match(text):
+    anywhere = {name: re.compile("") for name in ("_TOKEN_SIGN", "_IBAN_SIGN", "_NUMBER_SIGN")}
+    with mock.patch.multiple(redact, **anywhere, _SECRET_SIGNS=("",), _NUMBER_LABEL_SIGNS=("",)):
+        thorough = redact.redact(text)
+    assert redact.redact(text) == thorough

@@ -92,8 +92,7 @@ async def next_question(
         if asks and progress.exhausted not in _DAILY:
             await _ask_for_more(tx, served, progress.exhausted, least)
             return None
-        if progress.exhausted in _DAILY:
-            await spend.note_ended_run(tx, progress.exhausted)
+        await _note_daily_cap(tx)
         purpose, wanted = "closing", _LONGEST_CLOSING
         sent, tokens, reply = _closing_request(run, prompt, messages, room)
         if reply is None or not 0 < run.usage.steps < run.budget.steps or progress.must_compact:
@@ -102,12 +101,8 @@ async def next_question(
 
     assert reply is not None
     worst = prompt.tariff.worst(tokens, reply)
-    if day and worst.usd > day.unreserved:
-        # Backing off, or a crowd of waiting runs would slow down the very calls that it waits for.
-        progress.waits += 1
-        pause = 2 ** min(progress.waits - 1, 4) * random.uniform(0.3, 1.0)
-        return Later("Other runs hold reservations against the daily cap.", pause)
-    progress.waits = 0
+    if later := _wait_for_room(run, day, worst):
+        return later
     # A change of `tool_choice` loses the cache, so a summary is first asked for without one.
     words_only = purpose == "closing" or (purpose == "summary" and bool(progress.discards or prompt.output_format))
     request = prompt.request(sent, reply, words_only=words_only)
@@ -126,11 +121,12 @@ async def side_question(
     if reply is None or run.usage.steps >= run.budget.steps:
         short = need(prompt.tariff, tokens, wanted, hold_back=False)
         run.progress.exhausted = _short_of(run, room, day, short) if reply is None else "steps"
+        await _note_daily_cap(tx)
         await ending.finish(services, tx, exhausted(run))
         return None
     worst = prompt.tariff.worst(tokens, reply)
-    if day and worst.usd > day.unreserved:
-        return Later("Other runs hold reservations against the daily cap.", random.uniform(0.2, 1.0))
+    if later := _wait_for_room(run, day, worst):
+        return later
     return Question(run.progress.step + 1, purpose, prompt, messages, prompt.request(messages, reply), worst, False)
 
 
@@ -142,6 +138,21 @@ def exhausted(run: RunRow, needed: Usage | None = None) -> Ending:
         amount = f"{needed.tokens:,} tokens" if cap == "tokens" else f"${needed.usd:.4f}"
         detail = f"{what} does not allow a first step, which has to reserve {amount}."
     return Ending(reason="budget_exhausted", detail=detail)
+
+
+async def _note_daily_cap(tx: RunTx) -> None:
+    if (cap := tx.run.progress.exhausted) and cap in _DAILY:
+        await spend.note_ended_run(tx, cap)
+
+
+def _wait_for_room(run: RunRow, day: DayLeft | None, worst: Usage) -> Later | None:
+    if day is None or worst.usd <= day.unreserved:
+        run.progress.waits = 0
+        return None
+    # Backing off, or a crowd of waiting runs would slow down the very calls that it waits for.
+    run.progress.waits += 1
+    pause = 2 ** min(run.progress.waits - 1, 4) * random.uniform(0.3, 1.0)
+    return Later("Other runs hold reservations against the daily cap.", pause)
 
 
 def _closing_request(

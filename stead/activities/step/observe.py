@@ -23,13 +23,14 @@ async def bring_up_to_date(services: Services, tx: RunTx, served: Served) -> lis
         results, progress.observed = calls.results(last), progress.step
 
     warning: list[Block] = []
+    has_mail = await transcript.has_mail(tx)
     if results and served.agent.loops:
-        if await transcript.has_mail(tx):
+        if has_mail:
             progress.inspected_from = progress.step
         else:
             warning = await _inspect(tx, served, served.agent.loops)
     # Mail that a run will not get to read stays in the inbox, for the conversation's next run.
-    mail = [] if run.halted else await transcript.take_mail(tx)
+    mail = await transcript.take_mail(tx) if has_mail and not run.halted else []
     if new := [*results, *warning, *mail]:
         await transcript.append(tx, "user", new)
         messages = [*messages, {"role": "user", "content": new}]

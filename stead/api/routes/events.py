@@ -6,13 +6,19 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Header, Query, Request
 
 from stead.api import streams
-from stead.api.backend import Back, Limit, Page, Who, position
+from stead.api.backend import Back, Cursor, Limit, Page, Who, position
 from stead.core.records import Event
 from stead.store import runs, views
 
 router = APIRouter(prefix="/v1/runs", tags=["runs"])
 
-_STREAM = {"schema": {"type": "string", "description": "Each `data` is an event, or a preview, which has no `seq`."}}
+_FRAME = {
+    "type": "object",
+    "required": ["data"],
+    "properties": {"id": {"type": "string"}, "data": {"type": "string", "contentMediaType": "application/json"}},
+    "description": "One frame. Its `data` is an event, or a preview, which has no `seq`.",
+}
+_STREAM = {"schema": _FRAME}
 
 
 @router.get("/{run_id}/events", response_model=Page[Event], responses={200: {"content": {streams.MEDIA_TYPE: _STREAM}}})
@@ -22,7 +28,7 @@ async def list_events(
     who: Who,
     request: Request,
     view: Literal["trace", "messages"] = "trace",
-    cursor: Annotated[str | None, Query(description="Only events after this `seq`.")] = None,
+    cursor: Cursor = None,
     last_event_id: Annotated[
         str | None, Header(pattern="^[0-9]{0,18}$", description="As `cursor`, which it overrides.")
     ] = None,
@@ -31,7 +37,7 @@ async def list_events(
 ) -> Page[Event] | streams.Stream:
     """The trace, oldest first. `view=messages` gives only what the user and the agent said to each other.
 
-    With `Accept: text/event-stream`, as Server-Sent Events until the run ends.
+    `cursor` is the `seq` to go on after. With `Accept: text/event-stream`, as Server-Sent Events until the run ends.
     """
     who.require("submit", "review")
     after = position(last_event_id or cursor, 0)

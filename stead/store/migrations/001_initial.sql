@@ -97,7 +97,7 @@ CREATE TABLE events (
     run_id text NOT NULL REFERENCES runs ON DELETE CASCADE,
     seq integer NOT NULL,
     type text NOT NULL,
-    at timestamptz NOT NULL DEFAULT clock_timestamp(),
+    at timestamptz NOT NULL DEFAULT statement_timestamp(),
     -- `data` is redacted. A message's exact words are kept beside it.
     data json NOT NULL,
     exact json,
@@ -121,7 +121,7 @@ CREATE TABLE messages (
     segment integer,
     taint text,
     PRIMARY KEY (conversation_id, seq)
-);
+) WITH (toast_tuple_target = 8160);
 
 -- What people have said and the model has not yet been shown.
 CREATE TABLE inbox (
@@ -171,7 +171,7 @@ CREATE TABLE calls (
     gist json,
     fingerprint text,
     PRIMARY KEY (run_id, step, index)
-);
+) WITH (toast_tuple_target = 8160);
 
 -- The ledger.
 CREATE TABLE effects (
