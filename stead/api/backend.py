@@ -6,10 +6,9 @@ from typing import Annotated, Generic, TypeVar
 
 from fastapi import Depends, Header, Query, Request
 from fastapi.security import HTTPBearer
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel
 
 from stead.api.watch import Watch
-from stead.core.errors import Refused
 from stead.core.policy import Caller
 from stead.core.records import Run
 from stead.settings import Settings
@@ -49,9 +48,13 @@ class Page(BaseModel, Generic[Item]):
 
 
 def position(cursor: str | None, start: int) -> int:
-    if cursor is not None and not re.fullmatch(_CURSOR, cursor):
-        raise Refused(422, "cursor: pass the `next` of an earlier page.")
     return start if cursor is None else int(cursor)
+
+
+def _cursor(text: str | None) -> str | None:
+    if text is not None and not re.fullmatch(_CURSOR, text):
+        raise ValueError("pass the `next` of an earlier page")
+    return text
 
 
 async def _backend(request: Request) -> Backend:
@@ -69,7 +72,9 @@ Back = Annotated[Backend, Depends(_backend)]
 Who = Annotated[Caller, Depends(_caller)]
 Limit = Annotated[int, Query(ge=1, le=1000)]
 Cursor = Annotated[
-    str | None, Query(description="The `next` of an earlier page.", json_schema_extra={"pattern": _CURSOR})
+    str | None,
+    Query(description="The `next` of an earlier page.", json_schema_extra={"pattern": _CURSOR}),
+    AfterValidator(_cursor),
 ]
 OtherTenant = Annotated[
     str | None, Query(pattern=TENANT_PATTERN, description="For the operator. By default, the key's.")

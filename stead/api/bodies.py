@@ -1,39 +1,79 @@
 """Request bodies."""
 
 import base64
-import binascii
+import re
 from email.message import Message as EmailPart
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
 
 from stead.core import blocks
 from stead.core.blocks import Block
 from stead.core.budget import Budget
 from stead.core.text import clean, visible
 
+Body = TypeVar("Body")
+
 MAX_TEXT = 400_000
+_BLANK = r"^[\s\x1c-\x1f\x85\ufeff]*$"
+"""Written so that Python and JSON Schema, whose `\\s` differ, agree."""
+
+
+def having(name: str) -> dict[str, Any]:
+    """For the document: the schema of an object whose optional field `name` is there, and is not null."""
+    return {"required": [name], "properties": {name: {"type": "string"}}}
+
+
+def _uncoerced(sent: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    """Pydantic reads "no" as false and true as 1. Its strict mode would also refuse 1.0, and money as a string."""
+    body = validate(sent)
+    pending = [("", sent, body)]
+    while pending:
+        path, raw, value = pending.pop()
+        if isinstance(value, BaseModel):
+            pending += [(f"{path}.{name}".lstrip("."), raw[name], getattr(value, name)) for name in raw]
+        elif isinstance(value, bool) and not isinstance(raw, bool):
+            raise ValueError(f"{path} must be true or false")
+        elif type(value) in (int, float) and type(raw) not in (int, float):
+            raise ValueError(f"{path} must be a number")
+    return body
+
+
+Exact = Annotated[Body, WrapValidator(_uncoerced)]
+"""A body whose numbers and booleans were sent as such."""
 
 
 def _not_blank(text: str) -> str:
-    if not text.strip():
+    if re.match(_BLANK, text):
         raise ValueError("it must not be blank")
     return text
 
 
-Words = Annotated[str, Field(min_length=1, max_length=MAX_TEXT), AfterValidator(_not_blank)]
+Words = Annotated[
+    str,
+    Field(min_length=1, max_length=MAX_TEXT, json_schema_extra={"not": {"pattern": _BLANK}}),
+    AfterValidator(_not_blank),
+]
 Label = Annotated[str, Field(min_length=1, max_length=200)]
 
 
 class Attachment(BaseModel):
     """A PDF, an image or a text. Give `data` or `text`."""
 
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", json_schema_extra={"oneOf": [having("data"), having("text")]})
 
     name: Label = "attachment"
     media_type: Label | None = Field(default=None, description="Optional. It can name a text's `charset`.")
     data: str | None = Field(default=None, description="The file, in base64.")
-    text: str | None = None
+    text: str | None = Field(default=None, json_schema_extra={"maxLength": MAX_TEXT})
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
@@ -47,7 +87,7 @@ class Attachment(BaseModel):
         if self.data is not None:
             try:
                 raw = base64.b64decode("".join(self.data.split()), validate=True)
-            except binascii.Error as error:
+            except ValueError as error:
                 raise ValueError("`data` is not base64") from error
             declared = EmailPart()
             declared["Content-Type"] = self.media_type or "text/plain"

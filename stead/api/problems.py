@@ -2,13 +2,15 @@
 
 import logging
 import math
-from http import HTTPStatus
+from http import HTTPMethod, HTTPStatus
+from typing import Any
 
 from fastapi import Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
+from starlette.routing import Match
 
 from stead.core.errors import Refused
 from stead.core.schema import explain
@@ -29,8 +31,33 @@ class Problem(BaseModel):
     detail: str
 
 
+def _documented(description: str, **headers: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "description": description,
+        "content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}},
+        "headers": {name.replace("_", "-"): {"required": True, "schema": schema} for name, schema in headers.items()},
+    }
+
+
+_SECONDS = {"type": "integer", "minimum": 1}
+RESPONSES: dict[int | str, dict[str, Any]] = {
+    401: _documented("The key is missing, not known or revoked.", WWW_Authenticate={"type": "string"}),
+    429: _documented("A limit of the tenant's has been reached.", Retry_After=_SECONDS),
+    "4XX": _documented("Refused. `detail` says why."),
+    503: _documented("Postgres, Temporal or a worker is away.", Retry_After=_SECONDS),
+}
+
+
 async def handle(request: Request, error: Exception) -> JSONResponse:
-    return respond(error)
+    response = respond(error)
+    if response.status_code == 405:  # Starlette names only the methods of the first route that has the path.
+        response.headers["Allow"] = ", ".join(method for method in HTTPMethod if _serves(request, method))
+    return response
+
+
+def _serves(request: Request, method: HTTPMethod) -> bool:
+    scope = {"type": "http", "method": method.value, "path": request.scope["path"], "headers": []}
+    return any(route.matches(scope)[0] == Match.FULL for route in request.app.routes)
 
 
 def respond(error: Exception) -> JSONResponse:

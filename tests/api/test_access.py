@@ -149,7 +149,7 @@ async def walk(service):
         async with AsyncExitStack() as clients:
             clients.push_async_callback(stead.close)
             clients.push_async_callback(stead.sql, "DELETE FROM webhooks")
-            owner, things = await furnish(stead, site.url)
+            owner, _, things = await furnish(stead, site.url)
             yield Walk(stead, owner, {**things, "endpoint": site.url}, clients)
 
 

@@ -8,7 +8,7 @@ ROLES = ("submit", "review", "admin")
 
 
 async def furnish(stead, endpoint):
-    """Returns the tenant's API and its things, by the name of the parameter that takes each. No worker is left."""
+    """Returns the tenant's API, its agent and its things, by the parameter that takes each. No worker is left."""
     tenant, user, mark = unique("tenant"), unique("user"), unique("private")
     owner, agent = await stead.key_for(tenant, ROLES), make_agent(Outside().send(approval="always"))
     webhook = await owner.post("webhooks", url=f"{endpoint}/{mark}")
@@ -34,4 +34,4 @@ async def furnish(stead, endpoint):
         "memory_id": (await owner.post("memories", user=user, text=mark))["id"],
         "key_id": (await owner.post("keys", tenant=tenant, name=mark, roles=["submit"]))["id"],
     }
-    return owner, things
+    return owner, agent, things

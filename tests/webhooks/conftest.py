@@ -57,6 +57,7 @@ class Hooks:
 @pytest.fixture
 async def hooks(stead, monkeypatch):
     tenant = unique("tenant")
+    monkeypatch.setattr("http.server.ThreadingHTTPServer.request_queue_size", 128)  # Senders connect all at once.
     with Site() as site:
         monkeypatch.setattr(stead.settings, "webhook_allow", [site.host])
         monkeypatch.setattr(sending, "_POLL_SECONDS", 0.05)

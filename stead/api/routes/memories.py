@@ -4,10 +4,10 @@ from datetime import UTC, datetime, timedelta
 from typing import Annotated, Literal, Self
 
 from fastapi import APIRouter, Query
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-from stead.api.backend import Back, Backend, Page, Who, position
-from stead.api.bodies import Label
+from stead.api.backend import Back, Backend, Cursor, Page, Who, position
+from stead.api.bodies import Exact, Label, Words, having
 from stead.core.errors import Refused
 from stead.core.policy import Caller
 from stead.memory import drafts, keeping
@@ -21,6 +21,8 @@ from stead.store.memories import MAX_KEY, Kind, MemoryEntry, Scope
 router = APIRouter(prefix="/v1/memories", tags=["memory"])
 
 MAX_TEXT = 4000
+
+_Stripped = Annotated[Words, AfterValidator(str.strip)]
 
 
 class Selection(BaseModel):
@@ -44,7 +46,7 @@ class Listing(Selection):
     key: Label | None = None
     tainted: bool | None = None
     superseded: bool = Field(default=False, description="Include entries that are no longer current.")
-    cursor: str | None = None
+    cursor: Cursor = None
     limit: int = Field(default=100, ge=1, le=1000)
 
     @model_validator(mode="after")
@@ -59,9 +61,17 @@ class Listing(Selection):
 class NewMemory(Selection):
     """A fact or a procedure for one scope. With `run_id`, that run is promoted to a procedure."""
 
+    model_config = ConfigDict(
+        json_schema_extra={
+            "oneOf": [having("user"), having("agent")],
+            "anyOf": [having("text"), having("run_id")],
+            "not": {"allOf": [having("run_id"), {"required": ["kind"], "properties": {"kind": {"const": "fact"}}}]},
+        }
+    )
+
     kind: Literal["fact", "procedure"] | None = Field(default=None, description="A fact, unless a run is promoted.")
-    text: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_TEXT)] | None = None
-    key: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_KEY)] | None = None
+    text: Annotated[_Stripped, Field(max_length=MAX_TEXT)] | None = None
+    key: Annotated[_Stripped, Field(max_length=MAX_KEY)] | None = None
     lifetime: float = Field(default=LIFETIME.total_seconds(), gt=0, le=LONGEST.total_seconds(), description="Seconds.")
 
     @model_validator(mode="after")
@@ -97,7 +107,7 @@ async def list_memories(given: Annotated[Listing, Query()], back: Back, who: Who
 
 
 @router.post("", status_code=201)
-async def add_memory(body: NewMemory, back: Back, who: Who) -> MemoryEntry:
+async def add_memory(body: Exact[NewMemory], back: Back, who: Who) -> MemoryEntry:
     """It is found by its words at once, and by meaning when a worker has embedded it."""
     now = datetime.now(UTC)
     entry = MemoryEntry(

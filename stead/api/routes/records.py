@@ -6,6 +6,7 @@ from fastapi import APIRouter, Path
 from pydantic import BaseModel
 
 from stead.api.backend import Back, OtherTenant, Who
+from stead.api.bodies import Exact
 from stead.api.routes.tenants import Tenant
 from stead.core.errors import Refused
 from stead.store import audit, erasure, runs
@@ -67,7 +68,7 @@ async def get_retention(tenant: Tenant, back: Back, who: Who) -> Retention:
 
 
 @router.put("/tenants/{tenant}/retention")
-async def set_retention(tenant: Tenant, body: Retention, back: Back, who: Who) -> Retention:
+async def set_retention(tenant: Tenant, body: Exact[Retention], back: Back, who: Who) -> Retention:
     async with back.db.connection() as connection:
         await erasure.set_retention(connection, who.administered(tenant), body)
     return body

@@ -3,6 +3,7 @@
 from fastapi import APIRouter
 
 from stead.api.backend import Back, Cursor, IdempotencyKey, Limit, Page, Who, position
+from stead.api.bodies import Exact
 from stead.core.records import Review, ReviewKind, ReviewStatus, Ruling
 from stead.core.text import digest
 from stead.store import decisions, reviews, runs
@@ -37,7 +38,7 @@ async def get_review(review_id: str, back: Back, who: Who) -> Review:
 
 @router.post("/{review_id}/decision")
 async def decide_review(
-    review_id: str, body: Ruling, back: Back, who: Who, idempotency_key: IdempotencyKey = None
+    review_id: str, body: Exact[Ruling], back: Back, who: Who, idempotency_key: IdempotencyKey = None
 ) -> Review:
     """Settle a review, once. It holds whether or not a worker is up. 409 when it is already settled or expired."""
     review = await get_review(review_id, back, who)

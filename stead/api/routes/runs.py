@@ -7,7 +7,7 @@ from fastapi import APIRouter, Header, Query, Response
 
 from stead.api import forking, submitting
 from stead.api.backend import Back, Cursor, IdempotencyKey, Limit, Page, Who, position
-from stead.api.bodies import Fork, Message, Submission
+from stead.api.bodies import Exact, Fork, Message, Submission
 from stead.core.errors import Refused
 from stead.core.records import Ending, Reason, Run, Status, Undo
 from stead.core.text import digest
@@ -19,10 +19,12 @@ router = APIRouter(prefix="/v1/runs", tags=["runs"])
 Traceparent = Annotated[str | None, Header()]
 Seconds = Annotated[float, Query(ge=0, le=3600)]
 
+_LOCATION = {"description": "The path of the run.", "required": True, "schema": {"type": "string"}}
 
-@router.post("", status_code=202)
+
+@router.post("", status_code=202, responses={202: {"headers": {"Location": _LOCATION}}})
 async def submit_run(
-    body: Submission,
+    body: Exact[Submission],
     back: Back,
     who: Who,
     response: Response,
@@ -80,7 +82,7 @@ async def get_run(run_id: str, back: Back, who: Who, wait: Seconds = 0) -> Run:
 @router.post("/{run_id}/messages", status_code=202)
 async def send_message(
     run_id: str,
-    body: Message,
+    body: Exact[Message],
     back: Back,
     who: Who,
     idempotency_key: IdempotencyKey = None,
@@ -139,7 +141,7 @@ async def undo_run(run_id: str, back: Back, who: Who, idempotency_key: Idempoten
 @router.post("/{run_id}/fork", status_code=202)
 async def fork_run(
     run_id: str,
-    body: Fork,
+    body: Exact[Fork],
     back: Back,
     who: Who,
     idempotency_key: IdempotencyKey = None,

@@ -1,5 +1,6 @@
 """Statistics, for people and for Prometheus."""
 
+import re
 import time
 from datetime import UTC, datetime, timedelta
 from typing import Annotated
@@ -7,7 +8,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
-from pydantic import AwareDatetime, Field
+from pydantic import AwareDatetime, BeforeValidator, Field
 
 from stead.api.backend import Back, Page, Who
 from stead.store import stats
@@ -15,7 +16,19 @@ from stead.store.stats import Period, Stats
 
 router = APIRouter(tags=["service"])
 
-Time = Annotated[AwareDatetime, Field(ge=datetime(1970, 1, 1, tzinfo=UTC), le=datetime(9000, 1, 1, tzinfo=UTC))]
+
+def _rfc_3339(text: str) -> str:
+    """Pydantic would take `since=7` for seven seconds after 1970."""
+    if not re.fullmatch(r"\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d+)?([Zz]|[+-]\d\d:\d\d)", text):
+        raise ValueError("give a time like 2027-01-31T09:00:00Z, with a + written as %2B")
+    return text
+
+
+Time = Annotated[
+    AwareDatetime,
+    Field(ge=datetime(1970, 1, 1, tzinfo=UTC), le=datetime(9000, 1, 1, tzinfo=UTC)),
+    BeforeValidator(_rfc_3339),
+]
 
 _WINDOW = timedelta(hours=1)
 _FRESH_SECONDS = 5

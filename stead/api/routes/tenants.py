@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Path
 
 from stead.api.backend import Back, Cursor, Limit, Page, Who, position
+from stead.api.bodies import Exact
 from stead.core.errors import Refused
 from stead.store import keys, limits
 from stead.store.keys import IssuedKey, Key, NewKey
@@ -45,7 +46,7 @@ async def get_limits(tenant: Tenant, back: Back, who: Who) -> Limits:
 
 
 @router.put("/tenants/{tenant}/limits")
-async def set_limits(tenant: Tenant, body: Limits, back: Back, who: Who) -> Limits:
+async def set_limits(tenant: Tenant, body: Exact[Limits], back: Back, who: Who) -> Limits:
     """Replace all of a tenant's limits."""
     if not who.operator:
         raise Refused(403, "Only the operator's key sets limits.")
