@@ -68,6 +68,16 @@ async def holder(connection: Connection, session: Session) -> Caller:
     return caller
 
 
+async def still_stands(backend: Backend, connection: Connection, request: Request) -> bool:
+    """For a request that lasts: whether its key and its session are still good. It counts against no rate limit."""
+    if "authorization" not in request.headers:
+        try:
+            await session_of(backend, connection, request, csrf=False)
+        except Refused:
+            return False
+    return not await keys.is_revoked(connection, request.state.caller.key_id)
+
+
 async def cookie_name(connection: Connection, request: Request) -> str:
     state = request.app.state
     if not hasattr(state, "cookie_name"):

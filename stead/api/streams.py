@@ -7,11 +7,12 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Any
 
+from starlette.requests import Request
 from starlette.responses import StreamingResponse
 from starlette.types import Message, Receive, Scope, Send
 
+from stead.api import identity
 from stead.api.backend import Backend
-from stead.core.policy import Caller
 from stead.core.redact import Unfolding
 from stead.core.text import dumps
 from stead.store import previews, views
@@ -47,9 +48,9 @@ class _News:
 class Stream(StreamingResponse):
     """Holds a connection to Postgres only while it reads, and one page of events while it writes."""
 
-    def __init__(self, backend: Backend, caller: Caller, run_id: str, after: int, messages: bool) -> None:
+    def __init__(self, backend: Backend, request: Request, run_id: str, after: int, messages: bool) -> None:
         self._backend = backend
-        self._caller = caller
+        self._request = request
         self._place = _Place(run_id, messages, after)
         # A client that resumes may hold a preview from its last connection.
         self._previewing = after > 0
@@ -78,11 +79,12 @@ class Stream(StreamingResponse):
     async def _frames(self) -> AsyncIterator[str]:
         watch, run_id = self._backend.watch, self._place.run_id
         yield "retry: 1000\n\n" + self._reset()
+        credentials = [self._request.headers.get(name) for name in ("authorization", "cookie")]
         checked_at = -KEEP_ALIVE_SECONDS
         while not watch.closed:
             try:
                 if time.monotonic() - checked_at >= KEEP_ALIVE_SECONDS:
-                    if not await watch.shared((run_id, self._caller.key_id), self._renew):
+                    if not await watch.shared((run_id, *credentials), self._renew):
                         return
                     checked_at = time.monotonic()
                     yield ": alive\n\n"
@@ -104,10 +106,10 @@ class Stream(StreamingResponse):
             await watch.until(run_id, lambda pulse, read=news.pulse: pulse != read, seconds)  # type: ignore[misc]
 
     async def _renew(self) -> bool:
-        """False when the caller's key has been revoked since the stream was opened."""
+        """False when the key has been revoked, or the session has ended, since the stream was opened."""
         async with self._backend.db.connection() as connection:
             await previews.watch(connection, self._place.run_id, KEEP_ALIVE_SECONDS * 3)
-            return not await views.is_revoked(connection, self._caller.key_id)
+            return await identity.still_stands(self._backend, connection, self._request)
 
     def _tell(self, news: _News) -> str:
         frames = [self._reset() if news.place.reservation != self._place.reservation else "", news.events]

@@ -64,6 +64,10 @@ async def revoke(connection: Connection, key_id: str, tenant: str | None) -> Non
         raise Refused(404, "There is no such key.")
 
 
+async def is_revoked(connection: Connection, key_id: str) -> bool:
+    return bool(await connection.fetchval("SELECT revoked_at IS NOT NULL FROM keys WHERE id = $1", key_id))
+
+
 async def authenticate(connection: Connection, key: str) -> Caller | None:
     """Who holds this key. Counts the request, and refuses one past the tenant's rate limit."""
     return await _authenticate(connection, "hash", key_hash(key))

@@ -93,7 +93,3 @@ async def pulses(connection: Connection, run_ids: Sequence[str]) -> dict[str, Pu
         " WHERE id = ANY($1)"
     )
     return {run_id: Pulse(*pulse) for run_id, *pulse in await connection.fetch(select, run_ids)}
-
-
-async def is_revoked(connection: Connection, key_id: str) -> bool:
-    return bool(await connection.fetchval("SELECT revoked_at IS NOT NULL FROM keys WHERE id = $1", key_id))

@@ -6,7 +6,9 @@ import re
 import httpx2
 import pytest
 
+from stead.api import streams
 from stead.api.app import serving
+from tests.harness import make_agent
 
 SESSION = "/console/session"
 
@@ -147,3 +149,15 @@ async def test_pages_carry_a_strict_policy(http, path):
 async def test_only_the_consoles_files_are_served_and_no_data_is_cached(http, ann):
     assert [await status(http, f"/console/{name}") for name in ("..%2Fapp.py", "app.py", "%00")] == [404] * 3
     assert (await ann.http.get("/v1/runs")).headers["cache-control"] == "no-store"
+
+
+async def test_stream_closes_when_its_session_ends(stead, http, monkeypatch):
+    monkeypatch.setattr(streams, "KEEP_ALIVE_SECONDS", 0.1)
+    await stead.serve(agent := make_agent())
+    await stead.stop_workers()
+    run, token = await stead.submit(agent), await token_of(http, stead.key)
+
+    async with http.stream("GET", f"/v1/runs/{run['id']}/events", headers={"Accept": "text/event-stream"}) as stream:
+        assert (await http.delete(SESSION, headers=token)).is_success
+        told = (await stream.aread()).decode()
+    assert stream.status_code == 200 and '"type":"end"' not in told

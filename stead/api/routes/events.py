@@ -46,7 +46,7 @@ async def list_events(
         async with back.db.connection() as connection:
             run = await runs.get(connection, run_id, who.scope)
             if streams.MEDIA_TYPE in request.headers.get("accept", "").lower():
-                return streams.Stream(back, who, run_id, after, view == "messages")
+                return streams.Stream(back, request, run_id, after, view == "messages")
             found = await views.events(connection, run_id, after, limit + 1, view == "messages")
         if found or run.ended_at or not await back.watch.for_news(run_id, run.event_seq, deadline):
             break
