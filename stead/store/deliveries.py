@@ -15,15 +15,14 @@ KEPT = timedelta(days=7)
 # Each webhook's queue is read by itself, so that one with a long backlog neither hides nor slows the others.
 _CLAIM = """
 UPDATE deliveries SET attempts = attempts + 1, last_attempt_at = now(), next_attempt_at = now() + $4
-FROM (
-    SELECT due.id, url, secret, format FROM webhooks,
-    LATERAL (SELECT cardinality(array_positions($1::text[], webhooks.id)) AS busy) load,
+FROM webhooks WHERE webhooks.id = webhook_id AND deliveries.id = ANY(ARRAY(
+    SELECT due.id FROM webhooks hook,
+    LATERAL (SELECT cardinality(array_positions($1::text[], hook.id)) AS busy) load,
     LATERAL (
-        SELECT id FROM deliveries WHERE webhook_id = webhooks.id AND status = 'pending' AND next_attempt_at <= now()
+        SELECT id FROM deliveries WHERE webhook_id = hook.id AND next_attempt_at <= now()
         ORDER BY next_attempt_at LIMIT $2 - busy FOR NO KEY UPDATE SKIP LOCKED) due
-    WHERE disabled_at IS NULL ORDER BY busy LIMIT $3) claimed
-WHERE deliveries.id = claimed.id
-RETURNING deliveries.id, webhook_id, type, created_at, attempts, format, data, url, secret"""
+    WHERE disabled_at IS NULL ORDER BY busy LIMIT $3))
+RETURNING deliveries.id, webhook_id, type, deliveries.created_at, attempts, format, data, url, secret"""
 
 
 class Delivery(BaseModel):

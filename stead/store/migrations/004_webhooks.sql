@@ -32,8 +32,10 @@ CREATE TABLE deliveries (
 CREATE INDEX ON deliveries (webhook_id, seq);
 CREATE INDEX ON deliveries (run_id);
 CREATE INDEX ON deliveries (created_at);
+-- Both hold the same rows. Their conditions differ so that a claim cannot be planned over the first, where each
+-- webhook would read through all the others' backlogs.
 CREATE INDEX ON deliveries (next_attempt_at) WHERE status = 'pending';
-CREATE INDEX ON deliveries (webhook_id, next_attempt_at) WHERE status = 'pending';
+CREATE INDEX ON deliveries (webhook_id, next_attempt_at) WHERE next_attempt_at IS NOT NULL;
 
 -- For the reviews that outlive their run, and so have no timer.
 CREATE INDEX ON reviews (expires_at) WHERE status = 'open';
