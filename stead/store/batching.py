@@ -2,9 +2,7 @@
 
 import functools
 import re
-from typing import Any
-
-import asyncpg
+from typing import TYPE_CHECKING, Any
 
 _MOST = 10
 _APPEND_ONLY = ("events", "messages")
@@ -12,58 +10,70 @@ _TABLE = re.compile(r"(?:INSERT INTO|UPDATE|DELETE FROM) (\w+)")
 _PARAMETER = re.compile(r"\$(\d+)")
 
 
-class Batching(asyncpg.Connection):  # type: ignore[type-arg]
-    """Every query sends the held writes first, so none can tell that they were held."""
+class Connection:
+    """One loan of a connection from the pool. Every query sends the held writes first, so none can tell of them.
 
-    __slots__ = ("_held",)
+    It is no subclass of asyncpg's: once a connection is lost, the pool's proxy has only asyncpg's own methods.
+    """
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
+    def __init__(self, lent: Any) -> None:
+        self._lent = lent
         self._held: list[tuple[str, tuple[Any, ...]]] = []
 
     async def write(self, statement: str, *values: Any) -> None:
-        """One INSERT, UPDATE or DELETE that reads no other table. Its error may surface as late as the commit."""
+        """One INSERT, UPDATE or DELETE that reads no other table.
+
+        Until the commit its error may still surface, and its values must not be changed.
+        """
         if len(self._held) >= _MOST or any(_clash(statement, held) for held, _ in self._held):
             await self._send()
         self._held.append((statement, values))
-        if not self.is_in_transaction():
+        if not self._lent.is_in_transaction():
             await self._send()
 
-    def drop_held(self) -> None:
+    async def roll_back(self) -> None:
         self._held = []
+        await self._lent.execute("ROLLBACK")
 
     async def execute(self, *arguments: Any, **options: Any) -> str:
         await self._send()
-        return await super().execute(*arguments, **options)
+        return str(await self._lent.execute(*arguments, **options))
 
     async def executemany(self, *arguments: Any, **options: Any) -> None:
         await self._send()
-        await super().executemany(*arguments, **options)
+        await self._lent.executemany(*arguments, **options)
 
     async def fetch(self, *arguments: Any, **options: Any) -> Any:
         await self._send()
-        return await super().fetch(*arguments, **options)
+        return await self._lent.fetch(*arguments, **options)
 
     async def fetchrow(self, *arguments: Any, **options: Any) -> Any:
         await self._send()
-        return await super().fetchrow(*arguments, **options)
+        return await self._lent.fetchrow(*arguments, **options)
 
     async def fetchval(self, *arguments: Any, **options: Any) -> Any:
         await self._send()
-        return await super().fetchval(*arguments, **options)
+        return await self._lent.fetchval(*arguments, **options)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            """asyncpg's other methods, for tests and benchmarks. They send no held write, so mypy refuses them."""
+            return getattr(self._lent, name)
 
     async def _send(self) -> None:
         if self._held:
             held, self._held = self._held, []
             joined = _joined(tuple((statement, len(values)) for statement, values in held))
-            await super().execute(joined, *(value for _, values in held for value in values))
+            await self._lent.execute(joined, *(value for _, values in held for value in values))
 
 
 @functools.lru_cache(4096)
 def _clash(one: str, other: str) -> bool:
     """The parts of a statement do not see each other's rows, and run in no set order."""
     table = _TABLE.findall(one)[0]
-    return table == _TABLE.findall(other)[0] and table not in _APPEND_ONLY
+    appends = table in _APPEND_ONLY and one.startswith("INSERT") and other.startswith("INSERT")
+    return table == _TABLE.findall(other)[0] and not appends
 
 
 @functools.lru_cache(1024)

@@ -6,7 +6,7 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import asyncpg
@@ -15,10 +15,8 @@ from asyncpg import exceptions as pg
 from stead.core.errors import SteadError
 from stead.core.text import describe, dumps
 from stead.store import sealing
-from stead.store.batching import Batching
+from stead.store.batching import Connection as Connection
 from stead.store.cipher import Cipher
-
-Connection: TypeAlias = Batching
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -61,7 +59,6 @@ class Database:
                 statement_cache_size=0 if await _is_pooled(url) else _CACHED_STATEMENTS,
                 init=partial(_use_json, cipher),
                 reset=_keep_as_is,
-                connection_class=Batching,
             )
         except (OSError, ValueError, pg.PostgresError, pg.InterfaceError) as error:
             where = urlsplit(url).netloc.rpartition("@")[2] if "[" not in url else "that address"
@@ -79,8 +76,8 @@ class Database:
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Connection]:
         try:
-            async with self._pool.acquire(timeout=15) as connection:
-                yield cast(Connection, connection)
+            async with self._pool.acquire(timeout=15) as lent:
+                yield Connection(lent)
         except (*_AWAY, pg.InterfaceError) as error:
             if isinstance(error, ValueError):  # A value that asyncpg cannot encode is a bug, not an outage.
                 raise
@@ -93,10 +90,10 @@ class Database:
                 # The timeout frees the locks of a process that froze inside a transaction.
                 await connection.execute("BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s'")
                 yield connection
+                await connection.execute("COMMIT")
             except BaseException:
                 await _roll_back(connection)
                 raise
-            await connection.execute("COMMIT")
 
     async def ping(self) -> None:
         async with self.connection() as connection:
@@ -128,8 +125,7 @@ async def _is_pooled(url: str) -> bool:
 
 async def _roll_back(connection: Connection) -> None:
     try:
-        connection.drop_held()
-        await connection.execute("ROLLBACK")
+        await connection.roll_back()
     except (*_AWAY, pg.InterfaceError) as error:
         log.debug("The connection is gone, and its transaction with it: %s", error)
 
