@@ -59,6 +59,8 @@ async def _health_server(host: str, port: int, running: list[Running], draining:
         with contextlib.closing(writer), contextlib.suppress(OSError, EOFError, asyncio.LimitOverrunError):
             request = await asyncio.wait_for(reader.readuntil(b"\r\n\r\n"), 5)
             problem = await unready() if b" /readyz" in request.partition(b"\r\n")[0] else None
+            if writer.is_closing():  # The prober has hung up, and uvloop raises on a write after that.
+                return
             status, body = ("503 Service Unavailable", problem) if problem else ("200 OK", "ok")
             writer.write(
                 f"HTTP/1.1 {status}\r\nContent-Length: {len(body)}\r\nConnection: close\r\n\r\n{body}".encode()
