@@ -48,7 +48,7 @@ async def succeed(
 ) -> None:
     """`source` names where untrusted text came from. A text longer than `inline` is stored, and given a handle."""
     text, notes = result.text, list(notes)
-    call.value = result.dump() if call.plan_step else None
+    call.value, call.partial = result.dump() if call.plan_step else None, result.missing is not None
     # A plan reports on all its steps at once.
     if inline and len(text) > (PREVIEW_CHARACTERS if call.plan_step else inline):
         handle = f"res_{digest(call.run_id, call.step, call.index)[:12]}"
@@ -124,7 +124,8 @@ def _shown(text: str, source: str | None) -> list[Block]:
 
 
 async def record(tx: RunTx, call: Call, content: list[Block], text: str, source: str | None, outcome: str) -> None:
-    before = CALLS.dump(call) | {"error": None, "gated": None, "value": None}
+    # Callers have just set these in `call`, so they are given here as a call without a result has them.
+    before = CALLS.dump(call) | {"error": None, "gated": None, "value": None, "partial": False}
     shown = redact(text)
     call.result, call.gist, call.gated = content, clip(shown, 200), True
     call.fingerprint = digest(call.tool, call.arguments, call.error, outcome)

@@ -51,6 +51,12 @@ class Call:
     """A plan's step has been given its final arguments."""
     value: str | None = None
     """A plan step's whole result, for later steps to refer to."""
+    partial: bool = False
+    """The tool did only part of its work."""
+
+    @property
+    def fell_short(self) -> bool:
+        return self.error is not None or self.partial
 
     @property
     def block(self) -> Block:
@@ -67,6 +73,15 @@ async def get(connection: Connection, run_id: str, step: int, index: int) -> Cal
 
 async def of_step(connection: Connection, run_id: str, step: int) -> list[Call]:
     return await CALLS.select(connection, "WHERE run_id = $1 AND step = $2 ORDER BY index", run_id, step)
+
+
+async def bearing_on(connection: Connection, step: Call) -> list[Call]:
+    """For a plan's step: the plan's own call, the steps that it needs, and the earlier ones that fell short."""
+    clause = (
+        "WHERE run_id = $1 AND step = $2 AND (tool = 'propose_plan' AND result IS NULL"
+        " OR plan_step = ANY($3) OR plan_step < $4 AND (error IS NOT NULL OR partial)) ORDER BY index"
+    )
+    return await CALLS.select(connection, clause, step.run_id, step.step, step.needs, step.plan_step)
 
 
 async def of_effect(connection: Connection, entry: Entry) -> Call | None:

@@ -45,12 +45,13 @@ def expand(served: "Served", prompt: Prompt, proposal: Call, first_index: int) -
 
 async def begin_step(tx: RunTx, call: Call) -> None:
     """Fix a step's arguments now that its turn has come, or give it the reason why it does not run."""
-    siblings = await calls.of_step(tx.connection, call.run_id, call.step)
-    proposal = next(other for other in siblings if other.tool == PROPOSE_PLAN.name and other.result is None)
-    earlier = {other.plan_step: other for other in siblings if other.plan_step and other.index < call.index}
+    related = await calls.bearing_on(tx.connection, call)
+    proposal = next(other for other in related if other.plan_step is None)
+    earlier = {other.plan_step: other for other in related if other.plan_step}
     review = (await reviews.get(tx.connection, proposal.review_id)).review if proposal.review_id else None
     decision = review.decision if review else None
-    if (review and (decision is None or decision.verdict != "approve")) or any(map(_fell_short, earlier.values())):
+    unapproved = review and (decision is None or decision.verdict != "approve")
+    if unapproved or any(step.fell_short for step in earlier.values()):
         await answers.fail(tx, call, "skipped", "Not run.")
         return
     if call.needs:
@@ -80,7 +81,7 @@ async def count_failure(tx: RunTx) -> None:
 async def report(tx: RunTx, proposal: Call) -> bool:
     """Give the proposal its steps' results as its own. False when the plan did not run through."""
     steps = [call for call in await calls.of_step(tx.connection, proposal.run_id, proposal.step) if call.plan_step]
-    failed = any(map(_fell_short, steps))
+    failed = any(step.fell_short for step in steps)
     content: list[blocks.Block] = []
     for step in steps:
         if step.error == "skipped":
@@ -97,10 +98,6 @@ async def report(tx: RunTx, proposal: Call) -> bool:
     gist = f"{sum(not step.error for step in steps)} of {len(steps)} steps succeeded."
     await answers.record(tx, proposal, content, gist, None, digest([step.fingerprint for step in steps]))
     return not failed
-
-
-def _fell_short(step: Call) -> bool:
-    return bool(step.error or (step.value and Rendered.load(step.value).missing is not None))
 
 
 async def _conclude(use: Use) -> None:

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from stead import Budget, ToolError, tool
+from stead import Budget, Partial, ToolError, tool
 from stead.testing import Call, Reply
 from tests.harness import make_agent
 
@@ -181,6 +181,19 @@ async def test_failure_stops_the_plan_and_goes_back_to_the_model(stead, failing,
     assert (result.is_error, shop.log) == (True, ["a"])
     assert said in result.text
     assert "Step 4, email, did not run." in result.text
+
+
+async def test_step_that_was_partly_done_stops_the_plan(stead):
+    @tool(effect="write", trusted=True)
+    def notify_all() -> Partial:
+        return Partial("Told Ann.", missing="Bob")
+
+    shop = Shop()
+    await stead.play(shop.agent(notify_all), [plan(("notify_all", {}), ORDER, ("email", {"to": "a"})), "Sorry."])
+
+    (result,) = stead.results()
+    assert (result.is_error, shop.log) == (True, [])
+    assert "Step 2, order, did not run." in result.text
 
 
 async def test_new_plans_are_bounded(stead):
