@@ -20,11 +20,9 @@ HANDED_OUT = {"the `stead` fixture": Rig, "an item of Request.results": Result}
 MADE_BY_STEAD = ("Tool", "Request", "Result", "Rig", "Run", "Review", "Event", "Delta", "Narration", "Reset")
 """Their constructors are not public."""
 INTERNAL = {
-    "Budget": {"beyond", "over"},
+    "Budget": {"beyond"},
     "Price": {"cost"},
     "Loops": {"window"},
-    "Toolset": {"ready", "hidden", "fill_workspace", "serving"},
-    "Sandbox": {"copies", "set_up", "setup_seconds", "workspace_mb"},
 }
 """Other packages of Stead use these, so they have no underscore. docs/development.md names them."""
 

@@ -8,7 +8,7 @@ from stead.core import provenance
 from stead.core.ledger import Entry
 from stead.core.records import Effect
 from stead.core.text import signature
-from stead.store import archive, effects, runs
+from stead.store import effects, runs, transcript
 from stead.store.calls import Call
 from stead.store.runs import RunRow, RunTx
 from stead.tools.callee import Callee
@@ -50,5 +50,5 @@ async def untrusted_arguments(tx: RunTx, served: Served, arguments: dict[str, An
     messages = []
     for run_id in [tx.run.id, *tx.run.ancestors]:
         conversation = (await runs.get(tx.connection, run_id)).conversation_id
-        messages += await archive.latest(tx.connection, conversation, _MESSAGES_SEARCHED)
+        messages += await transcript.latest(tx.connection, conversation, _MESSAGES_SEARCHED)
     return provenance.only_untrusted(arguments, messages, served.agent.instructions)

@@ -3,7 +3,7 @@
 import logging
 from typing import Any, cast
 
-from stead.activities import answers, handoff, ledger, writes
+from stead.activities import answers, conclusion, ledger, writes
 from stead.activities.controls import children, plans
 from stead.activities.memory import consolidation
 from stead.activities.services import Services
@@ -36,7 +36,7 @@ async def end_run(services: Services, ref: StopRef) -> End:
         log.exception("Could not write the whole ending of run %s", ref.run_id)
         async with runs.locked(services.db, ref.run_id) as tx:
             await spend.settle(tx)
-            handoff.record(tx, Ending(reason="internal_error", detail=_DETAILS["internal_error"]))
+            conclusion.record(tx, Ending(reason="internal_error", detail=_DETAILS["internal_error"]))
         return end_of(tx.run)
 
 
@@ -49,7 +49,7 @@ async def finish(services: Services, tx: RunTx, ending: Ending) -> None:
     await reviews.stop_run(tx, ending)
     await spend.settle(tx)
     await _close_transcript(services, tx)
-    await handoff.conclude(tx, tx.run.stopping or ending)
+    await conclusion.conclude(tx, tx.run.stopping or ending)
     await consolidation.request(services, tx)
     services.transcripts.forget(tx.run.id)
 

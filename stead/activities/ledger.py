@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from stead.activities import handoff
+from stead.activities import conclusion
 from stead.activities.services import Services
 from stead.core.errors import Later
 from stead.core.ledger import MAX_ATTEMPTS, Entry, Move, backoff, next_move
@@ -249,7 +249,7 @@ async def _escalate_duplicate(tx: RunTx, entry: Entry) -> None:
         " Check for a duplicate.",
     )
     if tx.run.ended_at:
-        await handoff.conclude(tx, ending)
+        await conclusion.conclude(tx, ending)
     else:
         await reviews.stop_run(tx, ending)
         tx.run.stopping = ending

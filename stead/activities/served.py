@@ -20,7 +20,7 @@ from stead.store.runs import RunRow
 from stead.tools import wire
 from stead.tools.callee import Callee
 from stead.tools.context import Context
-from stead.tools.toolset import Toolset
+from stead.tools.toolset import Toolset, hidden_by, is_ready, share_setup
 
 log = logging.getLogger(__name__)
 
@@ -39,10 +39,8 @@ class Served:
         self.public = True
         """False for an agent that is only another's sub-agent."""
         self.toolsets = [item for item in agent.tools if isinstance(item, Toolset)]
-        fill = next((toolset.fill_workspace for toolset in self.toolsets if toolset.fill_workspace), None)
-        for toolset in self.toolsets:
-            toolset.fill_workspace = toolset.fill_workspace or fill
-        self.hidden = [value for toolset in self.toolsets for value in toolset.hidden]
+        share_setup(self.toolsets)
+        self.hidden = [value for toolset in self.toolsets for value in hidden_by(toolset)]
         self._listed: list[object] | None = None
         self._versions: dict[tuple[str, str], Callee] = {}
         self._newest: dict[str, Callee] = {}
@@ -54,7 +52,7 @@ class Served:
 
     @property
     def ready(self) -> bool:
-        return all(toolset.ready for toolset in self.toolsets)
+        return all(map(is_ready, self.toolsets))
 
     @property
     def tools(self) -> dict[str, Callee]:
@@ -189,11 +187,11 @@ def _critic(agent: Agent, verify: Verify | None, provider: str, capped: bool) ->
 
 
 def _tariff(agent: Agent, model: str, price: Price | None, provider: str, capped: bool) -> Tariff:
-    tariff = Tariff(tiers=[(0, price)]) if price else prices.list_price(model, provider)
+    tariff = Tariff.flat(price) if price else prices.list_price(model, provider)
     if tariff is None and (capped or agent.budget.usd is not None):
         where = "Agent" if model == agent.model else "Verify"
         raise DefinitionError(
             f"Agent {agent.name} has a money cap, but the price of {model!r} is not known. Give it in USD per"
             f" million tokens, as in {where}(price=Price(input=2, output=10)), or lift the cap with Budget(usd=None)."
         )
-    return tariff or Tariff(tiers=[(0, Price.model_validate({"input": 0, "output": 0}))])
+    return tariff or Tariff.flat(None)

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from pathlib import Path
 
 from stead.activities.services import Services
-from stead.builtins.sandbox import Sandbox
+from stead.builtins.sandbox import Keeping, keeping_for
 from stead.core.errors import Later, ToolError
 from stead.core.records import Ending
 from stead.sandbox import snapshot
@@ -65,17 +65,17 @@ async def capture(services: Services, run: RunRow, *, keep: bool, finished: bool
 
 
 class _Workspace:
-    def __init__(self, services: Services, run: RunRow, sandboxes: list[Sandbox]) -> None:
-        self._services, self._run, self._sandboxes = services, run, sandboxes
+    def __init__(self, services: Services, run: RunRow, keeping: Keeping) -> None:
+        self._services, self._run, self._setups = services, run, keeping.setups
         self._served = services.served(run)
         self._key = (services.lease.worker, run.conversation_id)
-        self._limit_mb = min(sandbox.workspace_mb for sandbox in sandboxes)
-        self.copies = sandboxes[0].copies
+        self._limit_mb = keeping.limit_mb
+        self.copies = keeping.copies
 
     @staticmethod
     def of(services: Services, run: RunRow) -> "_Workspace | None":
-        sandboxes = [toolset for toolset in services.served(run).toolsets if isinstance(toolset, Sandbox)]
-        return _Workspace(services, run, sandboxes) if sandboxes else None
+        keeping = keeping_for(services.served(run).toolsets)
+        return _Workspace(services, run, keeping) if keeping else None
 
     async def checkout(self) -> Copy | None:
         version = await self._version()
@@ -135,8 +135,8 @@ class _Workspace:
         ctx = dataclasses.replace(
             self._served.context(run), workspace=copy.path, secrets=Secrets({}, Mask(self._served.hidden))
         )
-        for sandbox in self._sandboxes:
-            attempt = await services.runner.run(sandbox.set_up, ctx, timeout=sandbox.setup_seconds + 30)
+        for set_up, seconds in self._setups:
+            attempt = await services.runner.run(set_up, ctx, timeout=seconds + 30)
             if attempt.kind != "returned":
                 raise await self._stop(attempt.message)
         try:

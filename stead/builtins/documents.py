@@ -87,7 +87,7 @@ class Documents(Builtin):
         return window(text, start, self._characters) or "[The document is empty.]"
 
     @asynccontextmanager
-    async def serving(self) -> AsyncIterator[None]:
+    async def _serving(self) -> AsyncIterator[None]:
         try:
             yield
         finally:

@@ -43,8 +43,8 @@ class HTTP(Builtin):
     ) -> None:
         self._headers = web.Headers(headers)
         self._characters = max_characters
-        self.hidden = self._headers.hidden
-        confidential = bool(self.hidden or self._headers.secrets)
+        self._hidden = self._headers.hidden
+        confidential = bool(self._hidden or self._headers.secrets)
         self._guard = Guard(AllowList(allow), seconds, max_bytes, confidential=confidential)
         if self._guard.allow.admits_any_host and confidential:
             raise self._mistake("with * in `allow`, the model could send `headers` to anyone. List the API's hosts")

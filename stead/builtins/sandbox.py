@@ -5,7 +5,7 @@ import dataclasses
 import inspect
 import os
 import posixpath
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Annotated, Any
@@ -33,6 +33,7 @@ from stead.sandbox.copies import Copies, remove_abandoned
 from stead.sandbox.isolation import WORKSPACE, Confinement, Isolation, Limits, NoSandbox
 from stead.tools.context import Context
 from stead.tools.tool import Options
+from stead.tools.toolset import Toolset
 
 _SWEEP_EVERY = 10
 _SHELL = ["sh", "-c", 'exec "$(command -v bash || echo sh)" -c "$0"']
@@ -62,10 +63,10 @@ class Sandbox(Builtin):
         options: Overrides = None,
         prefix: Prefix = "",
     ) -> None:
-        self.setup_seconds = setup_seconds
-        self.workspace_mb = workspace_mb
-        self.copies = Copies()
-        self.fill_workspace = self._fill_stand_in
+        self._setup_seconds = setup_seconds
+        self._workspace_mb = workspace_mb
+        self._copies = Copies()
+        self._fill_workspace = self._fill_stand_in
         self._setup = [setup] if isinstance(setup, str) else setup or []
         self._setup_network = setup_network
         self._seconds = seconds
@@ -97,42 +98,42 @@ class Sandbox(Builtin):
         """Run a Python program, and get what it prints and its exit status. Each call is a new interpreter."""
         return str(await self._run(ctx, ["python3", "-u", "-"], self._seconds, stdin=code.encode()))
 
-    async def set_up(self, ctx: Context) -> None:
+    async def _set_up(self, ctx: Context) -> None:
         """Fill a new workspace. Raises `ToolError` with the cause."""
         try:
-            async with asyncio.timeout(self.setup_seconds) as limit:
+            async with asyncio.timeout(self._setup_seconds) as limit:
                 if callable(self._setup):
                     if inspect.isawaitable(begun := await asyncio.to_thread(self._setup, ctx)):
                         await begun
                     return
                 for command in self._setup:
-                    outcome = await self._run(ctx, [*_SHELL, command], self.setup_seconds + SPARE_SECONDS, setup=True)
+                    outcome = await self._run(ctx, [*_SHELL, command], self._setup_seconds + SPARE_SECONDS, setup=True)
                     if outcome.status or outcome.stopped:
                         raise ToolError(f"`{clip(command, 200)}` ended with: {str(outcome)[-1500:]}")
         except TimeoutError:
             if limit.expired():
-                raise ToolError(f"It took more than setup_seconds, which is {self.setup_seconds:g}.") from None
+                raise ToolError(f"It took more than setup_seconds, which is {self._setup_seconds:g}.") from None
             raise
 
     @asynccontextmanager
-    async def serving(self) -> AsyncIterator[None]:
+    async def _serving(self) -> AsyncIterator[None]:
         async def sweep() -> None:
             while True:
                 await asyncio.to_thread(remove_abandoned)
-                await asyncio.to_thread(self.copies.sweep)
+                await asyncio.to_thread(self._copies.sweep)
                 await asyncio.sleep(_SWEEP_EVERY)
 
-        self.copies.open()
+        self._copies.open()
         sweeping = asyncio.create_task(sweep())
         try:
             yield
         finally:
             sweeping.cancel()
-            await asyncio.to_thread(self.copies.close)
+            await asyncio.to_thread(self._copies.close)
 
     async def _fill_stand_in(self, folder: Path) -> None:
         try:
-            await self.set_up(Context(run_id="", tenant="default", workspace=folder))
+            await self._set_up(Context(run_id="", tenant="default", workspace=folder))
         except Exception as error:
             cause = str(error) if isinstance(error, ToolError) else describe(error)
             raise SteadError(f"The sandbox's setup failed. {cause}") from error
@@ -151,7 +152,7 @@ class Sandbox(Builtin):
                 confinement,
                 seconds=seconds,
                 output_bytes=self._characters,
-                workspace_mb=self.workspace_mb,
+                workspace_mb=self._workspace_mb,
                 stdin=stdin,
             )
         except NoSandbox as error:
@@ -172,3 +173,22 @@ class Sandbox(Builtin):
                 )
             mounts[place] = Path(source).resolve()
         return mounts
+
+
+@dataclasses.dataclass(frozen=True)
+class Keeping:
+    """What a worker needs from an agent's sandboxes to keep their one workspace."""
+
+    copies: Copies
+    limit_mb: int
+    setups: list[tuple[Callable[[Context], Awaitable[None]], float]]
+    """Each with the seconds that it may take."""
+
+
+def keeping_for(toolsets: Sequence[Toolset]) -> Keeping | None:
+    """None for an agent without a sandbox."""
+    sandboxes = [toolset for toolset in toolsets if isinstance(toolset, Sandbox)]
+    if not sandboxes:
+        return None
+    setups = [(sandbox._set_up, sandbox._setup_seconds) for sandbox in sandboxes]
+    return Keeping(sandboxes[0]._copies, min(sandbox._workspace_mb for sandbox in sandboxes), [*setups])

@@ -78,7 +78,7 @@ class SQL(Builtin):
         if parts is None or parts.scheme not in ("postgres", "postgresql"):
             raise self._mistake("`url` must be like postgresql://reader:password@host/database")
         passwords = [parts.password or "", unquote(parts.password or ""), *parse_qs(parts.query).get("password", [])]
-        self.hidden = list(dict.fromkeys(filter(None, passwords)))
+        self._hidden = list(dict.fromkeys(filter(None, passwords)))
         self._url, self._max_rows, self._seconds, self._characters = url, max_rows, seconds, max_characters
         self._turns: dict[asyncio.AbstractEventLoop, asyncio.Semaphore] = {}
         self._role_checked = False

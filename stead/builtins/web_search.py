@@ -43,7 +43,7 @@ class WebSearch(Builtin):
             headers = {"Authorization": f"Basic {login}", **(headers or {})}
         self._headers = web.Headers(headers)
         self._results = results
-        self.hidden = list(filter(None, [*self._headers.hidden, given.password]))
+        self._hidden = list(filter(None, [*self._headers.hidden, given.password]))
         read: Options = {
             "effect": "read",
             "outbound": True,

@@ -7,6 +7,7 @@ from typing import Any
 from stead.core.text import clean, digest, dumps
 
 Block = dict[str, Any]
+Message = dict[str, Any]
 
 IMAGE_TYPES = {
     "image/png": re.compile(rb"\x89PNG"),

@@ -55,9 +55,16 @@ class Budget(BaseModel):
         pairs = {name: (getattr(self, name), getattr(other, name)) for name in sorted(self.model_fields_set)}
         return [name for name, (mine, its) in pairs.items() if its is not None and (mine is None or mine > its)]
 
-    def over(self, base: "Budget") -> "Budget":
-        """The caps that were set here, and the base's for the rest."""
-        return base.model_copy(update={name: getattr(self, name) for name in self.model_fields_set})
+
+def wider_caps(asked: Budget, base: Budget) -> list[str]:
+    """The caps that `asked` sets and that are wider than the base's."""
+    pairs = {name: (getattr(asked, name), getattr(base, name)) for name in sorted(asked.model_fields_set)}
+    return [name for name, (mine, its) in pairs.items() if its is not None and (mine is None or mine > its)]
+
+
+def overlaid(asked: Budget, base: Budget) -> Budget:
+    """The caps that `asked` sets, and the base's for the rest."""
+    return base.model_copy(update={name: getattr(asked, name) for name in asked.model_fields_set})
 
 
 class Usage(BaseModel):
@@ -110,6 +117,11 @@ class Tariff(BaseModel):
     """A model's prices by prompt size: the last tier that a prompt exceeds prices the whole request."""
 
     tiers: list[tuple[int, Price]]
+
+    @classmethod
+    def flat(cls, price: Price | None) -> Self:
+        """One price for any prompt. Without one, calls cost nothing."""
+        return cls(tiers=[(0, price or Price(input=Decimal(0), output=Decimal(0)))])
 
     def cost(self, usage: Usage) -> Decimal:
         reached = [price for start, price in self.tiers if usage.prompt_tokens > start]

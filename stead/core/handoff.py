@@ -1,4 +1,4 @@
-"""The handover that an unfinished run leaves, written from the record."""
+"""The handoff that an unfinished run leaves, written from the record."""
 
 from collections import Counter
 from collections.abc import Sequence

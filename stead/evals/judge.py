@@ -4,20 +4,19 @@ import asyncio
 from decimal import Decimal
 
 from stead.core import blocks
-from stead.core.budget import Price, Tariff
+from stead.core.budget import Tariff
 from stead.core.records import Review, Run
 from stead.model import critic, prices
 from stead.model.client import Model, ModelFailure
 
 _TRIES = 3
-_FREE = Tariff(tiers=[(0, Price(input=Decimal(0), output=Decimal(0)))])
 
 
 async def judge(
     model: Model, name: str, provider: str, rubric: str, run: Run, answer: str, reviews: list[Review]
 ) -> tuple[str | None, Decimal]:
     """The complaint, if there is one, and the cost. A judge that gives no verdict has not passed the run."""
-    prompt = critic.prompt(name, rubric, prices.list_price(name, provider) or _FREE)
+    prompt = critic.prompt(name, rubric, prices.list_price(name, provider) or Tariff.flat(None))
     request = prompt.request(critic.case(run.goal, answer, run.effects, reviews), critic.REPLY_TOKENS)
     usd, why = Decimal(0), ""
     for number in range(1, _TRIES + 1):

@@ -66,15 +66,15 @@ class MCP(Toolset):
         self._prefix = prefix
         self._timeout = timeout
         self._server = Server(self._label, self._address, self._take_listing)
-        self.hidden = settings.credentials(self._address)
-        self.ready = False
-        self._mask = Mask(self.hidden)
+        self._hidden = settings.credentials(self._address)
+        self._ready = False
+        self._mask = Mask(self._hidden)
 
     @asynccontextmanager
-    async def serving(self) -> AsyncIterator[None]:
-        self._server, self.ready = Server(self._label, self._address, self._take_listing), False
+    async def _serving(self) -> AsyncIterator[None]:
+        self._server, self._ready = Server(self._label, self._address, self._take_listing), False
         # The server's stderr comes by the line, and a key may have many.
-        self._mask = Mask([*self.hidden, *(line for value in self.hidden for line in value.splitlines())])
+        self._mask = Mask([*self._hidden, *(line for value in self._hidden for line in value.splitlines())])
         for pattern, given in self._options.items():
             if self._allow is None and set(pattern) & set("*?[") and _waives_approval(given):
                 log.warning(
@@ -97,13 +97,13 @@ class MCP(Toolset):
 
     async def _keep_listed(self, tried: asyncio.Event) -> None:
         pause = 0.5
-        while not (self.ready and self._server.in_workspace):
+        while not (self._ready and self._server.in_workspace):
             try:
-                await self._server.refresh(self.fill_workspace)
+                await self._server.refresh(self._fill_workspace)
             except (TransientError, SteadError) as error:
                 log.warning("%s", visible(self._mask(str(error))))
             tried.set()
-            pause = _REFRESH_SECONDS if self.ready else min(pause * 2, 30)
+            pause = _REFRESH_SECONDS if self._ready else min(pause * 2, 30)
             await asyncio.sleep(pause)
 
     def _relay(self, line: str) -> None:
@@ -121,7 +121,7 @@ class MCP(Toolset):
             except Exception as error:  # Whatever a server lists, it costs only that tool.
                 cause = self._mask(str(error)) if isinstance(error, DefinitionError) else describe(error, self._mask)
                 log.warning("The tool %r of the MCP server %s is withheld: %s", each.name, self._label, visible(cause))
-        self.tools, self.ready = tuple(sorted(tools, key=lambda tool: tool.name)), True
+        self.tools, self._ready = tuple(sorted(tools, key=lambda tool: tool.name)), True
 
     def _declare(self, listed: Any) -> AnyTool:
         options: dict[str, Any] = {"timeout": self._timeout, **self._hinted(listed)}

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 
 from stead.core import blocks
-from stead.core.blocks import Block
+from stead.core.blocks import Block, Message
 from stead.core.records import Effect
 from stead.core.text import clip, dumps, signature
-from stead.model.prompt import Message
 
 SUMMARY_TOKENS = 4096
 _EFFECTS_SHOWN = 100

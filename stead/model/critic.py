@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from stead.core import blocks
+from stead.core.blocks import Message
 from stead.core.budget import Tariff
 from stead.core.records import Effect, Review
 from stead.core.text import clip, dumps
-from stead.model.prompt import Message, Prompt
+from stead.model.prompt import Prompt
 
 REPLY_TOKENS = 4096
 

@@ -8,10 +8,9 @@ import anthropic
 from pydantic import BaseModel
 
 from stead.core import blocks
+from stead.core.blocks import Message
 from stead.core.budget import Tariff
 from stead.core.text import dumps
-
-Message = dict[str, Any]
 
 _GROUND_RULES = """\
 How this run works:

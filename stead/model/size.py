@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from stead.core.blocks import Message
 from stead.core.text import dumps
-from stead.model.prompt import Message, Prompt
+from stead.model.prompt import Prompt
 
 TOOL_PREAMBLE_TOKENS = 700
 """What the API adds to a request that has tools."""

@@ -3,7 +3,7 @@
 from pydantic import ValidationError
 
 from stead.core import blocks
-from stead.core.budget import Budget
+from stead.core.budget import Budget, overlaid
 from stead.core.errors import Refused
 from stead.core.handoff import write_handoff
 from stead.core.policy import Caller, check_decider, check_ruling
@@ -71,9 +71,10 @@ def _raised_budget(current: Budget, review: Review, ruling: Ruling) -> Budget | 
     if (review.kind, ruling.verdict) != ("budget", "approve"):
         return None
     try:
-        raised = Budget.model_validate(review.arguments if ruling.arguments is None else ruling.arguments).over(current)
+        asked = Budget.model_validate(review.arguments if ruling.arguments is None else ruling.arguments)
     except ValidationError as error:
         raise Refused(422, f"The edited budget is not valid: {explain(error.errors())}") from error
+    raised = overlaid(asked, current)
     if raised.usd is None and current.usd is not None:
         raise Refused(422, "A review can raise the money cap, but not remove it.")
     return raised

@@ -2,14 +2,11 @@
 
 from collections import OrderedDict
 from dataclasses import dataclass
-from typing import Any
 
-from stead.core.blocks import Block
+from stead.core.blocks import Block, Message
 from stead.core.text import dumps
 from stead.store.database import Connection
 from stead.store.runs import RunRow, RunTx
-
-Message = dict[str, Any]
 
 
 async def save_prompt(connection: Connection, prompt_hash: str, body: str) -> None:
@@ -28,6 +25,12 @@ async def append(tx: RunTx, role: str, blocks: list[Block]) -> None:
         *(tx.run.id, progress.step, progress.first_message, tx.run.taint),
     )
     progress.next_message += 1
+
+
+async def latest(connection: Connection, conversation_id: str, count: int) -> list[Message]:
+    """Across all segments, oldest first."""
+    select = "SELECT body FROM messages WHERE conversation_id = $1 ORDER BY seq DESC LIMIT $2"
+    return [record["body"] for record in reversed(await connection.fetch(select, conversation_id, count))]
 
 
 @dataclass(frozen=True)

@@ -1,25 +1,48 @@
-"""Several tools that are configured together."""
+"""Several tools that are configured together. The functions are a worker's way in, so that the class stays small."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
 
 from stead.tools.tool import AnyTool
 
 
 class Toolset:
-    """Goes in `Agent(tools=...)` beside single tools. Users may read `tools`; the rest is for the worker."""
+    """Goes in `Agent(tools=...)` beside single tools."""
 
     tools: Sequence[AnyTool] = ()
     """Replaced as a whole when the tools change."""
-    ready: bool = True
-    """False until the tools are known. The agent's new runs wait for that; other agents do not."""
-    hidden: Sequence[str] = ()
-    """Credentials in the configuration, which are masked in every result of the agent's tools."""
-    fill_workspace: Callable[[Path], Awaitable[None]] | None = None
-    """Sets a folder up as a new workspace. A sandbox has one, and lends it to the agent's other toolsets."""
+    _ready: bool = True
+    _hidden: Sequence[str] = ()
+    _fill_workspace: Callable[[Path], Awaitable[None]] | None = None
+    """Sets a folder up as a new workspace."""
 
     @asynccontextmanager
-    async def serving(self) -> AsyncIterator[None]:
-        """Entered once by each worker, on the loop that async tools run on."""
+    async def _serving(self) -> AsyncIterator[None]:
         yield
+
+
+def serving(toolset: Toolset) -> AbstractAsyncContextManager[None]:
+    """Entered once by each worker, on the loop that async tools run on."""
+    return toolset._serving()
+
+
+def is_ready(toolset: Toolset) -> bool:
+    """False until its tools are known. The agent's new runs wait for that; other agents do not."""
+    return toolset._ready
+
+
+def hidden_by(toolset: Toolset) -> Sequence[str]:
+    """Credentials in its configuration, which are masked in every result of the agent's tools."""
+    return toolset._hidden
+
+
+def hide(toolset: Toolset, values: Iterable[str]) -> None:
+    toolset._hidden = list(dict.fromkeys([*toolset._hidden, *values]))
+
+
+def share_setup(toolsets: Sequence[Toolset]) -> None:
+    """A sandbox lends its way of filling a workspace to the agent's other toolsets."""
+    fill = next((toolset._fill_workspace for toolset in toolsets if toolset._fill_workspace), None)
+    for toolset in toolsets:
+        toolset._fill_workspace = toolset._fill_workspace or fill

@@ -11,7 +11,7 @@ from stead.activities.served import Served
 from stead.core.errors import SteadError
 from stead.tools.log_mask import LogMask
 from stead.tools.runner import Runner
-from stead.tools.toolset import Toolset
+from stead.tools.toolset import Toolset, serving
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +68,7 @@ def _serve(stack: AsyncExitStack, toolset: Toolset) -> "asyncio.Future[None]":
 
     async def hold() -> None:
         try:
-            async with toolset.serving():
+            async with serving(toolset):
                 started.set_result(None)
                 await leave.wait()
         except Exception as error:

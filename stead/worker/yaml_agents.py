@@ -18,7 +18,7 @@ from stead.core.records import Human
 from stead.mcp.toolset import MCP
 from stead.memory.options import Memory
 from stead.tools.secrets import Mask
-from stead.tools.toolset import Toolset
+from stead.tools.toolset import Toolset, hide
 from stead.worker.yaml_variables import expand
 from stead.yaml_file import Document, Mistake, Place
 
@@ -136,7 +136,7 @@ def _toolset(document: Document, place: Place, entry: Any, secrets: list[str]) -
         toolset: Toolset = _TOOLSETS[kind](**_from_the_file(document.path.parent, settings))
     except (DefinitionError, TypeError) as error:
         raise document.mistake([*place, *_named(error)], str(error)) from error
-    toolset.hidden = list(dict.fromkeys([*toolset.hidden, *secrets[earlier:]]))
+    hide(toolset, secrets[earlier:])
     for tool in toolset.tools:  # A description quotes settings such as `allow`.
         tool.description = Mask(secrets[earlier:])(tool.description)
     return toolset

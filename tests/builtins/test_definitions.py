@@ -42,9 +42,9 @@ def test_options_and_prefix_let_an_agent_hold_two():
 
 def test_credentials_in_the_configuration_are_hidden():
     headers = {"Authorization": "Bearer abc123", "Accept": "application/json"}
-    assert set(HTTP(allow=ALLOW, headers=headers).hidden) == {"Bearer abc123", "abc123"}
-    assert SQL(url="postgresql://reader:p%40ssword@db/shop").hidden == ["p%40ssword", "p@ssword"]
-    assert "hunter22" in WebSearch(url="https://me:hunter22@search.test").hidden
+    assert set(HTTP(allow=ALLOW, headers=headers)._hidden) == {"Bearer abc123", "abc123"}
+    assert SQL(url="postgresql://reader:p%40ssword@db/shop")._hidden == ["p%40ssword", "p@ssword"]
+    assert "hunter22" in WebSearch(url="https://me:hunter22@search.test")._hidden
 
 
 @pytest.mark.parametrize(

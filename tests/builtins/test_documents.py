@@ -25,7 +25,7 @@ def folder(tmp_path):
 @pytest.fixture
 async def documents(folder):
     documents = Documents(folder=folder)
-    async with documents.serving():
+    async with documents._serving():
         yield documents
 
 

@@ -58,9 +58,9 @@ async def test_there_is_no_network_except_for_a_setup_that_asks(call, site, work
 
     assert "Connection refused" in await call(online, "shell", command=fetch)
     with pytest.raises(Exception, match="Connection refused"):
-        await sandbox(setup=fetch).fill_workspace(workspace)
+        await sandbox(setup=fetch)._fill_workspace(workspace)
     assert site.requests == []
-    await online.fill_workspace(workspace)
+    await online._fill_workspace(workspace)
     assert len(site.requests) == 1
 
 

@@ -16,7 +16,9 @@ from stead.core.budget import (
     Usage,
     largest_reply,
     need,
+    overlaid,
     room_left,
+    wider_caps,
 )
 
 rates = st.decimals(0, 100, places=16)
@@ -88,7 +90,7 @@ def test_tighter_of_the_run_and_the_day_is_what_is_left(usd, day):
 @given(st.fixed_dictionaries({}, optional={"steps": st.integers(1, 99), "usd": st.none() | st.integers(0, 9)}))
 def test_budget_that_is_not_beyond_another_only_narrows_it(caps):
     asked, base = Budget(**caps), Budget(steps=50, usd=5, tokens=7)
-    merged = asked.over(base)
+    merged = overlaid(asked, base)
 
     assert merged.tokens == 7
-    assert (asked.beyond(base) == []) == (merged.steps <= 50 and merged.usd is not None and merged.usd <= 5)
+    assert (wider_caps(asked, base) == []) == (merged.steps <= 50 and merged.usd is not None and merged.usd <= 5)

@@ -81,21 +81,21 @@ def test_credentials_are_found_in_urls_and_flags_but_not_in_lookalikes():
     env = {"DATABASE_URL": "postgresql://u:one%21@db/x", "GIT_AUTHOR_NAME": "Name", "USE_AUTH": "true"}
     command = ["x", "redis://:two@cache", "--api-key=three", "--token", "four", "--no-auth", "--root", "/srv"]
 
-    assert set(MCP(command=command, env=env).hidden) == {"one%21", "one!", "two", "three", "four"}
+    assert set(MCP(command=command, env=env)._hidden) == {"one%21", "one!", "two", "three", "four"}
 
 
 def test_headers_are_credentials_by_the_same_rule_for_every_toolset():
     headers = {"X-Session": "one1", "X-Signature": "two2", "X-User_PIN": "3333", "X-Use-Auth": "true", "Accept": "*/*"}
 
     for toolset in (MCP(url="https://a.test", headers=headers), HTTP(allow=["a.test"], headers=headers)):
-        assert toolset.hidden == ["one1", "two2", "3333"]
+        assert toolset._hidden == ["one1", "two2", "3333"]
 
 
 async def test_stderr_is_logged_masked_and_a_broad_pattern_is_warned_of(caplog):
     command = ["sh", "-c", r'printf "bad \033[2J%s" "$API_KEY" >&2']
     async with MCP(
         command=command, env={"API_KEY": "first-line\nsecond-line"}, options={"*": {"effect": "read"}}
-    ).serving():
+    )._serving():
         await eventually(lambda: "cannot be reached" in caplog.text)
 
     assert r"The MCP server sh says: bad \x1b[2J[secret]" in caplog.messages

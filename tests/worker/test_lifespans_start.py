@@ -15,14 +15,14 @@ from tests.harness import make_agent
 
 
 class Starting(Toolset):
-    hidden = ("s3cret-token",)
+    _hidden = ("s3cret-token",)
     left = False
 
     def __init__(self, start):
         self._start = start
 
     @asynccontextmanager
-    async def serving(self):
+    async def _serving(self):
         await self._start()
         yield
         self.left = True

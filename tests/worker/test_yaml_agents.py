@@ -42,7 +42,7 @@ def test_variables_fill_settings_and_are_hidden_but_never_enter_the_prompt(tmp_p
     first, second = load(tmp_path, f"model: m\ninstructions: Say ${{TOKEN}}\n{tools}---\nname: other\n{HEAD}")
 
     assert (first.name, second.name, first.instructions) == ("agents", "other", "Say ${TOKEN}")
-    assert first.tools[0].hidden == ["s3cret: [x]"]
+    assert first.tools[0]._hidden == ["s3cret: [x]"]
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,7 @@ def test_variable_is_a_secret_unless_plainly_harmless(tmp_path, monkeypatch, nam
 
     (agent,) = load(tmp_path, f"{HEAD}tools:\n  - mcp: {{command: [x], {setting}}}\n")
 
-    assert agent.tools[0].hidden == ([value] if hidden else [])
+    assert agent.tools[0]._hidden == ([value] if hidden else [])
 
 
 def test_secret_variable_is_in_no_error_or_description(tmp_path, monkeypatch):

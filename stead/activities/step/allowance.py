@@ -9,12 +9,13 @@ from stead.activities import ending
 from stead.activities.served import Served
 from stead.activities.services import Services
 from stead.core import blocks
+from stead.core.blocks import Message
 from stead.core.budget import SMALLEST_REPLY, Room, Usage, largest_reply, need, room_left
 from stead.core.errors import Later
 from stead.core.records import Ending
 from stead.model import compaction, size
 from stead.model.client import Reply
-from stead.model.prompt import Message, Prompt
+from stead.model.prompt import Prompt
 from stead.model.size import Size
 from stead.store import reviews, spend
 from stead.store.runs import RunRow, RunTx

@@ -4,10 +4,10 @@ from stead.activities import ending
 from stead.activities.served import Served
 from stead.activities.services import Services
 from stead.core import blocks, loops
-from stead.core.blocks import Block
+from stead.core.blocks import Block, Message
 from stead.core.loops import Loops
 from stead.core.records import Ending
-from stead.model.prompt import Message, portable, without_files
+from stead.model.prompt import portable, without_files
 from stead.store import calls, reviews, transcript
 from stead.store.runs import RunTx
 
@@ -45,7 +45,7 @@ async def bring_up_to_date(services: Services, tx: RunTx, served: Served) -> lis
 
 async def _inspect(tx: RunTx, served: Served, rules: Loops) -> list[Block]:
     progress = tx.run.progress
-    recent = await calls.recent(tx.connection, tx.run.id, rules.window, progress.inspected_from)
+    recent = await calls.recent(tx.connection, tx.run.id, loops.window(rules), progress.inspected_from)
     finding = loops.inspect(recent, rules)
     warned, progress.warned = progress.warned, finding is not None
     if finding is None:

@@ -14,7 +14,7 @@ from stead.tools.callee import Callee
 from stead.tools.context import Context
 from stead.tools.signature import Signature
 from stead.tools.tool import AnyTool, Arguments, Options, Tool
-from stead.tools.toolset import Toolset
+from stead.tools.toolset import Toolset, is_ready
 
 Borrowed = dict[str, list[dict[str, Any]]]
 """By agent, the tools that only a server could list, as `Tool.from_schema` takes them."""
@@ -72,7 +72,7 @@ def tool_names(agent: Agent) -> set[str] | None:
 
 
 def _needs_a_server(agent: Agent) -> bool:
-    return any(not item.ready for item in agent.tools if isinstance(item, Toolset))
+    return any(not is_ready(item) for item in agent.tools if isinstance(item, Toolset))
 
 
 class _NoMeaning:

@@ -1,4 +1,4 @@
-"""Writes a run's ending, and the handover that goes with it, from the record."""
+"""Writes a run's ending, and the handoff that goes with it, from the record. The ledger needs it too, after the run."""
 
 from stead.core.handoff import write_handoff
 from stead.core.records import Ending
