@@ -56,6 +56,11 @@ _BROKEN = ("timeout", "unavailable", "exception")
 _FAILED = (*_BROKEN, "tool_error", "invalid_arguments", "unknown_tool", "check_failed")
 
 
+def window(rules: Loops) -> int:
+    """How many recent calls the rules look at."""
+    return max(rules.stop * 4, rules.failures * 10, 50)
+
+
 def inspect(recent: Sequence[Seen], rules: Loops) -> Finding | None:
     """What the latest calls, oldest first, show."""
     if not recent:
