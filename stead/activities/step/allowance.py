@@ -34,7 +34,9 @@ _DAILY = {"usd_per_day": "The tenant's daily cap", "usd_per_user_per_day": "The 
 
 
 @dataclass(frozen=True)
-class Question:
+class Inquiry:
+    """A call to the model that fits the budget, ready to be made."""
+
     step: int
     purpose: Purpose
     prompt: Prompt
@@ -60,9 +62,9 @@ class Question:
         return used.model_copy(update={"steps": 1, "usd": self.prompt.tariff.cost(used)})
 
 
-async def next_question(
+async def next_inquiry(
     services: Services, tx: RunTx, served: Served, prompt: Prompt, messages: list[Message], out_of_time: bool
-) -> Question | Later | None:
+) -> Inquiry | Later | None:
     """None when the budget allows no call: the run has then ended, or waits for a person to raise it."""
     run, progress = tx.run, tx.run.progress
     day = await spend.day_left(tx.connection, run.tenant, run.user, tx.now)
@@ -107,12 +109,12 @@ async def next_question(
     # A change of `tool_choice` loses the cache, so a summary is first asked for without one.
     words_only = purpose == "closing" or (purpose == "summary" and bool(progress.discards or prompt.output_format))
     request = prompt.request(sent, reply, words_only=words_only)
-    return Question(progress.step + 1, purpose, prompt, messages, request, worst, reply < wanted)
+    return Inquiry(progress.step + 1, purpose, prompt, messages, request, worst, reply < wanted)
 
 
-async def side_question(
+async def side_inquiry(
     services: Services, tx: RunTx, purpose: Purpose, prompt: Prompt, messages: list[Message], wanted: int
-) -> Question | Later | None:
+) -> Inquiry | Later | None:
     """A call outside the transcript, under the same caps. It may use what was held back."""
     run = tx.run
     day = await spend.day_left(tx.connection, run.tenant, run.user, tx.now)
@@ -128,7 +130,7 @@ async def side_question(
     worst = prompt.tariff.worst(tokens, reply)
     if later := _wait_for_room(run, day, worst):
         return later
-    return Question(run.progress.step + 1, purpose, prompt, messages, prompt.request(messages, reply), worst, False)
+    return Inquiry(run.progress.step + 1, purpose, prompt, messages, prompt.request(messages, reply), worst, False)
 
 
 def exhausted(run: RunRow, needed: Usage | None = None) -> Ending:

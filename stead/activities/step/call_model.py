@@ -6,7 +6,7 @@ from stead.activities import ending, gate
 from stead.activities.previews import Preview
 from stead.activities.services import Services
 from stead.activities.step import allowance, observe, opening, replies, verify
-from stead.activities.step.allowance import Question
+from stead.activities.step.allowance import Inquiry
 from stead.core.budget import Usage
 from stead.core.errors import Later
 from stead.core.protocol import End, PlannedCall, StepRef, Turn
@@ -29,22 +29,22 @@ async def call_model(services: Services, ref: StepRef) -> Turn:
     reservation = new_id("reservation")
     while True:
         try:
-            run, question = await persistently(lambda: _prepare(services, ref, reservation))
+            run, inquiry = await persistently(lambda: _prepare(services, ref, reservation))
         except NoSuchRun:  # The API took it back, and told the caller so.
             return Turn(0, end=End("abandoned", "cancelled"))
-        if isinstance(question, Later):
-            raise question
+        if isinstance(inquiry, Later):
+            raise inquiry
         if not (run.halted or run.progress.screened):
             await opening.screen(services, run)
-        elif question is None and run.progress.answer and run.progress.step < ref.step and not run.halted:
+        elif inquiry is None and run.progress.answer and run.progress.step < ref.step and not run.halted:
             await verify.run_hook(services, run)
-        elif question is None:
+        elif inquiry is None:
             return await _turn(services, run, None, due=run.progress.step >= ref.step)
-        elif (turn := await _ask(services, run, question, reservation)) is not None:
+        elif (turn := await _ask(services, run, inquiry, reservation)) is not None:
             return turn
 
 
-async def _prepare(services: Services, ref: StepRef, reservation: str) -> tuple[RunRow, Question | Later | None]:
+async def _prepare(services: Services, ref: StepRef, reservation: str) -> tuple[RunRow, Inquiry | Later | None]:
     """A `Later` is returned, not raised, so that a dead attempt's reservation is closed even while the run waits."""
     async with runs.locked(services.db, ref.run_id) as tx:
         run = tx.run
@@ -62,15 +62,15 @@ async def _prepare(services: Services, ref: StepRef, reservation: str) -> tuple[
         if not run.progress.screened:
             return run, None
         if run.progress.answer:
-            question = await verify.critic_question(services, tx) if run.progress.answer.stage == "critic" else None
+            inquiry = await verify.critic_inquiry(services, tx) if run.progress.answer.stage == "critic" else None
         else:
             messages = await observe.bring_up_to_date(services, tx, served)
             if run.halted or run.progress.review_id:
                 return run, None
-            question = await allowance.next_question(services, tx, served, prompt, messages, ref.out_of_time)
-        if isinstance(question, Question):
-            await spend.reserve(tx, reservation, question.worst)
-        return run, question
+            inquiry = await allowance.next_inquiry(services, tx, served, prompt, messages, ref.out_of_time)
+        if isinstance(inquiry, Inquiry):
+            await spend.reserve(tx, reservation, inquiry.worst)
+        return run, inquiry
 
 
 async def _held_up(tx: RunTx) -> bool:
@@ -86,48 +86,48 @@ async def _held_up(tx: RunTx) -> bool:
     return True
 
 
-async def _ask(services: Services, run: RunRow, question: Question, reservation: str) -> Turn | None:
+async def _ask(services: Services, run: RunRow, inquiry: Inquiry, reservation: str) -> Turn | None:
     """None when the request has to be put together anew."""
-    live = Preview(run.id, reservation, question.step, public=not verify.screens_answers(services.served(run)))
+    live = Preview(run.id, reservation, inquiry.step, public=not verify.screens_answers(services.served(run)))
     try:
         with services.previews.showing(live):
-            reply = await services.model.call(question.request, live.hear if question.purpose == "step" else None)
+            reply = await services.model.call(inquiry.request, live.hear if inquiry.purpose == "step" else None)
     except ModelFailure as error:
         failure = error
-        if later := await persistently(lambda: _record_failure(services, run.id, question, reservation, failure)):
+        if later := await persistently(lambda: _record_failure(services, run.id, inquiry, reservation, failure)):
             raise later from None
         return None
 
     async def record() -> tuple[RunRow, list[Call] | None]:
         async with runs.locked(services.db, run.id) as tx:
             # No reservation: the run has ended, another worker has taken the step over, or this is recorded already.
-            if await spend.settle(tx, reservation, question.cost(reply)) is None:
+            if await spend.settle(tx, reservation, inquiry.cost(reply)) is None:
                 return tx.run, None
-            return tx.run, await replies.record(services, tx, question, reply)
+            return tx.run, await replies.record(services, tx, inquiry, reply)
 
     # A reply that has been paid for is recorded even when the activity is cancelled meanwhile.
     run, asked = await services.flights.join(reservation, lambda: persistently(record))
-    if asked is None and not run.halted and run.progress.step < question.step:
+    if asked is None and not run.halted and run.progress.step < inquiry.step:
         raise Later("Another worker has taken this step over.")
     return await _turn(services, run, asked, due=True)
 
 
 async def _record_failure(
-    services: Services, run_id: str, question: Question, reservation: str, failure: ModelFailure
+    services: Services, run_id: str, inquiry: Inquiry, reservation: str, failure: ModelFailure
 ) -> Later | None:
     async with runs.locked(services.db, run_id) as tx:
         progress = tx.run.progress
         if await spend.settle(tx, reservation, None if failure.billed else Usage()) is None:
             return Later(str(failure))
-        tx.emit("model_failed", **question.facts, kind=failure.kind, error=str(failure))
+        tx.emit("model_failed", **inquiry.facts, kind=failure.kind, error=str(failure))
         progress.failures += 1
-        if question.purpose == "closing":
+        if inquiry.purpose == "closing":
             await ending.finish(services, tx, allowance.exhausted(tx.run))
-        elif failure.kind == "overflow" and question.purpose != "critic":
+        elif failure.kind == "overflow" and inquiry.purpose != "critic":
             await replies.overflowed(services, tx, str(failure))
         elif failure.kind == "signature" and progress.thinking_from < progress.next_message:
             progress.thinking_from, progress.measured_tokens = progress.next_message, 0
-        elif failure.kind == "invalid" and size.media_bytes(question.messages):
+        elif failure.kind == "invalid" and size.media_bytes(inquiry.messages):
             # Otherwise one corrupt image would end this run and every later one of its conversation.
             progress.files_from = progress.thinking_from = progress.next_message
             progress.measured_tokens = 0

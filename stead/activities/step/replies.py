@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from stead.activities import ending
 from stead.activities.services import Services
 from stead.activities.step import allowance, requested, verify
-from stead.activities.step.allowance import Question
+from stead.activities.step.allowance import Inquiry
 from stead.core import blocks
 from stead.core.records import Ending, Reason
 from stead.core.schema import explain
@@ -29,18 +29,18 @@ _COMPLETE = ("end_turn", "stop_sequence", "tool_use")
 _PAUSED = ("pause_turn", "compaction")
 
 
-async def record(services: Services, tx: RunTx, question: Question, reply: Reply) -> list[Call]:
+async def record(services: Services, tx: RunTx, inquiry: Inquiry, reply: Reply) -> list[Call]:
     """Returns the calls that the reply asks for."""
     progress = tx.run.progress
-    progress.step, progress.failures, progress.seconds_told = question.step, 0, tx.run.budget.seconds
+    progress.step, progress.failures, progress.seconds_told = inquiry.step, 0, tx.run.budget.seconds
     text = clean(blocks.said(reply.blocks))
     uses = [block for block in reply.blocks if block["type"] == "tool_use"]
-    usage = question.cost(reply).model_dump(mode="json", exclude={"steps", "tool_calls"})
+    usage = inquiry.cost(reply).model_dump(mode="json", exclude={"steps", "tool_calls"})
     tx.emit(
         "model_reply",
-        **question.facts,
+        **inquiry.facts,
         response_id=reply.id,
-        purpose=question.purpose,
+        purpose=inquiry.purpose,
         model=reply.model,
         stop_reason=reply.stop_reason,
         text=text,
@@ -48,20 +48,20 @@ async def record(services: Services, tx: RunTx, question: Question, reply: Reply
     )
     if tx.run.halted:
         return []
-    if question.purpose == "closing":
+    if inquiry.purpose == "closing":
         progress.account = text if text and reply.stop_reason in _COMPLETE else None
         await ending.finish(services, tx, allowance.exhausted(tx.run))
-    elif question.purpose == "critic":
+    elif inquiry.purpose == "critic":
         await verify.hear_critic(services, tx, text if reply.stop_reason in _COMPLETE else "")
     elif reply.stop_reason == "model_context_window_exceeded":
         await overflowed(services, tx, "The reply ran past the model's context window.")
-    elif question.purpose == "summary":
-        await _compact(tx, question, "" if uses or reply.stop_reason not in _COMPLETE else text)
+    elif inquiry.purpose == "summary":
+        await _compact(tx, inquiry, "" if uses or reply.stop_reason not in _COMPLETE else text)
     elif reply.stop_reason == "refusal":
         why = reply.stop_details.get("explanation") or reply.stop_details.get("category") or "It gave no reason."
         await ending.finish(services, tx, Ending(reason="model_refused", detail=f"The model refused. {why}"))
     elif reply.stop_reason not in (*_COMPLETE, *_PAUSED):
-        await _discard(services, tx, question, reply)
+        await _discard(services, tx, inquiry, reply)
     elif not (text or uses) and not (reply.blocks and reply.stop_reason in _PAUSED):
         await _correct(services, tx, "Your reply was empty. Go on, or give your final answer.", "model_error")
     else:
@@ -71,7 +71,7 @@ async def record(services: Services, tx: RunTx, question: Question, reply: Reply
         progress.discards = progress.overflows = 0
         if uses:
             progress.corrections = 0
-            return await requested.record(services, tx, question, reply)
+            return await requested.record(services, tx, inquiry, reply)
         if reply.stop_reason in _COMPLETE:
             await _final_answer(services, tx, text)
         elif reply.stop_reason != "pause_turn":  # Only a paused turn may end a request.
@@ -88,11 +88,11 @@ async def overflowed(services: Services, tx: RunTx, why: str) -> None:
         )
 
 
-async def _discard(services: Services, tx: RunTx, question: Question, reply: Reply) -> None:
+async def _discard(services: Services, tx: RunTx, inquiry: Inquiry, reply: Reply) -> None:
     """Nothing of a reply that was cut off is kept: the arguments of its last call may look whole and not be."""
     progress = tx.run.progress
     progress.discards += 1
-    if reply.stop_reason == "max_tokens" and question.clamped:
+    if reply.stop_reason == "max_tokens" and inquiry.clamped:
         progress.exhausted, progress.discards = "reply", 0
     elif progress.discards > MAX_DISCARDS:
         detail = (
@@ -100,7 +100,7 @@ async def _discard(services: Services, tx: RunTx, question: Question, reply: Rep
         )
         await ending.finish(services, tx, Ending(reason="model_error", detail=detail))
     elif reply.stop_reason == "max_tokens":
-        allowed = question.request["max_tokens"]
+        allowed = inquiry.request["max_tokens"]
         progress.reply_tokens = max(allowed, min(allowed * 2, LONGEST_REPLY))
 
 
@@ -128,14 +128,14 @@ async def _final_answer(services: Services, tx: RunTx, text: str) -> None:
     await verify.submit(services, tx, text, output)
 
 
-async def _compact(tx: RunTx, question: Question, summary: str) -> None:
+async def _compact(tx: RunTx, inquiry: Inquiry, summary: str) -> None:
     run, progress = tx.run, tx.run.progress
     if not summary and not progress.discards:
         progress.discards = 1
         return
-    older, tail = compaction.split(question.messages)
+    older, tail = compaction.split(inquiry.messages)
     tail = without_thinking(tail)
-    limit = question.prompt.context_tokens
+    limit = inquiry.prompt.context_tokens
     if progress.overflows > 1 or size.of_messages(tail).likely > limit // 2:
         tail = compaction.shortened(
             tail, min(limit, size.of_messages(tail).likely * 2) * 3 >> max(2, progress.overflows)
@@ -149,4 +149,4 @@ async def _compact(tx: RunTx, question: Question, summary: str) -> None:
     await transcript.append(tx, "user", first)
     for message in tail:
         await transcript.append(tx, message["role"], message["content"])
-    tx.emit("compacted", step=question.step, messages=len(question.messages) - len(tail))
+    tx.emit("compacted", step=inquiry.step, messages=len(inquiry.messages) - len(tail))

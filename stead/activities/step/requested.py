@@ -4,7 +4,7 @@ from stead.activities import answers, gate
 from stead.activities.controls import people, plans
 from stead.activities.served import Served
 from stead.activities.services import Services
-from stead.activities.step.allowance import Question
+from stead.activities.step.allowance import Inquiry
 from stead.core import blocks
 from stead.core.errors import ToolError
 from stead.core.schema import complaints
@@ -23,8 +23,8 @@ class _Refused(Exception):
         self.kind = kind
 
 
-async def record(services: Services, tx: RunTx, question: Question, reply: Reply) -> list[Call]:
-    run, served, prompt = tx.run, services.served(tx.run), question.prompt
+async def record(services: Services, tx: RunTx, inquiry: Inquiry, reply: Reply) -> list[Call]:
+    run, served, prompt = tx.run, services.served(tx.run), inquiry.prompt
     uses = [block for block in reply.blocks if block["type"] == "tool_use"]
     thought = "\n".join(block.get("thinking", "") for block in reply.blocks).strip()
     reasoning = clip(blocks.said(reply.blocks) or thought, 4000) or None
@@ -33,7 +33,7 @@ async def record(services: Services, tx: RunTx, question: Question, reply: Reply
     refused: list[tuple[Call, _Refused]] = []
     for index, use in enumerate(uses):
         name = clean(use["name"])
-        call = Call(run.id, question.step, index, use["id"], name, served.version_for(name, prompt), use["input"])
+        call = Call(run.id, inquiry.step, index, use["id"], name, served.version_for(name, prompt), use["input"])
         call.reasoning, call.taint = reasoning, run.taint
         asked.append(call)
         tx.emit("tool_call", step=call.step, index=index, tool=name, version=call.version, arguments=call.arguments)

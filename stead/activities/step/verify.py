@@ -6,7 +6,7 @@ from stead.activities import checks, ending, grants
 from stead.activities.served import Served
 from stead.activities.services import Services
 from stead.activities.step import allowance
-from stead.activities.step.allowance import Question
+from stead.activities.step.allowance import Inquiry
 from stead.core import blocks
 from stead.core.errors import Later
 from stead.core.records import Ending
@@ -63,7 +63,7 @@ async def run_hook(services: Services, run: RunRow) -> None:
             tx.run.progress.answer = answer.model_copy(update={"stage": "critic" if served.critic else "filter"})
 
 
-async def critic_question(services: Services, tx: RunTx) -> Question | Later | None:
+async def critic_inquiry(services: Services, tx: RunTx) -> Inquiry | Later | None:
     run, answer, prompt = tx.run, tx.run.progress.answer, services.served(tx.run).critic
     assert answer
     if prompt is None:  # A deploy has removed it.
@@ -71,7 +71,7 @@ async def critic_question(services: Services, tx: RunTx) -> Question | Later | N
         return None
     made, decided = await effects.listed(tx.connection, run.id), await reviews.decided(tx.connection, run.id)
     case = critic.case(run.goal, answer.text, made, decided)
-    return await allowance.side_question(services, tx, "critic", prompt, case, critic.REPLY_TOKENS)
+    return await allowance.side_inquiry(services, tx, "critic", prompt, case, critic.REPLY_TOKENS)
 
 
 async def hear_critic(services: Services, tx: RunTx, text: str) -> None:
