@@ -72,6 +72,9 @@ CREATE TABLE runs (
     checked_at timestamptz NOT NULL DEFAULT now()
 );
 CREATE INDEX ON runs (tenant, seq);
+CREATE INDEX ON runs (agent, seq);
+CREATE INDEX ON runs (status, seq);
+CREATE INDEX ON runs (reason, seq) WHERE reason IS NOT NULL;
 CREATE INDEX ON runs (conversation_id, seq);
 CREATE INDEX ON runs (business_id) WHERE business_id IS NOT NULL;
 CREATE INDEX ON runs ("user") WHERE "user" IS NOT NULL;
@@ -221,7 +224,8 @@ CREATE TABLE reviews (
 );
 CREATE INDEX ON reviews (run_id);
 CREATE INDEX ON reviews (tenant, seq);
-CREATE INDEX ON reviews (seq) WHERE status = 'open';
+CREATE INDEX ON reviews (status, seq);
+CREATE INDEX ON reviews (kind, seq);
 CREATE INDEX ON reviews (seq) WHERE NOT delivered;
 
 CREATE TABLE limits (
