@@ -11,7 +11,7 @@ import sys
 
 from benchmarks.rig import service
 from stead import Budget, tool
-from stead.core.budget import Usage
+from stead.core.budget import Tariff, Usage
 from stead.model.prices import list_price
 from stead.testing import Call, Reply, Request
 from tests.harness import Harness, make_agent, unique
@@ -62,7 +62,10 @@ async def main(cases: list[str]) -> None:
             used.output_tokens = 500 * (len(calls) - steps)
             tariffs = [list_price(model) for model in ("claude-sonnet-5-5", "claude-sonnet-4-6")]
             prices = [tariff.tiers[0][1] for tariff in tariffs]
-            shares = [f"{price.cost(used) / price.cost(Usage(input_tokens=naive)):.1%}" for price in prices]
+            shares = [
+                f"{Tariff.flat(price).cost(used) / Tariff.flat(price).cost(Usage(input_tokens=naive)):.1%}"
+                for price in prices
+            ]
             row = [steps, context_tokens or "default", len(calls) - steps, naive, tokens, tokens // steps, *shares]
             print(*row, sep="  ", flush=True)
 

@@ -7,12 +7,12 @@ import json
 import sys
 from pathlib import Path
 
-from stead.core.loops import Loops, Seen, inspect
+from stead.core.loops import Loops, Seen, inspect, window
 
 
 def is_stopped(calls: list[list], rules: Loops) -> bool:
     seen = [Seen(step, tool, f"{call}/{result}") for step, (tool, call, result) in enumerate(calls)]
-    findings = (inspect(seen[:end][-rules.window :], rules) for end in range(1, len(seen) + 1))
+    findings = (inspect(seen[:end][-window(rules) :], rules) for end in range(1, len(seen) + 1))
     return any(finding and finding.kind != "repeating" for finding in findings)
 
 

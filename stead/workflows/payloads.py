@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -13,7 +14,7 @@ from temporalio.converter import (
     JSONPlainPayloadConverter,
 )
 
-_adapter = functools.cache(TypeAdapter)
+_adapter: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)
 
 
 class _Records(JSONPlainPayloadConverter):
