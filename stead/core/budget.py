@@ -33,7 +33,7 @@ Money = Annotated[
     # Pydantic's own schema would let a string be negative, or over the cap.
     WithJsonSchema({"anyOf": [_AS_NUMBER, _AS_TEXT]}, mode="validation"),
 ]
-Seconds = Annotated[float, BeforeValidator(to_seconds), Field(gt=0, le=10**8, allow_inf_nan=False)]
+Seconds = Annotated[float, Field(gt=0, le=10**8, allow_inf_nan=False), BeforeValidator(to_seconds)]
 
 
 class Budget(BaseModel):

@@ -29,9 +29,7 @@ async def list_events(
     request: Request,
     view: Literal["trace", "messages"] = "trace",
     cursor: Cursor = None,
-    last_event_id: Annotated[
-        str | None, Header(pattern="^[0-9]{0,18}$", description="As `cursor`, which it overrides.")
-    ] = None,
+    last_event_id: Annotated[str, Header(pattern="^[0-9]{0,18}$", description="As `cursor`, which it overrides.")] = "",
     limit: Limit = 1000,
     wait: Annotated[float, Query(ge=0, le=3600, description="With no such event yet, wait this long for one.")] = 0,
 ) -> Page[Event] | streams.Stream:
