@@ -19,6 +19,7 @@ from stead.core import blocks
 from stead.core.blocks import Block
 from stead.core.budget import Budget
 from stead.core.text import clean, visible
+from stead.store.keys import Label as Label
 
 Body = TypeVar("Body")
 
@@ -62,7 +63,6 @@ Words = Annotated[
     Field(min_length=1, max_length=MAX_TEXT, json_schema_extra={"not": {"pattern": _BLANK}}),
     AfterValidator(_not_blank),
 ]
-Label = Annotated[str, Field(min_length=1, max_length=200)]
 
 
 class Attachment(BaseModel):

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, time, timedelta
 from typing import Any
 
 from stead.core import tracing
-from stead.core.budget import Budget
+from stead.core.budget import Budget, wider_caps
 from stead.core.errors import Refused
 from stead.core.policy import Caller
 from stead.core.records import AgentCard
@@ -43,7 +43,7 @@ async def open_run(
     """`fields` are those of `RunRow`. Raises `Refused` when the tenant's limits allow no new run."""
     run_id = new_id("run")
     narrowed = Budget.model_validate(fields["narrowed"] or {})
-    kept = narrowed.model_fields_set - set(narrowed.beyond(card.budget))
+    kept = narrowed.model_fields_set - set(wider_caps(narrowed, card.budget))
     run = RunRow(
         **fields,
         id=run_id,

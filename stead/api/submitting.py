@@ -6,6 +6,7 @@ from stead.api.backend import Backend
 from stead.api.bodies import MAX_TEXT, Message, Submission
 from stead.api.opening import card_of, handed_on, open_run
 from stead.core import blocks
+from stead.core.budget import wider_caps
 from stead.core.errors import Refused
 from stead.core.policy import Caller
 from stead.core.records import Review, Ruling
@@ -66,7 +67,7 @@ async def _create(connection: Connection, caller: Caller, body: Submission, trac
         raise Refused(422, f"The input does not fit the agent {card.name}: {problem}")
     if len(dumps(body.input)) > MAX_TEXT:
         raise Refused(422, f"The input may have at most {MAX_TEXT:,} characters as JSON.")
-    if body.budget and (wider := body.budget.beyond(card.budget)):
+    if body.budget and (wider := wider_caps(body.budget, card.budget)):
         allowed = getattr(card.budget, wider[0])
         raise Refused(422, f"budget.{wider[0]}: a run can only narrow the agent's budget, which allows {allowed}.")
     names = [tool.name for tool in card.tools] + (["delegate"] if card.agents else [])
@@ -137,7 +138,7 @@ async def _continue(tx: RunTx, caller: Caller, body: Message, traceparent: str |
     last.require_content()
     if last.ancestors:
         raise Refused(409, f"That sub-agent's run has ended. Send the message to {last.root_id}.")
-    if last.undo and last.undo.status == "running":
+    if last.undoing:
         raise Refused(409, "The run is being undone. Send the message when that has finished.")
     card = await card_of(tx.connection, last.agent)
     carried = {

@@ -11,6 +11,7 @@ from typing import Any, Literal
 from stead.client import exchange
 from stead.client.exchange import Exchange, Plan
 from stead.client.reading import read
+from stead.core.blocks import MAX_DOCUMENT_BYTES
 from stead.core.budget import Budget, Duration, to_seconds
 from stead.core.errors import APIError, SteadError
 from stead.core.records import Event, Reason, Review, ReviewKind, ReviewStatus, Run, Status, Verdict
@@ -19,7 +20,6 @@ View = Literal["trace", "messages"]
 
 _PAGE = 200
 _PAST_EVERY_EVENT = 10**17
-_LARGEST_FILE = 7_000_000
 
 
 def submit(
@@ -210,9 +210,9 @@ def _file(given: os.PathLike[str]) -> dict[str, str]:
     path = Path(given)
     try:
         with path.open("rb") as file:
-            data = file.read(_LARGEST_FILE + 1)
+            data = file.read(MAX_DOCUMENT_BYTES + 1)
     except OSError as error:
         raise SteadError(f"Cannot read {path}: {error.strerror}.") from error
-    if len(data) > _LARGEST_FILE:
+    if len(data) > MAX_DOCUMENT_BYTES:
         raise SteadError(f"{path} is too large to attach. The limit is 7 MB.")
     return {"name": path.name[-200:], "data": base64.b64encode(data).decode()}
