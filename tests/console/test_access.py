@@ -44,6 +44,8 @@ async def test_key_is_offered_only_what_it_may_do_until_it_is_revoked(stead, ann
     await page.goto(f"{stead.url}/#/agents")
     gates = page.locator("section", has_text=till.agent.name).locator("tbody td")
     await expect(gates).to_contain_text(["refund", "Irreversible", "AlwaysGroup financeNeeds a second person"])
+    await page.goto(f"{stead.url}/#/start")
+    await expect(page.get_by_role("alert")).to_contain_text("This needs a key with the role submit.")
     await page.goto(f"{stead.url}/#/memories")
     await expect(page.get_by_role("alert")).to_contain_text("This needs a key with the role admin.")
     await ann.http.delete(f"/v1/keys/{(await ann.get('keys'))['items'][-1]['id']}")

@@ -59,6 +59,11 @@ async def test_run_is_submitted_watched_edited_and_approved(stead, ann, visit):
     await expect(page.locator(".timeline > li").last).to_contain_text("Undo finished: 1 undone")
     assert till.paid == []
 
+    # Someone else erases the run, long after its stream has ended.
+    (await ann.http.delete(f"/v1/runs/{run['id']}")).raise_for_status()
+    await expect(page.get_by_role("heading", name="Erased run")).to_be_visible()
+    await expect(page.locator("main")).not_to_contain_text("kettle")
+
 
 async def test_run_is_found_steered_cancelled_and_forked(stead, ann, visit):
     till = Till()
@@ -85,6 +90,7 @@ async def test_run_is_found_steered_cancelled_and_forked(stead, ann, visit):
     await button(page, "Cancel the run").click()
     await expect(page.get_by_role("article")).to_contain_text("Withdrawn, because its run stopped")
     await expect(page.locator(".handoff")).to_contain_text("Cancelled by Ann.")
+    await expect(page.locator(".call").first).not_to_contain_text("Proposed")  # The delegation did run.
 
     await button(page, "Fork").click()
     await field(page, "Last step to keep").fill("0")

@@ -48,7 +48,8 @@ function card(agent) {
     "div.agent-top",
     h("div.spread", h("div.row", h("h2", agent.name), served), actions),
     facts(
-      ["Model", [agent.model, " ", h("code.muted", agent.version)]],
+      ["Model", agent.model],
+      ["Version", h("code", agent.version)],
       ["Budget", [caps.join(" · "), agent.on_budget === "ask" && ". Asks for more when it runs out"]],
       ["Sub-agents", agent.agents.join(", ")],
     ),

@@ -40,7 +40,9 @@ async function send(method, path, { body, headers, signal } = {}) {
   if (response.status === 401 && session.caller) connection.dispatchEvent(new Event("signed-out"));
   const ours = response.headers.get("Content-Type")?.includes("problem+json");
   const detail = ours ? parse(text).detail : `The server answered ${response.status}.`;
-  throw new Problem(response.status, detail, Number(response.headers.get("Retry-After")));
+  // That advice is for programs. The console reuses its keys by itself.
+  const told = detail.replace(/,? with the same Idempotency-Key/, "");
+  throw new Problem(response.status, told, Number(response.headers.get("Retry-After")));
 }
 
 export const query = (values) => new URLSearchParams(Object.entries(values).filter(([, v]) => v != null && v !== ""));

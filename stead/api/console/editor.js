@@ -3,8 +3,11 @@
 import { exact, fill, h, hasHidden, newId } from "./dom.js";
 import { INPUTS } from "./inputs.js";
 import { entries, object, stringify, typeOf } from "./json.js";
-import { controlFor, shapeOf } from "./schema.js";
+import { controlFor, kindOf, shapeOf } from "./schema.js";
 import { button, select } from "./widgets.js";
+
+const GROUPS = { object: members, array: items, union };
+const EXAMPLES = { date: "2027-01-31", "date-time": "2027-01-31T09:30:00Z", time: "09:30:00", duration: "PT1H30M" };
 
 /** Returns `{node, read}`. `read` throws an error that names the field at fault. */
 export const editor = (schema, value, name) => field({ schema, root: schema, value, name, path: "", required: true });
@@ -12,7 +15,7 @@ export const editor = (schema, value, name) => field({ schema, root: schema, val
 function field({ schema, root, value, name, path, required, action }) {
   const shape = shapeOf(schema, root);
   const kind = controlFor(shape, value);
-  const group = kind === "object" || kind === "array";
+  const group = kind in GROUPS;
   const id = newId();
   const was = value === undefined && !required ? "absent" : value === null && shape.nullable ? "null" : "value";
   const modes = [["value", "Set"], shape.nullable && ["null", "Null"], !required && ["absent", "Not set"]].filter(
@@ -27,7 +30,7 @@ function field({ schema, root, value, name, path, required, action }) {
   // A group is built once it is set, so a schema that refers to itself ends.
   function sync() {
     if (!control && (!group || mode.value === "value")) {
-      const make = { object: members, array: items }[kind] ?? INPUTS[kind];
+      const make = GROUPS[kind] ?? INPUTS[kind];
       [control, readControl] = make(shape, kind === "json" ? initial : (initial ?? undefined), path);
       fill(body, Object.assign(control, { id }));
     }
@@ -68,8 +71,9 @@ function field({ schema, root, value, name, path, required, action }) {
   const label = h(group ? "span.label" : "label", { for: !group && id, id: `${id}-name` }, exact(name));
   const top = (path || !group) && h("div.field-top", label, modes.length > 1 && mode, action);
   const about = path && typeof shape.description === "string" && h("p.hint", shape.description);
+  const example = Object.hasOwn(EXAMPLES, shape.format) && h("p.hint", `Written as in ${EXAMPLES[shape.format]}`);
   const role = group && path ? { role: "group", "aria-labelledby": label.id } : {};
-  return { node: h(group && path ? "div.field.group" : "div.field", role, top, about, body, note), read };
+  return { node: h(group && path ? "div.field.group" : "div.field", role, top, about, example, body, note), read };
 }
 
 function members(shape, value = object([]), path) {
@@ -90,6 +94,23 @@ function members(shape, value = object([]), path) {
     ),
     read,
   ];
+}
+
+/** One of several objects. What was typed into each outlives a look at another. */
+function union(shape, value, path) {
+  const was = Math.max(0, kindOf(shape, value));
+  const tagOf = (kind) => entries(kind.properties).find(([, each]) => typeof each?.const === "string")?.[1].const;
+  const names = shape.kinds.map((kind, place) => [String(place), kind.title ?? tagOf(kind) ?? `Kind ${place + 1}`]);
+  const forms = [];
+  const body = h("div");
+  const show = () => {
+    const place = Number(chosen.value);
+    forms[place] ??= members(shapeOf(shape.kinds[place], shape.root), place === was ? value : undefined, path);
+    fill(body, forms[place][0]);
+  };
+  const chosen = select(names, String(was), { "aria-label": `Kind of ${path}`, onchange: show });
+  show();
+  return [h("div.stack", chosen, body), () => forms[chosen.value][1]()];
 }
 
 function items(shape, value, path) {

@@ -2,7 +2,7 @@
 
 import { exact, h } from "./dom.js";
 import { icon } from "./icons.js";
-import { preview, value } from "./value.js";
+import { bounded, preview, value } from "./value.js";
 import { badge, callout } from "./widgets.js";
 
 const part = (title, ...content) => h("section.part", h("h3", title), content);
@@ -11,7 +11,9 @@ const note = (glyph, title, ...content) => h("section.note", icon(glyph), h("div
 function planSteps(review) {
   const step = (shown, place) => {
     const { tool, arguments: given } = review.arguments.steps[place];
-    const options = { marked: review.untrusted_arguments, defaults: shown.defaults, path: `steps[${place}].arguments` };
+    const schema = review.input_schema?.properties.steps.prefixItems[place].properties?.arguments;
+    const path = `steps[${place}].arguments`;
+    const options = { marked: review.untrusted_arguments, defaults: shown.defaults, schema, path };
     const mark = shown.covered ? badge("You approve this", "warn") : shown.why && badge("May ask later");
     const top = h("div.row", h("code", h("b", exact(tool))), shown.covered && h("span", exact(shown.summary)), mark);
     return h("li", top, value(given, options), shown.preview && h("div.preview", preview(shown.preview)));
@@ -21,7 +23,7 @@ function planSteps(review) {
 
 function action(review) {
   if (review.kind === "plan") return [planSteps(review)];
-  const options = { marked: review.untrusted_arguments, defaults: review.defaults };
+  const options = { marked: review.untrusted_arguments, defaults: review.defaults, schema: review.input_schema };
   const title = review.tool ? ["Arguments of ", h("code", exact(review.tool))] : "New budget";
   const previewed = { budget: "The agent's notes", outcome: "To look it up" }[review.kind] ?? "Preview";
   return [
@@ -47,11 +49,12 @@ export function reviewBody(review) {
     review.reviewers && `Only the group ${review.reviewers}.`,
     review.four_eyes && "Not whoever submitted the run.",
   ];
+  const reasoning = review.reasoning && bounded(h("blockquote.text", review.reasoning), review.reasoning, 600);
   const notes = h(
     "div.notes",
     note("info", "Why it asks", h("p", review.why)),
     review.risk && note("warning", "Risk", h("p", review.risk)),
-    review.reasoning && note("message", "The agent's reasoning, unchecked", h("blockquote.text", review.reasoning)),
+    reasoning && note("message", "The agent's reasoning, unchecked", reasoning),
     deciders.some(Boolean) && note("person", "Who may decide", h("p", deciders.filter(Boolean).join(" "))),
   );
   const parts = action(review);

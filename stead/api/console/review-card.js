@@ -6,6 +6,7 @@ import { clock, duration, moment, plural, secondsUntil, verdict, words } from ".
 import { icon } from "./icons.js";
 import { reviewActions } from "./review-actions.js";
 import { reviewBody } from "./review-body.js";
+import { bounded } from "./value.js";
 import { badge, runLink } from "./widgets.js";
 
 const KINDS = { call: "Approval", plan: "Plan", question: "Question", outcome: "Unknown outcome", budget: "Budget" };
@@ -22,6 +23,7 @@ export class ReviewCard {
     Object.assign(this, { review, onSettled, open: true, mine: false, sending: false });
     const summary = review.kind === "plan" ? `Run a plan of ${plural(review.steps.length, "step")}` : review.summary;
     const title = h("h2.text", { id: newId() }, review.kind === "question" ? summary : exact(summary));
+    title.classList.toggle("wordy", summary.length > 160);
     const context =
       run?.agent &&
       [run.agent, run.business_id, run.tenant !== session.caller.tenant && run.tenant].filter(Boolean).join(" · ");
@@ -45,7 +47,7 @@ export class ReviewCard {
         ),
         h(
           "div",
-          title,
+          bounded(title, summary, 600),
           !run?.here && h("p.goal", "In the run ", runLink(review.run_id, run?.goal.slice(0, 300) || undefined)),
         ),
         reviewBody(review),

@@ -59,6 +59,8 @@ export async function run({ main, id, signal }) {
       const found = await get(at`runs/${id}`, {}, signal);
       if (follower.ended) await follower.catchUp();
       if (mine !== asked) return;
+      // The page only grows, so it is built anew without what was erased.
+      if (found.erased_at && !run.erased_at) return dispatchEvent(new Event("hashchange"));
       run = found;
       draw();
       await board.update(run.reviews);
@@ -72,12 +74,9 @@ export async function run({ main, id, signal }) {
   await refresh();
   follower.listen();
   poll(0.4, signal, () => (stale ? refresh() : draw()));
-  // A sub-agent's spending, an undo and a late outcome change the run with nothing on its stream.
-  poll(
-    3,
-    signal,
-    () => (stale ||= run.ended_at ? run.undo?.status === "running" || run.reviews.length > 0 : run.children.length > 0),
-  );
+  // A sub-agent's spending changes the run with nothing on its stream. So does all that follows the ending: an undo,
+  // a late outcome, an erasure.
+  poll(3, signal, () => (stale ||= Boolean(run.ended_at) || run.children.length > 0));
 
   const goal = run.erased_at ? "Erased run" : run.goal.slice(0, 300);
   document.title = `${spelled(goal.slice(0, 60))} · Stead`;

@@ -1,6 +1,6 @@
 // Starting a run.
 
-import { at, get, post } from "./api.js";
+import { at, can, get, post } from "./api.js";
 import { fill, h } from "./dom.js";
 import { editor } from "./editor.js";
 import { words } from "./format.js";
@@ -67,6 +67,7 @@ function optionsOf(agent) {
 }
 
 export async function start({ query, signal }) {
+  if (!can("submit")) throw Object.assign(new Error("This needs a key with the role submit."), { status: 403 });
   const { items } = await get("agents", {}, signal);
   const page = (content) =>
     h("div.page.slim", heading("Start a run", "Give an agent a goal, and watch it work"), content);

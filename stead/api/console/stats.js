@@ -36,14 +36,15 @@ const ended = (rows, tone) => total(endings(rows), ([ending, number]) => (toneOf
 function tiles(rows) {
   const of = (name) => total(rows, (row) => row[name]);
   const share = (part, whole) => percent(whole ? part / whole : null);
+  const portion = (some, all, what) => (all ? `${share(some, all)} ${what}` : "None yet");
   const tile = (name, figure, note) => h("div.tile", h("dt", name), h("dd", h("b", figure), h("p.hint", note)));
   const reflex = total(rows, (row) => row.decisions * row.reflex_approval_rate);
   return h(
     "dl.tiles",
     tile("Runs", count(of("runs")), `${count(of("waiting"))} waiting for a person`),
-    tile("Resolved", share(ended(rows, "good"), of("ended")), `${share(ended(rows, "bad"), of("ended"))} escalated`),
+    tile("Resolved", share(ended(rows, "good"), of("ended")), portion(ended(rows, "bad"), of("ended"), "escalated")),
     tile("Cost", usd(of("usd")), `${usd(of("usd") / of("runs"))} a run`),
-    tile("Decisions", count(of("decisions")), `${share(reflex, of("decisions"))} approved within 5\u00a0s`),
+    tile("Decisions", count(of("decisions")), portion(reflex, of("decisions"), "approved within 5\u00a0s")),
   );
 }
 

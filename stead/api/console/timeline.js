@@ -90,7 +90,7 @@ export class Timeline {
 
   add(event) {
     const call = this.pending.get(`${event.step}.${event.index}`);
-    if (event.type === "review_opened") this.pending.forEach((each) => (each.reviewed = true));
+    if (event.type === "review_opened") this.pending.forEach((each) => (each.reviewed = each.editable));
     if (event.type === "message") this.message(event);
     else if (event.type === "model_reply") this.step(event);
     else if (event.type === "tool_call") this.call(event);
@@ -138,7 +138,8 @@ export class Timeline {
   }
 
   call(event) {
-    const call = { state: h("span", badge("Pending")), more: h("div.stack"), reviewed: false };
+    const editable = !["delegate", "ask_user"].includes(event.tool); // These run, and wait for a person meanwhile.
+    const call = { state: h("span", badge("Pending")), more: h("div.stack"), reviewed: false, editable };
     const inside = () => [h("div", h("h3", "Arguments"), value(event.arguments)), call.more];
     this.row(signature(event.tool, event.arguments), call.state, inside);
     this.pending.set(`${event.step}.${event.index}`, call);

@@ -3,15 +3,14 @@
 import { exact, h } from "./dom.js";
 import { plural } from "./format.js";
 import { entries, parse, stringify, typeOf } from "./json.js";
+import { defaultsOf, memberOf, shapeFor } from "./schema.js";
 import { badge } from "./widgets.js";
 
 const DEEPEST = 4;
 
-const isLong = (text) => text.length > 1500 || text.split("\n").length > 16;
-
 /** Long text scrolls, and says how much there is, so that nothing hides below the edge. */
-function bounded(node, text) {
-  if (!isLong(text)) return node;
+export function bounded(node, text, most = 1000) {
+  if (text.length <= most && text.split("\n").length <= 16) return node;
   const size = `${plural(text.split("\n").length, "line")}, ${plural(text.length, "character")}`;
   return [h("div.scroll", { tabindex: 0, role: "group", "aria-label": size }, node), h("p.hint", size)];
 }
@@ -39,9 +38,12 @@ export function preview(text) {
   );
 }
 
-/** `marked` lists the paths of untrusted values, and `defaults` what the call runs with besides. */
-export function value(item, { marked = [], defaults = {}, path = "", depth = 0 } = {}) {
+/** `marked` lists the paths of untrusted values, and `defaults` what the call runs with besides. Inside an
+ * argument, the defaults are those of `schema`. */
+export function value(item, { marked = [], defaults, schema, root = schema, path = "", depth = 0 } = {}) {
   const type = typeOf(item);
+  const shape = shapeFor(schema, root, item);
+  defaults ??= type === "object" ? defaultsOf(shape) : {};
   const mark = marked.includes(path) && badge("Only in untrusted content", "warn");
   if (type === "string") return [bounded(h("bdi.literal.string", exact(item)), item), mark];
   const members = type === "array" ? [...item.entries()] : type === "object" ? entries(item) : [];
@@ -54,7 +56,8 @@ export function value(item, { marked = [], defaults = {}, path = "", depth = 0 }
   const row = ([key, member], note) => {
     const inner = type === "array" ? `${path}[${key}]` : path ? `${path}.${key}` : key;
     const name = h("dt", h("bdi", exact(type === "array" ? `[${key}]` : key)));
-    return h("div", name, h("dd", value(member, { marked, path: inner, depth: depth + 1 }), note));
+    const options = { marked, schema: memberOf(shape, key), root: shape.root, path: inner, depth: depth + 1 };
+    return h("div", name, h("dd", value(member, options), note));
   };
   return h(
     "dl.value",
