@@ -16,7 +16,9 @@ def say(line: str) -> None:
     """Whatever a tool prints comes through here too, so no escape code gets past."""
     # A closed terminal must not get in the way of stopping the children.
     with suppress(OSError, ValueError):
-        print(visible(line, keep="\n\t"), file=sys.stderr, flush=True)
+        # In one write, which `print` does not make, or two children's lines run together.
+        sys.stderr.write(visible(line, keep="\n\t") + "\n")
+        sys.stderr.flush()
 
 
 class Log:
