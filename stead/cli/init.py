@@ -42,4 +42,5 @@ def init(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path(".")) -
     if folder.resolve() != Path.cwd():
         say(f"  cd {shlex.quote(str(folder))}")
     say("  stead eval cases.yaml --agents agents.py --scripted    # needs no API key, and nor does pytest")
+    say("  stead up agents.py --scripted cases.yaml               # the console, with no API key")
     say("  stead up agents.py --reload                            # needs ANTHROPIC_API_KEY")

@@ -145,7 +145,8 @@ def _line(event: Json) -> tuple[str, str] | None:
         case "review_opened":
             return f"     waits for a person: {exact(event['summary'])}", "yellow"
         case "review_decided":
-            return f"     {event['verdict']}, by {event['by'] or 'nobody named'} ({event['via']})", "yellow"
+            edited = f", edited to {exact(event['arguments'])}" if event.get("arguments") else ""
+            return f"     {event['verdict']}, by {event['by'] or 'nobody named'} ({event['via']}){edited}", "yellow"
         case "model_failed":
             return f"     {event['error']}", "red"
         case "review_expired" | "loop_warning" | "compacted" | "signal_refused":

@@ -2,6 +2,7 @@
 
 import contextlib
 import shlex
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -30,6 +31,9 @@ def up(
     temporal_port: Annotated[int, typer.Option(min=1, max=64535, help="Its web UI is 1000 above.")] = 7233,
     workers: Annotated[int, typer.Option(min=0)] = 1,
     reload: Annotated[bool, typer.Option("--reload", help="Replace the workers when the agents are edited.")] = False,
+    scripted: Annotated[
+        Path | None, typer.Option(metavar="CASES", help="These eval cases' replies stand in for the model.")
+    ] = None,
 ) -> None:
     """Run Temporal, Postgres, the API and workers on this machine."""
     from stead.cli.output import say
@@ -39,8 +43,18 @@ def up(
     if reload and not (agents and workers):
         raise SteadError("--reload needs a worker with agents to watch, as in: stead up agents.py --reload")
     home = Settings.load().home
-    stack = Stack(home, agents, port=port, temporal_port=temporal_port, workers=workers, reload=reload)
-    with contextlib.suppress(KeyboardInterrupt), stack:
+    if scripted and not (agents and workers):
+        raise SteadError("--scripted needs a worker with agents, as in: stead up agents.py --scripted cases.yaml")
+    with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as held:
+        given: dict[str, str] = {}
+        goal = "a goal"
+        if scripted:
+            from stead.cli.scripted import scripted_model
+
+            given, goal = held.enter_context(scripted_model(scripted))
+        stack = held.enter_context(
+            Stack(home, agents, port=port, temporal_port=temporal_port, workers=workers, env=given, reload=reload)
+        )
         link = _first_link(stack.url, stack.api_key)
         say("Stead is up. Ctrl-C stops it.", "bold green")
         say(f"  Console   {link}")
@@ -49,8 +63,10 @@ def up(
             say(f"  Temporal  {stack.temporal_ui_url}")
         say(f"  Data      {stack.home}")
         say("The console's link signs one browser in. `stead console` prints another.")
+        if scripted:
+            say(f"The replies in {scripted} stand in for the model. The tools are real.")
         if agents and workers:
-            say('In this folder, try `stead run AGENT "a goal"`. `stead env` prints the API key.')
+            say(f"In this folder, try `stead run AGENT {shlex.quote(goal)}`. `stead env` prints the API key.")
         else:
             say("No worker is running. In this folder, start one with `stead worker AGENTS`.")
         stack.supervise()

@@ -45,6 +45,7 @@ async def test_run_is_listed_edited_and_shown_with_its_text_kept_as_text(stead, 
     assert review["id"] in listed
     assert again == "stead: Already decided: approve, by on-call.\n"
     assert "Paid 40." in shown
+    assert 'by on-call (api), edited to {"amount": 40' in shown
     assert as_json["effects"][0]["arguments"] == {"amount": 40, "note": HOSTILE}
     for printed in (listed, shown):
         assert "\\x1b[2J[bold]\\u202e" in printed

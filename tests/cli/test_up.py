@@ -37,16 +37,18 @@ async def test_readmes_agent_survives_a_killed_stack_and_a_reload_and_then_stops
     )
     command = [sys.executable, "-m", "stead", "up", "agents.py", "--port", str(ports.reserve())]
     command += ["--temporal-port", str(free_temporal_port()), "--reload"]
+    refund = {"tool": "refund", "arguments": {"order_id": "A-17", "amount": 20}}
+    (tmp_path / "cases.yaml").write_text(json.dumps({"name": "a", "goal": "Refund $20", "replies": {"calls": refund}}))
     started, said = [], tmp_path / "said.txt"
 
-    async def up(model):
+    async def up(model, *options):
         env = cli.env | {
             "ANTHROPIC_API_KEY": "test",
             "ANTHROPIC_BASE_URL": model.url,
             "TEMPORAL_API_KEY": "for another",
         }
         with said.open("w") as output:
-            started.append(subprocess.Popen(command, cwd=tmp_path, env=env, stdout=output, stderr=output))
+            started.append(subprocess.Popen([*command, *options], cwd=tmp_path, env=env, stdout=output, stderr=output))
         await eventually(lambda: started[-1].poll() is not None or read_env(tmp_path / ".stead"), 150)
         assert started[-1].poll() is None, said.read_text()
         return psutil.Process(started[-1].pid).children(recursive=True)
@@ -54,13 +56,14 @@ async def test_readmes_agent_survives_a_killed_stack_and_a_reload_and_then_stops
     with FakeModel() as model:
         model.script([Reply(Call("refund", order_id="A-17", amount=20)), "Refunded."])
         try:
-            children = await up(model)
+            children = await up(model, "--scripted", "cases.yaml")
             run_id = (await cli("run", "support", "Refund $20 on order A-17", "--detach")).strip()
 
             async def waits():
                 return json.loads(await cli("reviews", "--json"))
 
             await eventually(waits)
+            assert model.requests == []
             started[0].kill()
             started[0].wait()
             children += await up(model)
