@@ -19,12 +19,6 @@ MODULES = ("stead", "stead.builtins", "stead.client", "stead.sandbox", "stead.te
 HANDED_OUT = {"the `stead` fixture": Rig, "an item of Request.results": Result}
 MADE_BY_STEAD = ("Tool", "Request", "Result", "Rig", "Run", "Review", "Event", "Delta", "Narration", "Reset")
 """Their constructors are not public."""
-INTERNAL = {
-    "Budget": {"beyond"},
-    "Price": {"cost"},
-    "Loops": {"window"},
-}
-"""Other packages of Stead use these, so they have no underscore. docs/development.md names them."""
 
 
 def default(value):
@@ -53,8 +47,7 @@ def members(kind):
     for node in (node for base in own(kind) for node in ast.walk(ast.parse(inspect.getsource(base)))):
         if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store) and ast.unparse(node.value) == "self":
             names.add(node.attr)
-    internal = {name for base in own(kind) for name in INTERNAL.get(base.__name__, ())}
-    return sorted(name for name in names - internal if not name.startswith(("_", "model_config")))
+    return sorted(name for name in names if not name.startswith(("_", "model_config")))
 
 
 def describe(label, thing):
@@ -88,10 +81,9 @@ def test_public_surface_changes_only_on_purpose():
     assert surface() == PINNED.read_text().splitlines(), __doc__
 
 
-def test_manual_names_what_looks_public_and_is_not():
+def test_manual_names_the_public_modules():
     manual = (PINNED.parents[1] / "docs" / "development.md").read_text()
 
-    assert [name for names in INTERNAL.values() for name in names if f"{name}`" not in manual] == []
     assert [module for module in MODULES if f"`{module}`" not in manual] == []
 
 

@@ -50,11 +50,6 @@ class Budget(BaseModel):
     usd: Money | None = Decimal(5)
     seconds: Seconds = 1800
 
-    def beyond(self, other: "Budget") -> list[str]:
-        """The caps that were set here and are wider than the other budget's."""
-        pairs = {name: (getattr(self, name), getattr(other, name)) for name in sorted(self.model_fields_set)}
-        return [name for name, (mine, its) in pairs.items() if its is not None and (mine is None or mine > its)]
-
 
 def wider_caps(asked: Budget, base: Budget) -> list[str]:
     """The caps that `asked` sets and that are wider than the base's."""
@@ -100,17 +95,18 @@ class Price(BaseModel):
     cache_read: Money | None = None
     cache_write: Money | None = None
 
-    def cost(self, usage: Usage) -> Decimal:
-        read = self.input / 10 if self.cache_read is None else self.cache_read
-        write = self.input * Decimal("1.25") if self.cache_write is None else self.cache_write
-        usd = (
-            usage.input_tokens * self.input
-            + usage.output_tokens * self.output
-            + usage.cache_read_tokens * read
-            + usage.cache_write_tokens * write
-        ) / 1_000_000
-        # A price such as 1/3 has more digits than `Money` holds.
-        return usd if usd % _FINEST == 0 else usd.quantize(_FINEST, ROUND_UP)
+
+def _cost(price: Price, usage: Usage) -> Decimal:
+    read = price.input / 10 if price.cache_read is None else price.cache_read
+    write = price.input * Decimal("1.25") if price.cache_write is None else price.cache_write
+    usd = (
+        usage.input_tokens * price.input
+        + usage.output_tokens * price.output
+        + usage.cache_read_tokens * read
+        + usage.cache_write_tokens * write
+    ) / 1_000_000
+    # A price such as 1/3 has more digits than `Money` holds.
+    return usd if usd % _FINEST == 0 else usd.quantize(_FINEST, ROUND_UP)
 
 
 class Tariff(BaseModel):
@@ -125,7 +121,7 @@ class Tariff(BaseModel):
 
     def cost(self, usage: Usage) -> Decimal:
         reached = [price for start, price in self.tiers if usage.prompt_tokens > start]
-        return (reached[-1] if reached else self.tiers[0][1]).cost(usage)
+        return _cost(reached[-1] if reached else self.tiers[0][1], usage)
 
     def worst(self, prompt: int, reply: int) -> Usage:
         """The most that a call with this many prompt and reply tokens can use, however the cache behaves."""

@@ -29,11 +29,6 @@ class Loops(BaseModel):
             raise ValueError("`stop` must be greater than `warn`")
         return self
 
-    @property
-    def window(self) -> int:
-        """How many recent calls the rules look at."""
-        return max(self.stop * 4, self.failures * 10, 50)
-
 
 @dataclass(frozen=True)
 class Seen:
