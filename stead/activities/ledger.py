@@ -185,7 +185,7 @@ class _Driver:
             tool=entry.tool,
             arguments=entry.arguments,
             preview=f"Idempotency key: {entry.idempotency_key}",
-            risk="Check the target first. After a wrong `not_happened`, the agent may do it a second time.",
+            risk="Check the target first. If you wrongly say that it did not happen, the agent may do it again.",
             reviewers=self._write.reviewers,
         )
         entry.outcome_review_id = opened.review.id

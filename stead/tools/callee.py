@@ -2,7 +2,9 @@
 
 import dataclasses
 import inspect
+import string
 from decimal import Decimal
+from enum import Enum
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
@@ -10,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 from stead.core.errors import ToolError
 from stead.core.records import ToolCard
 from stead.core.schema import complaints, explain
-from stead.core.text import clip, describe, digest, signature
+from stead.core.text import clip, describe, digest, dumps, signature
 from stead.tools.context import Context
 from stead.tools.results import render
 from stead.tools.tool import RATE, AnyTool, Arguments
@@ -67,7 +69,7 @@ class Callee:
     def summary(self, arguments: Arguments, parsed: Arguments) -> str:
         if template := self._options.get("summary"):
             try:
-                return clip(template.format_map(parsed), 2000)
+                return clip(_Plainly().vformat(template, (), parsed), 2000)
             except (LookupError, AttributeError, TypeError, ValueError):
                 pass
         action = self.tool.description.split("\n\n")[0].replace("\n", " ").rstrip(". ")
@@ -88,6 +90,26 @@ class Callee:
     def card(self) -> ToolCard:
         shown = {name: getattr(self.tool, name) for name in ToolCard.model_fields}
         return ToolCard(**{**shown, "approval": "rule" if callable(self.tool.approval) else self.tool.approval})
+
+
+class _Plainly(string.Formatter):
+    """A reviewer reads the summary, so a bare `{name}` gives no Python repr."""
+
+    def format_field(self, value: Any, format_spec: str) -> str:
+        composite = isinstance(value, BaseModel | Enum | dict | list | tuple | set | frozenset)
+        if not format_spec and (composite or dataclasses.is_dataclass(value)):
+            return _words(_shown(value))
+        return format(value, format_spec)
+
+
+def _words(value: Any, inner: bool = False) -> str:
+    if not isinstance(value, dict | list):
+        return value if isinstance(value, str) else dumps(value)
+    if isinstance(value, dict):
+        parts = [f"{key}: {_words(item, True)}" for key, item in value.items() if item is not None]
+    else:
+        parts = [_words(item, True) for item in value]
+    return f"({', '.join(parts)})" if inner else ", ".join(parts) or "none"
 
 
 def _shown(value: Any) -> Any:
