@@ -17,6 +17,7 @@ from stead.core.policy import Approval, Gate
 from stead.core.protocol import Wait
 from stead.core.records import Effect, Review
 from stead.core.redact import preview as redacted
+from stead.core.schema import nested_defaults
 from stead.core.text import clean, digest
 from stead.store import calls, effects, reviews, runs
 from stead.store.calls import CALLS, Call
@@ -178,18 +179,22 @@ async def recheck(
     shown = before if arguments == call.arguments else await preview(services, callee, call, ctx, approved)
     if isinstance(shown, Refusal):
         return shown
-    # A default that is made anew for each call, such as the time, is not in the schema and cannot be held to.
-    fixed = [
-        name
-        for name, shape in callee.tool.input_schema.get("properties", {}).items()
-        if isinstance(shape, dict) and "default" in shape
-    ]
-    defaults = callee.defaults(call.arguments)
-    if any(name in defaults and defaults[name] != review.defaults.get(name) for name in fixed):
+    if _default_changed(callee, call, review):
         return ask(callee, call, arguments, "A default changed after this call was approved.", shown, review.warnings)
     if before != review.preview:
         return ask(callee, call, arguments, "The preview changed after this call was approved.", shown, review.warnings)
     return Allow()
+
+
+def _default_changed(callee: Callee, call: Call, review: Review) -> bool:
+    """A default that is made anew for each call, such as the time, is not in the schema and cannot be held to."""
+    schema, defaults = callee.tool.input_schema, callee.defaults(call.arguments)
+    fixed = [
+        name for name, shape in schema.get("properties", {}).items() if isinstance(shape, dict) and "default" in shape
+    ]
+    if any(name in defaults and defaults[name] != review.defaults.get(name) for name in fixed):
+        return True
+    return digest(nested_defaults(schema)) != digest(nested_defaults(review.input_schema))
 
 
 def ask(callee: Callee, call: Call, arguments: dict[str, Any], why: str, shown: str | None, warnings: list[str]) -> Ask:

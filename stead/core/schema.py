@@ -38,6 +38,18 @@ def schema_flaw(schema: Mapping[str, Any]) -> str | None:
     return _join([(error.absolute_path, error.message) for error in errors[:1]]) or None
 
 
+def nested_defaults(schema: Any, at: tuple[str | int, ...] = ()) -> dict[str, Any]:
+    """Each default by its place, but for those of the root's own properties."""
+    parts = schema.items() if isinstance(schema, dict) else enumerate(schema) if isinstance(schema, list) else ()
+    found: dict[str, Any] = {}
+    for key, part in parts:
+        if key != "default" or at[-1:] == ("properties",):
+            found |= nested_defaults(part, (*at, key))
+        elif not (len(at) == 2 and at[0] == "properties"):
+            found["/".join(map(str, at))] = part
+    return found
+
+
 def explain(errors: Iterable[Mapping[str, Any]]) -> str:
     """Pydantic's `errors()` on one line."""
     return _join([(error["loc"], error["msg"]) for error in errors])

@@ -23,6 +23,13 @@ _SELECT = """SELECT * FROM (
     SELECT id, seq, run_id, tenant, kind, content, effect_id, wait_until, decision, status AS stored,
     CASE WHEN status = 'open' AND expires_at <= clock_timestamp() THEN 'expired' ELSE status END AS status
     FROM reviews) reviews"""
+# Each names the stored column, which has an index, and is literal, so that no generic plan goes without it.
+_HAS_STATUS = {
+    "open": "stored = 'open' AND status = 'open'",
+    "expired": "stored IN ('open', 'expired') AND status = 'expired'",
+    "decided": "stored = 'decided'",
+    "withdrawn": "stored = 'withdrawn'",
+}
 
 
 @dataclass(frozen=True)
@@ -65,12 +72,13 @@ async def of_call(connection: Connection, call: Call) -> Review | None:
     review = (await get(connection, call.review_id)).review
     if review.kind != "plan" or call.plan_step is None or not review.steps[call.plan_step - 1].covered:
         return review
-    assert review.arguments
+    assert review.arguments and review.input_schema
     place, decision = call.plan_step - 1, review.decision
     if decision:
         edited = decision.arguments and decision.arguments["steps"][place]["arguments"]
         decision = decision.model_copy(update={"arguments": edited, "text": None})
     own = {"kind": "call", **review.steps[place].model_dump(include={"preview", "defaults"}), "decision": decision}
+    own["input_schema"] = review.input_schema["properties"]["steps"]["prefixItems"][place]["properties"]["arguments"]
     return review.model_copy(update={**own, **review.arguments["steps"][place]})
 
 
@@ -90,7 +98,10 @@ async def unanswered(connection: Connection, run_id: str) -> list[Review]:
 async def search(
     connection: Connection, after: int, limit: int, run_id: str | None, **filters: str | None
 ) -> list[Stored]:
-    condition, values = where(stored="open" if filters.get("status") == "open" else None, **filters)
+    status = filters.pop("status", None)
+    condition, values = where(**filters)
+    if status is not None:
+        condition += f" AND {_HAS_STATUS[status]}"
     if run_id is not None:
         values.append([run_id, *await family.descendants(connection, [run_id])])
         condition += f" AND run_id = ANY(${len(values)})"

@@ -3,11 +3,12 @@
 from decimal import Decimal
 
 import pytest
+from pydantic import BaseModel
 
 from stead import Budget, Context, Partial, SteadError, tool
 from stead.testing import Call, Reply
 from stead.tools.callee import Callee
-from tests.harness import make_agent
+from tests.harness import eventually, make_agent
 from tests.outside import SEND, Outside
 
 
@@ -82,6 +83,39 @@ async def test_reviewer_sees_defaults_and_a_changed_one_asks_again(stead):
 
     assert (first["defaults"], first["summary"]) == ({"amount": 10}, "wire(to=x, amount=10)")
     assert (await stead.review(run))["defaults"] == {"amount": 1000}
+
+
+@pytest.mark.parametrize("planned", [False, True])
+async def test_changed_default_inside_an_argument_asks_again(stead, planned):
+    shipped = []
+
+    def declare(default):
+        class Address(BaseModel):
+            street: str
+            country: str = default
+
+        @tool(effect="irreversible", summary="Ship to {to}")
+        def ship(to: Address) -> None:
+            shipped.append(to.country)
+
+        return ship
+
+    arguments = {"to": {"street": "1 Main"}}
+    call = (
+        Call("propose_plan", steps=[{"tool": "ship", "arguments": arguments}]) if planned else Call("ship", arguments)
+    )
+    agent = make_agent(declare("US"), strategy="plan")
+    run = await stead.start(agent, [Reply(call), "Done."])
+    first = await stead.review(run)
+    await stead.stop_workers()
+    await stead.serve(make_agent(declare("DE"), name=agent.name, strategy="plan"))
+    await stead.decide(first)
+    second = await stead.review(run)
+
+    assert first["summary"].endswith("Ship to street: 1 Main, country: US")
+    assert (second["summary"], shipped) == ("Ship to street: 1 Main, country: DE", [])
+    await stead.decide(second)
+    assert await eventually(lambda: shipped) == ["DE"]
 
 
 async def test_edit_survives_when_the_call_asks_again(stead):
