@@ -27,6 +27,7 @@ from stead.tools.context import Context
 from stead.tools.results import render
 
 _PREVIEW_CHARACTERS = 200_000
+_EDIT_DROPPED = "The whole edit was dropped. These are the arguments from before it."
 
 
 @dataclass(frozen=True)
@@ -165,6 +166,7 @@ async def recheck(
 ) -> Judgement:
     """An approval holds only for what the reviewer saw."""
     arguments = approved_arguments(review, call)
+    warnings = [warning for warning in review.warnings if warning != _EDIT_DROPPED]
     try:
         asked = callee.parse(call.arguments)
     except ToolError as error:
@@ -173,16 +175,16 @@ async def recheck(
         approved = callee.parse(arguments)
     except ToolError as error:
         why = f"The reviewer's edit was not valid: {error}"
-        return ask(callee, call, call.arguments, why, review.preview, review.warnings)
+        return ask(callee, call, call.arguments, why, review.preview, [*warnings, _EDIT_DROPPED])
     ctx = await grants.context(services, run, callee, history)
     before = await preview(services, callee, call, ctx, asked)
     shown = before if arguments == call.arguments else await preview(services, callee, call, ctx, approved)
     if isinstance(shown, Refusal):
         return shown
     if _default_changed(callee, call, review):
-        return ask(callee, call, arguments, "A default changed after this call was approved.", shown, review.warnings)
+        return ask(callee, call, arguments, "A default changed after this call was approved.", shown, warnings)
     if before != review.preview:
-        return ask(callee, call, arguments, "The preview changed after this call was approved.", shown, review.warnings)
+        return ask(callee, call, arguments, "The preview changed after this call was approved.", shown, warnings)
     return Allow()
 
 

@@ -91,6 +91,7 @@ async def test_edit_that_only_the_tools_own_validation_refuses_does_not_run(stea
     await stead.decide(await stead.review(run), arguments={"amount": "0"})
     again = await stead.review(run)
     assert (till.paid, again["why"].partition(":")[0]) == ([], "The reviewer's edit was not valid")
+    assert again["warnings"] == ["The whole edit was dropped. These are the arguments from before it."]
 
     await stead.decide(again, arguments={"amount": "2"})
     await stead.ended(run)
