@@ -10,7 +10,7 @@ system.enableActivityEagerExecution:
 history.transferProcessorMaxPollRPS:
   - value: 1000
 history.timerProcessorMaxPollRPS:
-  - value: 1000
+  - value: 10
 
 # history.timerProcessorMaxTimeShift keeps its default, although `stead up` lowers it: the margin is worth
 # more in production than timers that are punctual to less than a second.

@@ -17,6 +17,9 @@ from stead.telemetry import logs
 
 log = logging.getLogger(__name__)
 
+_BEAT_SECONDS = 2
+"""Each heartbeat is a write in Temporal, and with a slow model they outnumber all its other writes."""
+
 
 def as_activity(services: Services, body: Callable[[Services, Any], Awaitable[Any]]) -> Callable[..., Any]:
     async def run(argument: Any) -> Any:
@@ -46,5 +49,5 @@ def as_activity(services: Services, body: Callable[[Services, Any], Awaitable[An
 
 async def _beat() -> None:
     while True:
-        await asyncio.sleep(1)
+        await asyncio.sleep(_BEAT_SECONDS)
         activity.heartbeat()

@@ -20,7 +20,8 @@ DYNAMIC_CONFIG = {
     # The defaults suit a large cluster: they make a step three times as slow, and a short timer a second late.
     "system.enableActivityEagerExecution": "true",
     "history.transferProcessorMaxPollRPS": "1000",
-    "history.timerProcessorMaxPollRPS": "1000",
+    # Timeouts that no longer matter fire all the time, and are cheaper read in batches.
+    "history.timerProcessorMaxPollRPS": "10",
     "history.timerProcessorMaxTimeShift": '"10ms"',
 }
 
@@ -69,7 +70,8 @@ class Temporal(Service):
             *_no_news_flags(program),
         ]
         env = {name: value for name, value in os.environ.items() if not name.startswith("TEMPORAL_")}
-        self._spawn(command, env | {"TEMPORAL_VERSION_CHECK_DISABLED": "1"}, self.directory)
+        # Collecting garbage less often takes a fifth off the server's CPU, for about 150 MB.
+        self._spawn(command, {"GOGC": "400", **env, "TEMPORAL_VERSION_CHECK_DISABLED": "1"}, self.directory)
 
     def is_ready(self) -> bool:
         # One request shows that the UI, the server, the namespace and the search attributes all work.

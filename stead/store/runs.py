@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -61,6 +61,7 @@ class Progress(BaseModel):
     inspected_from: int = 0
     """Calls up to this step no longer count as repeats or failures, because a person has spoken since."""
     reservation: str | None = None
+    reserved_on: date | None = None
     waits: int = 0
     """How often the next call has been put off for other runs' reservations."""
     asks_for_time: bool = False
@@ -167,6 +168,8 @@ class RunTx:
         self.connection = connection
         self.run = run
         self.now = now
+        self.appended: dict[int, dict[str, Any]] = {}
+        """The messages that it adds to the transcript, by their number."""
         self._before = RUNS.dump(run)
         self._events: list[tuple[str, int, str, dict[str, Any], str | None]] = []
         self._outbox: list[tuple[EventType, dict[str, Any]]] = []

@@ -59,7 +59,7 @@ async def note_ended_run(tx: RunTx, cap: str) -> None:
 
 
 async def reserve(tx: RunTx, reservation: str, worst: Usage) -> None:
-    tx.run.progress.reservation = reservation
+    tx.run.progress.reservation, tx.run.progress.reserved_on = reservation, _day(tx.now)
     await tx.connection.write(
         "INSERT INTO reservations VALUES ($1, $2, $3, $4, $5, $6, $7)",
         *(tx.run.id, tx.run.tenant, tx.run.user, _day(tx.now), worst.usd, worst.model_dump(mode="json"), reservation),
@@ -72,16 +72,17 @@ async def settle(tx: RunTx, reservation: str | None = None, used: Usage | None =
     if held is None or reservation not in (None, held):
         return None
     tx.run.progress.reservation = None
-    (record,) = await tx.connection.fetch("DELETE FROM reservations WHERE run_id = $1 RETURNING day, usage", tx.run.id)
     if used is None:
-        used = Usage.model_validate(record["usage"])
-        tx.emit("model_interrupted", charged=used.model_dump(mode="json"))
+        worst = await tx.connection.fetchval("SELECT usage FROM reservations WHERE run_id = $1", tx.run.id)
+        used = Usage.model_validate(worst)
+        tx.emit("model_interrupted", charged=worst)
+    await tx.connection.write("DELETE FROM reservations WHERE run_id = $1", tx.run.id)
     tx.run.usage += used
     if used.usd:
         await tx.connection.write(
             "INSERT INTO spend SELECT $1, $2, unnest($3::text[]), $4, $5"
             ' ON CONFLICT (tenant, day, "user", slot) DO UPDATE SET usd = spend.usd + excluded.usd',
-            *(tx.run.tenant, record["day"], ["", tx.run.user] if tx.run.user else [""]),
+            *(tx.run.tenant, tx.run.progress.reserved_on, ["", tx.run.user] if tx.run.user else [""]),
             *(zlib.crc32(tx.run.id.encode()) % 16, used.usd),
         )
     return used

@@ -1,5 +1,6 @@
 """What the model is shown: frozen prompts, messages, the inbox and long results."""
 
+import json
 from collections import OrderedDict
 from dataclasses import dataclass
 
@@ -19,9 +20,10 @@ async def load_prompt(connection: Connection, prompt_hash: str) -> str:
 
 async def append(tx: RunTx, role: str, blocks: list[Block]) -> None:
     progress = tx.run.progress
+    message = tx.appended[progress.next_message] = {"role": role, "content": blocks}
     await tx.connection.write(
         "INSERT INTO messages VALUES ($1, $2, $3, $4, $5, $6, $7)",
-        *(tx.run.conversation_id, progress.next_message, {"role": role, "content": blocks}),
+        *(tx.run.conversation_id, progress.next_message, message),
         *(tx.run.id, progress.step, progress.first_message, tx.run.taint),
     )
     progress.next_message += 1
@@ -125,12 +127,23 @@ class Transcripts:
             records = await connection.fetch(select, run.conversation_id, first + len(messages), end)
             messages = messages + [record["body"] for record in records]
             size += sum(len(dumps(record["body"])) for record in records)
-        self.forget(run.id)
-        self._kept[run.id] = (first, messages, size)
+        self._keep(run.id, first, messages, size)
+        return messages
+
+    def extend(self, tx: RunTx) -> None:
+        """Spare the next step from reading back what a transaction has appended. Only once it has committed."""
+        if tx.appended and tx.run.id in self._kept:
+            first, messages, size = self._kept[tx.run.id]
+            if first == tx.run.progress.first_message and first + len(messages) == min(tx.appended):
+                stored = dumps(list(tx.appended.values()))
+                self._keep(tx.run.id, first, messages + json.loads(stored), size + len(stored))
+
+    def _keep(self, run_id: str, first: int, messages: list[Message], size: int) -> None:
+        self.forget(run_id)
+        self._kept[run_id] = (first, messages, size)
         self._size += size
         while self._size > self._max:
             self.forget(next(iter(self._kept)))
-        return messages
 
     def forget(self, run_id: str) -> tuple[int, list[Message], int] | None:
         kept = self._kept.pop(run_id, None)

@@ -1,6 +1,8 @@
 """The `call_model` activity."""
 
 import random
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 from stead.activities import ending, gate
 from stead.activities.previews import Preview
@@ -46,7 +48,7 @@ async def call_model(services: Services, ref: StepRef) -> Turn:
 
 async def _prepare(services: Services, ref: StepRef, reservation: str) -> tuple[RunRow, Inquiry | Later | None]:
     """A `Later` is returned, not raised, so that a dead attempt's reservation is closed even while the run waits."""
-    async with runs.locked(services.db, ref.run_id) as tx:
+    async with _appending(services, ref.run_id) as tx:
         run = tx.run
         run.dispatched = True
         if run.halted or run.progress.step >= ref.step:
@@ -71,6 +73,13 @@ async def _prepare(services: Services, ref: StepRef, reservation: str) -> tuple[
         if isinstance(inquiry, Inquiry):
             await spend.reserve(tx, reservation, inquiry.worst)
         return run, inquiry
+
+
+@asynccontextmanager
+async def _appending(services: Services, run_id: str) -> AsyncIterator[RunTx]:
+    async with runs.locked(services.db, run_id) as tx:
+        yield tx
+    services.transcripts.extend(tx)
 
 
 async def _held_up(tx: RunTx) -> bool:
@@ -99,7 +108,7 @@ async def _ask(services: Services, run: RunRow, inquiry: Inquiry, reservation: s
         return None
 
     async def record() -> tuple[RunRow, list[Call] | None]:
-        async with runs.locked(services.db, run.id) as tx:
+        async with _appending(services, run.id) as tx:
             # No reservation: the run has ended, another worker has taken the step over, or this is recorded already.
             if await spend.settle(tx, reservation, inquiry.cost(reply)) is None:
                 return tx.run, None

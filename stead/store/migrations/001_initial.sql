@@ -169,6 +169,8 @@ CREATE TABLE calls (
     needs integer[] NOT NULL,
     begun boolean NOT NULL,
     value json,
+    -- A plan stops at a step that was only partly done, which SQL cannot see inside `value`.
+    partial boolean NOT NULL,
     result json,
     error text,
     gist json,
