@@ -10,5 +10,6 @@ import uvloop
 def run(main: Coroutine[Any, Any, None]) -> None:
     # What has been imported lives for good, and the collector would walk it all again and again.
     gc.freeze()
-    gc.set_threshold(20_000, 20, 20)
+    # Fewer young collections than by default, and old ones often enough to free the workflows that Temporal evicts.
+    gc.set_threshold(10_000, 4, 4)
     uvloop.run(main)

@@ -60,6 +60,11 @@ class Settings(BaseSettings):
         off = os.environ.get("OTEL_SDK_DISABLED", "").lower() == "true" or os.environ.get(named[0]) == "none"
         return any(map(os.environ.get, named)) and not off
 
+    def require_database(self) -> str:
+        if not self.database_url:
+            raise SteadError("Set STEAD_DATABASE_URL, or start a local stack with `stead up`.")
+        return self.database_url
+
     @classmethod
     def load(cls) -> "Settings":
         try:

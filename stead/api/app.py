@@ -29,12 +29,9 @@ from stead.api.routes import (
     webhooks,
 )
 from stead.api.watch import Watch
-from stead.core import redact
 from stead.core.errors import SteadError
 from stead.settings import Settings
-from stead.store.database import Database
-from stead.store.migrate import migrate
-from stead.store.resealing import check_key
+from stead.store import startup
 from stead.temporal import Temporal
 
 log = logging.getLogger(__name__)
@@ -72,14 +69,8 @@ async def serving(settings: Settings, host: str, port: int, temporal: Temporal |
     """Serve until the block ends. Yields the URL."""
     if not settings.api_key:
         raise SteadError("Set STEAD_API_KEY to a long random value. It becomes the operator's key.")
-    if not settings.database_url:
-        raise SteadError("Set STEAD_DATABASE_URL, or start a local stack with `stead up`.")
     async with contextlib.AsyncExitStack() as stack:
-        db = await Database.connect(settings.database_url, settings.database_pool, settings.encryption_key)
-        stack.push_async_callback(db.close)
-        await migrate(db)
-        await check_key(db)
-        redact.set_patterns(settings.redact)
+        db = await stack.enter_async_context(startup.opened(settings))
         backend = Backend(settings, db, temporal or await Temporal.connect(settings), Watch(db))
         try:
             family = socket.AF_INET6 if ":" in host else socket.AF_INET

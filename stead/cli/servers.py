@@ -147,12 +147,11 @@ def migrate(
     from stead.store.database import Database
 
     settings = settings_with_stack("STEAD_DATABASE_URL")
-    if not settings.database_url:
-        raise SteadError("Set STEAD_DATABASE_URL.")
+    url = settings.require_database()
     if reseal and not settings.encryption_key:
         raise SteadError("Set STEAD_ENCRYPTION_KEY to the new key, followed by a comma and any old one.")
 
-    async def apply(url: str) -> None:
+    async def apply() -> None:
         db = await Database.connect(url, 1, settings.encryption_key)
         try:
             print("\n".join(f"Applied {name}" for name in await schema.migrate(db)) or "The schema is up to date.")
@@ -162,4 +161,4 @@ def migrate(
         finally:
             await db.close()
 
-    asyncio.run(apply(settings.database_url))
+    asyncio.run(apply())

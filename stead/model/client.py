@@ -6,16 +6,18 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 import anthropic
 import httpx2
+import pydantic_core
 
 from stead.core.blocks import Block
 from stead.core.budget import Usage
 from stead.core.errors import SteadError
 from stead.core.text import clean, clip, describe, flaw
 
+_EVENTS = anthropic.AsyncStream[object]
 _RETRIED_TYPES = ("rate_limit_error", "api_error", "timeout_error", "overloaded_error", "conflict_error")
 _SPEND_CAPS = ("enforced_spend_limit_reached", "contract_spend_limit_reached")
 _ABOUT_A_FILE = re.compile(r"image|pdf|document|base64|media", re.IGNORECASE)
@@ -62,9 +64,8 @@ class Model:
             self._client = clients[provider](max_retries=0, open_telemetry=False, **options)
         except (anthropic.AnthropicError, ValueError, ImportError) as error:
             raise SteadError(f"Cannot set up the {provider} client: {error}") from error
-        if provider == "anthropic" and not (
-            self._client.api_key or self._client.auth_token or self._client.credentials
-        ):
+        self._direct = provider == "anthropic"
+        if self._direct and not (self._client.api_key or self._client.auth_token or self._client.credentials):
             local = " (any value will do for a local server)" if os.environ.get("ANTHROPIC_BASE_URL") else ""
             raise SteadError(f"Set ANTHROPIC_API_KEY{local}, so that the worker can call the model.")
 
@@ -74,13 +75,14 @@ class Model:
     async def call(self, request: dict[str, Any], hear: Callable[[str, str], None] | None = None) -> Reply:
         """Raises `ModelFailure`. `hear` is given "text" or "thinking", and each part of it as it arrives."""
         stream = _Stream(hear)
-        named = {name: request[name] for name in ("model", "max_tokens")}
-        rest = {name: value for name, value in request.items() if name not in named}
+        body = {**request, "stream": True}
+        # The SDK copies a body block by block, which costs more with every step. The clouds' clients have to edit it.
+        sent = {"content": pydantic_core.to_json(body)} if self._direct else {"body": body}
         try:
-            create = self._client.messages.with_streaming_response.create
-            async with create(**named, messages=[], stream=True, extra_body=rest) as response:
-                async for event in await response.parse(to=anthropic.AsyncStream[object]):
-                    stream.take(cast(dict[str, Any], event))
+            post = self._client.post("/v1/messages", **sent, cast_to=object, stream=True, stream_cls=_EVENTS)
+            async with await post as events:
+                async for event in events:
+                    stream.take(event)
         except anthropic.APIStatusError as error:
             raise _sorted(error, billed=stream.begun) from error
         except (anthropic.APIConnectionError, httpx2.HTTPError) as error:

@@ -18,10 +18,10 @@ from stead.store.webhooks import EventType
 OUTCOME_LIFETIME = timedelta(days=365)
 """An outcome review outlives its run, because the ledger is wrong until someone answers it."""
 
-# Time expires a review, whether or not a worker has noticed yet.
+# Time expires a review, whether or not a worker has noticed yet. With clock_timestamp(), a list would sort all rows.
 _SELECT = """SELECT * FROM (
     SELECT id, seq, run_id, tenant, kind, content, effect_id, wait_until, decision, status AS stored,
-    CASE WHEN status = 'open' AND expires_at <= clock_timestamp() THEN 'expired' ELSE status END AS status
+    CASE WHEN status = 'open' AND expires_at <= statement_timestamp() THEN 'expired' ELSE status END AS status
     FROM reviews) reviews"""
 # Each names the stored column, which has an index, and is literal, so that no generic plan goes without it.
 _HAS_STATUS = {

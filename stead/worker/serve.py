@@ -26,13 +26,10 @@ from stead.activities.services import Services
 from stead.activities.step import call_model
 from stead.activities.undo import undo_next
 from stead.agent import Agent
-from stead.core import redact
-from stead.core.errors import SteadError
 from stead.model.client import Model
 from stead.settings import Settings
+from stead.store import startup
 from stead.store.database import Database, DatabaseAway
-from stead.store.migrate import migrate
-from stead.store.resealing import check_key
 from stead.temporal import Temporal
 from stead.tools.runner import Runner
 from stead.webhooks.sending import delivering
@@ -77,18 +74,12 @@ async def serving(
         if model is None:
             model = Model(settings.model_provider)
             stack.push_async_callback(model.close)
-        if not settings.database_url:
-            raise SteadError("Set STEAD_DATABASE_URL, or start a local stack with `stead up`.")
-        db = await Database.connect(settings.database_url, settings.database_pool, settings.encryption_key)
-        stack.push_async_callback(db.close)
-        await migrate(db)
-        await check_key(db)
-        redact.set_patterns(settings.redact)
+        db = await stack.enter_async_context(startup.opened(settings))
         temporal = temporal or await Temporal.connect(settings)
         runner = Runner()
         stack.push_async_callback(runner.close)
         await stack.enter_async_context(lifespans.entered(runner, served.values()))
-        lease = await stack.enter_async_context(_leased(settings.database_url))
+        lease = await stack.enter_async_context(_leased(settings.require_database()))
 
         services = Services(settings, db, temporal, model, runner, lease, served)
         if settings.traces:
