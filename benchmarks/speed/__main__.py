@@ -1,6 +1,6 @@
 """Usage: python -m benchmarks.speed [PART[=SIZE] ...]
 
-With no part, all of them, in about half an hour. SIZE is a part's rounds, steps, runs or events.
+With no part, all of them, in about 35 minutes. SIZE is a part's rounds, steps, runs or events.
 """
 
 import asyncio

@@ -29,8 +29,9 @@ async def measure() -> None:
         stead, floor = place.stead(), await place.peer("The floor", "floor")
         for contestant, runs in ((stead, 100), (floor, 200), (stead, 200)):
             await asyncio.gather(*(contestant.finish(Job(2)) for _ in range(10)))
-            before = sum(place.cpu(contestant).values())
+            before = place.cpu(contestant)
             reached = await _calls_a_second(contestant, runs)
-            cpu_ms = (sum(place.cpu(contestant).values()) - before) * 1000 / runs / JOB.steps
-            rows.append([contestant.name, runs, f"{reached:.1f}", f"{reached / runs * _STEP:.0%}", f"{cpu_ms:.0f}"])
-    table(["", "Runs", "Model calls a second", "Of the ideal", "CPU ms a step"], rows)
+            cpu = {name: (now - before[name]) * 1000 / runs / JOB.steps for name, now in place.cpu(contestant).items()}
+            parts = " + ".join(f"{ms:.1f}" for ms in cpu.values())
+            rows.append([contestant.name, runs, f"{reached:.1f}", f"{reached / runs * _STEP:.0%}", parts])
+    table(["", "Runs", "Model calls a second", "Of the ideal", f"CPU ms a step: {' + '.join(cpu)}"], rows)
