@@ -84,11 +84,11 @@ class Stream(StreamingResponse):
         while not watch.closed:
             try:
                 if time.monotonic() - checked_at >= KEEP_ALIVE_SECONDS:
-                    if not await watch.shared((run_id, *credentials), self._renew):
+                    if not await watch.reads.join((run_id, *credentials), self._renew):
                         return
                     checked_at = time.monotonic()
                     yield ": alive\n\n"
-                news = await watch.shared(self._place, lambda: _read(self._backend.db, self._place))
+                news = await watch.reads.join(self._place, lambda: _read(self._backend.db, self._place))
             except DatabaseAway:
                 yield ": waiting for Postgres\n\n"
                 await asyncio.sleep(1)

@@ -3,14 +3,12 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable, Coroutine, Hashable
-from typing import Any, TypeVar
+from collections.abc import Callable
 
+from stead.flights import Flights
 from stead.store import views
 from stead.store.database import Database, DatabaseAway
 from stead.store.views import Pulse
-
-T = TypeVar("T")
 
 _INTERVAL = 0.05
 _LONGEST_INTERVAL = 0.3
@@ -23,7 +21,8 @@ class Watch:
         self._db = db
         self._waiting: dict[asyncio.Event, tuple[str, Condition]] = {}
         self._polling: asyncio.Task[None] | None = None
-        self._reading: dict[Hashable, asyncio.Task[Any]] = {}
+        self.reads = Flights()
+        """Requests that were woken together ask the same thing, so the first one's read answers them all."""
         self.closed = False
 
     async def until(self, run_id: str, condition: Condition, seconds: float) -> None:
@@ -45,16 +44,6 @@ class Watch:
             return False
         await self.until(run_id, lambda pulse: pulse.seq > seen, seconds)
         return True
-
-    async def shared(self, key: Hashable, read: Callable[[], Coroutine[Any, Any, T]]) -> T:
-        """Requests that were woken together ask the same thing, so the first one's read answers them all."""
-        if key not in self._reading:
-            self._reading[key] = asyncio.create_task(read())
-            self._reading[key].add_done_callback(
-                lambda task: (self._reading.pop(key), task.cancelled() or task.exception())
-            )
-        found: T = await asyncio.shield(self._reading[key])
-        return found
 
     def close(self) -> None:
         """Let every waiting request answer now, so that a shutdown does not wait for them."""
