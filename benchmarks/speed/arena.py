@@ -99,6 +99,13 @@ class Arena:
     async def run(self, run: dict, wait: float = 0) -> dict:
         return await self.call("GET", f"/v1/runs/{run['id']}", params={"wait": wait})
 
+    async def approve(self, run: dict) -> None:
+        await self.call("POST", f"/v1/reviews/{run['reviews'][0]['id']}/decision", json={"verdict": "approve"})
+
+    async def ended(self, run: dict) -> None:
+        while not (await self.run(run, wait=30))["ended_at"]:
+            await asyncio.sleep(0.05)
+
     async def quiet(self) -> None:
         """Wait until Temporal has done the work that it puts off, such as firing timeouts that no longer matter."""
         for _ in range(60):

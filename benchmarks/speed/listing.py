@@ -1,6 +1,5 @@
 """Lists, with a million events stored: the rows of two real runs, copied across 20 tenants."""
 
-import asyncio
 import time
 
 from benchmarks.speed.arena import Arena, arena
@@ -44,9 +43,8 @@ async def measure(events: int = 1_000_000) -> None:
     async with arena() as place:
         worker, _ = place.stead().processes
         waiting, ended = [await place.settled(await place.submit(Job(1), "refunder")) for _ in range(2)]
-        await place.call("POST", f"/v1/reviews/{ended['reviews'][0]['id']}/decision", json={"verdict": "approve"})
-        while not (await place.run(ended, wait=10))["ended_at"]:
-            await asyncio.sleep(0.05)
+        await place.approve(ended)
+        await place.ended(ended)
         worker.kill()  # Its janitor would start workflows for the copies.
         ((each,),) = await place.sql("SELECT count(*) FROM events WHERE run_id = $1", ended["id"])
         await _copy(place, ended, events // each)

@@ -25,8 +25,7 @@ async def _interrupt(place: Arena, client: Client, agent: str, job: Job, after: 
         await asyncio.sleep(0.05)
     heard = time.monotonic()
     await place.call("POST", f"/v1/runs/{run['id']}/cancel")
-    while not (await place.run(run, wait=30))["ended_at"]:
-        await asyncio.sleep(0.05)
+    await place.ended(run)
     return heard - began, time.monotonic() - heard, shown
 
 

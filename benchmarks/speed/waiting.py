@@ -46,7 +46,7 @@ async def measure(count: int = 10_000) -> None:
         delays = []
         for run, (reader, _) in zip(watched[:30], streams, strict=False):
             began = time.monotonic()
-            await _decide(place, run)
+            await place.approve(run)
             await reader.readuntil(b'"review_decided"')
             delays.append(time.monotonic() - began)
         rows.append(["From sending an approval to its event in the stream, p95", f"{p95(delays) * 1000:.0f} ms"])
@@ -62,15 +62,10 @@ async def _share_of_a_core(*services) -> str:
     return ", ".join(f"{seconds / _IDLE_SECONDS:.1%}" for seconds in used) + " of a core"
 
 
-async def _decide(place: Arena, run: dict) -> None:
-    await place.call("POST", f"/v1/reviews/{run['reviews'][0]['id']}/decision", json={"verdict": "approve"})
-
-
 async def _approve(place: Arena, run: dict) -> float:
     began = datetime.now(UTC)
-    await _decide(place, run)
-    while not (await place.run(run, wait=10))["ended_at"]:
-        await asyncio.sleep(0.05)
+    await place.approve(run)
+    await place.ended(run)
     events = (await place.call("GET", f"/v1/runs/{run['id']}/events"))["items"]
     at = next(event["at"] for event in events if event["type"] == "tool_result")
     return (datetime.fromisoformat(at) - began).total_seconds()
