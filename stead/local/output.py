@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from stead.core.text import visible
+from stead.local import signals
 
 _ROTATE_BYTES = 10 * 1024 * 1024
 _TAIL_BYTES = 4096
@@ -53,8 +54,10 @@ class Log:
         """Copy the process's output to the terminal until `finish`."""
         if self._echo is None:
             self._finished.clear()
-            self._echo = threading.Thread(target=self._follow, daemon=True)
-            self._echo.start()
+            # An interrupt in between would leave a thread that `finish` cannot join.
+            with signals.postponed():
+                self._echo = threading.Thread(target=self._follow, daemon=True)
+                self._echo.start()
 
     def finish(self) -> None:
         if self._echo is not None:

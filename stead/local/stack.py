@@ -71,7 +71,7 @@ class Stack:
             self._held.callback(self._stop)
             self._start()
         except BaseException:
-            self._hurried = True  # Nothing was ready, so there is nothing to drain.
+            # This drains too: a worker takes up unfinished runs as soon as it is ready, whatever else is not.
             self.__exit__()
             raise
         return self
@@ -179,8 +179,8 @@ class Stack:
         wait_until_ready(self._servers)
         ready.touch()
         wait_until_ready([*self._apis, *self._workers])
-        state.write_env(self.home, self.env)
         self._echo()
+        state.write_env(self.home, self.env)
 
     def _embedded_servers(self) -> tuple[Postgres | None, Temporal | None]:
         """The servers to run here: those that the environment does not name."""
@@ -218,7 +218,7 @@ class Stack:
             steps.callback(stop_together, self._apis, lambda: self._hurried)
             steps.callback(stop_together, [*self._workers, *self._draining], lambda: self._hurried)
             state.clear_env(self.home)
-            if self._workers and not (self._quiet or self._hurried):
+            if any(worker.pid for worker in self._workers) and not (self._quiet or self._hurried):
                 say("Stopping. Workers finish the calls in progress; Ctrl-C again stops them at once.")
 
     def _on_signal(self, _number: int) -> None:

@@ -17,11 +17,14 @@ from stead.local import ports, processes
 from stead.local.stack import Stack
 from stead.local.state import read_env
 
-# `python -m stead` finds this first, in the working directory. The name of the agents says how a worker behaves.
+# `python -m stead` finds this first, in the working directory. The name of the agents says how a worker behaves,
+# and API_IS how the API does.
 STAND_IN = """
 import http.server, os, signal, sys, time
 
 def stop(*_):
+    if sys.argv[2] == "busy":
+        time.sleep(0.5)
     with open("stopped", "a") as file:
         print(sys.argv[1], file=file)
     if sys.argv[2] != "stubborn":
@@ -35,6 +38,12 @@ class Ready(http.server.BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
+if sys.argv[1] == "api":
+    sys.argv[2] = os.environ.get("API_IS", "fine")
+if sys.argv[2] == "broken-later":
+    while "says" not in open("home/logs/worker-1.log").read():
+        time.sleep(0.02)
+    sys.exit("No database.")
 if sys.argv[2].endswith(".py"):
     sys.argv[2] = open(sys.argv[2]).read()
 if sys.argv[2] == "broken":
@@ -44,11 +53,13 @@ print(sys.argv[1], "says", os.environ.get("GREETING"))
 http.server.HTTPServer(("127.0.0.1", int(sys.argv[-1])), Ready).serve_forever()
 """
 
+# As in `stead up`, where an interrupt may come at any moment.
 UP = """
-import pathlib, sys
+import contextlib, pathlib, sys
 from stead.local.stack import Stack
 agents, port = sys.argv[1], int(sys.argv[2])
-with Stack(pathlib.Path("home"), agents, port=port, temporal_port=None, reload=agents.endswith(".py")) as stack:
+stack = Stack(pathlib.Path("home"), agents, port=port, temporal_port=None, reload=agents.endswith(".py"))
+with contextlib.suppress(KeyboardInterrupt), stack:
     stack.supervise()
 """
 
@@ -199,9 +210,13 @@ def test_reload_keeps_the_worker_through_a_broken_edit_and_drains_it_after_a_goo
     assert not says("Starting it again")
 
 
-def test_second_interrupt_cuts_the_drain_short(home):
+@pytest.mark.parametrize("api", ["fine", "never-ready"])
+def test_interrupt_drains_a_worker_even_during_start_up_and_a_second_cuts_that_short(home, monkeypatch, api):
+    monkeypatch.setenv("API_IS", api)
+    log = home / "logs/worker-1.log"
     with up("stubborn") as process:
-        until(lambda: read_env(home))
+        until(lambda: "worker-1" in children(home) and "says" in log.read_text())
+        until(lambda: api == "never-ready" or read_env(home))
         worker = children(home)["worker-1"]
         process.send_signal(signal.SIGINT)
         until((home.parent / "stopped").exists)
@@ -209,6 +224,13 @@ def test_second_interrupt_cuts_the_drain_short(home):
         process.send_signal(signal.SIGINT)
         assert process.wait(20) == 0
     assert not processes.is_alive(worker)
+
+
+def test_failed_start_drains_a_worker_that_already_serves(home):
+    stack = Stack(home, "busy", port=None, env={"API_IS": "broken-later"})
+    with pytest.raises(SteadError, match="No database"), stack:
+        pass
+    assert (home.parent / "stopped").read_text().split() == ["worker"]
 
 
 def test_signal_during_start_up_leaves_no_child(home):
