@@ -13,6 +13,7 @@ from urllib.parse import quote
 import httpx2
 from pydantic_core import to_jsonable_python
 
+from stead.core import retry_after
 from stead.core.errors import APIError, SteadError
 from stead.core.text import clean, describe
 
@@ -125,7 +126,7 @@ class Exchange:
         except (ValueError, LookupError, TypeError):
             advice = "Is Stead running behind it?" if outcome.status_code in _PASSING else "Check STEAD_URL."
             message = f"{where} answered {outcome.status_code}, and not as Stead does. {advice}"
-        return APIError(message, outcome.status_code, _retry_after(outcome), key)
+        return APIError(message, outcome.status_code, retry_after.seconds(outcome.headers.get("retry-after")), key)
 
 
 def idempotency_key(given: str | None) -> str:
@@ -138,11 +139,3 @@ def idempotency_key(given: str | None) -> str:
 
 def _given(values: Mapping[str, Any] | None) -> dict[str, Any]:
     return {name: value for name, value in (values or {}).items() if value is not None}
-
-
-def _retry_after(response: httpx2.Response) -> float | None:
-    try:
-        seconds = float(response.headers.get("Retry-After", ""))
-    except ValueError:
-        return None
-    return seconds if 0 <= seconds < math.inf else None

@@ -1,7 +1,6 @@
 """One streamed call to the Messages API, with every way it can fail sorted."""
 
 import json
-import math
 import os
 import re
 from collections.abc import Callable
@@ -12,6 +11,7 @@ import anthropic
 import httpx2
 import pydantic_core
 
+from stead.core import retry_after
 from stead.core.blocks import Block
 from stead.core.budget import Usage
 from stead.core.errors import SteadError
@@ -187,10 +187,6 @@ def _sorted(error: anthropic.APIStatusError, *, billed: bool) -> ModelFailure:
 
 def _retry_after(headers: httpx2.Headers) -> float | None:
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
-        try:
-            seconds = float(headers[name]) * unit
-        except (KeyError, ValueError):
-            continue
-        if math.isfinite(seconds):
-            return min(max(seconds, 0.01), 3600)
+        if (asked := retry_after.seconds(headers.get(name))) is not None:
+            return min(max(asked * unit, 0.01), 3600)
     return None

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import random
-import re
 import time
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +10,7 @@ from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from functools import partial
 
+from stead.core import retry_after
 from stead.core.text import clip, visible
 from stead.net import Blocked, NoAnswer, Response, Unreachable
 from stead.net.client import system_resolver
@@ -45,11 +45,11 @@ async def delivering(db: Database, settings: Settings) -> AsyncIterator[None]:
         lookups.shutdown(wait=False)
 
 
-def retry_in(attempts: int, retry_after: str = "") -> timedelta | None:
+def retry_in(attempts: int, header: str = "") -> timedelta | None:
     """None when that was the last attempt. The jitter spreads out what one outage failed together."""
     if attempts > len(_BACKOFF):
         return None
-    asked = min(int(retry_after), _HOUR) if re.fullmatch(r"[0-9]{1,9}", retry_after) else 0
+    asked = min(retry_after.seconds(header) or 0, _HOUR)
     return timedelta(seconds=max(_BACKOFF[attempts - 1], asked) * random.uniform(1, 1.1))
 
 
@@ -104,8 +104,8 @@ class _Sender:
     async def _deliver(self, claim: Claim) -> None:
         response, error = await self._attempt(claim)
         status = response.status if response else None
-        retry_after = response.headers.get("retry-after", "") if response else ""
-        wait = retry_in(claim.attempts, retry_after) if error else None
+        header = response.headers.get("retry-after", "") if response else ""
+        wait = retry_in(claim.attempts, header) if error else None
         if error and wait is None:
             log.warning("Gave up on the delivery %s to the webhook %s", claim.id, claim.webhook_id)
         async with self._db.connection() as connection:
