@@ -5,7 +5,6 @@ import socket
 from contextlib import asynccontextmanager
 from urllib.parse import urlsplit
 
-import httpx2
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -17,6 +16,7 @@ from stead.core import redact
 from stead.store import runs
 from stead.testing import Call, Fault, Reply
 from tests.harness import Api, eventually, make_agent, unique
+from tests.valve import held
 
 ANSWER = "Your refund of twenty dollars is on its way, and it will reach your card within five working days."
 
@@ -31,26 +31,6 @@ async def look_up(order: str) -> str:
 async def refund(order: str) -> str:
     """Refund an order."""
     return "refunded"
-
-
-class Valve(httpx2.AsyncHTTPTransport):
-    """Sits between the SDK and the fake. Each response stops after its last delta, until the test lets it go on."""
-
-    def __init__(self):
-        super().__init__()
-        self.passes = asyncio.Semaphore(0)
-
-    async def handle_async_request(self, request):
-        response = await super().handle_async_request(request)
-        frames = (await response.aread()).split(b"\n\n")
-        last = max(place for place, frame in enumerate(frames) if b"content_block_delta" in frame) + 1
-
-        async def body():
-            yield b"\n\n".join(frames[:last]) + b"\n\n"
-            await self.passes.acquire()
-            yield b"\n\n".join(frames[last:])
-
-        return httpx2.Response(200, headers={"content-type": "text/event-stream"}, content=body())
 
 
 class Listener:
@@ -90,13 +70,6 @@ class Listener:
         elif frame["type"] != "end":
             self.preview[frame["type"]] += frame["text"]
         return frame
-
-
-async def held(stead, agent, script, **body):
-    valve = Valve()
-    stead.model.script(script)
-    await stead.serve(agent, http_client=httpx2.AsyncClient(transport=valve))
-    return await stead.submit(agent, **body), valve.passes
 
 
 async def test_failed_attempt_is_reset_and_a_client_ends_with_the_final_text_after_a_reconnect_too(stead):

@@ -55,6 +55,20 @@ async def test_inner_defaults_are_shown_and_a_union_is_edited_in_a_form(stead, a
     assert ran == [Bank(kind="bank", iban="DE89")]
 
 
+async def test_deep_value_shows_its_defaults_and_a_cut_text_ends_in_a_whole_character(stead, ann, visit):
+    @tool(effect="irreversible")
+    def pack(pallets: list[list[list[list[Line]]]]) -> None:
+        """Pack goods."""
+
+    await stead.serve(agent := make_agent(pack))
+    stead.model.script([Reply(Call("pack", pallets=[[[[{"sku": "a"}]]]]))])
+    await ann.review(await ann.submit(agent, "a" + "📦" * 200))
+    page = await visit(ann)
+
+    await expect(page.locator("dd:has(> pre)")).to_have_text('[ { "sku": "a", "count": 12 } ]With defaults')
+    await expect(page.locator(".goal a")).to_have_text("a" + "📦" * 149 + "…")
+
+
 async def test_long_text_scrolls_inside_its_card_and_an_outage_is_told_in_plain_words(stead, ann, visit):
     till = Till()
     await stead.serve(till.agent)

@@ -2,13 +2,16 @@
 
 import threading
 from decimal import Decimal
+from typing import get_args
 
 from playwright.async_api import expect
 from pydantic import BaseModel
 
-from stead.testing import Call, Reply
+from stead.core.records import Ending, Reason
+from stead.testing import Call, Fault, Reply
 from tests.console.pages import Till, asked, button, field, refund
 from tests.harness import make_agent
+from tests.valve import held
 
 
 class Ticket(BaseModel):
@@ -99,6 +102,28 @@ async def test_run_is_found_steered_cancelled_and_forked(stead, ann, visit):
     await page.goto(f"{stead.url}/#/runs?reason=cancelled&agent={parent.name}")
     await expect(page.locator("tbody tr")).to_contain_text(["Cancelled"])
     await expect(page.locator("tbody tr")).to_have_count(1)
+
+
+async def test_words_show_as_the_model_writes_them_and_a_retry_replaces_them(stead, ann, visit):
+    answer = "Your refund of twenty dollars is on its way, and will reach your card within five working days. "
+    run, passes = await held(stead, make_agent(), [Fault.mid_stream(after=4), answer], ann)
+    page = await visit(ann, f"runs/{run['id']}")
+    draft = page.locator(".timeline").last.locator("p").last
+
+    await expect(draft).to_contain_text("Your")
+    await expect(draft).not_to_contain_text("days")
+    passes.release()
+    await expect(draft).to_have_text(answer)
+    passes.release()
+    await expect(page.locator(".bubble").last).to_have_text(answer)
+    await expect(draft).to_have_count(0)
+
+
+async def test_console_knows_every_reason_and_its_status(visit):
+    page = await visit(None)
+
+    known = await page.evaluate("import('/console/endings.js').then((made) => Object.fromEntries(made.STATUS_OF))")
+    assert known == {reason: Ending(reason=reason).status for reason in get_args(Reason)}
 
 
 async def test_previews_give_way_to_the_record_and_a_broken_stream_resumes(stead, ann, visit):

@@ -1,6 +1,7 @@
 // A form made from a JSON Schema. A field that nobody touched gives back the very value that it was given.
 
 import { exact, fill, h, hasHidden, newId } from "./dom.js";
+import { clip } from "./format.js";
 import { INPUTS } from "./inputs.js";
 import { entries, object, stringify, typeOf } from "./json.js";
 import { controlFor, kindOf, shapeOf } from "./schema.js";
@@ -42,7 +43,7 @@ function field({ schema, root, value, name, path, required, action }) {
     control.classList.toggle("unset", mode.value !== "value");
     const changed = value !== undefined && (mode.value !== was || touched);
     const hidden = kind !== "choice" && hasHidden(control.value) && ["Holds hidden characters: ", exact(control.value)];
-    const before = changed && h("span.changed", "Was ", h("code", exact(stringify(value).slice(0, 200))), " ");
+    const before = changed && h("span.changed", "Was ", h("code", exact(clip(stringify(value), 200))), " ");
     fill(note, before, hidden);
   }
 

@@ -11,6 +11,9 @@ const UNITS = [
 const NONE = "–";
 
 export const words = (name) => name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
+/** The start of a text, with a mark if there is more. It never ends in half a character. */
+export const clip = (text, most) =>
+  text.length > most ? `${text.slice(0, most).replace(/[\ud800-\udbff]$/, "")}…` : text;
 export const count = (value) =>
   value == null ? NONE : Number(value).toLocaleString("en", { maximumFractionDigits: 1 });
 export const compact = (value) => Number(value).toLocaleString("en", { notation: "compact", maximumFractionDigits: 1 });

@@ -2,7 +2,7 @@
 
 import { at, get, post, session } from "./api.js";
 import { exact, fill, h, newId } from "./dom.js";
-import { clock, duration, moment, plural, secondsUntil, verdict, words } from "./format.js";
+import { clip, clock, duration, moment, plural, secondsUntil, verdict, words } from "./format.js";
 import { icon } from "./icons.js";
 import { reviewActions } from "./review-actions.js";
 import { reviewBody } from "./review-body.js";
@@ -48,7 +48,7 @@ export class ReviewCard {
         h(
           "div",
           bounded(title, summary, 600),
-          !run?.here && h("p.goal", "In the run ", runLink(review.run_id, run?.goal.slice(0, 300) || undefined)),
+          !run?.here && h("p.goal", "In the run ", runLink(review.run_id, clip(run?.goal ?? "", 300) || undefined)),
         ),
         reviewBody(review),
       ),

@@ -4,7 +4,7 @@ import { at, get, poll } from "./api.js";
 import { Board } from "./board.js";
 import { h, refill, spelled } from "./dom.js";
 import { Follower } from "./follow.js";
-import { words } from "./format.js";
+import { clip, words } from "./format.js";
 import { composer, runActions } from "./run-actions.js";
 import { about, budget, costByStep, effects, handoff, Tally } from "./run-panels.js";
 import { Timeline } from "./timeline.js";
@@ -78,8 +78,8 @@ export async function run({ main, id, signal }) {
   // a late outcome, an erasure.
   poll(3, signal, () => (stale ||= Boolean(run.ended_at) || run.children.length > 0));
 
-  const goal = run.erased_at ? "Erased run" : run.goal.slice(0, 300);
-  document.title = `${spelled(goal.slice(0, 60))} · Stead`;
+  const goal = run.erased_at ? "Erased run" : clip(run.goal, 300);
+  document.title = `${spelled(clip(goal, 60))} · Stead`;
   const crumbs = h("p.crumbs", h("a", { href: "#/runs" }, "Runs"), " / ", h("code", run.id));
   return h(
     "div.page.run",

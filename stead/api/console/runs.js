@@ -2,18 +2,16 @@
 
 import { can, get, poll } from "./api.js";
 import { add, h, refill } from "./dom.js";
-import { count, usd, words } from "./format.js";
+import { STATUS_OF } from "./endings.js";
+import { clip, count, usd, words } from "./format.js";
 import { icon } from "./icons.js";
 import { empty, filters, heading, labelled, more, runLink, select, since, status, table, tableRow } from "./widgets.js";
 
 const STATUSES = ["running", "waiting", "resolved", "escalated", "abandoned"];
-const REASONS =
-  `declined blocked budget_exhausted loop_detected tool_unavailable verification_failed outcome_unknown cancelled
-  terminated approval_refused review_expired model_refused model_error internal_error`.split(/\s+/);
 const COLUMNS = ["Goal", "Status", "Agent", "Business id", "Steps", "Cost", "Started"];
 
 const cells = (run) => [
-  [h("span.clamp", runLink(run.id, run.goal.slice(0, 300) || undefined)), run.parent_id && h("p.hint", "Sub-agent")],
+  [h("span.clamp", runLink(run.id, clip(run.goal, 300) || undefined)), run.parent_id && h("p.hint", "Sub-agent")],
   [status(run.status), run.reason && h("p.hint", words(run.reason))],
   run.agent,
   run.business_id ? h("code", run.business_id) : h("span.muted", "–"),
@@ -41,7 +39,7 @@ export async function runs({ query, signal }) {
       String,
     ),
     choice("status", STATUSES),
-    choice("reason", REASONS),
+    choice("reason", STATUS_OF.keys()),
     ["user", "conversation_id"].map(
       (name) => query[name] && labelled(words(name), h("input", { name, value: query[name] })),
     ),

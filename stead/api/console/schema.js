@@ -65,6 +65,16 @@ export const memberOf = (shape, key) =>
 export const defaultsOf = ({ properties = {} }) =>
   object(entries(properties).flatMap(([name, each]) => (each?.default === undefined ? [] : [[name, each.default]])));
 
+/** The value as the tool gets it, with the defaults of every object inside. */
+export function withDefaults(value, schema, root) {
+  const shape = shapeFor(schema, root, value);
+  const inner = (key, item) => withDefaults(item, memberOf(shape, key), shape.root);
+  if (typeOf(value) === "array") return value.map((item, place) => inner(place, item));
+  if (typeOf(value) !== "object") return value;
+  const missing = entries(defaultsOf(shape)).filter(([name]) => !(name in value));
+  return object([...entries(value).map(([name, item]) => [name, inner(name, item)]), ...missing]);
+}
+
 /** Which control fits. One that could not hold the present value gives way to JSON. */
 export function controlFor(shape, value) {
   if ("const" in shape) return "fixed";

@@ -3,8 +3,9 @@
 import { get, now } from "./api.js";
 import { bars, columns } from "./charts.js";
 import { h } from "./dom.js";
+import { STATUS_OF } from "./endings.js";
 import { count, duration, percent, plural, usd, words } from "./format.js";
-import { empty, filters, heading, labelled, panel, select, table } from "./widgets.js";
+import { empty, filters, heading, labelled, panel, select, table, toneOf } from "./widgets.js";
 
 const HOUR = 3600_000;
 const RANGES = new Map([
@@ -12,14 +13,6 @@ const RANGES = new Map([
   ["week", { name: "Last 7 days", period: "day", size: 24 * HOUR, buckets: 7 }],
   ["month", { name: "Last 30 days", period: "day", size: 24 * HOUR, buckets: 30 }],
 ]);
-const ESCALATED = [
-  "blocked",
-  "budget_exhausted",
-  "loop_detected",
-  "tool_unavailable",
-  "verification_failed",
-  "outcome_unknown",
-];
 const SERIES = [
   ["Resolved", "good"],
   ["Escalated", "bad"],
@@ -27,11 +20,10 @@ const SERIES = [
   ["Live", "busy"],
 ];
 
-const toneOf = (ending) =>
-  ["resolved", "declined"].includes(ending) ? "good" : ESCALATED.includes(ending) ? "bad" : "plain";
+const toneOfEnding = (ending) => toneOf(STATUS_OF.get(ending) ?? ending);
 const total = (rows, pick) => rows.reduce((sum, row) => sum + Number(pick(row)), 0);
 const endings = (rows) => rows.flatMap((row) => Object.entries(row.endings));
-const ended = (rows, tone) => total(endings(rows), ([ending, number]) => (toneOf(ending) === tone ? number : 0));
+const ended = (rows, tone) => total(endings(rows), ([ending, number]) => (toneOfEnding(ending) === tone ? number : 0));
 
 function tiles(rows) {
   const of = (name) => total(rows, (row) => row[name]);
@@ -77,7 +69,7 @@ function howTheyEnded(rows) {
   for (const [ending, number] of endings(rows)) counts.set(ending, (counts.get(ending) ?? 0) + number);
   const items = [...counts]
     .sort((a, b) => b[1] - a[1])
-    .map(([ending, number]) => [words(ending), number, toneOf(ending)]);
+    .map(([ending, number]) => [words(ending), number, toneOfEnding(ending)]);
   return panel("How runs ended", items.length ? bars(items, count) : h("p.muted", "No run has ended yet."));
 }
 

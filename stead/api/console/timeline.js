@@ -3,7 +3,7 @@
 import { at, poll } from "./api.js";
 import { add, fill, h } from "./dom.js";
 import { Follower } from "./follow.js";
-import { clock, compact, duration, moment, plural, usd, verdict, words } from "./format.js";
+import { clip, clock, compact, duration, moment, plural, usd, verdict, words } from "./format.js";
 import { icon } from "./icons.js";
 import { result, signature, value } from "./value.js";
 import { badge, runLink, status, toneOf } from "./widgets.js";
@@ -156,7 +156,7 @@ export class Timeline {
       return;
     }
     if (call) fill(call.state, badge("Proposed"));
-    this.row(h("code.signature", h("b", event.tool), " → ", event.result.slice(0, 300)), state, () => shown);
+    this.row(h("code.signature", h("b", event.tool), " → ", clip(event.result, 300)), state, () => shown);
   }
 
   child(event) {

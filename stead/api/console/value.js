@@ -1,9 +1,9 @@
 // A JSON value, exactly: strings in quotes, numbers with every digit, hidden characters shown.
 
 import { exact, h } from "./dom.js";
-import { plural } from "./format.js";
+import { clip, plural } from "./format.js";
 import { entries, parse, stringify, typeOf } from "./json.js";
-import { defaultsOf, memberOf, shapeFor } from "./schema.js";
+import { defaultsOf, memberOf, shapeFor, withDefaults } from "./schema.js";
 import { badge } from "./widgets.js";
 
 const DEEPEST = 4;
@@ -51,7 +51,8 @@ export function value(item, { marked = [], defaults, schema, root = schema, path
   if (!members.length && !extra.length) return [h("span.literal.bare", stringify(item)), mark];
   if (depth >= DEEPEST) {
     const inside = marked.some((each) => each.startsWith(path)) && badge("Partly from untrusted content", "warn");
-    return [h("pre", exact(stringify(item, "  "))), inside];
+    const [given, whole] = [item, withDefaults(item, schema, root)].map((each) => stringify(each, "  "));
+    return [h("pre", exact(whole)), whole !== given && badge("With defaults"), inside];
   }
   const row = ([key, member], note) => {
     const inner = type === "array" ? `${path}[${key}]` : path ? `${path}.${key}` : key;
@@ -69,5 +70,5 @@ export function value(item, { marked = [], defaults, schema, root = schema, path
 /** A call on one line. */
 export function signature(tool, args) {
   const shown = typeOf(args) === "object" ? entries(args).map(([key, item]) => `${key}=${stringify(item)}`) : [];
-  return h("code.signature", h("b", exact(tool)), exact(`(${shown.join(", ").slice(0, 300)})`));
+  return h("code.signature", h("b", exact(tool)), exact(`(${clip(shown.join(", "), 300)})`));
 }
