@@ -1,5 +1,6 @@
 """SQL, against a database of the test's own."""
 
+import asyncio
 import re
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -9,6 +10,7 @@ import pytest
 
 from stead import ToolError
 from stead.builtins import SQL
+from tests.pgbouncer import PgBouncer, needs_pgbouncer
 
 SHOP = """
 CREATE TABLE orders (id serial PRIMARY KEY, total numeric, paid boolean, note text);
@@ -110,3 +112,16 @@ async def test_role_that_can_write_to_the_wal_is_warned_of_until_the_manuals_rev
     with pytest.raises(ToolError, match="permission denied"):
         await call(SQL(url=url), "sql_query", query="SELECT pg_logical_emit_message(false, 'a', 'b')")
     assert caplog.text.count("can write to the WAL") == 1
+
+
+@needs_pgbouncer
+async def test_queries_share_a_poolers_connection_and_leave_nothing_on_it(url, call, tmp_path):
+    with PgBouncer(tmp_path, url, size=1) as bouncer:
+        sql = SQL(url=bouncer.url)
+        found = await asyncio.gather(*(call(sql, "sql_query", query=f"SELECT {n}") for n in range(4)))
+        await call(sql, "sql_query", query="SELECT pg_advisory_lock(7)")
+        locks = await call(sql, "sql_query", query="SELECT count(*) FROM pg_locks WHERE objid = 7")
+        with pytest.raises(ToolError, match="read-only"):
+            await call(sql, "sql_query", query="SELECT wipe()")
+
+    assert ([each["rows"] for each in found], locks["rows"]) == ([[[n]] for n in range(4)], [[0]])
