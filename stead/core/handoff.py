@@ -30,6 +30,8 @@ def write_handoff(
     ending: Ending, account: str | None, calls: Sequence[Tried], effects: Sequence[Effect], unanswered: Sequence[Review]
 ) -> Handoff:
     needed = " ".join(f"Undecided ({review.id}): {clip(review.summary, 300)}" for review in unanswered[:3])
+    changed = any(effect.outcome not in ("failed", "undone") for effect in effects)
+    undo = ", and whether to undo the changes" if changed else ""
     return Handoff(
         summary=ending.detail or f"The run ended: {ending.reason}.",
         account=account,
@@ -41,8 +43,7 @@ def write_handoff(
             for e in effects
             if e.outcome in ("partial", "unknown")
         ],
-        decision_needed=needed
-        or _NEEDED.get(ending.reason, "Decide whether to go on, and whether to undo the changes."),
+        decision_needed=needed or _NEEDED.get(ending.reason, f"Decide whether to go on{undo}."),
     )
 
 
