@@ -1,13 +1,13 @@
 """Usage: python -m benchmarks.speed [PART[=SIZE] ...]
 
-With no part, all of them, in about 35 minutes. SIZE is a part's rounds, steps, runs or events.
+With no part, all of them, in about an hour. SIZE is a part's rounds, steps, runs or events.
 """
 
 import asyncio
 import importlib
 import sys
 
-PARTS = ("race", "local_costs", "long_run", "crowd", "waiting", "listing", "fairness", "scale_out", "startup")
+PARTS = ("race", "floor", "local_costs", "long_run", "crowd", "waiting", "listing", "fairness", "scale_out", "startup")
 
 asked = [argument.partition("=") for argument in sys.argv[1:] or PARTS]
 if any(name not in PARTS or not (size or "1").isdecimal() for name, _, size in asked):

@@ -44,14 +44,18 @@ async def measure(rounds: int = 3) -> None:
         async with arena() as place:
             field = [place.stead(), *[await place.peer(name, module) for module, name in PEERS.items()]]
             field += [place.stead(name, local) for local, name in LOCAL.items()]
-            for contestant in field:
-                await heat(place, contestant, Job(3), 10)
-            heats: dict[str, list[Heat]] = {contestant.name: [] for contestant in field}
-            for number in range(rounds):
-                for contestant in field[:: -1 if number % 2 else 1]:
-                    heats[contestant.name].append(await heat(place, contestant, Job(steps), runs))
-        print(f"{runs} runs at once, of {steps} steps, in {rounds} rounds\n")
-        _report(heats)
+            await compare(place, field, steps, runs, rounds)
+
+
+async def compare(place: Arena, field: list[Contestant], steps: int, runs: int, rounds: int) -> None:
+    for contestant in field:
+        await heat(place, contestant, Job(3), 10)
+    heats: dict[str, list[Heat]] = {contestant.name: [] for contestant in field}
+    for number in range(rounds):
+        for contestant in field[:: -1 if number % 2 else 1]:
+            heats[contestant.name].append(await heat(place, contestant, Job(steps), runs))
+    print(f"{runs} runs at once, of {steps} steps, in {rounds} rounds\n")
+    _report(heats)
 
 
 def _report(heats: dict[str, list[Heat]]) -> None:

@@ -4,4 +4,5 @@ import asyncio
 import importlib
 import sys
 
-asyncio.run(importlib.import_module(f"benchmarks.speed.peers.{sys.argv[1]}").main())
+peer = importlib.import_module(f"benchmarks.speed.peers.{sys.argv[1]}")
+getattr(peer, "run", asyncio.run)(peer.main())
