@@ -49,7 +49,7 @@ class AgentRun:
         state = self._state
         while not (self._stopped or state.step >= self._last_step or workflow.info().is_continue_as_new_suggested()):
             # Decide: the model observes the last step's results, and asks for calls or answers.
-            turn = await activities.call_model(StepRef(state.run_id, state.step, self._clock.run_out))
+            turn = await activities.call_model(StepRef(state.run_id, state.step, self._clock.left <= 0))
             if turn.end:
                 return turn.end
             self._stopped |= turn.stopped

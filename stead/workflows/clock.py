@@ -19,6 +19,7 @@ class Clock:
 
     @property
     def left(self) -> float:
+        """What a new call goes by. It reaches 0 before `run_out` is true, since Temporal's timer fires late."""
         running = 0.0 if self._since is None else workflow.time() - self._since
         return round(max(self._state.seconds - self._state.seconds_used - running, 0), 3)
 

@@ -4,6 +4,7 @@ from decimal import Decimal
 
 import pytest
 from pydantic import BaseModel
+from temporalio.workflow import wait_condition
 
 from stead import Budget, Context, Partial, SteadError, tool
 from stead.testing import Call, Reply
@@ -151,14 +152,22 @@ async def test_four_eyes_exclude_every_key_that_spoke_to_the_conversation(stead)
     assert (await second.decide(review))["status"] == "decided"
 
 
-async def test_no_write_begins_once_time_is_up_even_if_more_can_be_asked_for(stead):
+@pytest.mark.parametrize("timer_late_by", [0, 600])
+async def test_no_write_or_step_begins_once_time_is_up_even_if_more_can_be_asked_for(stead, monkeypatch, timer_late_by):
+    def late(condition, *, timeout=None, **options):
+        return wait_condition(condition, timeout=timeout and timeout + timer_late_by, **options)
+
+    monkeypatch.setattr("temporalio.workflow.wait_condition", late)
     outside = Outside()
     agent = make_agent(outside.send(), budget=Budget(seconds=0.2), on_budget="ask")
 
     review = await stead.review(await stead.start(agent, [Reply(Call("send", to="ann"), delay=0.5)]))
 
-    assert (review["kind"], outside.sent) == ("budget", [])
+    assert (review["kind"], outside.sent, len(stead.model.requests)) == ("budget", [], 1)
     await stead.decide(review, arguments={"seconds": 60, "usd": None}, expect=422)
+    stead.model.script([SEND, SEND, "Sent."])
+    await stead.decide(review, arguments={"seconds": 600})
+    assert ((await stead.ended(review["run_id"]))["status"], len(outside.sent)) == ("resolved", 1)
 
 
 async def test_cancel_withdraws_a_sub_agents_review_at_once(stead):
