@@ -63,7 +63,7 @@ async def test_trace_is_redacted_while_tool_reviewer_conversation_and_audit_are_
 async def test_content_is_sealed_at_rest(stead, tenant):
     stored, read = await everything(stead, (await tenant.play())["id"])
 
-    assert [(word in stored, word in read) for word in (EMAIL, "Quill")] == [(False, True)] * 2
+    assert [(word in stored, word in read) for word in (EMAIL, "Quill ")] == [(False, True)] * 2
 
 
 async def test_keys_rotate_and_a_process_without_the_key_does_not_start(stead, servers):

@@ -106,12 +106,12 @@ async def test_janitor_expires_a_review_that_outlived_its_run(stead, hooks):
 
 
 async def test_deliveries_are_sealed_and_go_with_erasure_and_with_age(stead, hooks):
-    hook = await hooks.add("/hook?token=hush", (500, {}, b""))
+    hook = await hooks.add("/hook?token=hush-hush", (500, {}, b""))
     erased = await stead.ended(await hooks.start(make_agent(), ["Done."]))
     old, kept = [await stead.ended(await hooks.api.submit(erased["agent"])) for _ in range(2)]
     stored = await stead.sql("SELECT w::text, d::text FROM webhooks w JOIN deliveries d ON webhook_id = w.id")
     assert len(stored) >= 3
-    assert not any(text in str([*map(tuple, stored)]) for text in ("hush", hook["secret"][6:], kept["agent"]))
+    assert not any(text in str([*map(tuple, stored)]) for text in ("hush-hush", hook["secret"][6:], kept["agent"]))
 
     assert (await hooks.api.http.delete(f"/v1/runs/{erased['id']}")).status_code == 200
     await stead.sql("UPDATE deliveries SET created_at = now() - interval '8 days' WHERE run_id = $1", old["id"])

@@ -38,7 +38,8 @@ async def test_history_holds_only_redacted_previews(stead, till):
 
     history = b"".join(event.SerializeToString() for event in (await stead.workflow(run).fetch_history()).events)
     assert b"Sold to [email], card [card]" in history
-    for private in (b"@example.com", b"4242", b"555 0100", b"x" * 1500):
+    # Each group of the card follows a space. Four digits alone turn up in Temporal's random ids.
+    for private in (b"@example.com", b" 4242", b"42424242", b"555 0100", b"x" * 1500):
         assert private not in history
 
 
