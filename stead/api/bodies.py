@@ -10,15 +10,17 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    PrivateAttr,
     ValidatorFunctionWrapHandler,
     WrapValidator,
+    field_validator,
     model_validator,
 )
 
 from stead.core import blocks
 from stead.core.blocks import Block
 from stead.core.budget import Budget
-from stead.core.text import clean, visible
+from stead.core.text import clean, dumps, visible
 from stead.store.keys import Label as Label
 
 Body = TypeVar("Body")
@@ -36,6 +38,8 @@ def having(name: str) -> dict[str, Any]:
 def _uncoerced(sent: Any, validate: ValidatorFunctionWrapHandler) -> Any:
     """Pydantic reads "no" as false and true as 1. Its strict mode would also refuse 1.0, and money as a string."""
     body = validate(sent)
+    if body is sent:  # FastAPI's own pass, over a body that `Route` has validated.
+        return body
     pending = [("", sent, body)]
     while pending:
         path, raw, value = pending.pop()
@@ -75,12 +79,17 @@ class Attachment(BaseModel):
     data: str | None = Field(default=None, description="The file, in base64.")
     text: str | None = Field(default=None, json_schema_extra={"maxLength": MAX_TEXT})
 
+    _content: list[Block] = PrivateAttr()
+
     @model_validator(mode="after")
     def _usable(self) -> Self:
-        self.content()
+        self._content = self._read()
         return self
 
     def content(self) -> list[Block]:
+        return self._content
+
+    def _read(self) -> list[Block]:
         if (self.data is None) == (self.text is None):
             raise ValueError("give either `data` or `text`")
         text = self.text or ""
@@ -117,7 +126,19 @@ class Submission(BaseModel):
     business_id: Label | None = None
     user: Label | None = None
     budget: Budget | None = Field(default=None, description="Caps to narrow. The rest stay the agent's.")
-    tools: list[Label] | None = Field(default=None, description="Grant only these of the agent's tools.")
+    tools: list[Label] | None = Field(
+        default=None,
+        max_length=10_000,
+        description="Grant only these of the agent's tools. Sub-agents are not narrowed: with `delegate`, they keep"
+        " all of their own tools, writes included.",
+    )
+
+    @field_validator("input")
+    @classmethod
+    def _short_enough(cls, value: Any) -> Any:
+        if len(dumps(value)) > MAX_TEXT:
+            raise ValueError(f"The input may have at most {MAX_TEXT:,} characters as JSON.")
+        return value
 
 
 class Message(BaseModel):

@@ -3,19 +3,20 @@
 import asyncio
 
 from stead.api.backend import Backend
-from stead.api.bodies import MAX_TEXT, Message, Submission
+from stead.api.bodies import Message, Submission
 from stead.api.opening import card_of, handed_on, open_run
 from stead.core import blocks
 from stead.core.budget import wider_caps
 from stead.core.errors import Refused
 from stead.core.policy import Caller
-from stead.core.records import Review, Ruling
+from stead.core.records import AgentCard, Review, Ruling
 from stead.core.schema import complaints
-from stead.core.text import digest, dumps, signature, visible
+from stead.core.text import digest, signature, visible
 from stead.store import decisions, effects, reviews, runs, transcript
 from stead.store.database import Connection
 from stead.store.runs import NoSuchRun, Progress, RunRow, RunTx
 from stead.temporal import TemporalAway
+from stead.threads import off_loop
 
 _ENDING_PATIENCE = 10
 
@@ -25,13 +26,24 @@ class _StillEnding(Exception):
 
 
 async def submit(backend: Backend, caller: Caller, body: Submission, key: str | None, traceparent: str | None) -> str:
-    async with backend.db.transaction() as connection:
-        request = digest(body.model_dump(mode="json", exclude_unset=True))
-        run_id = key and await runs.claim_request(connection, caller.tenant, key, request)
-        if not run_id:
-            run_id = await _create(connection, caller, body, traceparent)
-            if key:
-                await runs.bind_request(connection, caller.tenant, key, run_id)
+    request = await off_loop(_request_hash, body) if key else ""
+    try:
+        async with backend.db.connection() as connection:
+            card = await card_of(connection, body.agent)
+        content = await off_loop(_checked_content, card, body)
+    except Refused:
+        # The agent may have changed since an identical request was accepted. That one's run still stands.
+        async with backend.db.transaction() as connection:
+            run_id = key and await runs.claim_request(connection, caller.tenant, key, request)
+            if not run_id:
+                raise
+    else:
+        async with backend.db.transaction() as connection:
+            run_id = key and await runs.claim_request(connection, caller.tenant, key, request)
+            if not run_id:
+                run_id = await _create(connection, card, caller, body, content, traceparent)
+                if key:
+                    await runs.bind_request(connection, caller.tenant, key, run_id)
     await dispatch(backend, run_id)
     return run_id
 
@@ -61,19 +73,32 @@ async def send(
     raise Refused(503, "The run is ending. Send the message again, and it will start the next one.", retry_after=2)
 
 
-async def _create(connection: Connection, caller: Caller, body: Submission, traceparent: str | None) -> str:
-    card = await card_of(connection, body.agent)
-    if card.input_schema is not None and (problem := complaints(card.input_schema, _given(body))):
+def _request_hash(body: Submission) -> str:
+    return digest(body.model_dump(mode="json", exclude_unset=True))
+
+
+def _checked_content(card: AgentCard, body: Submission) -> list[blocks.Block]:
+    """Check a submission against its agent, and return its first message. The caller chose its size: use a thread."""
+    if card.input_schema is not None and (problem := complaints(card.input_schema, _input(card, body))):
         raise Refused(422, f"The input does not fit the agent {card.name}: {problem}")
-    if len(dumps(body.input)) > MAX_TEXT:
-        raise Refused(422, f"The input may have at most {MAX_TEXT:,} characters as JSON.")
     if body.budget and (wider := wider_caps(body.budget, card.budget)):
         allowed = getattr(card.budget, wider[0])
         raise Refused(422, f"budget.{wider[0]}: a run can only narrow the agent's budget, which allows {allowed}.")
     names = [tool.name for tool in card.tools] + (["delegate"] if card.agents else [])
     if unknown := [name for name in body.tools or () if name not in names]:
         raise Refused(422, f"tools: the agent has no tool {unknown[0]!r}. It has: {', '.join(names) or 'none'}.")
+    files = [block for attachment in body.attachments for block in attachment.content()]
+    return [*blocks.message(body.goal, untrusted=body.untrusted, input=_input(card, body)), *files]
 
+
+async def _create(
+    connection: Connection,
+    card: AgentCard,
+    caller: Caller,
+    body: Submission,
+    content: list[blocks.Block],
+    traceparent: str | None,
+) -> str:
     tx = await open_run(
         connection,
         card,
@@ -81,15 +106,14 @@ async def _create(connection: Connection, caller: Caller, body: Submission, trac
         traceparent,
         tenant=caller.tenant,
         goal=body.goal,
-        input=_given(body) if card.input_schema is not None else body.input,
+        input=_input(card, body),
         untrusted=body.untrusted,
         business_id=body.business_id,
         user=body.user,
         narrowed=body.budget.model_dump(mode="json", exclude_unset=True) if body.budget else None,
         tools=body.tools,
     )
-    files = [block for attachment in body.attachments for block in attachment.content()]
-    await transcript.post(tx, [*blocks.message(body.goal, untrusted=body.untrusted, input=tx.run.input), *files])
+    await transcript.post(tx, content)
     if body.attachments:
         tx.taint(f"the attachment {visible(body.attachments[0].name)}")
     await tx.flush()
@@ -179,8 +203,10 @@ async def _news(tx: RunTx) -> list[blocks.Block]:
     return [blocks.notice("\n".join(lines[-50:]))] if lines else []
 
 
-def _given(body: Submission) -> object:
-    return {} if body.input is None else body.input
+def _input(card: AgentCard, body: Submission) -> object:
+    if body.input is None and card.input_schema is not None:
+        return {}
+    return body.input
 
 
 async def dispatch(backend: Backend, run_id: str) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 MAX_DEPTH = 64
+_PATH_SHOWN = 80
 
 _COMPACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False)
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -32,23 +33,42 @@ def digest(*parts: Any) -> str:
 
 
 def flaw(value: Any) -> str | None:
-    """Why a parsed JSON value cannot be kept exactly as it is, or None when it can."""
-    pending: list[tuple[Any, str, int]] = [(value, "", 0)]
-    while pending:
-        item, path, depth = pending.pop()
-        where = clip(visible(path), 80) or "the value"
-        if depth > MAX_DEPTH:
-            return f"{where} is nested more than {MAX_DEPTH} levels deep"
-        if isinstance(item, float) and not math.isfinite(item):
-            return f"{where} is not a finite number"
-        if isinstance(item, str) and (found := _UNSTORABLE.search(item)):
-            return f"{where} holds {'a NUL character' if found[0] == chr(0) else 'a lone surrogate'}"
-        if isinstance(item, dict):
-            for key, child in item.items():
-                inner = f"{path}.{key}" if path else str(key)
-                pending += [(key, inner, depth), (child, inner, depth + 1)]
-        elif isinstance(item, list):
-            pending += [(child, f"{path}[{index}]", depth + 1) for index, child in enumerate(item)]
+    """Why a parsed JSON value cannot be kept exactly as it is, or None when it can. It takes linear time."""
+    found = _first_flaw(value, 0)
+    if found is None:
+        return None
+    problem, path = found
+    where = ""
+    for step in path:
+        if isinstance(step, int):
+            where += f"[{step}]"
+        elif where:
+            where += f".{step[:_PATH_SHOWN]}"
+        else:
+            where = step[: _PATH_SHOWN + 1]
+    return f"{clip(visible(where), _PATH_SHOWN) or 'the value'} {problem}"
+
+
+def _first_flaw(value: Any, depth: int) -> tuple[str, list[str | int]] | None:
+    """Return the problem and the path to it. The path is built on the way out, so a sound value costs none."""
+    if depth > MAX_DEPTH:
+        return f"is nested more than {MAX_DEPTH} levels deep", []
+    if isinstance(value, str):
+        if "\x00" in value:
+            return "holds a NUL character", []
+        if not value.isascii() and _SURROGATE.search(value):
+            return "holds a lone surrogate", []
+    elif isinstance(value, float):
+        if not math.isfinite(value):
+            return "is not a finite number", []
+    elif isinstance(value, dict):
+        for key, child in value.items():
+            if found := _first_flaw(key, depth) or _first_flaw(child, depth + 1):
+                return found[0], [str(key), *found[1]]
+    elif isinstance(value, list):
+        for index, child in enumerate(value):
+            if found := _first_flaw(child, depth + 1):
+                return found[0], [index, *found[1]]
     return None
 
 
