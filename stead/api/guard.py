@@ -1,6 +1,5 @@
 """What every request under /v1 passes first: who sent it, how large it is, and whether its text can be kept."""
 
-import json
 from urllib.parse import unquote
 
 from starlette.datastructures import MutableHeaders
@@ -9,9 +8,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from stead.api import identity, problems
 from stead.api.backend import Backend
+from stead.api.parsing import parse_body
 from stead.core.errors import Refused
-from stead.core.text import flaw
 from stead.store.database import DatabaseAway
+from stead.threads import off_loop
 
 
 class Guard:
@@ -29,6 +29,7 @@ class Guard:
             if "\x00" in scope["path"] + unquote(scope["query_string"].decode("latin-1")):
                 raise Refused(422, "The URL holds a NUL character.")
             body = await self._read(request)
+            request.state.body = await off_loop(parse_body, body) if body else None
         except (Refused, DatabaseAway) as error:
             await problems.respond(error)(scope, receive, send)
             return
@@ -64,12 +65,4 @@ class Guard:
             body += chunk
             if len(body) > limit:
                 raise too_large
-        try:
-            problem = flaw(json.loads(body)) if body else None
-        except RecursionError:
-            problem = "it is nested too deeply"
-        except ValueError as error:
-            raise Refused(400, f"The body is not JSON: {error}.") from error
-        if problem:
-            raise Refused(422, f"The body cannot be stored: {problem}.")
         return bytes(body)

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from stead.store.database import Connection
+from stead.store.time_range import TimeRange
 from stead.store.webhooks import EventType, Format
 
 KEPT = timedelta(days=7)
@@ -82,9 +83,12 @@ async def record(
     )
 
 
-async def recent(connection: Connection, webhook_id: str, before: int, limit: int) -> list[tuple[int, Delivery]]:
-    select = f"SELECT seq, {', '.join(Delivery.model_fields)} FROM deliveries WHERE webhook_id = $1 AND seq < $2"
-    records = await connection.fetch(f"{select} ORDER BY seq DESC LIMIT $3", webhook_id, before, limit)
+async def recent(
+    connection: Connection, webhook_id: str, before: int, limit: int, during: TimeRange
+) -> list[tuple[int, Delivery]]:
+    condition, values = during.narrow("created_at", "webhook_id = $1 AND seq < $2", [webhook_id, before, limit])
+    select = f"SELECT seq, {', '.join(Delivery.model_fields)} FROM deliveries WHERE {condition}"
+    records = await connection.fetch(f"{select} ORDER BY seq DESC LIMIT $3", *values)
     return [(record["seq"], Delivery.model_validate(dict(record))) for record in records]
 
 

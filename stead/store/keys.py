@@ -12,6 +12,7 @@ from stead.core.policy import Caller
 from stead.core.records import Role
 from stead.store.database import Connection
 from stead.store.table import new_id, where
+from stead.store.time_range import TimeRange
 
 TENANT_PATTERN = r"^[a-zA-Z0-9][a-zA-Z0-9_.-]{0,63}$"
 Label = Annotated[str, Field(min_length=1, max_length=200)]
@@ -50,8 +51,11 @@ async def issue(connection: Connection, new: NewKey) -> IssuedKey:
     return IssuedKey(**dict(new), id=key_id, created_at=created_at, key=key)
 
 
-async def search(connection: Connection, tenant: str | None, after: int, limit: int) -> list[tuple[int, Key]]:
+async def search(
+    connection: Connection, tenant: str | None, after: int, limit: int, during: TimeRange
+) -> list[tuple[int, Key]]:
     condition, values = where(tenant=tenant)
+    condition, values = during.narrow("created_at", condition, values)
     select = f"SELECT * FROM keys WHERE {condition} AND seq > ${len(values) + 1} ORDER BY seq LIMIT ${len(values) + 2}"
     records = await connection.fetch(select, *values, after, limit)
     return [(record["seq"], Key(**{name: record[name] for name in Key.model_fields})) for record in records]

@@ -11,6 +11,7 @@ from stead.core.text import clip, digest, visible
 from stead.store import family
 from stead.store.database import Connection
 from stead.store.table import new_id, where
+from stead.store.time_range import TimeRange
 
 Kind = Literal["fact", "episode", "procedure"]
 Scope = Literal["user", "agent"]
@@ -115,10 +116,18 @@ async def identical(connection: Connection, entry: MemoryEntry) -> list[MemoryEn
 
 
 async def listed(
-    connection: Connection, before: int, limit: int, *, superseded: bool, tainted: bool | None, **filters: str | None
+    connection: Connection,
+    before: int,
+    limit: int,
+    during: TimeRange,
+    *,
+    superseded: bool,
+    tainted: bool | None,
+    **filters: str | None,
 ) -> list[MemoryEntry]:
     """Newest first."""
     condition, values = await _matching(connection, **filters)
+    condition, values = during.narrow("created_at", condition, values)
     condition += " AND expires_at > now()" if superseded else f" AND {CURRENT}"
     condition += "" if tainted is None else f" AND taint IS {'NOT ' * tainted}NULL"
     clause = f"WHERE {condition} AND seq < ${len(values) + 1} ORDER BY seq DESC LIMIT ${len(values) + 2}"

@@ -13,6 +13,7 @@ from stead.store.calls import Call
 from stead.store.database import Connection
 from stead.store.runs import RunTx, lock
 from stead.store.table import new_id, where
+from stead.store.time_range import ALL_TIME, TimeRange
 from stead.store.webhooks import EventType
 
 OUTCOME_LIFETIME = timedelta(days=365)
@@ -20,7 +21,7 @@ OUTCOME_LIFETIME = timedelta(days=365)
 
 # Time expires a review, whether or not a worker has noticed yet. With clock_timestamp(), a list would sort all rows.
 _SELECT = """SELECT * FROM (
-    SELECT id, seq, run_id, tenant, kind, content, effect_id, wait_until, decision, status AS stored,
+    SELECT id, seq, run_id, tenant, kind, content, effect_id, created_at, wait_until, decision, status AS stored,
     CASE WHEN status = 'open' AND expires_at <= statement_timestamp() THEN 'expired' ELSE status END AS status
     FROM reviews) reviews"""
 # Each names the stored column, which has an index, and is literal, so that no generic plan goes without it.
@@ -47,9 +48,10 @@ async def open_review(
     expires_at = wait_until + OUTCOME_LIFETIME if kind == "outcome" else wait_until
     review = Review(id=new_id("rev"), run_id=tx.run.id, kind=kind, created_at=tx.now, expires_at=expires_at, **content)
     seq = await tx.connection.fetchval(
-        "INSERT INTO reviews (id, run_id, tenant, kind, status, content, effect_id, wait_until, expires_at)"
-        " VALUES ($1, $2, $3, $4, 'open', $5, $6, $7, $8) RETURNING seq",
+        "INSERT INTO reviews (id, run_id, tenant, kind, status, content, effect_id, wait_until, expires_at,"
+        " created_at) VALUES ($1, $2, $3, $4, 'open', $5, $6, $7, $8, $9) RETURNING seq",
         *(review.id, tx.run.id, tx.run.tenant, kind, review.model_dump(mode="json"), effect_id, wait_until, expires_at),
+        review.created_at,
     )
     await _announce(tx, "review_opened", review_id=review.id, kind=kind, summary=review.summary, why=review.why)
     _notify(tx, "review.opened", review)
@@ -96,10 +98,16 @@ async def unanswered(connection: Connection, run_id: str) -> list[Review]:
 
 
 async def search(
-    connection: Connection, after: int, limit: int, run_id: str | None, **filters: str | None
+    connection: Connection,
+    after: int,
+    limit: int,
+    run_id: str | None,
+    during: TimeRange = ALL_TIME,
+    **filters: str | None,
 ) -> list[Stored]:
     status = filters.pop("status", None)
     condition, values = where(**filters)
+    condition, values = during.narrow("created_at", condition, values)
     if status is not None:
         condition += f" AND {_HAS_STATUS[status]}"
     if run_id is not None:

@@ -8,11 +8,15 @@ from stead.store import calls, effects, family, reviews
 from stead.store.database import Connection, Database
 from stead.store.runs import RUNS, NoSuchRun
 from stead.store.table import where
+from stead.store.time_range import ALL_TIME, TimeRange
 
 
-async def search(db: Database, before: int, limit: int, **filters: str | None) -> list[tuple[int, Run]]:
+async def search(
+    db: Database, before: int, limit: int, during: TimeRange = ALL_TIME, **filters: str | None
+) -> list[tuple[int, Run]]:
     """Newest first. One snapshot, so that a run's status, effects and reviews agree."""
     condition, values = where(**filters)
+    condition, values = during.narrow("created_at", condition, values)
     select = (
         f"SELECT * FROM runs WHERE {condition} AND seq < ${len(values) + 1} ORDER BY seq DESC LIMIT ${len(values) + 2}"
     )
@@ -48,13 +52,13 @@ async def run(db: Database, run_id: str, tenant: str | None = None) -> Run:
     return found[0][1]
 
 
-async def events(connection: Connection, run_id: str, after: int, limit: int, messages: bool = False) -> list[Event]:
+async def events(
+    connection: Connection, run_id: str, after: int, limit: int, messages: bool = False, during: TimeRange = ALL_TIME
+) -> list[Event]:
     """The redacted trace, or with `messages` only the conversation, in its exact words."""
-    records = await connection.fetch(
-        "SELECT * FROM events WHERE run_id = $1 AND seq > $2::bigint AND (NOT $4 OR type = 'message')"
-        " ORDER BY seq LIMIT $3",
-        *(run_id, after, limit, messages),
-    )
+    condition = "run_id = $1 AND seq > $2::bigint AND (NOT $4 OR type = 'message')"
+    condition, values = during.narrow("at", condition, [run_id, after, limit, messages])
+    records = await connection.fetch(f"SELECT * FROM events WHERE {condition} ORDER BY seq LIMIT $3", *values)
     bare = [r["data"] for r in records if r["type"] == "tool_result" and "result" not in r["data"]]
     if bare:
         texts = await calls.result_texts(connection, run_id, [(data["step"], data["index"]) for data in bare])
@@ -64,6 +68,12 @@ async def events(connection: Connection, run_id: str, after: int, limit: int, me
         Event(seq=r["seq"], type=r["type"], at=r["at"], **r["data"] | ({"text": r["exact"]} if messages else {}))
         for r in records
     ]
+
+
+async def agents_last_served(connection: Connection, during: TimeRange) -> set[str]:
+    """The names of the agents that a worker last served within this range."""
+    condition, values = during.narrow("seen_at", "true", [])
+    return {record["name"] for record in await connection.fetch(f"SELECT name FROM agents WHERE {condition}", *values)}
 
 
 class Pulse(NamedTuple):

@@ -8,6 +8,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 
 from stead.api.backend import Back, Backend, Cursor, Page, Who, position
 from stead.api.bodies import Exact, Label, Words, having
+from stead.api.listing import NEWEST, SINCE, UNTIL, Time
+from stead.api.routing import Route
 from stead.core.errors import Refused
 from stead.core.policy import Caller
 from stead.memory import drafts, keeping
@@ -17,8 +19,9 @@ from stead.store import calls, memories, memory_index, runs
 from stead.store.database import Connection
 from stead.store.keys import TENANT_PATTERN
 from stead.store.memories import MAX_KEY, Kind, MemoryEntry, Scope
+from stead.store.time_range import TimeRange
 
-router = APIRouter(prefix="/v1/memories", tags=["memory"])
+router = APIRouter(prefix="/v1/memories", tags=["memory"], route_class=Route)
 
 MAX_TEXT = 4000
 
@@ -46,6 +49,8 @@ class Listing(Selection):
     key: Label | None = None
     tainted: bool | None = None
     superseded: bool = Field(default=False, description="Include entries that are no longer current.")
+    since: Time | None = Field(default=None, description=SINCE)
+    until: Time | None = Field(default=None, description=UNTIL)
     cursor: Cursor = None
     limit: int = Field(default=100, ge=1, le=1000)
 
@@ -54,7 +59,7 @@ class Listing(Selection):
         if self.q:
             self.one_scope()
             if self.run_id or self.key or self.cursor or self.superseded or self.tainted is not None:
-                raise ValueError("`q` takes no filter but `kind`, and has one page")
+                raise ValueError("`q` takes no filter but `kind`, `since` and `until`, and has one page")
         return self
 
 
@@ -92,17 +97,20 @@ class Deleted(BaseModel):
 async def list_memories(given: Annotated[Listing, Query()], back: Back, who: Who) -> Page[MemoryEntry]:
     """Newest first. With `q`, best first: an exact key, then by the share of the words that an entry holds."""
     tenant = await _tenant(back, who, given)
+    during = TimeRange(given.since, given.until)
     if given.q:
         found = []
+        filtered = given.kind or given.since or given.until
         for episodes in (False, True):
             shelf = memories.shelf(tenant, given.one_scope(), given.user or given.agent, episodes=episodes)
-            found += await search(back.db, shelf, given.q, None, 1000 if given.kind else given.limit)
+            found += await search(back.db, shelf, given.q, None, 1000 if filtered else given.limit)
         found.sort(key=lambda entry: -(entry.relevance or 0))
-        return Page(items=[entry for entry in found if given.kind in (None, entry.kind)][: given.limit])
+        wanted = [entry for entry in found if given.kind in (None, entry.kind) and entry.created_at in during]
+        return Page(items=wanted[: given.limit])
     filters = given.model_dump(include={"user", "agent", "run_id", "kind", "key", "tainted", "superseded"})
     async with back.db.connection() as connection:
-        before = position(given.cursor, 2**62)
-        found = await memories.listed(connection, before, given.limit + 1, tenant=tenant, **filters)
+        before = position(given.cursor, NEWEST)
+        found = await memories.listed(connection, before, given.limit + 1, during, tenant=tenant, **filters)
     return Page.of([(entry.seq, entry) for entry in found], given.limit)
 
 

@@ -8,11 +8,12 @@ from pydantic import BaseModel
 from stead.api.backend import Back, OtherTenant, Who
 from stead.api.bodies import Exact
 from stead.api.routes.tenants import Tenant
+from stead.api.routing import Route
 from stead.core.errors import Refused
 from stead.store import audit, erasure, runs
 from stead.store.erasure import Retention
 
-router = APIRouter(prefix="/v1", tags=["records"])
+router = APIRouter(prefix="/v1", tags=["records"], route_class=Route)
 
 
 class Erased(BaseModel):

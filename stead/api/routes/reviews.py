@@ -1,32 +1,41 @@
 """Reviews."""
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 
 from stead.api.backend import Back, Cursor, IdempotencyKey, Limit, Page, Who, position
 from stead.api.bodies import Exact
+from stead.api.listing import During, Numbered, TenantFilter, read_page
+from stead.api.routing import Route
 from stead.core.records import Review, ReviewKind, ReviewStatus, Ruling
 from stead.core.text import digest
 from stead.store import decisions, reviews, runs
 
-router = APIRouter(prefix="/v1/reviews", tags=["reviews"])
+router = APIRouter(prefix="/v1/reviews", tags=["reviews"], route_class=Route)
 
 
-@router.get("")
+@router.get("", response_model=Page[Review])
 async def list_reviews(
     back: Back,
     who: Who,
+    tenant: TenantFilter,
+    during: During,
     status: ReviewStatus | None = None,
     kind: ReviewKind | None = None,
     run_id: str | None = None,
     cursor: Cursor = None,
     limit: Limit = 100,
-) -> Page[Review]:
+) -> Response:
     """Oldest first."""
     who.require("submit", "review")
-    filters = {"tenant": who.scope, "status": status, "kind": kind, "run_id": run_id}
-    async with back.db.connection() as connection:
-        found = await reviews.search(connection, position(cursor, 0), limit + 1, **filters)
-    return Page.of([(stored.seq, stored.review) for stored in found], limit)
+
+    async def fetch(after: int, count: int) -> Numbered:
+        async with back.db.connection() as connection:
+            found = await reviews.search(
+                connection, after, count, run_id, during, tenant=tenant, status=status, kind=kind
+            )
+        return [(stored.seq, stored.review) for stored in found]
+
+    return await read_page(fetch, position(cursor, 0), limit)
 
 
 @router.get("/{review_id}")

@@ -8,13 +8,15 @@ from fastapi import APIRouter, Header, Query, Response
 from stead.api import forking, submitting
 from stead.api.backend import Back, Cursor, IdempotencyKey, Limit, Page, Who, position
 from stead.api.bodies import Exact, Fork, Message, Submission
+from stead.api.listing import NEWEST, During, Numbered, TenantFilter, read_page
+from stead.api.routing import Route
 from stead.core.errors import Refused
 from stead.core.records import Ending, Reason, Run, Status, Undo
 from stead.core.text import digest
 from stead.store import family, reviews, runs, views
 from stead.temporal import TemporalAway
 
-router = APIRouter(prefix="/v1/runs", tags=["runs"])
+router = APIRouter(prefix="/v1/runs", tags=["runs"], route_class=Route)
 
 Traceparent = Annotated[str | None, Header()]
 Seconds = Annotated[float, Query(ge=0, le=3600)]
@@ -38,10 +40,12 @@ async def submit_run(
     return await back.run(run_id)
 
 
-@router.get("")
+@router.get("", response_model=Page[Run])
 async def list_runs(
     back: Back,
     who: Who,
+    tenant: TenantFilter,
+    during: During,
     agent: str | None = None,
     status: Status | None = None,
     reason: Reason | None = None,
@@ -50,22 +54,27 @@ async def list_runs(
     conversation_id: str | None = None,
     cursor: Cursor = None,
     limit: Limit = 50,
-) -> Page[Run]:
+) -> Response:
     """Newest first."""
     who.require("submit", "review")
-    found = await views.search(
-        back.db,
-        position(cursor, 2**62),
-        limit + 1,
-        tenant=who.scope,
-        agent=agent,
-        status=status,
-        reason=reason,
-        business_id=business_id,
-        user=user,
-        conversation_id=conversation_id,
-    )
-    return Page.of([(seq, back.linked(run)) for seq, run in found], limit)
+
+    async def fetch(before: int, count: int) -> Numbered:
+        found = await views.search(
+            back.db,
+            before,
+            count,
+            during,
+            tenant=tenant,
+            agent=agent,
+            status=status,
+            reason=reason,
+            business_id=business_id,
+            user=user,
+            conversation_id=conversation_id,
+        )
+        return [(seq, back.linked(run)) for seq, run in found]
+
+    return await read_page(fetch, position(cursor, NEWEST), limit)
 
 
 @router.get("/{run_id}")

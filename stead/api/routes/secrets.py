@@ -5,12 +5,14 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Query
 from pydantic import BaseModel, ConfigDict, Field
 
-from stead.api.backend import Back, OtherTenant, Page, Who
+from stead.api.backend import Back, Cursor, OtherTenant, Page, Who
+from stead.api.listing import During, OptionalLimit, page_of_list
+from stead.api.routing import Route
 from stead.core.errors import Refused
 from stead.store import secrets
 from stead.store.secrets import Secret
 
-router = APIRouter(prefix="/v1/secrets", tags=["tenants"])
+router = APIRouter(prefix="/v1/secrets", tags=["tenants"], route_class=Route)
 
 Name = Annotated[str, Path(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,127}$")]
 User = Annotated[str | None, Query(min_length=1, max_length=200, description="Without it, the whole tenant's.")]
@@ -34,9 +36,13 @@ async def set_secret(
 
 
 @router.get("")
-async def list_secrets(back: Back, who: Who, tenant: OtherTenant = None) -> Page[Secret]:
+async def list_secrets(
+    back: Back, who: Who, during: During, tenant: OtherTenant = None, cursor: Cursor = None, limit: OptionalLimit = None
+) -> Page[Secret]:
+    """`since` and `until` go by `updated_at`."""
     async with back.db.connection() as connection:
-        return Page(items=await secrets.listed(connection, who.administered(tenant)))
+        found = await secrets.listed(connection, who.administered(tenant))
+    return page_of_list([secret for secret in found if secret.updated_at in during], cursor, limit)
 
 
 @router.delete("/{name}", status_code=204)

@@ -2,18 +2,25 @@
 
 from fastapi import APIRouter
 
-from stead.api.backend import Back, Page, Who
+from stead.api.backend import Back, Cursor, Page, Who
+from stead.api.listing import During, OptionalLimit, TenantFilter, page_of_list
+from stead.api.routing import Route
 from stead.core.errors import Refused
 from stead.core.records import AgentCard
-from stead.store import workers
+from stead.store import views, workers
 
-router = APIRouter(tags=["service"])
+router = APIRouter(tags=["service"], route_class=Route)
 
 
 @router.get("/v1/agents")
-async def list_agents(back: Back, who: Who) -> Page[AgentCard]:
+async def list_agents(
+    back: Back, tenant: TenantFilter, during: During, cursor: Cursor = None, limit: OptionalLimit = None
+) -> Page[AgentCard]:
+    """Every tenant has the same agents. `since` and `until` go by when a worker last served one."""
     async with back.db.connection() as connection:
-        return Page(items=await workers.agents(connection))
+        cards = await workers.agents(connection)
+        names = await views.agents_last_served(connection, during)
+    return page_of_list([card for card in cards if card.name in names], cursor, limit)
 
 
 @router.get("/v1/agents/{name}")

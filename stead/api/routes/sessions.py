@@ -8,11 +8,12 @@ from pydantic import BaseModel, Field
 
 from stead.api import identity
 from stead.api.backend import Back, Who
+from stead.api.routing import Route
 from stead.core.errors import Refused
 from stead.core.policy import Caller
 from stead.store import sessions
 
-router = APIRouter(tags=["console"])
+router = APIRouter(tags=["console"], route_class=Route)
 
 _SESSION = "/console/session"
 

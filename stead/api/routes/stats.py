@@ -1,6 +1,5 @@
 """Statistics, for people and for Prometheus."""
 
-import re
 import time
 from datetime import UTC, datetime, timedelta
 from typing import Annotated
@@ -8,27 +7,15 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
-from pydantic import AwareDatetime, BeforeValidator, Field
 
-from stead.api.backend import Back, Page, Who
+from stead.api.backend import Back, Cursor, Page
+from stead.api.listing import OptionalLimit, TenantFilter, Time, page_of_list
+from stead.api.routing import Route
 from stead.store import stats
 from stead.store.stats import Period, Stats
 
-router = APIRouter(tags=["service"])
+router = APIRouter(tags=["service"], route_class=Route)
 
-
-def _rfc_3339(text: str) -> str:
-    """Pydantic would take `since=7` for seven seconds after 1970."""
-    if not re.fullmatch(r"\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d+)?([Zz]|[+-]\d\d:\d\d)", text):
-        raise ValueError("give a time like 2027-01-31T09:00:00Z, with a + written as %2B")
-    return text
-
-
-Time = Annotated[
-    AwareDatetime,
-    Field(ge=datetime(1970, 1, 1, tzinfo=UTC), le=datetime(9000, 1, 1, tzinfo=UTC)),
-    BeforeValidator(_rfc_3339),
-]
 
 _WINDOW = timedelta(hours=1)
 _FRESH_SECONDS = 5
@@ -56,12 +43,14 @@ _GAUGES = {
 @router.get("/v1/stats")
 async def get_stats(
     back: Back,
-    who: Who,
+    tenant: TenantFilter,
     agent: str | None = None,
     since: Annotated[Time | None, Query(description="By default, a week ago.")] = None,
     until: Time | None = None,
     by_version: bool = False,
     period: Annotated[Period | None, Query(description="Split by when runs were submitted, in UTC.")] = None,
+    cursor: Cursor = None,
+    limit: OptionalLimit = None,
 ) -> Page[Stats]:
     now = datetime.now(UTC)
     async with back.db.connection() as connection:
@@ -69,12 +58,12 @@ async def get_stats(
             connection,
             since or now - timedelta(days=7),
             until or now,
-            tenant=who.scope,
+            tenant=tenant,
             agent=agent,
             by_version=by_version,
             period=period,
         )
-    return Page(items=found)
+    return page_of_list(found, cursor, limit)
 
 
 @router.get("/metrics", response_class=PlainTextResponse)

@@ -6,12 +6,14 @@ from fastapi import APIRouter, Path
 
 from stead.api.backend import Back, Cursor, Limit, Page, Who, position
 from stead.api.bodies import Exact
+from stead.api.listing import During, TenantFilter
+from stead.api.routing import Route
 from stead.core.errors import Refused
 from stead.store import keys, limits
 from stead.store.keys import IssuedKey, Key, NewKey
 from stead.store.limits import Limits
 
-router = APIRouter(prefix="/v1", tags=["tenants"])
+router = APIRouter(prefix="/v1", tags=["tenants"], route_class=Route)
 
 Tenant = Annotated[str, Path(pattern=keys.TENANT_PATTERN)]
 
@@ -26,10 +28,12 @@ async def create_key(body: NewKey, back: Back, who: Who) -> IssuedKey:
 
 
 @router.get("/keys")
-async def list_keys(back: Back, who: Who, cursor: Cursor = None, limit: Limit = 100) -> Page[Key]:
+async def list_keys(
+    back: Back, who: Who, tenant: TenantFilter, during: During, cursor: Cursor = None, limit: Limit = 100
+) -> Page[Key]:
     who.require("admin")
     async with back.db.connection() as connection:
-        return Page.of(await keys.search(connection, who.scope, position(cursor, 0), limit + 1), limit)
+        return Page.of(await keys.search(connection, tenant, position(cursor, 0), limit + 1, during), limit)
 
 
 @router.delete("/keys/{key_id}", status_code=204)

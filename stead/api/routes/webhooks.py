@@ -3,6 +3,8 @@
 from fastapi import APIRouter
 
 from stead.api.backend import Back, Cursor, Limit, OtherTenant, Page, Who, position
+from stead.api.listing import NEWEST, During, OptionalLimit, TenantFilter, page_of_list
+from stead.api.routing import Route
 from stead.core.errors import Refused
 from stead.net import Blocked
 from stead.store import deliveries, webhooks
@@ -10,7 +12,7 @@ from stead.store.deliveries import Delivery
 from stead.store.webhooks import CreatedWebhook, NewWebhook, Webhook
 from stead.webhooks import addresses
 
-router = APIRouter(prefix="/v1/webhooks", tags=["webhooks"])
+router = APIRouter(prefix="/v1/webhooks", tags=["webhooks"], route_class=Route)
 
 
 @router.post("", status_code=201)
@@ -27,9 +29,12 @@ async def create_webhook(body: NewWebhook, back: Back, who: Who, tenant: OtherTe
 
 
 @router.get("")
-async def list_webhooks(back: Back, who: Who, tenant: OtherTenant = None) -> Page[Webhook]:
+async def list_webhooks(
+    back: Back, who: Who, during: During, tenant: OtherTenant = None, cursor: Cursor = None, limit: OptionalLimit = None
+) -> Page[Webhook]:
     async with back.db.connection() as connection:
-        return Page(items=await webhooks.of_tenant(connection, who.administered(tenant)))
+        found = await webhooks.of_tenant(connection, who.administered(tenant))
+    return page_of_list([webhook for webhook in found if webhook.created_at in during], cursor, limit)
 
 
 @router.get("/{webhook_id}")
@@ -49,9 +54,17 @@ async def delete_webhook(webhook_id: str, back: Back, who: Who) -> None:
 
 @router.get("/{webhook_id}/deliveries")
 async def list_deliveries(
-    webhook_id: str, back: Back, who: Who, cursor: Cursor = None, limit: Limit = 50
+    webhook_id: str,
+    back: Back,
+    who: Who,
+    tenant: TenantFilter,
+    during: During,
+    cursor: Cursor = None,
+    limit: Limit = 50,
 ) -> Page[Delivery]:
     """Those of the last 7 days, newest first."""
-    webhook = await get_webhook(webhook_id, back, who)
+    who.require("admin")
     async with back.db.connection() as connection:
-        return Page.of(await deliveries.recent(connection, webhook.id, position(cursor, 2**62), limit + 1), limit)
+        webhook = await webhooks.get(connection, webhook_id, tenant)
+        found = await deliveries.recent(connection, webhook.id, position(cursor, NEWEST), limit + 1, during)
+    return Page.of(found, limit)

@@ -1,0 +1,40 @@
+"""Parses a request's body, after making sure that this is cheap."""
+
+import json
+from typing import Any
+
+from stead.core.errors import Refused
+from stead.core.text import flaw
+
+MAX_VALUES = 250_000
+"""More than fit in the longest `input`. Python's parser stops every other thread, and each value becomes an object."""
+
+
+def parse_body(body: bytes) -> Any:
+    """Return the body's JSON. Raises `Refused` for one that is malformed, has too many values or cannot be stored."""
+    try:
+        text = body.decode(json.detect_encoding(body), "surrogatepass")
+        if _has_too_many_values(text):
+            raise Refused(413, f"A request body may hold at most {MAX_VALUES:,} JSON values.")
+        value = json.loads(text)
+    except RecursionError as error:
+        raise Refused(422, "The body cannot be stored: it is nested too deeply.") from error
+    except ValueError as error:
+        raise Refused(400, f"The body is not JSON: {error}.") from error
+    if problem := flaw(value):
+        raise Refused(422, f"The body cannot be stored: {problem}.")
+    return value
+
+
+def _has_too_many_values(text: str) -> bool:
+    if _separators(text) <= MAX_VALUES:
+        return False
+    # Commas inside strings do not count. With the escapes gone, every other piece between quotes is a string.
+    most_quotes = 4 * MAX_VALUES
+    pieces = text.replace("\\\\", "").replace('\\"', "").split('"', most_quotes)
+    return len(pieces) > most_quotes or _separators("".join(pieces[::2])) > MAX_VALUES
+
+
+def _separators(text: str) -> int:
+    """Count what comes before each value of an array or object: its opening bracket, or a comma."""
+    return text.count(",") + text.count("[") + text.count("{")
