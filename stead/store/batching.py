@@ -2,6 +2,7 @@
 
 import functools
 import re
+import time
 from typing import TYPE_CHECKING, Any
 
 _MOST = 10
@@ -19,6 +20,9 @@ class Connection:
     def __init__(self, lent: Any) -> None:
         self._lent = lent
         self._held: list[tuple[str, tuple[Any, ...]]] = []
+        self._answered_at = time.monotonic()
+        self.last_pause = 0.0
+        """How many seconds Postgres was kept waiting for the latest statement."""
 
     async def write(self, statement: str, *values: Any) -> None:
         """One INSERT, UPDATE or DELETE that reads no other table.
@@ -28,6 +32,7 @@ class Connection:
         if len(self._held) >= _MOST or any(_clash(statement, held) for held, _ in self._held):
             await self._send()
         self._held.append((statement, values))
+        self._note_pause()
         if not self._lent.is_in_transaction():
             await self._send()
 
@@ -37,23 +42,23 @@ class Connection:
 
     async def execute(self, *arguments: Any, **options: Any) -> str:
         await self._send()
-        return str(await self._lent.execute(*arguments, **options))
+        return str(await self._ask("execute", *arguments, **options))
 
     async def executemany(self, *arguments: Any, **options: Any) -> None:
         await self._send()
-        await self._lent.executemany(*arguments, **options)
+        await self._ask("executemany", *arguments, **options)
 
     async def fetch(self, *arguments: Any, **options: Any) -> Any:
         await self._send()
-        return await self._lent.fetch(*arguments, **options)
+        return await self._ask("fetch", *arguments, **options)
 
     async def fetchrow(self, *arguments: Any, **options: Any) -> Any:
         await self._send()
-        return await self._lent.fetchrow(*arguments, **options)
+        return await self._ask("fetchrow", *arguments, **options)
 
     async def fetchval(self, *arguments: Any, **options: Any) -> Any:
         await self._send()
-        return await self._lent.fetchval(*arguments, **options)
+        return await self._ask("fetchval", *arguments, **options)
 
     if not TYPE_CHECKING:
 
@@ -65,7 +70,16 @@ class Connection:
         if self._held:
             held, self._held = self._held, []
             joined = _joined(tuple((statement, len(values)) for statement, values in held))
-            await self._lent.execute(joined, *(value for _, values in held for value in values))
+            await self._ask("execute", joined, *(value for _, values in held for value in values))
+
+    async def _ask(self, method: str, *arguments: Any, **options: Any) -> Any:
+        self._note_pause()
+        answer = await getattr(self._lent, method)(*arguments, **options)
+        self._answered_at = time.monotonic()
+        return answer
+
+    def _note_pause(self) -> None:
+        self.last_pause = time.monotonic() - self._answered_at
 
 
 @functools.lru_cache(4096)

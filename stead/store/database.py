@@ -22,6 +22,9 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 _CACHED_STATEMENTS = 300
+IDLE_SECONDS = 5.0
+"""Postgres ends a transaction that stands idle this long, which frees the locks of a process that has frozen."""
+_SLOW_TRIES = 3
 
 _AWAY = (
     OSError,
@@ -32,6 +35,8 @@ _AWAY = (
     pg.IdleInTransactionSessionTimeoutError,
     pg.ReadOnlySQLTransactionError,
     pg.InternalClientError,
+    # A newer Stead has added a column. The statement is prepared afresh on the next try.
+    pg.InvalidCachedStatementError,
     # In the middle of a key rotation: the run waits for a process that has the key, and is not failed.
     sealing.Unreadable,
 )
@@ -39,6 +44,10 @@ _AWAY = (
 
 class DatabaseAway(Exception):
     """Postgres did not answer. Whether a commit in flight took effect is not known."""
+
+
+class TransactionTooSlow(DatabaseAway):
+    """Postgres ended a transaction because this process kept it waiting. That is our fault, and no outage."""
 
 
 class Database:
@@ -87,12 +96,14 @@ class Database:
     async def transaction(self) -> AsyncIterator[Connection]:
         async with self.connection() as connection:
             try:
-                # The timeout frees the locks of a process that froze inside a transaction.
-                await connection.execute("BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s'")
+                idle = round(IDLE_SECONDS * 1000)
+                await connection.execute(f"BEGIN; SET LOCAL idle_in_transaction_session_timeout = {idle}")
                 yield connection
                 await connection.execute("COMMIT")
-            except BaseException:
+            except BaseException as error:
                 await _roll_back(connection)
+                if isinstance(error, (*_AWAY, pg.InterfaceError)) and connection.last_pause >= IDLE_SECONDS:
+                    raise TransactionTooSlow(f"A transaction stood idle for {connection.last_pause:.0f} s.") from error
                 raise
 
     async def ping(self) -> None:
@@ -101,11 +112,17 @@ class Database:
 
 
 async def persistently(work: Callable[[], Awaitable[T]]) -> T:
-    """Repeat idempotent work until Postgres answers."""
+    """Repeat idempotent work until Postgres answers. Work that is too slow each time raises `RuntimeError`."""
     delay = 0.05
+    too_slow = 0
     while True:
         try:
             return await work()
+        except TransactionTooSlow as error:
+            # Once, it may be that the process was frozen.
+            too_slow += 1
+            if too_slow == _SLOW_TRIES:
+                raise RuntimeError(f"Postgres has ended this transaction {too_slow} times for slowness.") from error
         except DatabaseAway as error:
             if delay == 0.05:
                 log.warning("Waiting for Postgres: %s", error)
