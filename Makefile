@@ -9,13 +9,18 @@ PEERS := .venv-bench/.ready
 # The tests start many processes, each of which would otherwise compile Stead anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint chaos bench
+.PHONY: demo test upgrade-test lint chaos bench
 
 demo: $(READY)
 	$(BIN)/stead demo
 
 test: $(READY)
 	$(BIN)/pytest -n 3 --dist worksteal
+
+# The releases are installed first, so that two test processes do not install the same one.
+upgrade-test: $(READY)
+	$(BIN)/python -m tests.upgrade.releases
+	$(BIN)/pytest tests/upgrade -n 2 --dist loadfile --timeout 600
 
 chaos: $(READY)
 	$(BIN)/python -m chaos --seed $(SEED) --runs $(RUNS) --faults $(FAULTS)
