@@ -1,6 +1,7 @@
-"""Records the histories in this folder anew: `pytest tests/histories/record.py`, with `-k NAME` for one.
+"""Records the histories in this folder: `pytest tests/histories/record.py`, with `-k NAME` for one.
 
-Record a path when it is new. Never record over a history to make its replay pass: see docs/development.md.
+A scenario whose history has been released is skipped. To record it again, give its test a new name. Never record over
+a history to make its replay pass: see docs/development.md.
 """
 
 import json
@@ -17,6 +18,7 @@ from stead.testing import Call, Reply
 from tests.harness import eventually, make_agent
 from tests.memory.embedders import remember, remembering, settled
 from tests.outside import SEND, Outside, waiting
+from tests.released import is_released
 
 FOLDER = Path(__file__).parent
 _DROPPED = {"identity", "stackTrace", "workerVersion", "binaryChecksum", "taskId", "requestId", "meteringMetadata"}
@@ -33,16 +35,28 @@ def scrubbed(value):
     return kept | ({"taskQueue": {"name": "queue"}} if "taskQueue" in kept else {})
 
 
+def history_path(name, number):
+    """The file for a scenario's nth history. Skips the test if that file has been released."""
+    suffix = f"_{number}" if number > 1 else ""
+    path = FOLDER / f"{name}{suffix}.json"
+    if is_released(path):
+        pytest.skip(f"{path.name} is released, and is never recorded again. Give the new recording a new name.")
+    return path
+
+
 @pytest.fixture
 def save(stead, request):
     """Waits for a workflow's end, and writes each of its histories to a file named after the test."""
+    name = request.node.originalname.removeprefix("test_")
+    history_path(name, 1)  # Refuse a released name before the scenario runs.
 
     async def write(run):
         async def closed():
             return (await stead.workflow(run).describe()).close_time
 
         await eventually(closed)
-        name, histories, execution = request.node.originalname.removeprefix("test_"), [], None
+        histories = []
+        execution = None
         while execution != "":
             history = await stead.temporal.client.get_workflow_handle(
                 stead.workflow(run).id, run_id=execution
@@ -52,8 +66,7 @@ def save(stead, request):
         for number, events in enumerate(histories, 1):
             lines = ",\n".join(json.dumps(event, separators=(",", ":")) for event in events)
             assert f"@{socket.gethostname()}" not in lines
-            suffix = f"_{number}" if number > 1 else ""
-            (FOLDER / f"{name}{suffix}.json").write_text(f'{{"events":[\n{lines}\n]}}\n')
+            history_path(name, number).write_text(f'{{"events":[\n{lines}\n]}}\n')
 
     return write
 
