@@ -8,8 +8,9 @@ from typing import Annotated, Any, TypeVar, cast
 
 from pydantic import ConfigDict, Field, ValidationError, validate_call
 
-from stead.core.errors import DefinitionError
+from stead.core.errors import DefinitionError, ToolError, TransientError
 from stead.core.hints import suggest
+from stead.net import NoAnswer
 from stead.tools.context import Context
 from stead.tools.secrets import Secrets
 from stead.tools.tool import AnyTool, Options, tool
@@ -89,11 +90,27 @@ def window(text: str, start: int, limit: int) -> str:
     return f"{text[start:end]}\n[Cut at character {end:,} of {len(text):,}. For more, call again with start={end}.]"
 
 
+def _without_proof(read: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap an outbound read that was declared a write. Its errors do not tell whether the request arrived."""
+
+    @functools.wraps(read)
+    async def write(*positional: Any, **arguments: Any) -> Any:
+        try:
+            return await read(*positional, **arguments)
+        except (ToolError, TransientError) as error:
+            raise NoAnswer(str(error)) from error
+
+    return write
+
+
 def _make(item: Declared, name: str, overrides: dict[str, Any]) -> AnyTool:
     options: dict[str, Any] = {"name": name, **item.options, **overrides}
     if isinstance(overrides.get("secrets"), list | tuple):
         options["secrets"] = list(dict.fromkeys([*item.options.get("secrets", ()), *overrides["secrets"]]))
-    made: AnyTool = tool(**options)(item.function)
+    function = item.function
+    if item.options.get("outbound") and options["effect"] in ("write", "irreversible"):
+        function = _without_proof(function)
+    made: AnyTool = tool(**options)(function)
     if item.note and "description" not in overrides:
         made.description = f"{made.description}\n\n{item.note.strip()}"
     return made

@@ -23,6 +23,10 @@ from stead.tools.context import Context
 from stead.tools.tool import Options
 
 _SHOWN_HEADERS = ("content-type", "location", "link", "retry-after")
+# Not every 4xx: frameworks send 406 after the action has run, and proxies send 408 or 499 while it is running.
+_REFUSALS = (400, 401, 402, 403, 404, 405, 407, *range(409, 418), 421, 422, 423, 425, 426, 428, 429, 431, 451)
+# These ask for the request to be sent again elsewhere, but some frameworks also send them after the action.
+_SEND_ELSEWHERE = (307, 308)
 
 
 class HTTP(Builtin):
@@ -93,11 +97,11 @@ class HTTP(Builtin):
             raise ToolError(str(error)) from error
         except Unreachable as error:
             raise TransientError(str(error)) from error
-        if response.status >= 500:
-            # The server may have acted before it failed. Any error but the two above makes the outcome unknown.
-            raise NoAnswer(self._show(ctx, response))
-        if response.status >= 400:
+        if response.status in _REFUSALS:
             raise ToolError(self._show(ctx, response))
+        if response.status >= 400 or response.status in _SEND_ELSEWHERE:
+            # The server may have acted. Any error but ToolError and TransientError makes the outcome unknown.
+            raise NoAnswer(self._show(ctx, response))
         return self._show(ctx, response)
 
     def _preview(self, ctx: Context, arguments: dict[str, Any]) -> str:

@@ -9,13 +9,11 @@ from typing import Any
 
 from stead.core.errors import ToolError, TransientError
 from stead.core.text import describe, digest
-from stead.mcp import results
+from stead.mcp import failures, results
 from stead.mcp.connection import WORKSPACE_MARK, Address, Connection
 
 MAX_TOOLS = 10_000
 _PATIENCE = 20
-_REFUSED = (-32700, -32600, -32601, -32602)
-"""JSON-RPC's codes for a request that was not carried out."""
 
 
 def fingerprint(listed: Any) -> str:
@@ -73,18 +71,24 @@ class Server:
             raise ToolError("The server has changed or withdrawn this tool since it was offered.")
         self._in_flight += 1
         try:
-            result = await client.call_tool(name, arguments)
-        except Exception as error:
-            if getattr(error, "code", None) in _REFUSED and "session" not in str(error).lower():
-                raise ToolError(str(error)) from error
-            if writes:
-                raise
-            raise TransientError(f"The MCP server {self.label} failed: {describe(error)}") from error
+            send = _write if writes else self._read
+            result = await send(client, name, arguments)
         finally:
             self._in_flight -= 1
-        if result.is_error:
-            raise ReportedError(results.text_of(result) or "The tool reported an error.")
-        return results.value_of(result)
+        if not result.is_error:
+            return results.value_of(result)
+        text = results.text_of(result) or "The tool reported an error."
+        if writes and failures.is_crash(text):
+            raise RuntimeError(text)
+        raise ReportedError(text)
+
+    async def _read(self, client: Any, name: str, arguments: dict[str, Any]) -> Any:
+        try:
+            return await client.call_tool(name, arguments)
+        except Exception as error:
+            if failures.is_refusal(error):
+                raise ToolError(str(error)) from error
+            raise TransientError(f"The MCP server {self.label} failed: {describe(error)}") from error
 
     async def _shared(self, *, relist: bool, suspect: Connection | None = None) -> tuple[Connection, Any]:
         async with self._reaching:
@@ -134,6 +138,24 @@ class Server:
         if listed != self._listed or not listed:
             self._on_listing(found[:MAX_TOOLS])
             self._listed = listed
+
+
+async def _write(client: Any, name: str, arguments: dict[str, Any]) -> Any:
+    """Send a write. Any exception but `ToolError` leaves its outcome unknown."""
+    from mcp_types import InputRequiredResult
+
+    try:
+        # The first round goes apart, because no error of a later one can show that nothing has happened.
+        result = await client.session.call_tool(name, arguments, allow_input_required=True)
+    except Exception as error:
+        if failures.never_began(error):
+            raise ToolError(str(error)) from error
+        raise
+    if not isinstance(result, InputRequiredResult):
+        return result
+    if result.input_requests or not result.request_state:
+        raise RuntimeError("The tool began, and then asked for input, which Stead cannot give.")
+    return await client.call_tool(name, arguments, request_state=result.request_state)
 
 
 class ReportedError(ToolError):

@@ -7,6 +7,7 @@ import pytest
 
 from stead import ToolError, TransientError
 from stead.builtins import HTTP, Fetch, WebSearch
+from stead.net import NoAnswer
 from stead.testing import Call, Reply
 from tests.harness import make_agent
 
@@ -106,6 +107,43 @@ async def test_api_write_is_sent_once_and_failed_only_when_the_server_refused_it
 
     assert [effect["outcome"] for effect in (await stead.run(run))["effects"]] == [outcome]
     assert len(site.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("page", "raised"),
+    [
+        *(((status, {}, b""), ToolError) for status in (400, 401, 404, 409, 422, 429)),
+        *(((status, {}, b""), NoAnswer) for status in (406, 408, 424, 460, 499, 503)),
+        *(((status, {"Location": "/next"}, b""), NoAnswer) for status in (307, 308)),
+        ((200, {"Content-Encoding": "gzip"}, b"not gzip"), NoAnswer),
+        ((200, {"Content-Length": 100}, b"short"), NoAnswer),
+    ],
+)
+async def test_only_a_refusal_shows_that_an_api_write_did_nothing(site, call, page, raised):
+    site.pages["/"] = page
+
+    with pytest.raises(raised):
+        await call(HTTP(allow=[site.host]), "http_send", method="POST", url=site.url)
+    assert len(site.requests) == 1
+
+
+@pytest.mark.parametrize("page", [(303, {"Location": "http://unlisted.test/"}, b""), (200, {}, b"x" * 5000)])
+async def test_api_write_that_redirects_or_answers_at_length_is_done(site, call, page):
+    site.pages["/"] = page
+
+    shown = await call(HTTP(allow=[site.host], max_bytes=100), "http_send", method="POST", url=site.url)
+
+    assert shown.startswith(f"Status {page[0]}")
+    assert len(site.requests) == 1
+
+
+@pytest.mark.parametrize("page", [(502, {}, b""), (500, {}, b""), id])
+@pytest.mark.parametrize(("toolset", "name"), [(HTTP, "http_get"), (Fetch, "fetch_page")])
+async def test_get_that_is_declared_a_write_does_not_claim_that_it_did_nothing(site, call, toolset, name, page):
+    site.pages["/"] = page
+
+    with pytest.raises(NoAnswer):
+        await call(toolset(allow=[site.host], options={name: {"effect": "write"}}), name, url=site.url)
 
 
 async def test_search_sends_the_query_as_text_and_bounds_the_results(site, call):

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import mcp_types as types
 import uvicorn
+from mcp import MCPError
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
 from starlette.responses import JSONResponse
@@ -34,6 +35,10 @@ async def call_tool(ctx, params):
         print(json.dumps([params.name, os.getpid()]), file=log)
     if arguments.get("die"):
         os._exit(1)
+    if "error" in arguments and (params.request_state or "first" not in arguments):
+        raise MCPError(**arguments["error"])
+    if "first" in arguments and not params.request_state:
+        return types.InputRequiredResult.model_validate(arguments["first"])
     if arguments.get("hang"):
         await asyncio.Event().wait()
     said = {"content": [{"type": "text", "text": f"{params.name} ran. {os.environ.get('API_TOKEN', '')}"}]}
