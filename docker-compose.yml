@@ -19,15 +19,6 @@ x-stead: &stead
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
 
-x-stead-environment: &stead-environment
-  STEAD_DATABASE_URL: postgresql://stead:${STEAD_DB_PASSWORD:?set it in .env}@postgres:5432/stead
-  TEMPORAL_ADDRESS: temporal:7233
-  STEAD_ENCRYPTION_KEY: ${STEAD_ENCRYPTION_KEY:-}
-  STEAD_REDACT: ${STEAD_REDACT:-}
-  STEAD_PUBLIC_URL: ${STEAD_PUBLIC_URL:-}
-  STEAD_WEBHOOK_ALLOW: ${STEAD_WEBHOOK_ALLOW:-}
-  STEAD_TEMPORAL_UI_URL: ${STEAD_TEMPORAL_UI_URL:-http://127.0.0.1:${TEMPORAL_UI_PORT:-8233}}
-
 services:
   postgres:
     <<: *server
@@ -84,6 +75,7 @@ services:
     entrypoint: [/bin/sh, /deploy/temporal-namespace.sh]
     environment:
       TEMPORAL_ADDRESS: temporal:7233
+      TEMPORAL_NAMESPACE: ${TEMPORAL_NAMESPACE:-default}
       RETENTION: ${TEMPORAL_RETENTION:-720h}
     volumes:
       - ./deploy:/deploy:ro
@@ -108,8 +100,9 @@ services:
   api:
     <<: *stead
     command: [stead, api, --host, 0.0.0.0, --port, "8000"]
+    env_file:
+      - ./deploy/shared.env
     environment:
-      <<: *stead-environment
       STEAD_API_KEY: ${STEAD_API_KEY:?set it in .env}
     ports:
       - 127.0.0.1:${STEAD_PORT:-8000}:8000
@@ -125,13 +118,11 @@ services:
     command: [stead, worker, "${STEAD_AGENTS:?set it in .env}", --health-host, 0.0.0.0, --health-port, "8001"]
     working_dir: /agents
     # Tools run here, so a worker gets its own file of secrets and never the operator's key.
+    # A later file wins. Add no `environment`: it would win over all three, even with a name that has no value.
     env_file:
+      - ./deploy/shared.env
+      - ./deploy/worker.env
       - { path: ./agents/.env, required: false }
-    environment:
-      <<: *stead-environment
-      ANTHROPIC_API_KEY:
-      STEAD_DRAIN_SECONDS: ${STEAD_DRAIN_SECONDS:-30}
-      STEAD_API_DECISIONS_ONLY: ${STEAD_API_DECISIONS_ONLY:-false}
     volumes:
       - ./agents:/agents:ro
       - cache:/home/stead/.cache # The embedder and bubblewrap are downloaded once, not by each new container.

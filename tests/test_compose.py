@@ -13,6 +13,7 @@ import yaml
 
 from stead.local.programs import fetch
 from stead.local.temporal import DYNAMIC_CONFIG, SEARCH_ATTRIBUTES
+from stead.settings import Settings
 
 ROOT = Path(__file__).parent.parent
 REQUIRED = {
@@ -24,16 +25,45 @@ REQUIRED = {
 }
 
 
+# Settings of the client and of `stead up`, and those that Compose itself reads.
+NOT_FOR_A_PROCESS = {
+    "STEAD_HOME",
+    "STEAD_URL",
+    "STEAD_WORKERS",
+    "STEAD_PORT",
+    "TEMPORAL_PORT",
+    "TEMPORAL_UI_PORT",
+    "TEMPORAL_RETENTION",
+    "TEMPORAL_HISTORY_SHARDS",
+}
+WORKER_ONLY = ("ANTHROPIC_", "AWS_", "OTEL_", "CLOUD_ML_")
+
+
+def as_lines(settings):
+    return "".join(f"{name}='{value}'\n" for name, value in settings.items())
+
+
+def documented_settings():
+    pages = [ROOT / "README.md", ROOT / ".env.example", *ROOT.glob("docs/*.md")]
+    pattern = r"\b(?:STEAD|TEMPORAL|ANTHROPIC|OTEL|AWS|CLOUD_ML)_[A-Z_]*[A-Z]\b"
+    named = {name for page in pages for name in re.findall(pattern, page.read_text())}
+    named |= {f"STEAD_{name.upper()}" for name in Settings.model_fields}
+    return sorted(named - NOT_FOR_A_PROCESS - set(REQUIRED))
+
+
 @pytest.fixture(scope="module")
 def config(tmp_path_factory):
     """Runs `docker-compose config` on a copy, away from any .env of the developer's."""
     program = fetch("docker-compose", ["docker-compose>=2.24,<6"]) / "bin" / "docker-compose"
     folder = tmp_path_factory.mktemp("compose")
     shutil.copy(ROOT / "docker-compose.yml", folder)
-    shutil.copy(ROOT / ".env.example", folder / ".env")
     shutil.copytree(ROOT / "deploy", folder / "deploy")
 
-    def run(env):
+    (folder / "agents").mkdir()
+
+    def run(env, *, dotenv=None, agents_env=None):
+        (folder / ".env").write_text((ROOT / ".env.example").read_text() + as_lines(dotenv or {}))
+        (folder / "agents" / ".env").write_text(as_lines(agents_env or {}))
         command = [program, "config", "--format", "json"]
         return subprocess.run(command, cwd=folder, env={"HOME": str(folder), **env}, capture_output=True, text=True)
 
@@ -69,7 +99,7 @@ def test_everything_but_the_jobs_has_a_health_check_and_restarts(services):
 def test_mounted_files_exist_and_are_read_only(services):
     mounts = [mount for each in services.values() for mount in each.get("volumes", []) if mount["type"] == "bind"]
     assert all(mount["read_only"] for mount in mounts)
-    assert [mount["target"] for mount in mounts if not Path(mount["source"]).exists()] == ["/agents"]
+    assert [mount["target"] for mount in mounts if not Path(mount["source"]).exists()] == []
 
 
 def test_downloads_outlive_a_worker_in_a_volume_that_its_user_owns(services):
@@ -98,6 +128,38 @@ def test_api_and_workers_agree_on_links_and_on_where_webhooks_may_go(config):
 
     for name in ("api", "worker"):
         assert shared.items() <= services[name]["environment"].items()
+
+
+def test_every_documented_setting_in_env_reaches_the_processes_that_read_it(config):
+    given = dict.fromkeys(documented_settings(), "77")
+
+    services = json.loads(config(REQUIRED, dotenv=given).stdout)["services"]
+
+    assert {name: services["worker"]["environment"].get(name) for name in given} == given
+    assert [name for name in given if services["api"]["environment"].get(name) == "77"] == [
+        name for name in given if not name.startswith(WORKER_ONLY)
+    ]
+
+
+@pytest.mark.parametrize("also_in_env", [False, True])
+def test_no_documented_setting_in_the_agents_env_is_overridden(config, also_in_env):
+    given = dict.fromkeys(documented_settings(), "77")
+    dotenv = dict.fromkeys(given, "11") if also_in_env else {}
+
+    worker = json.loads(config(REQUIRED, dotenv=dotenv, agents_env=given).stdout)["services"]["worker"]
+
+    assert {name: worker["environment"].get(name) for name in given} == given
+
+
+def test_processes_reach_the_bundled_servers_and_get_no_setting_that_nobody_gave(services):
+    defaults = {
+        "STEAD_DATABASE_URL": "postgresql://stead:app2@postgres:5432/stead",
+        "TEMPORAL_ADDRESS": "temporal:7233",
+        "STEAD_TEMPORAL_UI_URL": "http://127.0.0.1:8233",
+    }
+
+    assert services["api"]["environment"] == {**defaults, "STEAD_API_KEY": "operator4"}
+    assert services["worker"]["environment"] == {**defaults, "ANTHROPIC_API_KEY": ""}
 
 
 def test_temporal_is_tuned_as_it_is_locally():
