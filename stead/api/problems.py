@@ -72,7 +72,7 @@ def respond(error: Exception) -> JSONResponse:
                 503, f"{server} is not answering. Try again, with the same Idempotency-Key.", retry_after=2
             )
         case RequestValidationError():
-            errors = [{**each, "loc": each["loc"][1:] or each["loc"]} for each in error.errors()]
+            errors = ({**each, "loc": each["loc"][1:] or each["loc"]} for each in error.errors())
             refused = Refused(422, explain(errors))
         case HTTPException():
             refused, headers = Refused(error.status_code, error.detail), dict(error.headers or {})

@@ -1,16 +1,21 @@
 """JSON Schema and pydantic errors, in words that name the field."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 from jsonschema import ValidationError
 from jsonschema.exceptions import best_match
+from pydantic_core import SchemaError
+from pydantic_core import ValidationError as TypeMismatch
 from referencing.exceptions import Unresolvable
 
-from stead.core.text import clip, flaw
-from stead.core.validators import TooSlow, errors_in_schema, errors_in_value
+from stead.core import tool_types
+from stead.core.text import clip, dumps, flaw
+from stead.core.validators import TooSlow, errors_in_schema, iter_errors
 
 _SHOWN = 8
+_COUNTED = 100
 
 
 def complaints(schema: Mapping[str, Any], value: Any, unknown: Sequence[tuple[str | int, ...]] = ()) -> str | None:
@@ -18,7 +23,8 @@ def complaints(schema: Mapping[str, Any], value: Any, unknown: Sequence[tuple[st
     if problem := flaw(value):
         return problem
     try:
-        errors = [error for error in errors_in_value(schema, value) if not _excused(error, unknown)]
+        inexcusable = (error for error in iter_errors(schema, value) if not _excused(error, unknown))
+        errors = list(islice(inexcusable, _COUNTED))
         # Of a union's branches, the one that came closest says more than "none of them fits".
         found = [(closest.absolute_path, closest.message) for error in errors if (closest := best_match([error]))]
     except TooSlow:
@@ -28,6 +34,37 @@ def complaints(schema: Mapping[str, Any], value: Any, unknown: Sequence[tuple[st
     except Exception as error:  # A `$ref` can lead in a circle, or to something that is not a schema.
         return f"the schema cannot be applied ({type(error).__name__})"
     return _join(found) or None
+
+
+def edit_complaints(schema: Mapping[str, Any], arguments: Any) -> str | None:
+    """What is wrong with a reviewer's edit of a call or a plan, or None.
+
+    It adds to `complaints` what the tool's own types would refuse, as far as the review's schema tells.
+    """
+    if problem := complaints(schema, arguments):
+        return problem
+    found = []
+    for path, tool_schema, given in _calls(schema, arguments):
+        if not tool_types.is_from_signature(tool_schema):
+            continue
+        try:
+            tool_types.validator(tool_schema).validate_json(dumps(given))
+        except TypeMismatch as mismatch:
+            found += [((*path, *error["loc"]), error["msg"]) for error in mismatch.errors(include_url=False)]
+        except SchemaError:
+            continue  # The worker checks every edit again, with the real types.
+    return _join(found) or None
+
+
+def _calls(schema: Mapping[str, Any], arguments: Any) -> Iterator[tuple[tuple[str | int, ...], Mapping[str, Any], Any]]:
+    """Yield the path, the schema and the arguments of a review's call, or of each editable step of its plan."""
+    yield (), schema, arguments
+    match schema:
+        case {"properties": {"steps": {"prefixItems": [*steps]}}}:
+            for index, step in enumerate(steps):
+                match step:
+                    case {"properties": {"arguments": {"$id": str(name)} as editable}} if name.startswith("urn:step:"):
+                        yield ("steps", index, "arguments"), editable, arguments["steps"][index]["arguments"]
 
 
 def schema_flaw(schema: Mapping[str, Any]) -> str | None:
@@ -52,7 +89,7 @@ def nested_defaults(schema: Any, at: tuple[str | int, ...] = ()) -> dict[str, An
 
 def explain(errors: Iterable[Mapping[str, Any]]) -> str:
     """Pydantic's `errors()` on one line."""
-    return _join([(error["loc"], error["msg"]) for error in errors])
+    return _join([(error["loc"], error["msg"]) for error in islice(errors, _COUNTED)])
 
 
 def _excused(error: ValidationError, unknown: Sequence[tuple[str | int, ...]]) -> bool:
@@ -65,4 +102,8 @@ def _join(found: list[tuple[Any, str]]) -> str:
     lines = [
         clip(f"{'.'.join(map(str, path))}: {message}" if path else message, 300) for path, message in found[:_SHOWN]
     ]
-    return "; ".join(lines + ([f"and {len(found) - _SHOWN} more"] if len(found) > _SHOWN else []))
+    if len(found) >= _COUNTED:
+        lines.append("and many more")
+    elif len(found) > _SHOWN:
+        lines.append(f"and {len(found) - _SHOWN} more")
+    return "; ".join(lines)

@@ -13,6 +13,7 @@ from referencing import Registry
 SECONDS = 0.5
 """Of the thread's own CPU time, so that a loaded machine refuses nothing that an idle one accepts."""
 _SECONDS_PER_PART = 0.0005
+MAX_SECONDS = 20
 
 _deadline: ContextVar[float] = ContextVar("deadline")
 
@@ -21,8 +22,11 @@ class TooSlow(Exception):
     """A schema asks for far more work than the size of the value explains."""
 
 
-def errors_in_value(schema: Mapping[str, Any], value: Any) -> list[ValidationError]:
-    """Raises `TooSlow`, except inside a `pattern` or a part in another dialect: take an outsider's out first."""
+def iter_errors(schema: Mapping[str, Any], value: Any) -> Iterator[ValidationError]:
+    """Yield a value's errors, finding each only when it is asked for.
+
+    Raises `TooSlow`, except inside a `pattern` or a part in another dialect: take an outsider's out first.
+    """
     # An empty registry keeps a `$ref` in someone else's schema from being fetched over the network.
     return _errors(_timed(_dialect(schema))(schema, registry=Registry()), value)
 
@@ -30,12 +34,13 @@ def errors_in_value(schema: Mapping[str, Any], value: Any) -> list[ValidationErr
 def errors_in_schema(schema: Mapping[str, Any]) -> list[ValidationError]:
     """Raises `TooSlow`."""
     dialect = _dialect(schema)
-    return _errors(_timed(dialect)(dialect.META_SCHEMA, format_checker=dialect.FORMAT_CHECKER), dict(schema))
+    return list(_errors(_timed(dialect)(dialect.META_SCHEMA, format_checker=dialect.FORMAT_CHECKER), dict(schema)))
 
 
-def _errors(validator: Any, value: Any) -> list[ValidationError]:
-    _deadline.set(time.thread_time() + SECONDS + _SECONDS_PER_PART * _parts(value))
-    return list(validator.iter_errors(value))
+def _errors(validator: Any, value: Any) -> Iterator[ValidationError]:
+    allowed = min(SECONDS + _SECONDS_PER_PART * _parts(value), MAX_SECONDS)
+    _deadline.set(time.thread_time() + allowed)
+    yield from validator.iter_errors(value)
 
 
 def _parts(value: Any) -> int:

@@ -8,10 +8,23 @@ from typing import Annotated, Any
 import docstring_parser
 from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, create_model
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import to_jsonable_python
 
+from stead.core import tool_types
 from stead.core.errors import DefinitionError
 from stead.core.text import dumps
 from stead.tools.context import Context
+
+_BOUNDS = ("ge", "gt", "le", "lt")
+# For each of pydantic's kinds of schema, the constraints that its JSON Schema leaves out.
+_UNSTATED = {
+    "decimal": ("max_digits", "decimal_places"),
+    "date": (*_BOUNDS, "now_op"),
+    "datetime": (*_BOUNDS, "now_op", "tz_constraint"),
+    "time": (*_BOUNDS, "tz_constraint"),
+    "timedelta": _BOUNDS,
+    "url": ("allowed_schemes", "host_required"),
+}
 
 
 class _Closed(GenerateJsonSchema):
@@ -23,14 +36,47 @@ class _Closed(GenerateJsonSchema):
     def decimal_schema(self, schema: Any) -> JsonSchemaValue:
         """The API checks a reviewer's edit by the schema alone, so it must say which strings are amounts."""
         made = super().decimal_schema(schema)
-        signed = "" if schema.get("gt", schema.get("ge", -1)) >= 0 else "-?"
+        unsigned = schema.get("gt", schema.get("ge", -1)) >= 0
         for branch in made.get("anyOf", ()):
             if branch.get("type") == "string":
-                branch["pattern"] = rf"^{signed}[0-9]+(\.[0-9]+)?$"
+                branch["pattern"] = tool_types.UNSIGNED_AMOUNT if unsigned else tool_types.AMOUNT
         return made
 
     def _named_required_fields_schema(self, named_required_fields: Any) -> JsonSchemaValue:
         return {**super()._named_required_fields_schema(named_required_fields), "additionalProperties": False}
+
+
+class _ForReview(_Closed):
+    """Adds what the API needs to judge an edit as the tool will. The model is not shown this form."""
+
+    def generate_inner(self, schema: Any) -> JsonSchemaValue:
+        made = super().generate_inner(schema)
+        # A `format` that the author wrote on a plain string is a hint, which the tool does not enforce.
+        extra = schema.get("metadata", {}).get("pydantic_js_extra")
+        claims_format = callable(extra) or "format" in (extra or ())
+        if claims_format or _reads_input_first(schema) or (schema["type"] == "str" and "format" in made):
+            return {**made, tool_types.OWN_VALIDATOR: True}
+        return _with_constraints(made, schema)
+
+    def url_schema(self, schema: Any) -> JsonSchemaValue:
+        """Pydantic's URL classes come here without passing `generate_inner`."""
+        return _with_constraints(super().url_schema(schema), schema)
+
+
+def _with_constraints(made: JsonSchemaValue, schema: Any) -> JsonSchemaValue:
+    names = _UNSTATED.get(schema["type"], ())
+    if constraints := {name: schema[name] for name in names if schema.get(name) is not None}:
+        holder = made.get("anyOf", [made])[0]  # A decimal's bounds are on its first branch, the number.
+        holder[tool_types.CONSTRAINTS] = to_jsonable_python(constraints)
+    return made
+
+
+def _reads_input_first(schema: Any) -> bool:
+    """Whether this is a user's validator that gets the raw value. Pydantic uses some for its own types."""
+    if schema["type"] not in ("function-before", "function-wrap", "function-plain"):
+        return False
+    module = getattr(schema["function"]["function"], "__module__", None) or ""
+    return module.partition(".")[0] != "pydantic"
 
 
 class Signature:
@@ -69,6 +115,8 @@ class Signature:
             cause = str(error).split(". ")[0]
             raise DefinitionError(f"Tool {name}: a parameter's type has no JSON form. {cause}.") from error
         self.schema.pop("title", None)
+        self.review_schema = self._model.model_json_schema(schema_generator=_ForReview)
+        self.review_schema.pop("title", None)
 
     def parse(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """The arguments as the function's own types, defaults included. Raises `ValidationError`."""

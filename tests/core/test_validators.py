@@ -32,13 +32,13 @@ def test_references_that_multiply_are_given_up_on(schema, monkeypatch):
     monkeypatch.setattr(validators, "SECONDS", 0.02)
 
     with pytest.raises(validators.TooSlow):
-        validators.errors_in_value(schema, {"a": 1, "b": 2})
+        list(validators.iter_errors(schema, {"a": 1, "b": 2}))
 
 
 def test_large_value_gets_time_for_its_size(monkeypatch):
     monkeypatch.setattr(validators, "SECONDS", 0)
 
-    assert validators.errors_in_value({"items": {"type": "integer"}}, list(range(5000))) == []
+    assert list(validators.iter_errors({"items": {"type": "integer"}}, list(range(5000)))) == []
 
 
 def test_long_enumeration_of_objects_is_checked_for_repeats():
@@ -51,6 +51,6 @@ def test_long_enumeration_of_objects_is_checked_for_repeats():
 
 @given(VALUES, VALUES)
 def test_items_are_repeats_exactly_when_jsonschema_finds_them_equal(one, other):
-    repeats = bool(validators.errors_in_value({"uniqueItems": True}, [one, other]))
+    repeats = bool(list(validators.iter_errors({"uniqueItems": True}, [one, other])))
 
     assert repeats == Draft202012Validator({"const": one}).is_valid(other)
