@@ -13,12 +13,14 @@ from starlette.types import Message, Receive, Scope, Send
 
 from stead.api import identity
 from stead.api.backend import Backend
+from stead.core.records import Event
 from stead.core.redact import Unfolding
 from stead.core.text import dumps
 from stead.store import previews, views
 from stead.store.database import Database, DatabaseAway
 from stead.store.previews import Piece
 from stead.store.views import Pulse
+from stead.threads import off_loop
 
 MEDIA_TYPE = "text/event-stream"
 KEEP_ALIVE_SECONDS = 15.0
@@ -145,8 +147,12 @@ async def _read(db: Database, place: _Place) -> _News | None:
         start, pieces = place.pieces if pulse.reservation == place.reservation else 0, []
         if pulse.reservation and pulse.pieces > start and seq >= pulse.seq:
             pieces = await previews.read(connection, run_id, pulse.reservation, start)
-    events = "".join(f"id: {event.seq}\n{_frame(**event.model_dump(mode='json'))}" for event in found)
+    events = await off_loop(_event_frames, found) if found else ""
     return _News(pulse, _Place(run_id, place.messages, seq, pulse.reservation, start + len(pieces)), events, pieces)
+
+
+def _event_frames(events: list[Event]) -> str:
+    return "".join(f"id: {event.seq}\n{_frame(**event.model_dump(mode='json'))}" for event in events)
 
 
 def _frame(**data: Any) -> str:

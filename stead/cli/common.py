@@ -1,6 +1,7 @@
 """What commands share. It is imported for `--help` too, so it loads the client only when asked."""
 
 from contextlib import ExitStack
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -8,6 +9,21 @@ import typer
 if TYPE_CHECKING:
     from stead.client import Client
 
+
+def _moment(text: str) -> datetime:
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise typer.BadParameter("Give a date or a time, such as 2027-01-31 or 2027-01-31T09:00+01:00.") from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+TenantFilter = Annotated[str | None, typer.Option(help="For the operator, who by default sees every tenant.")]
+Since = Annotated[
+    datetime | None,
+    typer.Option(parser=_moment, metavar="TIME", help="From this date or time on. UTC unless it has a zone."),
+]
+Until = Annotated[datetime | None, typer.Option(parser=_moment, metavar="TIME", help="Before this date or time.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 FOLLOWING = 120

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from stead.cli.common import AsJson, connect
+from stead.cli.common import AsJson, Since, TenantFilter, Until, connect
 
 app = typer.Typer(help="Make, list and revoke API keys.", no_args_is_help=True)
 
@@ -25,11 +25,11 @@ def create(
 
 
 @app.command("list")
-def list_keys(as_json: AsJson = False) -> None:
+def list_keys(tenant: TenantFilter = None, since: Since = None, until: Until = None, as_json: AsJson = False) -> None:
     """List keys, without their secrets."""
     from stead.cli import output
 
-    found = connect().items("keys")
+    found = connect().items("keys", query={"tenant": tenant, "since": since, "until": until})
     rows = [
         (k["id"], k["tenant"], k["name"], " ".join(k["roles"]), " ".join(k["groups"]), k["revoked_at"]) for k in found
     ]

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from stead.cli.common import AsJson, connect
+from stead.cli.common import AsJson, Since, Until, connect
 from stead.core.errors import SteadError
 
 app = typer.Typer(help="List, search, add, confirm and delete what agents remember.", no_args_is_help=True)
@@ -24,13 +24,15 @@ def list_memories(
     key: str | None = None,
     tainted: Annotated[bool, typer.Option("--tainted", help="Only those that wait to be confirmed.")] = False,
     superseded: Annotated[bool, typer.Option("--superseded", help="Also those that are no longer current.")] = False,
+    since: Since = None,
+    until: Until = None,
     limit: Limit = 100,
     tenant: Tenant = None,
     as_json: AsJson = False,
 ) -> None:
     """List entries, newest first."""
     filters = {"user": user, "agent": agent, "run_id": run, "kind": kind, "key": key, "tenant": tenant}
-    query = filters | {"tainted": tainted or None, "superseded": superseded}
+    query = filters | {"tainted": tainted or None, "superseded": superseded, "since": since, "until": until}
     _print(connect().items("memories", query=query, limit=limit), as_json)
 
 
@@ -40,12 +42,23 @@ def search(
     user: str | None = None,
     agent: str | None = None,
     kind: Kind = None,
+    since: Since = None,
+    until: Until = None,
     limit: Limit = 10,
     tenant: Tenant = None,
     as_json: AsJson = False,
 ) -> None:
     """Search the scope of one --user or one --agent, by key and by words."""
-    asked = {"q": query, "user": user, "agent": agent, "kind": kind, "limit": limit, "tenant": tenant}
+    asked = {
+        "q": query,
+        "user": user,
+        "agent": agent,
+        "kind": kind,
+        "since": since,
+        "until": until,
+        "limit": limit,
+        "tenant": tenant,
+    }
     _print(connect().request("GET", "memories", query=asked)["items"], as_json)
 
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from stead.cli.common import AsJson, connect
+from stead.cli.common import AsJson, Since, TenantFilter, Until, connect
 from stead.core.errors import SteadError
 
 if TYPE_CHECKING:
@@ -21,12 +21,15 @@ Comment = Annotated[str | None, typer.Option("--text", "--comment", help="A comm
 def reviews(
     status: Annotated[str, typer.Option(help="open, decided, expired or withdrawn.")] = "open",
     run: str | None = None,
+    tenant: TenantFilter = None,
+    since: Since = None,
+    until: Until = None,
     as_json: AsJson = False,
 ) -> None:
     """List what waits for a person."""
     from stead.cli import output
 
-    found = connect().reviews(run, status=status)
+    found = connect().reviews(run, status=status, tenant=tenant, since=since, until=until)
     if as_json:
         output.print_json(found)
     elif not found:
@@ -66,16 +69,21 @@ def reject(
 
 
 @app.command()
-def answer(target: Annotated[str, typer.Argument(metavar="REVIEW|RUN")], text: str, by: By = None) -> None:
+def answer(
+    target: Annotated[str, typer.Argument(metavar="REVIEW|RUN")],
+    text: str,
+    by: By = None,
+    untrusted: Annotated[bool, typer.Option("--untrusted", help="An outsider wrote the text.")] = False,
+) -> None:
     """Answer a question, settle an outcome (happened or not_happened), or send a run a message."""
     from stead.cli import output
 
     if target.startswith("run_") and text not in ("happened", "not_happened"):
-        output.say(f"Sent to {connect().message(target, text).id}.")
+        output.say(f"Sent to {connect().message(target, text, untrusted=untrusted).id}.")
     elif (review := _find(target)).kind != "outcome":
-        _decide(review, by, verdict="answer", text=text)
+        _decide(review, by, verdict="answer", text=text, untrusted=untrusted)
     elif text in ("happened", "not_happened"):
-        _decide(review, by, verdict=text)
+        _decide(review, by, verdict=text, untrusted=untrusted)
     else:
         raise SteadError("Answer an outcome review with happened or not_happened.")
 

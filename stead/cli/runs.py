@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from stead.cli.common import FOLLOWING, AsJson, connect
+from stead.cli.common import FOLLOWING, AsJson, Since, TenantFilter, Until, connect
 
 if TYPE_CHECKING:
     from stead.client import Run
@@ -67,13 +67,26 @@ def runs(
     reason: str | None = None,
     business_id: str | None = None,
     user: str | None = None,
+    tenant: TenantFilter = None,
+    since: Since = None,
+    until: Until = None,
     limit: Annotated[int, typer.Option(min=1)] = 20,
     as_json: AsJson = False,
 ) -> None:
     """List runs, newest first."""
     from stead.cli import output
 
-    found = connect().runs(agent=agent, status=status, reason=reason, business_id=business_id, user=user, limit=limit)
+    found = connect().runs(
+        agent=agent,
+        status=status,
+        reason=reason,
+        business_id=business_id,
+        user=user,
+        tenant=tenant,
+        since=since,
+        until=until,
+        limit=limit,
+    )
     if as_json:
         output.print_json(found)
         return
@@ -82,11 +95,11 @@ def runs(
 
 
 @app.command()
-def agents(as_json: AsJson = False) -> None:
+def agents(tenant: TenantFilter = None, since: Since = None, until: Until = None, as_json: AsJson = False) -> None:
     """List the agents that workers have published, with their tools."""
     from stead.cli import output
 
-    found = connect().items("agents")
+    found = connect().items("agents", query={"tenant": tenant, "since": since, "until": until})
     if as_json:
         output.print_json(found)
         return

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from stead.cli.common import AsJson, connect
+from stead.cli.common import AsJson, Since, TenantFilter, Until, connect
 
 app = typer.Typer()
 
@@ -28,7 +28,10 @@ _ROWS = (
 @app.command()
 def stats(
     agent: str | None = None,
-    days: Annotated[float, typer.Option(min=0, max=36500)] = 7,
+    days: Annotated[float, typer.Option(min=0, max=36500, help="How far to look back, unless --since is given.")] = 7,
+    tenant: TenantFilter = None,
+    since: Since = None,
+    until: Until = None,
     by_version: Annotated[bool, typer.Option("--by-version")] = False,
     period: Annotated[str | None, typer.Option(help="hour, day, week or month.")] = None,
     as_json: AsJson = False,
@@ -36,8 +39,15 @@ def stats(
     """Show how agents are doing."""
     from stead.cli import output
 
-    since = (datetime.now(UTC) - timedelta(days=days)).isoformat()
-    query = {"agent": agent, "since": since, "by_version": by_version, "period": period}
+    since = since or (until or datetime.now(UTC)) - timedelta(days=days)
+    query = {
+        "agent": agent,
+        "tenant": tenant,
+        "since": since,
+        "until": until,
+        "by_version": by_version,
+        "period": period,
+    }
     found = connect().request("GET", "stats", query=query)["items"]
     if as_json:
         output.print_json(found)

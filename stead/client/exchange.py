@@ -7,6 +7,7 @@ import time
 import uuid
 from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, TypeVar
 from urllib.parse import quote
 
@@ -99,7 +100,7 @@ class Exchange:
             if part in ("", ".", ".."):  # It would name another route.
                 raise APIError(f"There is nothing with the id {part!r}.", 404)
         url = "/".join(["/v1", *(quote(part, safe="", errors="replace") for part in path)])
-        params = {name: clean(value) if isinstance(value, str) else value for name, value in _given(query).items()}
+        params = {name: _parameter(value) for name, value in _given(query).items()}
         try:
             return self.http.build_request(
                 method,
@@ -135,6 +136,14 @@ def idempotency_key(given: str | None) -> str:
     if not (0 < len(given) <= 255 and given.isascii() and given.isprintable() and given == given.strip()):
         raise SteadError("An idempotency key is 1 to 255 printable ASCII characters, with no space at either end.")
     return given
+
+
+def _parameter(value: Any) -> Any:
+    if isinstance(value, datetime):
+        if value.utcoffset() is None:
+            raise SteadError(f"The time {value} has no time zone. Give it one, as in datetime.now(UTC).")
+        return value.isoformat()
+    return clean(value) if isinstance(value, str) else value
 
 
 def _given(values: Mapping[str, Any] | None) -> dict[str, Any]:

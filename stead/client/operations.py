@@ -5,6 +5,7 @@ import math
 import os
 import time
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,6 +18,8 @@ from stead.core.errors import APIError, SteadError
 from stead.core.records import Event, Reason, Review, ReviewKind, ReviewStatus, Run, Status, Verdict
 
 View = Literal["trace", "messages"]
+Moment = datetime | str | None
+"""A time with its zone, or its text in RFC 3339."""
 
 _PAGE = 200
 _PAST_EVERY_EVENT = 10**17
@@ -86,17 +89,40 @@ def runs(
     business_id: str | None = None,
     user: str | None = None,
     conversation_id: str | None = None,
+    tenant: str | None = None,
+    since: Moment = None,
+    until: Moment = None,
     limit: int | None = 50,
 ) -> Plan[list[Run]]:
     """Runs, newest first. `limit=None` gives them all."""
-    query = {"agent": agent, "status": status, "reason": reason, "business_id": business_id, "user": user}
-    found = yield from items(api, "runs", query=query | {"conversation_id": conversation_id}, limit=limit)
+    query = {
+        "agent": agent,
+        "status": status,
+        "reason": reason,
+        "business_id": business_id,
+        "user": user,
+        "conversation_id": conversation_id,
+        "tenant": tenant,
+        "since": since,
+        "until": until,
+    }
+    found = yield from items(api, "runs", query=query, limit=limit)
     return [read(Run, each) for each in found]
 
 
-def events(api: Exchange, run: Run | str, *, view: View = "trace", after: int = 0) -> Plan[list[Event]]:
+def events(
+    api: Exchange,
+    run: Run | str,
+    *,
+    view: View = "trace",
+    after: int = 0,
+    tenant: str | None = None,
+    since: Moment = None,
+    until: Moment = None,
+) -> Plan[list[Event]]:
     """The events stored so far whose `seq` is above `after`."""
-    found = yield from items(api, "runs", id_of(run), "events", query={"view": view, "cursor": after})
+    query = {"view": view, "cursor": after, "tenant": tenant, "since": since, "until": until}
+    found = yield from items(api, "runs", id_of(run), "events", query=query)
     return [read(Event, each) for each in found]
 
 
@@ -106,10 +132,15 @@ def reviews(
     *,
     status: ReviewStatus | str | None = "open",
     kind: ReviewKind | str | None = None,
+    tenant: str | None = None,
+    since: Moment = None,
+    until: Moment = None,
     limit: int | None = None,
 ) -> Plan[list[Review]]:
     """Reviews, oldest first. `status=None` includes the settled ones."""
-    query = {"status": status, "kind": kind, "run_id": None if run is None else id_of(run)}
+    query = {"status": status, "kind": kind, "tenant": tenant, "since": since, "until": until}
+    if run is not None:
+        query["run_id"] = id_of(run)
     return [read(Review, each) for each in (yield from items(api, "reviews", query=query, limit=limit))]
 
 
@@ -127,13 +158,16 @@ def decide(
     text: str | None = None,
     stop: bool = False,
     by: str | None = None,
+    untrusted: bool = False,
     idempotency_key: str | None = None,
 ) -> Plan[Review]:
     """Settle a review. It returns only if this call settled it: status 409 means that something else did.
 
-    `arguments` edits an approved call, and replaces all of its arguments.
+    `arguments` edits an approved call, and replaces all of its arguments. `untrusted` marks an outsider's answer.
     """
     body = {"verdict": verdict, "arguments": arguments, "text": text, "stop": stop, "by": by}
+    if untrusted:  # Left out otherwise, since an older server refuses the field.
+        body["untrusted"] = True
     return read(Review, (yield from _post(api, ["reviews", id_of(review), "decision"], body, idempotency_key)))
 
 

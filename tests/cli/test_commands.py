@@ -11,7 +11,7 @@ import pytest
 
 from stead import tool
 from stead.testing import Call, Reply
-from tests.harness import eventually, make_agent
+from tests.harness import eventually, make_agent, unique
 
 HOSTILE = "\x1b[2J[bold]\u202egnp.exe"
 
@@ -83,3 +83,18 @@ async def test_key_made_by_the_command_has_only_its_role(cli, refunding):
     key = (await cli("keys", "create", "reader", "--role", "review")).strip()
 
     assert "role submit" in await cli("run", refunding.name, "Go.", STEAD_API_KEY=key, expect=1)
+
+
+async def test_lists_take_a_tenant_and_a_time(stead, cli, refunding):
+    tenant = unique("tenant")
+    api = await stead.key_for(tenant, ("submit", "admin"))
+    await stead.review(await stead.submit(refunding))
+    await api.review(await api.submit(refunding))
+    await api.post("memories", user="ann", text="Likes tea.")
+
+    for command in (["runs"], ["reviews"], ["stats"], ["keys", "list"], ["memory", "list"]):
+        recent = await cli(*command, "--tenant", tenant, "--since", "2001-01-01T09:00+01:00", "--json")
+        old = await cli(*command, "--tenant", tenant, "--until", "2001-01-01", "--json")
+
+        assert (len(json.loads(recent)), json.loads(old)) == (1, []), command
+    await cli("runs", "--since", "yesterday", expect=2)

@@ -1,11 +1,11 @@
 """Both clients against the real API."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from decimal import Decimal
 
 import pytest
 
-from stead import APIError, Budget, Client, ToolError, tool
+from stead import APIError, Budget, Client, SteadError, ToolError, tool
 from stead.client import Event, operations
 from stead.testing import Call, Reply
 from tests.harness import make_agent, unique
@@ -114,3 +114,21 @@ async def test_callers_own_key_finds_the_run_again_and_refusals_carry_their_stat
         with pytest.raises(APIError) as raised:
             await attempt()
         assert raised.value.status == status
+
+
+async def test_lists_are_filtered_by_tenant_and_time(stead, agent, connect):
+    tenant = unique("tenant")
+    api = await stead.key_for(tenant)
+    await stead.review(await stead.submit(agent))
+    client = connect(stead.url, stead.key)
+    run = await client.wait((await api.submit(agent))["id"], for_review=True)
+    (review,) = run.reviews
+
+    assert [each.id for each in await client.runs(tenant=tenant, since=run.created_at)] == [run.id]
+    assert await client.runs(tenant=tenant, until=run.created_at) == []
+    assert await client.reviews(tenant=tenant, since=review.created_at) == [review]
+    assert await client.reviews(tenant=tenant, until=review.created_at.isoformat()) == []
+    assert (await client.events(run, since=review.created_at))[0].seq > 1
+    assert len(await client.items("keys", query={"tenant": tenant, "until": run.created_at})) == 1
+    with pytest.raises(SteadError, match="has no time zone"):
+        await client.runs(since=datetime.fromisoformat("2027-01-31"))

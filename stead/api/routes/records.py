@@ -2,8 +2,9 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Path
+from fastapi import APIRouter, Path, Response
 from pydantic import BaseModel
+from pydantic_core import to_json
 
 from stead.api.backend import Back, OtherTenant, Who
 from stead.api.bodies import Exact
@@ -12,6 +13,7 @@ from stead.api.routing import Route
 from stead.core.errors import Refused
 from stead.store import audit, erasure, runs
 from stead.store.erasure import Retention
+from stead.threads import off_loop
 
 router = APIRouter(prefix="/v1", tags=["records"], route_class=Route)
 
@@ -20,11 +22,12 @@ class Erased(BaseModel):
     runs: list[str]
 
 
-@router.get("/runs/{run_id}/audit")
-async def get_audit(run_id: str, back: Back, who: Who) -> audit.Audit:
+@router.get("/runs/{run_id}/audit", response_model=audit.Audit)
+async def get_audit(run_id: str, back: Back, who: Who) -> Response:
     """The exact inputs, calls and decisions, with nothing redacted but secrets."""
     who.require("admin")
-    return await audit.audit(back.db, run_id, who.scope)
+    found = await audit.audit(back.db, run_id, who.scope)
+    return Response(await off_loop(_serialize, found), media_type="application/json")
 
 
 @router.put("/runs/{run_id}/hold", status_code=204)
@@ -73,6 +76,15 @@ async def set_retention(tenant: Tenant, body: Exact[Retention], back: Back, who:
     async with back.db.connection() as connection:
         await erasure.set_retention(connection, who.administered(tenant), body)
     return body
+
+
+def _serialize(part: object) -> bytes:
+    """Write an audit's JSON one call, message or event at a time, since pydantic stops other threads while it works."""
+    if isinstance(part, audit.Audit):
+        return b"{%b}" % b",".join(b"%b:%b" % (to_json(name), _serialize(value)) for name, value in part)
+    if isinstance(part, list):
+        return b"[%b]" % b",".join(map(_serialize, part))
+    return to_json(part)
 
 
 async def _set_hold(run_id: str, back: Back, who: Who, *, held: bool) -> None:

@@ -51,6 +51,20 @@ async def test_children_run_in_parallel_with_their_own_context_and_tools(stead):
     await stead.submit(child, expect=422)
 
 
+async def test_narrowing_the_parents_tools_leaves_a_child_its_writes(stead):
+    send = Outside().send(approval="never")
+    child = make_agent(send)
+    parent = make_agent(send, browse, agents=[child])
+    stead.model.script([Reply(Call("delegate", agent=child.name, goal="Child")), "Done."])
+    stead.model.script([Reply(Call("send", to="ann")), "Sent."], match="Child")
+    await stead.serve(parent)
+
+    run = await stead.ended(await stead.submit(parent, tools=["browse", "delegate"]))
+
+    assert "send" not in stead.model.requests[0].tools
+    assert [(effect["run_id"], effect["outcome"]) for effect in run["effects"]] == [(run["children"][0], "done")]
+
+
 @pytest.mark.parametrize("budget", [Budget(usd="0.25"), Budget(steps=14), Budget(tool_calls=12), Budget(tokens=60_000)])
 async def test_three_greedy_children_add_up_and_stay_under_the_parents_cap(stead, budget):
     def greedy(request):
