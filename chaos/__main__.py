@@ -16,6 +16,16 @@ def main() -> int:
         parser.add_argument(
             f"--{name}".replace("_", "-"), type=int, default=getattr(Trial, name), help="default: %(default)s"
         )
+    for name, what in (("kinds", "faults"), ("run_kinds", "runs")):
+        kinds = getattr(Trial, name)
+        parser.add_argument(
+            f"--{name}".replace("_", "-"),
+            nargs="+",
+            choices=kinds,
+            default=kinds,
+            metavar="KIND",
+            help=f"only these kinds of {what}: %(choices)s",
+        )
     trial = Trial(**vars(parser.parse_args()))
     if min(trial.runs, trial.workers, trial.seconds, trial.steps_per_history) < 1 or trial.faults < 0:
         parser.error("--faults must be at least 0, and every other count at least 1")

@@ -1,48 +1,60 @@
 """The judge. Each check compares Stead's record with what the target, the model and the people saw."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
-from datetime import datetime
 
-from chaos.faults import Fault
+from chaos import doubts
+from chaos.doubts import SLACK
+from chaos.evidence import Evidence, end_of, timestamp
 from chaos.people import LIVE, Json, Story
-from chaos.plans import Asked
+from chaos.plans import Planned
+from chaos.probes import Stall
+from chaos.script import Asked
 from chaos.target import Visit
 
-SLACK = 3.0
-"""Seconds that a busy worker may need between the ledger and the target, or to send a request after it thaws."""
-
-
-@dataclass
-class Evidence:
-    stories: list[Story]
-    visits: list[Visit]
-    asked: list[Asked]
-    faults: list[Fault]
-
-    @property
-    def commits(self) -> list[Visit]:
-        return [visit for visit in self.visits if visit.committed]
-
-    @property
-    def runs(self) -> list[tuple[Story, Json]]:
-        return [(story, story.run) for story in self.stories if story.run]
+STALL_SECONDS = 10.0
+"""Twice a lease. A process that is deaf for this long is not merely on a busy machine."""
 
 
 def every_run_ends(evidence: Evidence) -> Iterator[str]:
-    """And no fault fails one: it resolves, unless it was cancelled or had a write in doubt."""
+    """And no fault fails one: it resolves, unless it was cancelled, had a write in doubt or lost its agent."""
     for story in evidence.stories:
-        run = story.run
-        if run is None or run["status"] in LIVE:
-            yield f"{story.plan.goal} did not end ({run['id'] if run else 'never accepted'})"
+        if story.run is None:
+            yield f"{story.plan.goal} ({story.plan.kind}) was never accepted"
             continue
-        allowed = {None, "cancelled"} if story.plan.cancel_after is not None else {None}
-        if run["reason"] == "outcome_unknown" and any(e["type"] == "attempt" for e in story.events):
-            doubted = any(e["type"] == "effect" and e["outcome"] in ("unknown", "failed") for e in story.events)
-            allowed |= {"outcome_unknown"} if doubted else set()
-        if run["reason"] not in allowed:
-            yield f"{run['id']} ended as {run['reason']}"
+        allowed = _allowed_reasons(evidence, story, story.run)
+        for run in (story.run, *story.children):
+            if run["status"] in LIVE:
+                yield f"{run['id']} ({story.plan.kind}) did not end"
+            elif run["reason"] not in allowed:
+                yield f"{run['id']} ({story.plan.kind}) ended as {run['reason']}"
+
+
+def _allowed_reasons(evidence: Evidence, story: Story, run: Json) -> set[str | None]:
+    allowed: set[str | None] = {None}
+    if story.plan.cancel_after is not None:
+        allowed.add("cancelled")
+    attempted = any(event["type"] == "attempt" for event in story.events)
+    doubted = any(event["type"] == "effect" and event["outcome"] in ("unknown", "failed") for event in story.events)
+    if attempted and doubted:
+        allowed.add("outcome_unknown")
+    removal = evidence.removal_of(story.plan.agent)
+    if removal and removal.began < end_of(run):
+        allowed.add("tool_unavailable")
+    return allowed
+
+
+def removed_agents_are_named(evidence: Evidence) -> Iterator[str]:
+    """A run that needs an agent which no worker serves any more says so, in `waiting_for` or in its ending."""
+    for story, run in evidence.runs:
+        removal = evidence.removal_of(story.plan.agent)
+        if removal is None:
+            continue
+        if run["reason"] == "tool_unavailable":
+            if story.plan.agent not in run["detail"]:
+                yield f"{run['id']} ended without naming its agent: {run['detail']}"
+        elif story.plan.kind == "removed_agent" and "worker" not in story.waited_for:
+            yield f"{run['id']} is {run['status']}, and never said that its agent was removed"
 
 
 def no_effect_twice(evidence: Evidence) -> Iterator[str]:
@@ -52,86 +64,151 @@ def no_effect_twice(evidence: Evidence) -> Iterator[str]:
 
 
 def gated_effects_were_approved(evidence: Evidence) -> Iterator[str]:
+    """Nor does any step of a rejected plan run."""
     stories = {token: story for story in evidence.stories for token in story.plan.calls}
     for visit in evidence.visits:
         story = stories[visit.token]
-        if story.plan.calls[visit.token].tool.startswith("gated"):
+        call = story.plan.calls[visit.token]
+        if call.gated or call.verdict == "reject":
             amount, at = story.approved.get(visit.token, (None, 0.0))
             if amount != visit.amount or at > visit.began:
                 yield f"{visit.token} was sent for {visit.amount} without that approval"
 
 
 def ledger_agrees(evidence: Evidence) -> Iterator[str]:
-    committed = {visit.token: visit.amount for visit in evidence.commits}
+    commits = {visit.token: visit for visit in evidence.commits}
     for story, run in evidence.runs:
-        entries = {effect["arguments"]["token"]: effect for effect in run["effects"]}
         for token, call in story.plan.calls.items():
-            entry = entries.get(token)
-            outcome = entry["outcome"] if entry else "absent"
-            if outcome not in (("done", "unknown") if token in committed else ("failed", "unknown", "absent")):
-                yield f"{token} is {outcome} in {run['id']}, and committed: {token in committed}"
-            elif entry and committed.get(token) not in (None, entry["arguments"]["amount"]):
-                yield f"{token} has another amount in {run['id']} than in the log"
-            elif outcome == "unknown" and run["reason"] != "outcome_unknown":
-                yield f"{token} is unknown, and {run['id']} does not say so"
-            due = call.tool != "read" and not (call.tool.startswith("gated") and call.verdict == "reject")
-            if due and not entry and run["status"] == "resolved":
+            entries = [effect for effect in run["effects"] if effect["arguments"]["token"] == token]
+            commit = commits.get(token)
+            yield from _disagreements(run, token, entries[-1] if entries else None, commit)
+            if len(entries) > 1 and not _follows_failures(story, entries, commit):
+                yield f"{token} has the entries {[entry['outcome'] for entry in entries]} in {run['id']}"
+            if not entries and run["status"] == "resolved" and _is_due(story, run, call):
                 yield f"{run['id']} resolved without trying {token}"
 
 
+def _disagreements(run: Json, token: str, entry: Json | None, commit: Visit | None) -> Iterator[str]:
+    outcome = "absent"
+    if entry:
+        outcome = entry["outcome"]
+    truthful = ("failed", "unknown", "absent")
+    if commit:
+        truthful = ("done", "unknown")
+    if outcome not in truthful:
+        yield f"{token} is {outcome} in {run['id']}, and committed: {commit is not None}"
+    elif entry and commit and commit.amount != entry["arguments"]["amount"]:
+        yield f"{token} has another amount in {run['id']} than in the log"
+    elif outcome == "unknown" and run["reason"] != "outcome_unknown":
+        yield f"{token} is unknown, and {run['id']} does not say so"
+
+
+def _follows_failures(story: Story, entries: list[Json], commit: Visit | None) -> bool:
+    """Whether the model asked for each of a call's entries, and all but the last truly failed."""
+    *earlier, last = entries
+    if len(entries) > story.plan.times_asked(last["arguments"]["token"]):
+        return False
+    if any(entry["outcome"] != "failed" for entry in earlier):
+        return False
+    attempts = [event for event in story.events if event["type"] == "attempt" and event["effect_id"] == last["id"]]
+    return commit is None or any(timestamp(attempt["at"]) <= commit.began for attempt in attempts)
+
+
+def _is_due(story: Story, run: Json, call: Planned) -> bool:
+    """Whether a run that resolved must have tried this write. A plan stops at its first step that fails."""
+    if not call.writes or call.verdict == "reject":
+        return False
+    if story.plan.kind != "planning":
+        return True
+    proposal = next(step for step in story.plan.steps if call in step)
+    failed = {effect["arguments"]["token"] for effect in run["effects"] if effect["outcome"] == "failed"}
+    return not any(earlier.token in failed for earlier in proposal[: proposal.index(call)])
+
+
 def unknowns_have_a_cause(evidence: Evidence) -> Iterator[str]:
-    """Every entry that was ever `unknown`: its own worker was killed or frozen between intent and outcome."""
-    for story, run in evidence.runs:
-        for effect in run["effects"]:
-            mine = [event for event in story.events if event.get("effect_id") == effect["id"]]
-            if not any(event.get("outcome") == "unknown" for event in mine):
-                continue
-            began = max(_at(event) for event in mine if event["type"] == "attempt")
-            visits = [v for v in evidence.visits if v.token == effect["arguments"]["token"] and v.began >= began]
-            ended = max([began, *(visit.ended or visit.began for visit in visits)]) + SLACK
-            for fault in sorted(evidence.faults, key=lambda fault: fault.began):
-                if fault.victim == "postgres" and fault.overlaps(began, ended):
-                    ended = max(ended, fault.ended + SLACK)  # The outcome could not be recorded meanwhile.
-            pids = {visit.pid for visit in visits}
-            if not any(
-                fault.kind.startswith(("kill_worker", "freeze_worker"))
-                and fault.overlaps(began, ended)
-                and (fault.pid in pids or not pids)
-                for fault in evidence.faults
-            ):
-                yield f"{effect['arguments']['token']} of {run['id']} was unknown with no fault during the call"
+    """Every entry that was ever `unknown` met a fault between its intent and its outcome."""
+    for doubt in doubts.unexplained(evidence):
+        yield f"{doubt.token} of {doubt.run_id} was unknown with no fault during the call"
+
+
+def neighbour_harms_nobody(evidence: Evidence) -> Iterator[str]:
+    """The innocent tenant's writes never turn `unknown` beside the neighbour's runs without a fault of their own."""
+    for doubt in doubts.unexplained(evidence):
+        neighbours = [run["id"] for run in evidence.neighbours_at(doubt.began, doubt.ended)]
+        if neighbours and not doubt.story.plan.is_neighbour:
+            yield f"{doubt.token} of {doubt.run_id} turned unknown beside the neighbour's {', '.join(neighbours)}"
+
+
+def no_process_stalls(evidence: Evidence) -> Iterator[str]:
+    for stall in evidence.stalls:
+        if (seconds := stalled_seconds(evidence, stall)) > STALL_SECONDS:
+            yield f"{stall.process} did not answer /healthz for {seconds:.0f} s"
+
+
+def stalled_seconds(evidence: Evidence, stall: Stall) -> float:
+    """The length of the stall, less the time for which the harness had frozen or was stopping that process."""
+    seconds = stall.ended - stall.began
+    for fault in evidence.faults:
+        if fault.victim == stall.process and fault.server is None and fault.overlaps(stall.began, stall.ended):
+            seconds -= min(stall.ended, fault.ended) - max(stall.began, fault.began)
+    return seconds
 
 
 def no_reply_asked_for_again(evidence: Evidence) -> Iterator[str]:
     for asked, in_hand in late_requests(evidence):
         if not in_hand:
-            yield f"{asked.worker} asked for step {asked.step} of {asked.goal} after its reply was recorded"
+            yield f"{asked.worker} asked for {asked.reply!r} of {asked.goal} after that reply was recorded"
 
 
 def late_requests(evidence: Evidence) -> Iterator[tuple[Asked, bool]]:
     """Requests for a recorded reply, and whether the worker was frozen from before the record until it sent that."""
-    recorded: dict[tuple[str, int], float] = defaultdict(lambda: float("inf"))
-    for story in evidence.stories:
-        recorded |= {(story.plan.goal, e["step"]): _at(e) for e in story.events if e["type"] == "model_reply"}
+    recorded: dict[tuple[str, str], float] = {}
+    for event in evidence.events("model_reply"):
+        recorded.setdefault((event["goal"], event["text"]), timestamp(event["at"]))
     for asked in evidence.asked:
-        if asked.at > (at := recorded[asked.goal, asked.step]):
+        if asked.at > (at := recorded.get((asked.goal, asked.reply), float("inf"))):
             freezes = (f for f in evidence.faults if f.kind.startswith("freeze") and f.victim == asked.worker)
             yield asked, any(f.began < at and f.began < asked.at < f.ended + SLACK for f in freezes)
 
 
+def sub_agents_run_once(evidence: Evidence) -> Iterator[str]:
+    """Each `delegate` of a resolved run made one child, or none if its agent had been removed. None ever makes two."""
+    for story, run in evidence.runs:
+        made = Counter(child["goal"] for child in story.children)
+        for child in story.plan.family[1:]:
+            expected = (0, 1)
+            if evidence.removal_of(child.agent):
+                expected = (0,)
+            elif run["status"] == "resolved":
+                expected = (1,)
+            if made[child.goal] not in expected:
+                yield f"{run['id']} has {made[child.goal]} children for {child.goal}"
+
+
+def memories_are_written_once(evidence: Evidence) -> Iterator[str]:
+    """A resolved run leaves each fact that it proposed, an abandoned one leaves none, and none is there twice."""
+    expected = {"resolved": (1,), "abandoned": (0,)}
+    for story, run in evidence.runs:
+        kept = Counter(entry["text"] for entry in story.memories)
+        for call in story.plan.calls.values():
+            if call.tool == "remember" and kept[call.fact] not in expected.get(run["status"], (0, 1)):
+                yield f"{run['id']} is {run['status']}, and left its fact {kept[call.fact]} times"
+
+
 CHECKS = (
     every_run_ends,
+    removed_agents_are_named,
     no_effect_twice,
     gated_effects_were_approved,
     ledger_agrees,
     unknowns_have_a_cause,
+    neighbour_harms_nobody,
+    no_process_stalls,
     no_reply_asked_for_again,
+    sub_agents_run_once,
+    memories_are_written_once,
 )
 
 
 def judge(evidence: Evidence) -> dict[str, list[str]]:
     return {check.__name__: list(check(evidence)) for check in CHECKS}
-
-
-def _at(event: Json) -> float:
-    return datetime.fromisoformat(event["at"]).timestamp()

@@ -41,6 +41,10 @@ class Process(Service):
     def is_ready(self) -> bool:
         return ports.answers(self.port, "/readyz")
 
+    def set_variable(self, name: str, value: str) -> None:
+        """Change its environment from the next start on."""
+        self._env[name] = value
+
     def freeze(self) -> None:
         self._signal(signal.SIGSTOP)
 

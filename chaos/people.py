@@ -2,17 +2,21 @@
 
 import asyncio
 import time
+from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import Any
 
 import httpx2
 
+from chaos import neighbour
 from chaos.faults import Fault
 from chaos.plans import EDITED_AMOUNT, Plan
 from chaos.target import Target
 
 Json = dict[str, Any]
 LIVE = ("running", "waiting")
+REPEAT_WARNING = "The identical call already succeeded"
+_CONSOLIDATION_SECONDS = 90
 
 
 @dataclass
@@ -22,8 +26,19 @@ class Story:
     plan: Plan
     run: Json | None = None
     events: list[Json] = field(default_factory=list)
+    """The run's and its sub-agents', each with the `goal` of its own run."""
     approved: dict[str, tuple[int, float]] = field(default_factory=dict)
     """For a token, the amount that was approved and when the approval was first sent."""
+    children: list[Json] = field(default_factory=list)
+    memories: list[Json] = field(default_factory=list)
+    waited_for: set[str] = field(default_factory=set)
+    """The kinds that the client saw in `waiting_for`."""
+    rejected_repeats: set[str] = field(default_factory=set)
+    """The reviews that were rejected for their warning of a repeat."""
+    refusals: int = 0
+    """How many of its submissions were refused for their size, as they should be."""
+    on_hold: bool = False
+    """The reviewer leaves its reviews open for now."""
 
 
 class People:
@@ -32,25 +47,39 @@ class People:
         self._http = http
         self._target = target
         self._faults = faults
+        self._as_neighbour: dict[str, str] = {}
+
+    async def admit_neighbour(self) -> None:
+        """Give the neighbour a key. All other runs are the operator's, in the tenant `default`."""
+        made = await self.ask("POST", "keys", json={"tenant": neighbour.TENANT, "name": "chaos", "roles": ["submit"]})
+        self._as_neighbour = {"Authorization": f"Bearer {made['key']}"}
 
     async def see_through(self, story: Story) -> None:
         plan = story.plan
-        body = {"agent": "chaos", "goal": plan.goal}
-        story.run = await self.ask("POST", "runs", json=body, headers={"Idempotency-Key": plan.goal})
+        story.run = await self._submit(story)
         path = f"runs/{story.run['id']}"
         async with asyncio.TaskGroup() as group:
             if plan.cancel_after is not None:
                 group.create_task(self._cancel(path, plan.cancel_after))
             while story.run["status"] in LIVE:
-                for review in story.run["reviews"]:
-                    await self._decide(story, review)
-                await asyncio.sleep(0.3 if story.run["reviews"] else 0)
-                story.run = await self.ask("GET", path, params={"wait": 20})
+                story.waited_for |= {wait["kind"] for wait in story.run.get("waiting_for", [])}
+                if not story.on_hold:
+                    for review in story.run["reviews"]:
+                        await self._decide(story, review)
+                if story.run["status"] == "waiting":
+                    await asyncio.sleep(0.3)
+                story.run = await self.ask("GET", path, params={"wait": 5})
 
     async def read_record(self, story: Story) -> None:
-        if story.run:
-            story.run = await self.ask("GET", f"runs/{story.run['id']}")
-            story.events = (await self.ask("GET", f"runs/{story.run['id']}/events"))["items"]
+        if story.run is None:
+            return
+        story.run = await self.ask("GET", f"runs/{story.run['id']}")
+        story.children = [await self.ask("GET", f"runs/{child}") for child in story.run["children"]]
+        for run in (story.run, *story.children):
+            events = await self.ask("GET", f"runs/{run['id']}/events")
+            story.events += [event | {"goal": run["goal"]} for event in events["items"]]
+        if story.plan.kind == "remembering":
+            story.memories = await self._memories_of(story.run)
 
     async def all_runs(self) -> list[str]:
         found: list[str] = []
@@ -60,39 +89,91 @@ class People:
             found += [run["id"] for run in page["items"]]
         return found
 
-    async def ask(self, method: str, path: str, **options: Any) -> Json:
-        """Repeat a request until it is answered, as the docs tell a client to."""
+    async def ask(self, method: str, path: str, expected: Container[int] = (), **options: Any) -> Json:
+        """Repeat a request until it succeeds or gets an `expected` status, as the docs tell a client to."""
         while True:
             try:
                 response = await self._http.request(method, f"/v1/{path}", **options)
             except httpx2.TransportError:
                 await asyncio.sleep(0.5)
                 continue
-            if response.is_success or (response.status_code == 409 and path != "runs"):
+            if response.is_success or response.status_code in expected:
                 return response.json()
             if response.status_code != 503 or "Retry-After" not in response.headers:
-                self.bad_answers.append(f"{method} {path}: {response.status_code} {response.text}")
+                self.bad_answers.append(f"{method} {path}: {response.status_code} {response.text[:500]}")
             await asyncio.sleep(1)
+
+    async def _submit(self, story: Story) -> Json:
+        plan = story.plan
+        body = {"agent": plan.agent, "goal": plan.goal, "user": plan.user, **neighbour.extras(plan.kind)}
+        headers = {"Idempotency-Key": plan.goal}
+        if plan.is_neighbour:
+            headers |= self._as_neighbour
+        if plan.kind == "large_input":
+            await self._submit_past_the_limit(story)
+        return await self.ask("POST", "runs", json=body, headers=headers)
+
+    async def _submit_past_the_limit(self, story: Story) -> None:
+        headers = self._as_neighbour | {"Content-Type": "application/json"}
+        body = neighbour.submission_past_the_limit()
+        answer = await self.ask("POST", "runs", expected=(413, 422), content=body, headers=headers)
+        if "id" in answer:
+            self.bad_answers.append(f"An input past the limit was accepted as {answer['id']}")
+        else:
+            story.refusals += 1
+
+    async def _memories_of(self, run: Json) -> list[Json]:
+        """Read what the run left in memory. A resolved run's entries are given time to be written."""
+        deadline = time.monotonic() + _CONSOLIDATION_SECONDS
+        while True:
+            page = await self.ask("GET", "memories", params={"run_id": run["id"], "superseded": True})
+            if page["items"] or run["status"] != "resolved" or time.monotonic() > deadline:
+                return page["items"]
+            await asyncio.sleep(0.5)
 
     async def _cancel(self, path: str, seconds: float) -> None:
         await asyncio.sleep(seconds)
-        await self.ask("POST", f"{path}/cancel")
+        await self.ask("POST", f"{path}/cancel", expected=(409,))
 
     async def _decide(self, story: Story, review: Json) -> None:
-        call = story.plan.calls[review["arguments"]["token"]]
-        ruling: Json
         if review["kind"] == "outcome":
-            happened = bool(self._target.commits(call.token))
-            # As the docs advise: nobody says `not_happened` while a frozen worker may still send the call.
-            now = time.time()
-            if not happened and any(f.kind.startswith("freeze") and f.overlaps(now - 2, now) for f in self._faults):
-                return
-            ruling = {"verdict": "happened" if happened else "not_happened"}
-        elif call.verdict == "reject":
+            ruling = self._rule_on_outcome(review)
+        elif any(REPEAT_WARNING in warning for warning in review["warnings"]):
+            story.rejected_repeats.add(review["id"])
             ruling = {"verdict": "reject"}
         else:
-            ruling = {"verdict": "approve"}
-            if call.verdict == "edit":
-                ruling["arguments"] = review["arguments"] | {"amount": EDITED_AMOUNT}
-            story.approved.setdefault(call.token, (ruling.get("arguments", review["arguments"])["amount"], time.time()))
-        await self.ask("POST", f"reviews/{review['id']}/decision", json=ruling)
+            ruling = _rule_as_planned(story, review)
+        if ruling:
+            await self.ask("POST", f"reviews/{review['id']}/decision", expected=(409,), json=ruling)
+
+    def _rule_on_outcome(self, review: Json) -> Json | None:
+        if self._target.commits(review["arguments"]["token"]):
+            return {"verdict": "happened"}
+        # As the docs advise: nobody says `not_happened` while a frozen worker may still send the call.
+        now = time.time()
+        if any(fault.kind.startswith("freeze") and fault.overlaps(now - 2, now) for fault in self._faults):
+            return None
+        return {"verdict": "not_happened"}
+
+
+def _rule_as_planned(story: Story, review: Json) -> Json:
+    """Rule on a call, or on a plan as a whole, and note what that approves."""
+    steps = [{"arguments": review["arguments"]}]
+    if review["kind"] == "plan":
+        steps = review["arguments"]["steps"]
+    calls = [story.plan.calls[step["arguments"]["token"]] for step in steps]
+    if any(call.verdict == "reject" for call in calls):
+        return {"verdict": "reject"}
+
+    approved = []
+    for call, step in zip(calls, steps, strict=True):
+        arguments = dict(step["arguments"])
+        if call.verdict == "edit":
+            arguments["amount"] = EDITED_AMOUNT
+        story.approved.setdefault(call.token, (arguments["amount"], time.time()))
+        approved.append(step | {"arguments": arguments})
+    if approved == steps:
+        return {"verdict": "approve"}
+    if review["kind"] == "plan":
+        return {"verdict": "approve", "arguments": {"steps": approved}}
+    return {"verdict": "approve", "arguments": approved[0]["arguments"]}

@@ -3,7 +3,6 @@
 import asyncio
 import random
 import time
-from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -12,16 +11,20 @@ from pathlib import Path
 
 import httpx2
 
-from chaos import checks, faults, plans
-from chaos.checks import Evidence
-from chaos.cluster import Cluster, start
+from chaos import checks, faults, figures, plans, probes
+from chaos.cluster import Cluster, Process, start
+from chaos.evidence import Evidence
+from chaos.faults import Fault, Striker, own_link
+from chaos.network import Network
 from chaos.people import People, Story
+from chaos.schedule import FAULTS_AT_ONCE, Schedule
+from chaos.script import Script
 from chaos.target import Target
 from stead.testing import FakeModel
 
-_RUNS_AT_ONCE = 50
-_FAULTS_AT_ONCE = 3
-_KINDS = tuple(faults.WEIGHTS)
+_RECOVERY_SECONDS = 90
+_FAULT_KINDS = tuple(faults.WEIGHTS)
+_RUN_KINDS = tuple(plans.WEIGHTS)
 
 
 @dataclass(frozen=True)
@@ -33,10 +36,13 @@ class Trial:
     seconds: float = 3600
     """The bound. A run that has not ended by then is a violation."""
     steps_per_history: int = 500
-    kinds: Sequence[str] = _KINDS
+    retry_seconds: float = 30
+    """The workers' STEAD_RETRY_SECONDS, which is how long a run waits for an agent that was removed."""
+    kinds: Sequence[str] = _FAULT_KINDS
+    run_kinds: Sequence[str] = _RUN_KINDS
     aim_seconds: float = 3
-    """How long a fault that aims at a write waits for one, before it strikes anyway."""
-    agents: str = "chaos.agents"
+    """How long a fault that aims at a worker's write waits for one, before it strikes anyway."""
+    agents: str = "chaos.fleet"
 
 
 @dataclass(frozen=True)
@@ -49,98 +55,129 @@ class Verdict:
         return {check: found for check, found in self.violations.items() if found}
 
 
+@dataclass(frozen=True)
+class Draw:
+    """All that the seed decides. Where in a run a fault lands is up to the machine."""
+
+    faults: list[Fault]
+    ordinary: list[Story]
+    of_deploys: dict[int, list[Story]]
+    """The runs that belong to each deploy, by release."""
+
+    @property
+    def stories(self) -> list[Story]:
+        return [*self.ordinary, *(story for stories in self.of_deploys.values() for story in stories)]
+
+
+def draw(trial: Trial) -> Draw:
+    rng = random.Random(trial.seed)
+    planned = faults.draw_all(rng, trial.kinds, trial.faults, trial.workers)
+    of_deploys = {
+        fault.release: [Story(plan) for plan in plans.draw_for_deploy(rng, fault.release)]
+        for fault in planned
+        if fault.kind == "deploy"
+    }
+    left = max(trial.runs - sum(map(len, of_deploys.values())), 0)
+    return Draw(planned, [Story(plan) for plan in plans.draw_all(rng, trial.run_kinds, left)], of_deploys)
+
+
 def hold(trial: Trial, home: Path, say: Callable[[str], None] = lambda _: None) -> Verdict:
-    """The seed fixes the plans and the faults. Where in a run a fault lands is up to the machine."""
-    rng, began = random.Random(trial.seed), time.monotonic()
-    stories = [Story(plans.draw(rng, number)) for number in range(trial.runs)]
-    planned = [faults.draw(rng, list(trial.kinds), trial.workers) for _ in range(trial.faults)]
-    script = plans.Script([story.plan for story in stories])
+    began = time.monotonic()
+    drawn = draw(trial)
+    script = Script([story.plan for story in drawn.stories])
+    stalls: list[probes.Stall] = []
     cluster = Cluster(home, STEAD_STEPS_PER_HISTORY=str(trial.steps_per_history))
-    with Target(home / "target.jsonl") as target, FakeModel(record=False) as model, cluster:
+    with (
+        Target(home / "target.jsonl") as target,
+        FakeModel(record=False) as model,
+        cluster,
+        Network(home, _servers(trial, cluster, model, target)) as network,
+    ):
         model.script(script)
-        env = {"CHAOS_TARGET": target.url, "STEAD_JANITOR_SECONDS": "2"}
-        start(*(cluster.worker(trial.agents, model.url, **env) for _ in range(trial.workers)))
-        service = asyncio.run(_play(trial, stories, planned, cluster, target, say))
-    evidence = Evidence(stories, target.visits, script.asked, [fault for fault in planned if fault.pid])
-    violations = checks.judge(evidence) | {"service_behaves": [*service, *model.refused]}
-    return Verdict(violations, _figures(evidence) | {"seconds": round(time.monotonic() - began)})
+        start(*(_add_worker(trial, cluster, network, name) for name in _worker_names(trial)))
+        striker = Striker(cluster, network, target, script, trial.aim_seconds)
+        service = asyncio.run(_play(trial, drawn, striker, stalls, say))
+    struck = [fault for fault in drawn.faults if fault.struck]
+    evidence = Evidence(drawn.stories, target.visits, script.asked, struck, stalls)
+    violations = checks.judge(evidence)
+    violations["service_behaves"] = [*service, *model.refused]
+    violations["everything_was_reached"] = list(figures.never_reached(evidence))
+    return Verdict(violations, figures.count(evidence) | {"seconds": round(time.monotonic() - began)})
+
+
+def _worker_names(trial: Trial) -> list[str]:
+    return [f"worker-{number + 1}" for number in range(trial.workers)]
+
+
+def _servers(trial: Trial, cluster: Cluster, model: FakeModel, target: Target) -> dict[str, str]:
+    servers = {"model": model.url, "target": target.url}
+    for worker in _worker_names(trial):
+        servers[own_link(worker, "postgres")] = cluster.postgres.url
+        servers[own_link(worker, "temporal")] = cluster.temporal.address
+    return servers
+
+
+def _add_worker(trial: Trial, cluster: Cluster, network: Network, name: str) -> Process:
+    return cluster.worker(
+        trial.agents,
+        network.address("model"),
+        CHAOS_TARGET=network.address("target"),
+        STEAD_DATABASE_URL=network.address(own_link(name, "postgres")),
+        TEMPORAL_ADDRESS=network.address(own_link(name, "temporal")),
+        STEAD_JANITOR_SECONDS="2",
+        STEAD_RETRY_SECONDS=str(trial.retry_seconds),
+    )
 
 
 async def _play(
-    trial: Trial,
-    stories: list[Story],
-    planned: list[faults.Fault],
-    cluster: Cluster,
-    target: Target,
-    say: Callable[[str], None],
+    trial: Trial, drawn: Draw, striker: Striker, stalls: list[probes.Stall], say: Callable[[str], None]
 ) -> list[str]:
+    """Play the trial and read the record. Returns what the service did wrong."""
+    cluster = striker.cluster
     headers = {"Authorization": f"Bearer {cluster.key}"}
     limits = httpx2.Limits(max_connections=None)
-    async with httpx2.AsyncClient(base_url=cluster.api.url, headers=headers, timeout=60, limits=limits) as http:
-        people = People(http, target, planned)
-        with ThreadPoolExecutor(_FAULTS_AT_ONCE) as threads, suppress(TimeoutError):
+    async with (
+        httpx2.AsyncClient(base_url=cluster.api.url, headers=headers, timeout=60, limits=limits) as http,
+        asyncio.TaskGroup() as group,
+    ):
+        people = People(http, striker.target, drawn.faults)
+        await people.admit_neighbour()
+        watchers = [group.create_task(probes.watch(each, http, stalls)) for each in (cluster.api, *cluster.workers)]
+        with ThreadPoolExecutor(FAULTS_AT_ONCE) as threads, suppress(TimeoutError):
 
-            async def strike(fault: faults.Fault) -> None:
-                await asyncio.wrap_future(threads.submit(faults.strike, fault, cluster, target, trial.aim_seconds))
+            async def strike(fault: Fault) -> None:
+                await asyncio.wrap_future(threads.submit(striker.strike, fault))
 
             async with asyncio.timeout(trial.seconds):
-                await _interleave(stories, planned, people, strike, say)
+                schedule = Schedule(people, cluster.workers, strike, say)
+                await schedule.play(drawn.ordinary, drawn.faults, drawn.of_deploys)
+        for watcher in watchers:
+            watcher.cancel()
         await asyncio.sleep(checks.SLACK)  # A worker that has just thawed may still have a late result to record.
-        async with asyncio.timeout(120 + len(stories)):
-            for story in stories:
-                await people.read_record(story)
-            strays = set(await people.all_runs()) - {story.run["id"] for story in stories if story.run}
-    return [
-        *people.bad_answers,
-        *(f"{run} exists, and no client was given it" for run in strays),
-        *(f"{each.title} exited by itself" for each in (cluster.api, *cluster.workers) if each.pid is None),
-    ]
+        unwell = await _never_ready([cluster.api, *cluster.workers, striker.network.proxy])
+        strays = await _read_records(people, drawn.stories)
+    return [*people.bad_answers, *(f"{run} exists, and no client was given it" for run in strays), *unwell]
 
 
-async def _interleave(
-    stories: list[Story], planned: list[faults.Fault], people: People, strike: Callable, say: Callable[[str], None]
-) -> None:
-    """Each fault is preceded by its share of the runs, so that no fault strikes an idle system."""
-    seats, lanes = asyncio.Semaphore(_RUNS_AT_ONCE), asyncio.Semaphore(_FAULTS_AT_ONCE)
-    victims: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-
-    async def run(story: Story) -> None:
-        await people.see_through(story)
-        seats.release()
-
-    async def harm(fault: faults.Fault, delay: float) -> None:
-        await asyncio.sleep(delay)
-        await strike(fault)
-        victims[fault.victim].release()
-        lanes.release()
-
-    rounds = max(len(planned), 1)
-    async with asyncio.TaskGroup() as group:
-        for number in range(rounds):
-            await lanes.acquire()
-            for fault in planned[number : number + 1]:
-                await victims[fault.victim].acquire()
-            for story in stories[len(stories) * number // rounds : len(stories) * (number + 1) // rounds]:
-                await seats.acquire()
-                group.create_task(run(story))
-            for fault in planned[number : number + 1]:
-                say(f"fault {number + 1} of {len(planned)}: {fault.kind}, {fault.victim}")
-                group.create_task(harm(fault, 0 if fault.kind.endswith("in_write") else fault.seconds % 1))
+async def _never_ready(processes: list[Process]) -> list[str]:
+    """Give the processes time to get over the last faults, and name those that do not."""
+    deadline = time.monotonic() + _RECOVERY_SECONDS
+    found = []
+    for process in processes:
+        while process.pid and not await asyncio.to_thread(process.is_ready):
+            if time.monotonic() > deadline:
+                found.append(f"{process.title} never became ready again")
+                break
+            await asyncio.sleep(0.5)
+        if process.pid is None:
+            found.append(f"{process.title} exited by itself")
+    return found
 
 
-def _figures(evidence: Evidence) -> dict[str, object]:
-    events = [event for story in evidence.stories for event in story.events]
-    return {
-        "runs": len(evidence.runs),
-        "endings": dict(Counter(run["reason"] or run["status"] for _, run in evidence.runs)),
-        "faults": len(evidence.faults),
-        "faults by kind": dict(Counter(fault.kind for fault in evidence.faults)),
-        "writes committed": len(evidence.commits),
-        "repeats stopped by a key": len(evidence.visits) - len(evidence.commits),
-        "ledger": dict(Counter(effect["outcome"] for _, run in evidence.runs for effect in run["effects"])),
-        "ever unknown": sum(event["type"] == "effect" and event["outcome"] == "unknown" for event in events),
-        "settled by a late result": sum(event.get("via") == "late_result" for event in events),
-        "model replies": sum(event["type"] == "model_reply" for event in events),
-        "model requests": len(evidence.asked),
-        "stale requests from thawed workers": sum(in_hand for _, in_hand in checks.late_requests(evidence)),
-    }
+async def _read_records(people: People, stories: list[Story]) -> set[str]:
+    """Fill in each story's record. Returns the runs that belong to no story."""
+    async with asyncio.timeout(300 + len(stories)):
+        for story in stories:
+            await people.read_record(story)
+        known = {run["id"] for story in stories if story.run for run in (story.run, *story.children)}
+        return set(await people.all_runs()) - known
