@@ -27,6 +27,8 @@ class Settings(BaseSettings):
     api_decisions_only: bool = False
     drain_seconds: float = Field(default=30, ge=0)
     janitor_seconds: float = Field(default=10, ge=0)
+    retry_seconds: float = Field(default=300, ge=0)
+    """How long a run retries a bug in Stead, or waits for a worker that serves its agent."""
     max_activities: int = Field(default=500, ge=1)
     steps_per_history: int = Field(default=50, ge=1)
     """A worker that takes a run over replays its history within one task's timeout, so histories stay short."""

@@ -1,16 +1,20 @@
 """Everything that the API and activities ask of Temporal."""
 
 import asyncio
+import contextlib
+import json
 import logging
 import re
 from collections.abc import Awaitable
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 from urllib.parse import quote
 
+from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.enums.v1 import IndexedValueType
 from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest
-from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest, GetWorkflowExecutionHistoryReverseRequest
 from temporalio.client import (
     Client,
     Schedule,
@@ -20,9 +24,15 @@ from temporalio.client import (
     SchedulePolicy,
     ScheduleSpec,
     ScheduleUpdate,
-    WorkflowExecutionStatus,
+    WorkflowExecutionDescription,
 )
-from temporalio.common import Priority, SearchAttributePair, TypedSearchAttributes, WorkflowIDReusePolicy
+from temporalio.common import (
+    Priority,
+    SearchAttributePair,
+    TypedSearchAttributes,
+    WorkflowIDConflictPolicy,
+    WorkflowIDReusePolicy,
+)
 from temporalio.envconfig import ClientConfig, ClientConnectConfig
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
@@ -57,6 +67,17 @@ class TemporalAway(Exception):
     """Temporal did not confirm a request. It may still have carried it out."""
 
 
+@dataclass(frozen=True)
+class RunFacts:
+    """What Temporal knows of a run."""
+
+    tenant: str
+    agent: str
+    queue: str
+    business_id: str | None
+    started_at: datetime
+
+
 class Temporal:
     def __init__(self, client: Client, settings: Settings) -> None:
         self.client = client
@@ -87,11 +108,12 @@ class Temporal:
         request = DescribeNamespaceRequest(namespace=self.client.namespace)
         await _ask(self.client.workflow_service.describe_namespace(request, timeout=timedelta(seconds=2)))
 
-    async def start_run(self, run: RunRow) -> None:
-        """Safe to repeat."""
+    async def start_run(self, run: RunRow, seconds_used: float = 0.0, *, replace: bool = False) -> None:
+        """Safe to repeat. With `replace`, a workflow that the run has on another queue is terminated."""
         state = RunState(
             run.id,
             seconds=run.budget.seconds,
+            seconds_used=min(seconds_used, run.budget.seconds),
             asks_for_time=run.progress.asks_for_time,
             steps_per_history=self._settings.steps_per_history,
         )
@@ -104,6 +126,7 @@ class Temporal:
             state,
             run,
             id=run.id,
+            replace=replace,
             static_summary=f"{run.agent}: {display.literal(preview(run.goal, 150).replace('`', chr(39)))}",
             static_details=(
                 f"**Goal:** {display.literal(preview(run.goal, 1000))}\n\n**Budget:** {budget.steps} steps, "
@@ -112,16 +135,16 @@ class Temporal:
             search_attributes=TypedSearchAttributes(pairs) if self._searchable else None,
         )
 
-    async def start_undo(self, run: RunRow) -> None:
-        """Safe to repeat."""
-        assert run.undo
+    async def start_undo(self, run: RunRow, *, replace: bool = False) -> None:
+        """Safe to repeat. A round that Temporal has seen finish is never started again."""
         await self._start(
             UNDO_RUN,
             run.id,
             run,
-            id=f"{run.id}-undo-{run.undo.round}",
+            id=undo_id(run),
+            replace=replace,
             static_summary=f"undo {display.literal(run.id)}",
-            id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE,
+            id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE_FAILED_ONLY,
         )
 
     async def start_consolidation(self, run: RunRow) -> None:
@@ -144,14 +167,46 @@ class Temporal:
         """Interrupt a run whose record already says that it stops. The janitor repeats a request that is lost."""
         await _try(self.client.get_workflow_handle(run_id).cancel())
 
-    async def status(self, run_id: str) -> WorkflowExecutionStatus | None:
+    async def describe(self, workflow_id: str) -> WorkflowExecutionDescription | None:
         """None when Temporal does not know the workflow."""
-        try:
-            return (await _ask(self.client.get_workflow_handle(run_id).describe())).status
-        except TemporalAway as error:
-            if isinstance(error.__cause__, RPCError) and error.__cause__.status == RPCStatusCode.NOT_FOUND:
-                return None
-            raise
+        return await _unless_missing(self.client.get_workflow_handle(workflow_id).describe())
+
+    async def facts_of(self, run_id: str) -> RunFacts:
+        described = await _ask(self.client.get_workflow_handle(run_id).describe())
+        attributes = described.typed_search_attributes
+        return RunFacts(
+            tenant=attributes.get(display.TENANT) or described.raw_info.priority.fairness_key or "default",
+            agent=attributes.get(display.AGENT) or "unknown",
+            queue=described.task_queue,
+            business_id=attributes.get(display.BUSINESS_ID),
+            started_at=described.start_time,
+        )
+
+    async def watermark(self, run_id: str) -> int:
+        """How many events the run's record held, as its workflow's latest activities reported it."""
+        request = GetWorkflowExecutionHistoryReverseRequest(
+            namespace=self.client.namespace, execution=WorkflowExecution(workflow_id=run_id), maximum_page_size=40
+        )
+        response = await _ask(self.client.workflow_service.get_workflow_execution_history_reverse(request))
+        payloads = [
+            payload
+            for event in response.history.events
+            for payload in (
+                *event.activity_task_completed_event_attributes.result.payloads,
+                *event.activity_task_scheduled_event_attributes.input.payloads,
+            )
+        ]
+        return max((json.loads(payload.data).get("events", 0) for payload in payloads), default=0)
+
+    async def started_between(self, queue: str, start: datetime, end: datetime) -> set[str]:
+        """The runs on a queue whose workflows began, or moved to a new history, in this span."""
+        span = f"StartTime >= '{start.isoformat()}' AND StartTime < '{end.isoformat()}'"
+        listing = self.client.list_workflows(f"WorkflowType = '{AGENT_RUN}' AND {span}")
+        found: set[str] = set()
+        while listing.current_page is None or listing.next_page_token:
+            await _ask(listing.fetch_next_page())
+            found |= {execution.id for execution in listing.current_page or () if execution.task_queue == queue}
+        return found
 
     async def recently_killed(self) -> list[str]:
         since = (datetime.now(UTC) - timedelta(minutes=10)).isoformat()
@@ -164,7 +219,7 @@ class Temporal:
         return await _ask(listed())
 
     async def schedule_janitor(self, queue: str, seconds: float) -> None:
-        name = f"stead-janitor-{queue}"
+        name = _janitor_id(queue)
         schedule = Schedule(
             action=ScheduleActionStartWorkflow(JANITOR, seconds, id=name, task_queue=queue, task_timeout=_TASK_TIMEOUT),
             spec=ScheduleSpec(intervals=[ScheduleIntervalSpec(every=timedelta(seconds=30))]),
@@ -179,17 +234,37 @@ class Temporal:
             advice = " The key or certificate needs write access to the namespace." if error.status in _DENIED else ""
             raise SteadError(f"Temporal did not take the schedule {name} ({error}).{advice}") from error
 
-    async def _start(self, workflow: str, argument: Any, run: RunRow, **options: Any) -> None:
+    async def restore_janitor(self, queue: str, seconds: float) -> bool:
+        """Set Temporal up again if it has lost the janitor's schedule, and say whether it had."""
+        if await _unless_missing(self.client.get_schedule_handle(_janitor_id(queue)).describe()):
+            return False
+        await _ask(self._prepare_namespace())
+        await _ask(self.schedule_janitor(queue, seconds))
+        return True
+
+    async def _start(self, workflow: str, argument: Any, run: RunRow, *, replace: bool = False, **options: Any) -> None:
         options.setdefault("id_reuse_policy", WorkflowIDReusePolicy.REJECT_DUPLICATE)
+        if replace:
+            options["id_reuse_policy"] = WorkflowIDReusePolicy.ALLOW_DUPLICATE
+            options["id_conflict_policy"] = WorkflowIDConflictPolicy.TERMINATE_EXISTING
         fairly = Priority(fairness_key=run.tenant)
-        try:
-            await _ask(
-                self.client.start_workflow(
+
+        async def start() -> None:
+            with contextlib.suppress(WorkflowAlreadyStartedError):
+                await self.client.start_workflow(
                     workflow, argument, task_queue=run.queue, task_timeout=_TASK_TIMEOUT, priority=fairly, **options
                 )
-            )
-        except WorkflowAlreadyStartedError:
-            return
+
+        try:
+            await _ask(start())
+        except TemporalAway as error:
+            if not (options.get("search_attributes") and _has_status(error, RPCStatusCode.INVALID_ARGUMENT)):
+                raise
+            # A Temporal that has lost its data has lost the search attributes with it.
+            await _ask(self._prepare_namespace())
+            if not self._searchable:
+                options["search_attributes"] = None
+            await _ask(start())
 
     async def _prepare_namespace(self) -> None:
         query = " AND ".join(f"{key.name} = 'x'" for key in _ATTRIBUTES)
@@ -209,6 +284,7 @@ class Temporal:
                 if registered:
                     names = ", ".join(key.name for key in _ATTRIBUTES)
                     log.warning("Runs will not be searchable. Register the Keyword attributes %s. (%s)", names, error)
+                    self._searchable = False
                     return
                 for key in _ATTRIBUTES:  # Temporal Cloud refuses this. There, a person registers them.
                     kinds = {key.name: IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD}
@@ -217,6 +293,29 @@ class Temporal:
             else:
                 self._searchable = True
                 return
+
+
+def undo_id(run: RunRow) -> str:
+    """The workflow of the run's latest round of undo."""
+    assert run.undo
+    return f"{run.id}-undo-{run.undo.round}"
+
+
+def _janitor_id(queue: str) -> str:
+    return f"stead-janitor-{queue}"
+
+
+def _has_status(error: TemporalAway, status: RPCStatusCode) -> bool:
+    return isinstance(error.__cause__, RPCError) and error.__cause__.status == status
+
+
+async def _unless_missing(request: Awaitable[T]) -> T | None:
+    try:
+        return await _ask(request)
+    except TemporalAway as error:
+        if _has_status(error, RPCStatusCode.NOT_FOUND):
+            return None
+        raise
 
 
 def _why_not_connected(config: ClientConnectConfig, error: Exception) -> str:

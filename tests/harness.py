@@ -122,9 +122,11 @@ class Harness(Api):
         await self._workers.aclose()
         self._serving = False
 
-    async def start(self, agent, script, **body):
-        """Serve an agent, script its model, and submit a run."""
+    async def start(self, agent, script, *, others=None, **body):
+        """Serve an agent, script its model, and submit a run. `others` maps other goals to their scripts."""
         self.model.script(script)
+        for goal, other in (others or {}).items():
+            self.model.script(other, match=goal)
         await self.serve(agent)
         return await self.submit(agent, **body)
 

@@ -5,39 +5,54 @@ from typing import Any, cast
 
 from stead.activities import answers, conclusion, ledger, writes
 from stead.activities.controls import children, plans
+from stead.activities.ledger import Write
 from stead.activities.memory import consolidation
 from stead.activities.services import Services
 from stead.core.errors import Later
 from stead.core.protocol import End, StopRef
 from stead.core.records import Ending, Reason
-from stead.store import calls, effects, family, reviews, runs, spend, transcript
+from stead.store import calls, delays, effects, family, reviews, runs, spend, transcript
 from stead.store.database import DatabaseAway
 from stead.store.runs import NoSuchRun, RunRow, RunTx
 
 log = logging.getLogger(__name__)
 
-_DETAILS: dict[Reason | None, str] = {
+BUG = Ending(reason="internal_error", detail="Stead met a bug of its own. The worker's log has the traceback.")
+_DETAILS: dict[Reason | None, str | None] = {
     "cancelled": "The run was cancelled in Temporal.",
     "terminated": "The workflow was terminated in Temporal.",
     "budget_exhausted": "The budget for seconds ran out.",
-    "internal_error": "Stead met a bug of its own. The worker's log has the traceback.",
+    "internal_error": BUG.detail,
 }
 
 
 async def end_run(services: Services, ref: StopRef) -> End:
     reason = cast(Reason, ref.reason or "internal_error")
+    ending = Ending(reason=reason, detail=_DETAILS.get(reason))
+    if reason == "budget_exhausted":
+        async with services.db.connection() as connection:
+            for _, delay in (await delays.of_runs(connection, [ref.run_id]))[:1]:
+                ending.detail = f"{ending.detail} The run was held up: {delay.summary}"
     try:
-        return await _wind_down(services, ref.run_id, Ending(reason=reason, detail=_DETAILS.get(reason)))
+        return await wind_down(services, ref.run_id, ending)
     except NoSuchRun:
-        return End("abandoned", "cancelled")
+        if ref.events:
+            raise
+        return End("abandoned", "cancelled")  # The API took it back.
+
+
+async def force_end(services: Services, run_id: str, ending: Ending) -> End:
+    """End a run without running any of its code, and if even that fails, with no more than a status."""
+    try:
+        return await wind_down(services, run_id, ending, use_tools=False)
     except (Later, DatabaseAway):
         raise
     except Exception:
-        log.exception("Could not write the whole ending of run %s", ref.run_id)
-        async with runs.locked(services.db, ref.run_id) as tx:
-            await spend.settle(tx)
-            conclusion.record(tx, Ending(reason="internal_error", detail=_DETAILS["internal_error"]))
-        return end_of(tx.run)
+        log.exception("Could not write the whole ending of run %s", run_id)
+    async with runs.locked(services.db, run_id) as tx:
+        await spend.settle(tx)
+        conclusion.record(tx, BUG)
+    return end_of(tx.run)
 
 
 def end_of(run: RunRow) -> End:
@@ -51,7 +66,9 @@ async def finish(services: Services, tx: RunTx, ending: Ending) -> None:
     await _close_transcript(services, tx)
     await conclusion.conclude(tx, tx.run.stopping or ending)
     await consolidation.request(services, tx)
+    await delays.clear_all(tx.connection, tx.run.id)
     services.transcripts.forget(tx.run.id)
+    services.histories.forget(tx.run.id)
 
 
 async def answer(services: Services, tx: RunTx, text: str, output: Any, ending: Ending) -> None:
@@ -62,7 +79,8 @@ async def answer(services: Services, tx: RunTx, text: str, output: Any, ending: 
         await finish(services, tx, ending)
 
 
-async def _wind_down(services: Services, run_id: str, ending: Ending) -> End:
+async def wind_down(services: Services, run_id: str, ending: Ending, *, use_tools: bool = True) -> End:
+    """Stop a run, see its sub-agents and its writes in flight to their ends, and end it."""
     while True:
         async with runs.locked(services.db, run_id) as tx:
             if tx.run.ended_at:
@@ -72,14 +90,15 @@ async def _wind_down(services: Services, run_id: str, ending: Ending) -> End:
             live = await family.live_children(tx.connection, run_id)
             if not (pending or live):
                 await finish(services, tx, ending)
-        await _stop_children(services, live, ending)
+        await _stop_children(services, live, ending, use_tools)
         for entry in pending:
             # Whoever terminates a workflow wants nothing more sent, not even under a key.
-            write = await writes.prepare(services, tx.run, entry, may_attempt=ending.reason != "terminated")
+            may_attempt = ending.reason != "terminated"
+            write = await writes.prepare(services, tx.run, entry, may_attempt=may_attempt) if use_tools else Write()
             await ledger.drive(services, entry, write)
 
 
-async def _stop_children(services: Services, run_ids: list[str], ending: Ending) -> None:
+async def _stop_children(services: Services, run_ids: list[str], ending: Ending, use_tools: bool) -> None:
     """Ask them all to cancel, then see each to its end, which lets a write in flight finish."""
     theirs = Ending(reason="terminated" if ending.reason == "terminated" else "cancelled", detail="Its parent stopped.")
     for run_id in run_ids:
@@ -87,7 +106,7 @@ async def _stop_children(services: Services, run_ids: list[str], ending: Ending)
             await reviews.stop_run(tx, theirs)
         await services.temporal.cancel(run_id)
     for run_id in run_ids:
-        await _wind_down(services, run_id, theirs)
+        await wind_down(services, run_id, theirs, use_tools=use_tools)
 
 
 async def _close_transcript(services: Services, tx: RunTx) -> None:
@@ -106,8 +125,8 @@ async def _close_transcript(services: Services, tx: RunTx) -> None:
         elif call.tool == plans.PROPOSE_PLAN.name:
             await plans.report(tx, call)
         elif call.effect_id and (entry := await effects.get(tx.connection, call.effect_id)):
-            callee = served and served.find(call.tool, call.version)
-            await answers.from_ledger(tx, call, entry, trusted=bool(callee and callee.tool.trusted), approval=review)
+            callee = served.find(call.tool, call.version) if served else None
+            await answers.from_ledger(tx, call, entry, tool=callee.tool if callee else None, approval=review)
         elif review and review.decision and review.decision.verdict == "reject":
             await answers.fail(
                 tx, call, "rejected", f"A reviewer rejected this call. {review.decision.text or ''}".strip()

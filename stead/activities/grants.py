@@ -2,12 +2,15 @@
 
 import dataclasses
 import os
-from collections.abc import Sequence
+from typing import Any
 
-from stead.activities import workspaces
+from pydantic import BaseModel, ValidationError
+
+from stead.activities import user_code, workspaces
 from stead.activities.services import Services
-from stead.core.errors import Later
-from stead.core.records import Decision, Effect, Review
+from stead.core.errors import Later, ToolError
+from stead.core.records import Decision
+from stead.core.text import dumps
 from stead.store import rates, secrets
 from stead.store.database import Connection
 from stead.store.runs import RunRow
@@ -15,15 +18,37 @@ from stead.tools.callee import Callee
 from stead.tools.context import Context
 from stead.tools.secrets import Mask, Secrets
 
+_LONGEST_PAUSE = 60
+
+
+async def bare_context(services: Services, run: RunRow) -> Context:
+    """What any of a run's code is told: no secrets and no workspace. Call this outside any transaction."""
+    served = services.served(run)
+    async with services.db.connection() as connection:
+        history = await services.histories.read(connection, run.root_id)
+    return Context(
+        run_id=run.id,
+        conversation_id=history.conversation_id,
+        tenant=run.tenant,
+        user=run.user,
+        business_id=run.business_id,
+        input=await as_model(services, run, served.agent.input, run.input),
+        effects=history.effects,
+        earlier_effects=history.earlier_effects,
+        deps=served.deps_for(run),
+    )
+
+
+async def as_model(services: Services, run: RunRow, model: type[BaseModel] | None, value: Any) -> Any:
+    """A run's input or output as an instance of the agent's model for it, while it still fits."""
+    try:
+        return await user_code.parse_model(services, run, model, dumps(value)) if model else value
+    except (ValidationError, ToolError):  # A deploy has changed the model under this run.
+        return value
+
 
 async def context(
-    services: Services,
-    run: RunRow,
-    callee: Callee | None,
-    effects: Sequence[Effect] = (),
-    approval: Decision | None = None,
-    key: str = "",
-    reviews: Sequence[Review] = (),
+    services: Services, run: RunRow, callee: Callee | None, approval: Decision | None = None, key: str = ""
 ) -> Context:
     """Call this outside any transaction: a workspace can take a while to restore. No callee means an agent's hook."""
     served = services.served(run)
@@ -34,17 +59,18 @@ async def context(
     known = {name: value for name, value in values.items() if value}
     hidden = [*known.values(), *served.hidden]
     services.log_mask.add(hidden)
-    return dataclasses.replace(
-        served.context(run, effects, approval, key),
-        secrets=Secrets(
-            {name: known[name] for name in (callee.secrets if callee else ()) if name in known}, Mask(hidden)
-        ),
-        workspace=await workspaces.checkout(services, run) if callee is None or callee.wants_context else None,
-        reviews=tuple(reviews),
-    )
+    granted = {name: known[name] for name in (callee.secrets if callee else ()) if name in known}
+    if callee and not callee.wants_context:
+        # Its code never sees the context, but the runner masks its result with these secrets.
+        return Context(run_id=run.id, tenant=run.tenant, secrets=Secrets(granted, Mask(hidden)))
+    ctx = dataclasses.replace(await bare_context(services, run), approval=approval, idempotency_key=key)
+    workspace = await workspaces.checkout(services, run, ctx)
+    return dataclasses.replace(ctx, secrets=Secrets(granted, Mask(hidden)), workspace=workspace)
 
 
-async def take_turn(connection: Connection, callee: Callee) -> None:
-    """Raises `Later` while the tool is at its rate limit."""
+async def take_turn(services: Services, connection: Connection, callee: Callee) -> None:
+    """Raises `Later` while the tool is at its rate limit, or this worker cannot start it."""
+    if callee.is_async and services.runner.blocker:
+        raise user_code.loop_is_blocked(services)
     if callee.rate and (wait := await rates.take(connection, callee.tool.name, *callee.rate)):
-        raise Later(f"{callee.tool.name} is at its rate limit.", wait)
+        raise Later(f"{callee.tool.name} is at its rate limit.", min(wait, _LONGEST_PAUSE), "tool")

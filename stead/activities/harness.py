@@ -1,32 +1,143 @@
-"""What every activity shares: heartbeats, patience with outages, and a limit on bugs."""
+"""The activities under their pinned names, with what they all share: heartbeats, retries and the watermark."""
 
 import asyncio
+import dataclasses
 import logging
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
-from typing import Any, get_type_hints
+from functools import partial
+from typing import Any, TypeVar
 
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
+from stead.activities import ending, janitor, retries, review_signals, undo
+from stead.activities.call_tool import call_tool
+from stead.activities.memory import consolidation
+from stead.activities.retries import Job
 from stead.activities.services import Services
+from stead.activities.step import call_model
+from stead.core import protocol
 from stead.core.errors import Later
+from stead.core.protocol import (
+    CallRef,
+    CallReport,
+    End,
+    RawDecision,
+    ReviewRef,
+    ReviewReport,
+    StepRef,
+    StopRef,
+    Turn,
+    Watermarked,
+)
+from stead.core.records import Ending
 from stead.core.redact import preview
-from stead.store.database import persistently
+from stead.store import reviews, runs
+from stead.store.runs import Watermark
 from stead.telemetry import logs
 
+T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 _BEAT_SECONDS = 2
 """Each heartbeat is a write in Temporal, and with a slow model they outnumber all its other writes."""
 
 
-def as_activity(services: Services, body: Callable[[Services, Any], Awaitable[Any]]) -> Callable[..., Any]:
-    async def run(argument: Any) -> Any:
-        logs.run_id.set(activity.info().workflow_id)
-        beating = asyncio.create_task(_beat())
+class Activities:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+
+    @property
+    def all(self) -> list[Callable[..., Any]]:
+        return [
+            self.call_model,
+            self.call_tool,
+            self.read_decision,
+            self.expire_review,
+            self.end_run,
+            self.undo_next,
+            self.consolidate,
+            self.sweep,
+        ]
+
+    @activity.defn(name=protocol.CALL_MODEL)
+    async def call_model(self, ref: StepRef) -> Turn:
+        ref.seconds_left = _less_time_waited(ref.seconds_left)
+        job = Job(
+            ref.run_id,
+            f"step {ref.step}",
+            partial(call_model, self._services, ref),
+            partial(self._stop, ref.run_id, Turn(ref.step - 1, stopped=True)),
+            seconds_left=ref.seconds_left,
+        )
+        return await self._run(job, ref.events)
+
+    @activity.defn(name=protocol.CALL_TOOL)
+    async def call_tool(self, ref: CallRef) -> CallReport:
+        ref.seconds_left = _less_time_waited(ref.seconds_left)
+        job = Job(
+            ref.run_id,
+            f"call {ref.index} of step {ref.step}",
+            partial(call_tool, self._services, ref),
+            partial(self._stop, ref.run_id, CallReport(stopped=True)),
+            seconds_left=ref.seconds_left,
+        )
+        return await self._run(job, ref.events)
+
+    @activity.defn(name=protocol.READ_DECISION)
+    async def read_decision(self, signal: RawDecision) -> ReviewReport:
+        job = Job(
+            signal.run_id,
+            "a decision",
+            partial(review_signals.read_decision, self._services, signal),
+            partial(self._stop, signal.run_id, ReviewReport("unknown", stopped=True)),
+            has_record=signal.events > 0,
+        )
+        return await self._run(job, signal.events)
+
+    @activity.defn(name=protocol.EXPIRE_REVIEW)
+    async def expire_review(self, ref: ReviewRef) -> ReviewReport:
+        job = Job(
+            ref.run_id,
+            f"the expiry of {ref.review_id}",
+            partial(review_signals.expire_review, self._services, ref),
+            partial(self._stop, ref.run_id, ReviewReport("unknown", stopped=True)),
+        )
+        return await self._run(job, ref.events)
+
+    @activity.defn(name=protocol.END_RUN)
+    async def end_run(self, ref: StopRef) -> End:
+        work = partial(ending.end_run, self._services, ref)
+        give_up = partial(ending.force_end, self._services, ref.run_id)
+        return await self._run(Job(ref.run_id, "the ending", work, give_up), ref.events)
+
+    @activity.defn(name=protocol.UNDO_NEXT)
+    async def undo_next(self, run_id: str) -> bool:
+        work = partial(undo.undo_next, self._services, run_id)
+        give_up = partial(undo.give_up, self._services, run_id)
+        return await self._run(Job(run_id, "the undo", work, give_up, is_undo=True))
+
+    @activity.defn(name=protocol.CONSOLIDATE)
+    async def consolidate(self, run_id: str) -> int:
+        work = partial(consolidation.consolidate, self._services, run_id)
+        give_up = partial(consolidation.give_up, self._services, run_id)
+        return await self._run(Job(run_id, "the memories", work, give_up, has_record=False))
+
+    @activity.defn(name=protocol.SWEEP)
+    async def sweep(self, queue: str) -> int:
+        return await _beating(janitor.sweep(self._services, queue), activity.heartbeat)
+
+    async def _run(self, job: Job[T], events: int = 0) -> T:
+        info = activity.info()
+        job = dataclasses.replace(job, is_retry=info.attempt > 1)
+        # An earlier attempt's heartbeats tell how far it took the record.
+        watermark = Watermark(job.run_id, max(events, 0, *info.heartbeat_details))
+        runs.watermark.set(watermark)
+        logs.run_id.set(info.workflow_id)
+
         try:
-            return await persistently(lambda: body(services, argument))
+            result = await _beating(retries.attempt(self._services, job), lambda: activity.heartbeat(watermark.events))
         except Later as later:
             raise ApplicationError(
                 preview(str(later), 300),
@@ -35,19 +146,36 @@ def as_activity(services: Services, body: Callable[[Services, Any], Awaitable[An
                 category=ApplicationErrorCategory.BENIGN,
             ) from None
         except Exception as error:
-            log.exception("%s failed on %r", body.__name__, activity.info().workflow_id)
+            log.exception("Stead could not give up on %s of %s either", job.place, job.run_id)
             # The message may quote a run's content, which stays out of Temporal.
             message = f"{type(error).__name__} inside Stead. The worker's log has the traceback."
             raise ApplicationError(message, type="InternalError", non_retryable=True) from None
-        finally:
-            beating.cancel()
+        if isinstance(result, Watermarked):
+            result.events = max(result.events, watermark.events)
+        return result
 
-    _, argument_type, result_type = get_type_hints(body).values()
-    run.__annotations__ = {"argument": argument_type, "return": result_type}
-    return activity.defn(name=body.__name__)(run)
+    async def _stop(self, run_id: str, report: T, why: Ending) -> T:
+        async with runs.locked(self._services.db, run_id) as tx:
+            await reviews.stop_run(tx, why)
+        return report
 
 
-async def _beat() -> None:
-    while True:
-        await asyncio.sleep(_BEAT_SECONDS)
-        activity.heartbeat()
+def _less_time_waited(seconds_left: float | None) -> float | None:
+    """The workflow said how much time was left when it scheduled the activity. Both times are Temporal's."""
+    if seconds_left is None:
+        return None
+    info = activity.info()
+    return seconds_left - (info.started_time - info.scheduled_time).total_seconds()
+
+
+async def _beating(work: Awaitable[T], beat: Callable[[], None]) -> T:
+    async def keep_beating() -> None:
+        while True:
+            await asyncio.sleep(_BEAT_SECONDS)
+            beat()
+
+    beating = asyncio.create_task(keep_beating())
+    try:
+        return await work
+    finally:
+        beating.cancel()

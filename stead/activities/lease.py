@@ -24,6 +24,11 @@ class Lease:
     def held(self) -> bool:
         return time.monotonic() - self._renewed_at < SECONDS
 
+    @property
+    def is_steady(self) -> bool:
+        """Whether Postgres has been there for long enough that every live worker has renewed its lease."""
+        return self.held and time.monotonic() - self._steady_since > _RENEW_EVERY * 3
+
     async def renew(self) -> None:
         async with self._db.connection() as connection:
             await workers.renew_lease(connection, self.worker, SECONDS)
@@ -47,8 +52,7 @@ class Lease:
     async def is_alive(self, connection: Connection, worker: str) -> bool:
         held = worker == self.worker or await workers.holds_lease(connection, worker)
         # An outage lets every lease lapse. One counts as lost only after its holder has had time to renew it.
-        steady = self.held and time.monotonic() - self._steady_since > _RENEW_EVERY * 3
-        return held is not None and (held or not steady)
+        return held is not None and (held or not self.is_steady)
 
     async def outwait(self, worker: str | None) -> None:
         """Give the lease of another worker, which may just have died, the time to show as lost."""

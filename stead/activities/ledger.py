@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from stead.activities import conclusion
+from stead.activities import conclusion, user_code
 from stead.activities.services import Services
-from stead.core.errors import Later
+from stead.core.errors import Later, RecordBehind
 from stead.core.ledger import MAX_ATTEMPTS, Entry, Move, backoff, next_move
 from stead.core.records import Decision, Ending, Outcome, Verdict
 from stead.core.text import clip, digest, signature
@@ -19,6 +19,7 @@ from stead.store import effects, reviews, runs
 from stead.store.database import Connection, persistently
 from stead.store.effects import ENTRIES
 from stead.store.runs import RunTx
+from stead.threads import off_loop
 from stead.tools.results import Happened, NotHappened, render
 from stead.tools.runner import Attempt, Job
 
@@ -48,6 +49,10 @@ def new_entry(tx: RunTx, position: object, step: int, tool: str, version: str, a
     return Entry(f"eff_{name}", tx.run.id, step, tool, version, arguments, digest(tool, arguments), key, tx.now)
 
 
+def attempt_failed(tool: str, number: int) -> Later:
+    return Later(f"Attempt {number} of {MAX_ATTEMPTS} at {tool} failed.", backoff(number), "tool")
+
+
 async def drive(services: Services, entry: Entry, write: Write) -> Entry:
     """Take an entry out of `pending`, or raise `Later`. Cancelling the caller interrupts nothing."""
     return await services.flights.join(entry.id, _Driver(services, entry, write).run)
@@ -62,10 +67,13 @@ class _Driver:
         """An attempt that this driver has asked for and not begun. Postgres may have granted it without saying so."""
         self._claimed_at = 0.0
         self._attempted = False
+        self._could_not_begin = False
 
     async def run(self) -> Entry:
         while True:
             move = await persistently(self._decide)
+            if move is Move.WAIT:
+                raise user_code.loop_is_blocked(self._services)
             if move is Move.RECONCILE:
                 await self._reconcile()
             elif move is not Move.ATTEMPT:
@@ -84,18 +92,24 @@ class _Driver:
                     await _settle_late(tx, entry, "failed", "The worker was interrupted before it began the call.")
             if entry.outcome != "pending":
                 return None
+            if reclaimed and self._could_not_begin:
+                await ENTRIES.update(tx.connection, entry)
+                return Move.WAIT  # The attempt is given back, for another worker to make.
+            holder_alive = bool(entry.worker and await services.lease.is_alive(tx.connection, entry.worker))
+            if entry.worker and not holder_alive and not entry.undoes:
+                await user_code.note_lost_worker(tx, entry.tool, entry.worker)
             move = next_move(
                 entry,
                 tx.now,
-                holder_alive=bool(entry.worker and await services.lease.is_alive(tx.connection, entry.worker)),
+                holder_alive=holder_alive,
                 idempotent=write.idempotent and write.start is not None,
                 can_reconcile=write.reconcile is not None,
                 stopping=write.start is None or (tx.run.halted and not entry.undoes),
             )
             if move is Move.WAIT:
-                raise Later("An earlier attempt may still be running.", 0.5)
+                raise Later(f"An earlier attempt at {entry.tool} may still be running.", 0.5, "tool")
             if move is Move.ATTEMPT and self._attempted:
-                raise Later(f"Attempt {entry.attempts} of {MAX_ATTEMPTS} failed.", backoff(entry.attempts))
+                raise attempt_failed(entry.tool, entry.attempts)
             if move is Move.ATTEMPT:
                 # A claim has had its turn. Putting it off now would leave it on record as an attempt in doubt.
                 if write.admit and not reclaimed:
@@ -116,6 +130,12 @@ class _Driver:
         number, self._claimed, self._attempted = self._entry.attempts, None, True
         job = self._write.start()
         attempt = await job.wait(self._write.timeout)
+        if attempt.kind == "not_begun":
+            self._claimed = number
+            self._could_not_begin = True
+            return
+        if attempt.blocks_loop:
+            await persistently(self._forbid_attempts)
         if attempt.kind != "timeout":
             await self._record(number, attempt)
             return
@@ -129,16 +149,24 @@ class _Driver:
             job.cancel()
             await asyncio.wait([late], timeout=1)
 
+    async def _forbid_attempts(self) -> None:
+        async with runs.locked(self._services.db, self._entry.run_id) as tx:
+            entry = await self._reload(tx)
+            entry.refused = True
+            await ENTRIES.update(tx.connection, entry)
+            if not entry.undoes:
+                user_code.ban_tool(tx, entry.tool)
+
     async def _record(self, number: int, attempt: Attempt) -> None:
+        returned = await _write_down(attempt.value) if attempt.kind == "returned" else None
         if attempt.kind == "exception":
             log.warning("%s raised in run %s", self._entry.tool, self._entry.run_id, exc_info=attempt.error)
 
         async def record() -> tuple[Entry, bool]:
             async with runs.locked(self._services.db, self._entry.run_id) as tx:
-                entry = await effects.get(tx.connection, self._entry.id)
-                assert entry
-                await _apply(tx, entry, number, attempt)
-            return entry, tx.run.stopping is not None and tx.run.stopping.reason == "outcome_unknown"
+                entry = await get_entry(tx.connection, self._entry.id)
+                await _apply(tx, entry, number, attempt, returned)
+            return entry, tx.run.outcome_in_doubt
 
         entry, escalated = await persistently(record)
         if escalated:
@@ -156,6 +184,7 @@ class _Driver:
                 break
             await asyncio.sleep(backoff(number))
         found = looked.value
+        happened = await _write_down(found.result) if isinstance(found, Happened) else None
 
         async def record() -> None:
             async with runs.locked(self._services.db, self._entry.run_id) as tx:
@@ -163,8 +192,8 @@ class _Driver:
                 if entry.outcome != "pending":
                     return
                 running = entry.worker and await self._services.lease.is_alive(tx.connection, entry.worker)
-                if isinstance(found, Happened):
-                    await _succeed(tx, entry, found.result)
+                if happened:
+                    await _succeed(tx, entry, happened)
                 elif (found is NotHappened or isinstance(found, NotHappened)) and not running:
                     await effects.settle(tx, entry, "failed", "A look at the target showed that it did not happen.")
                 else:
@@ -192,24 +221,46 @@ class _Driver:
         await effects.settle(tx, entry, "unknown", cause)
 
     async def _reload(self, tx: RunTx) -> Entry:
-        entry = await effects.get(tx.connection, self._entry.id)
-        assert entry
-        self._entry = entry
-        return entry
+        self._entry = await get_entry(tx.connection, self._entry.id)
+        return self._entry
 
 
-async def _apply(tx: RunTx, entry: Entry, number: int, attempt: Attempt) -> None:
+async def get_entry(connection: Connection, effect_id: str) -> Entry:
+    """An entry that is known to have been committed."""
+    entry = await effects.get(connection, effect_id)
+    if entry is None:
+        raise RecordBehind(f"it lacks the write {effect_id}")
+    return entry
+
+
+@dataclass(frozen=True)
+class _Returned:
+    """A write's result, ready to be stored."""
+
+    stored: str
+    missing: str | None
+
+
+async def _write_down(value: Any) -> _Returned:
+    def write_down() -> _Returned:
+        result = render(value)
+        return _Returned(result.dump(), result.missing)
+
+    return await off_loop(write_down)
+
+
+async def _apply(tx: RunTx, entry: Entry, number: int, attempt: Attempt, returned: _Returned | None) -> None:
     """Record how an attempt went, however late. Doing so twice changes nothing."""
     if number == entry.attempts:
         entry.worker = None
-    if attempt.kind == "returned":
+    if returned:
         if entry.outcome in ("pending", "unknown", "failed"):
             contradicted = entry.outcome == "failed"
-            await _succeed(tx, entry, attempt.value)
+            await _succeed(tx, entry, returned)
             if contradicted:
                 await _escalate_duplicate(tx, entry)
             return
-        entry.result = entry.result or render(attempt.value).dump()
+        entry.result = entry.result or returned.stored
     else:
         if attempt.did_nothing:
             entry.harmless = sorted({*entry.harmless, number})
@@ -223,9 +274,8 @@ async def _apply(tx: RunTx, entry: Entry, number: int, attempt: Attempt) -> None
     await ENTRIES.update(tx.connection, entry)
 
 
-async def _succeed(tx: RunTx, entry: Entry, value: Any) -> None:
-    result = render(value)
-    entry.result = result.dump()
+async def _succeed(tx: RunTx, entry: Entry, result: _Returned) -> None:
+    entry.result = result.stored
     missing = None if result.missing is None else f"Not done: {clip(result.missing, 2000)}"
     await _settle_late(tx, entry, "partial" if missing else "done", missing)
 

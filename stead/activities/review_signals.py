@@ -5,7 +5,7 @@ import json
 from pydantic import ValidationError
 
 from stead.activities.services import Services
-from stead.core.errors import Refused
+from stead.core.errors import RecordBehind, Refused
 from stead.core.protocol import RawDecision, ReviewRef, ReviewReport
 from stead.core.records import Ending, Review, Ruling
 from stead.core.redact import preview
@@ -39,7 +39,10 @@ async def read_decision(services: Services, signal: RawDecision) -> ReviewReport
 
 async def expire_review(services: Services, ref: ReviewRef) -> ReviewReport:
     async with runs.locked(services.db, ref.run_id) as tx:
-        review = await _named(tx, ref.review_id)
+        try:
+            review = await _named(tx, ref.review_id)
+        except Refused as error:
+            raise RecordBehind(f"it lacks the review {ref.review_id}") from error
         if review.status in ("open", "expired"):
             await _give_up(tx, review)
         await reviews.mark_delivered(tx.connection, review.id)

@@ -5,21 +5,18 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pydantic import ValidationError
-
 from stead.activities import controls
 from stead.activities.controls import Control, children, finding
 from stead.agent import RESERVED, Agent, Verify
 from stead.core.budget import SMALLEST_REPLY, Price, Tariff, to_seconds
 from stead.core.errors import DefinitionError
-from stead.core.records import AgentCard, Decision, Effect
+from stead.core.records import AgentCard
 from stead.core.text import digest, dumps
 from stead.model import critic, prices, size
 from stead.model.prompt import Prompt, output_format, system_prompt
 from stead.store.runs import RunRow
 from stead.tools import wire
 from stead.tools.callee import Callee
-from stead.tools.context import Context
 from stead.tools.toolset import Toolset, hidden_by, is_ready, share_setup
 
 log = logging.getLogger(__name__)
@@ -129,34 +126,6 @@ class Served:
             tools=[callee.card for callee in self.tools.values()],
             input_schema=agent.input.model_json_schema() if agent.input else None,
             output_schema=self._output_schema,
-        )
-
-    def parse_input(self, run: RunRow) -> Any:
-        return self.agent.input.model_validate_json(dumps(run.input)) if self.agent.input else run.input
-
-    def parse_output(self, output: Any) -> Any:
-        try:
-            return self.agent.output.model_validate_json(dumps(output)) if self.agent.output else output
-        except ValidationError:  # A deploy has changed the output model under this run.
-            return output
-
-    def context(
-        self, run: RunRow, effects: Sequence[Effect] = (), approval: Decision | None = None, key: str = ""
-    ) -> Context:
-        try:
-            given = self.parse_input(run)
-        except ValidationError:  # A deploy has changed the input model under this run.
-            given = run.input
-        return Context(
-            run_id=run.id,
-            tenant=run.tenant,
-            user=run.user,
-            business_id=run.business_id,
-            input=given,
-            effects=tuple(effects),
-            approval=approval,
-            idempotency_key=key,
-            deps=self.deps_for(run),
         )
 
 

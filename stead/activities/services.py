@@ -14,8 +14,9 @@ from stead.model.client import Model
 from stead.model.prompt import Prompt
 from stead.settings import Settings
 from stead.store import transcript
-from stead.store.database import Database
-from stead.store.runs import RunRow, RunTx
+from stead.store.database import Connection, Database
+from stead.store.histories import Histories
+from stead.store.runs import RunRow
 from stead.store.transcript import Transcripts
 from stead.temporal import Temporal
 from stead.tools.log_mask import LogMask
@@ -40,6 +41,7 @@ class Services:
     log_mask: LogMask = field(default_factory=LogMask)
     flights: Flights = field(default_factory=Flights)
     transcripts: Transcripts = field(default_factory=Transcripts)
+    histories: Histories = field(default_factory=Histories)
     prompts: dict[str, Prompt] = field(default_factory=dict)
 
     @cached_property
@@ -48,18 +50,19 @@ class Services:
 
     def served(self, run: RunRow) -> Served:
         if run.agent not in self.agents:
-            raise Later(f"This worker does not serve the agent {run.agent}.", 1)
+            raise Later(f"The worker that was asked does not serve the agent {run.agent}.", 1, "worker")
         if not (self.agents[run.agent].ready or run.halted):
-            raise Later(f"The agent {run.agent} waits for a tool server that it has not reached yet.", 1)
+            raise Later(f"The agent {run.agent} waits for a tool server that it has not reached yet.", 1, "tool")
         return self.agents[run.agent]
 
-    async def prompt(self, tx: RunTx) -> Prompt:
+    async def prompt(self, connection: Connection, run: RunRow) -> Prompt:
         """The run's frozen prompt."""
-        frozen = tx.run.progress.prompt
+        frozen = run.progress.prompt
         assert frozen
         if frozen not in self.prompts:
-            body = await transcript.load_prompt(tx.connection, frozen)
+            body = await transcript.load_prompt(connection, frozen)
+            assert body
             if len(self.prompts) >= _PROMPTS_KEPT:
                 self.prompts.clear()
-            self.prompts[frozen] = Prompt.model_validate_json(body)
+            self.prompts[frozen] = Prompt.model_validate_json(body, extra="ignore")
         return self.prompts[frozen]

@@ -1,18 +1,25 @@
 """Undoes an ended run's effects, newest first. Each undo is a write of its own, with no key."""
 
-from stead.activities import grants, ledger
+import dataclasses
+import inspect
+
+from stead.activities import answers, grants, ledger, user_code
 from stead.activities.ledger import Write
 from stead.activities.services import Services
 from stead.core.errors import ToolError
 from stead.core.ledger import Entry
-from stead.core.records import NotUndone
-from stead.store import effects, runs
+from stead.core.records import Ending, NotUndone
+from stead.store import delays, effects, family, handoffs, runs
 from stead.store.effects import ENTRIES
 from stead.store.runs import RunRow
-from stead.tools.results import Rendered
+from stead.tools.context import Context
 
 
-async def undo_next(services: Services, run_id: str) -> bool:
+class _CannotUndo(Exception):
+    """Says why an effect cannot be undone."""
+
+
+async def undo_next(services: Services, run_id: str, *, give_up_because: str | None = None) -> bool:
     """Deal with one effect. False when none is left."""
     async with runs.locked(services.db, run_id) as tx:
         undo = tx.run.undo
@@ -21,63 +28,97 @@ async def undo_next(services: Services, run_id: str) -> bool:
         entries = await effects.of_families(tx.connection, [run_id])
         passed = {left.effect_id for left in undo.not_undone} | set(tx.run.inherited)
         left = [e for e in entries if not e.undoes and e.outcome not in ("failed", "undone") and e.id not in passed]
-        if not left:
-            undo.status = "finished"
-            tx.emit("undo_finished", undone=len(undo.undone), not_undone=len(undo.not_undone))
-            return False
-        target = left[-1]
-        entry = ledger.new_entry(
-            tx, (target.id, undo.round), target.step, target.tool, target.version, target.arguments
-        )
-        entry.undoes = target.id
-        owner = await runs.get(tx.connection, target.run_id)
-        obstacle = _obstacle(services, owner, target, entry, entries)
-        begun = any(other.id == entry.id for other in entries)
+    if not left:
+        await _finish(services, run_id)
+        return False
+
+    target = left[-1]
+    entry = ledger.new_entry(tx, (target.id, undo.round), target.step, target.tool, target.version, target.arguments)
+    entry.undoes = target.id
+    obstacle = give_up_because
+    write = Write()
+    try:
+        if obstacle is None:
+            write = await _prepare(services, target, entry, entries)
+    except _CannotUndo as error:
+        obstacle = str(error)
+
+    async with runs.locked(services.db, run_id) as tx:
+        begun = await effects.get(tx.connection, entry.id) is not None
         if obstacle and not begun:
-            undo.not_undone.append(NotUndone(effect_id=target.id, tool=target.tool, why=obstacle))
+            _list_as_not_undone(tx.run, target, obstacle)
             return True
         if not begun:
             await ENTRIES.insert(tx.connection, [entry])
-
-    write = Write() if obstacle else await _prepare(services, owner, target, entry, entries)
-    entry = await ledger.drive(services, entry, write)
+    await ledger.drive(services, entry, write)
     async with runs.locked(services.db, run_id) as tx:
-        settled, undo = await effects.get(tx.connection, entry.id), tx.run.undo
-        assert settled and undo
-        if settled.outcome != "done" and all(left.effect_id != target.id for left in undo.not_undone):
-            why = f"The undo's outcome is {settled.outcome}. {settled.detail or ''}".strip()
-            undo.not_undone.append(NotUndone(effect_id=target.id, tool=target.tool, why=why))
+        settled = await ledger.get_entry(tx.connection, entry.id)
+        if settled.outcome != "done":
+            why = f"The undo's outcome is {settled.outcome}. {settled.detail or ''}"
+            _list_as_not_undone(tx.run, target, why.strip())
     return True
 
 
-def _obstacle(services: Services, run: RunRow, target: Entry, entry: Entry, entries: list[Entry]) -> str | None:
-    """Why an effect cannot be undone."""
-    callee = services.served(run).find(target.tool, target.version)
+async def give_up(services: Services, run_id: str, ending: Ending) -> bool:
+    """Finish an undo that cannot go on, with the cause beside each effect that is left."""
+    while await undo_next(services, run_id, give_up_because=ending.detail):
+        pass
+    return False
+
+
+async def _finish(services: Services, run_id: str) -> None:
+    async with services.db.connection() as connection:
+        children = await family.descendants(connection, [run_id])
+    for child_id in children:
+        async with runs.locked(services.db, child_id) as tx:
+            await handoffs.refresh(tx)
+    async with runs.locked(services.db, run_id) as tx:
+        undo = tx.run.undo
+        if undo and undo.status == "running":
+            undo.status = "finished"
+            await handoffs.refresh(tx)
+            await delays.clear_all(tx.connection, run_id)
+            tx.emit("undo_finished", undone=len(undo.undone), not_undone=len(undo.not_undone))
+
+
+def _list_as_not_undone(run: RunRow, target: Entry, why: str) -> None:
+    assert run.undo
+    if all(left.effect_id != target.id for left in run.undo.not_undone):
+        run.undo.not_undone.append(NotUndone(effect_id=target.id, tool=target.tool, why=why))
+
+
+async def _prepare(services: Services, target: Entry, entry: Entry, entries: list[Entry]) -> Write:
+    """Raises `_CannotUndo`."""
     if target.outcome not in ("done", "partial"):
-        return "Nobody knows whether it happened. Settle its outcome review, and undo again."
+        raise _CannotUndo("Nobody knows whether it happened. Settle its outcome review, and undo again.")
     if any(e.undoes == target.id and e.id != entry.id and e.outcome != "failed" for e in entries):
-        return "An earlier undo may have reversed all or part of it. Settle its outcome review, if it has one."
-    if callee is None:
-        return f"Version {target.version} of the tool is no longer deployed."
-    if "undo" not in callee.hooks:
-        return "The tool has no undo hook."
-    try:
-        callee.parse(target.arguments)
-    except ToolError as error:
-        return f"Its arguments no longer fit the tool: {error}"
-    return None
-
-
-async def _prepare(services: Services, run: RunRow, target: Entry, entry: Entry, entries: list[Entry]) -> Write:
+        raise _CannotUndo(
+            "An earlier undo may have reversed all or part of it. Settle its outcome review, if it has one."
+        )
+    async with services.db.connection() as connection:
+        run = await runs.get(connection, target.run_id)
+        target = await ledger.get_entry(connection, target.id)
     callee = services.served(run).find(target.tool, target.version)
-    assert callee
-    parsed = callee.parse(target.arguments)
-    result = callee.revive(Rendered.load(target.result).value) if target.result else None
-    ctx = await grants.context(
-        services, run, callee, [e.effect for e in entries if not e.undoes], key=entry.idempotency_key
-    )
+    if callee is None:
+        raise _CannotUndo(f"Version {target.version} of the tool is no longer deployed.")
+    if "undo" not in callee.hooks:
+        raise _CannotUndo("The tool has no undo hook.")
+    try:
+        parsed = await user_code.parse(services, run, callee, target.arguments)
+    except ToolError as error:
+        raise _CannotUndo(f"Its arguments no longer fit the tool: {error}") from error
+    result = await answers.result_of(target)
+    ctx = await grants.context(services, run, callee, key=entry.idempotency_key)
+    ctx = dataclasses.replace(ctx, effects=tuple(e.effect for e in entries if not e.undoes))
+    hook = callee.hooks["undo"]
+    if inspect.iscoroutinefunction(hook) and services.runner.blocker:
+        raise user_code.loop_is_blocked(services)
+
+    def undo(ctx: Context) -> object:
+        return hook(ctx, parsed.values, callee.revive(result.value) if result else None)
+
     return Write(
-        start=lambda: services.runner.start(callee.hooks["undo"], ctx, parsed, result),
+        start=lambda: services.runner.start(undo, ctx, name=f"the undo hook of {target.tool}"),
         timeout=callee.tool.timeout,
         reviewers=callee.tool.reviewers,
     )

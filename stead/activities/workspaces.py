@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from pathlib import Path
 
+from stead.activities import user_code
 from stead.activities.services import Services
 from stead.builtins.sandbox import Keeping, keeping_for
 from stead.core.errors import Later, ToolError
@@ -16,6 +17,7 @@ from stead.sandbox.copies import Copy
 from stead.sandbox.snapshot import Entry, Snapshot
 from stead.store import reviews, runs, workspaces
 from stead.store.runs import RunRow, RunTx
+from stead.tools.context import Context
 from stead.tools.secrets import Mask, Secrets
 
 log = logging.getLogger(__name__)
@@ -27,11 +29,14 @@ _lent: ContextVar[Copy | None] = ContextVar("workspace", default=None)
 """The copy that this task's call works in. The conversation's newest may be another by the time it ends."""
 
 
-async def checkout(services: Services, run: RunRow) -> Path | None:
-    """The workspace as last recorded, on this worker's disk. None for an agent without one."""
+async def checkout(services: Services, run: RunRow, ctx: Context) -> Path | None:
+    """The workspace as last recorded, on this worker's disk. None for an agent without one.
+
+    `ctx` is for the sandbox's setup, if the workspace is new.
+    """
     workspace = _Workspace.of(services, run)
     # Calls that run together share one restore, and one setup.
-    copy = await services.flights.join(("workspace", run.id), workspace.checkout) if workspace else None
+    copy = await services.flights.join(("workspace", run.id), lambda: workspace.checkout(ctx)) if workspace else None
     _lent.set(copy)
     return copy.path if copy else None
 
@@ -77,7 +82,7 @@ class _Workspace:
         keeping = keeping_for(services.served(run).toolsets)
         return _Workspace(services, run, keeping) if keeping else None
 
-    async def checkout(self) -> Copy | None:
+    async def checkout(self, ctx: Context) -> Copy | None:
         version = await self._version()
         if version is None and self._run.halted:
             return None
@@ -89,12 +94,12 @@ class _Workspace:
         try:
             copy = await asyncio.to_thread(self.copies.create, self._key)
             try:
-                await (self._restore(copy, version) if version else self._set_up(copy))
+                await (self._restore(copy, version) if version else self._set_up(copy, ctx))
             finally:
                 self.copies.keep(copy, seconds if copy.version else 0)
         except OSError as error:
             log.warning("Run %s waits, because its workspace cannot be written: %s", self._run.id, error)
-            raise Later(f"This worker cannot write the workspace ({error.strerror}).", 5) from error
+            raise Later(f"This worker cannot write the workspace ({error.strerror}).", 5, "worker") from error
         return copy
 
     def advance(self, copy: Copy) -> workspaces.Change | None:
@@ -130,13 +135,13 @@ class _Workspace:
         await asyncio.to_thread(snapshot.restore, copy.path, entries, contents)
         copy.version, copy.snapshot = version, Snapshot(entries)
 
-    async def _set_up(self, copy: Copy) -> None:
+    async def _set_up(self, copy: Copy, ctx: Context) -> None:
         services, run = self._services, self._run
-        ctx = dataclasses.replace(
-            self._served.context(run), workspace=copy.path, secrets=Secrets({}, Mask(self._served.hidden))
-        )
+        ctx = dataclasses.replace(ctx, workspace=copy.path, secrets=Secrets({}, Mask(self._served.hidden)))
         for set_up, seconds in self._setups:
-            attempt = await services.runner.run(set_up, ctx, timeout=seconds + 30)
+            attempt = await user_code.run(
+                services, run.root_id, "the sandbox's setup", set_up, ctx, timeout=seconds + 30
+            )
             if attempt.kind != "returned":
                 raise await self._stop(attempt.message)
         try:

@@ -1,9 +1,10 @@
 """Turns a call into a ledger entry, and an entry into something that can be carried out."""
 
+import dataclasses
 from collections.abc import Awaitable
 from typing import Any
 
-from stead.activities import grants
+from stead.activities import grants, user_code
 from stead.activities.ledger import Write, new_entry
 from stead.activities.services import Services
 from stead.core.errors import ToolError
@@ -13,8 +14,8 @@ from stead.store import calls, effects, reviews
 from stead.store.calls import CALLS, Call
 from stead.store.effects import ENTRIES
 from stead.store.runs import RunRow, RunTx
-from stead.tools.callee import Callee
-from stead.tools.runner import Attempt
+from stead.tools.callee import Callee, Parsed
+from stead.tools.runner import Attempt, Job
 
 
 def approved_arguments(review: Review, call: Call) -> dict[str, Any]:
@@ -26,12 +27,13 @@ def approved_arguments(review: Review, call: Call) -> dict[str, Any]:
     return call.arguments if decision.arguments is None else decision.arguments
 
 
-async def intend(tx: RunTx, call: Call, callee: Callee) -> Entry:
+async def intend(tx: RunTx, call: Call, callee: Callee, parsed: Parsed) -> Entry:
     arguments = call.arguments
     if review := await reviews.of_call(tx.connection, call):
         arguments = approved_arguments(review, call)
+    assert parsed.arguments == arguments
     entry = new_entry(tx, (call.step, call.index), call.step, call.tool, call.version, arguments)
-    entry.review_id, entry.fingerprint = call.review_id, callee.fingerprint(arguments)
+    entry.review_id, entry.fingerprint = call.review_id, parsed.fingerprint
     if callee.tool.idempotent:
         for earlier in (await effects.of_conversation(tx.connection, tx.run, entry.fingerprint))[-1:]:
             if lends_key(earlier, tx.now):
@@ -50,26 +52,28 @@ async def prepare(services: Services, run: RunRow, entry: Entry, *, may_attempt:
         return Write(review_seconds=served.review_seconds) if served else Write()
     tool = callee.tool
     try:
-        parsed = callee.parse(entry.arguments)
+        parsed = await user_code.parse(services, run, callee, entry.arguments)
     except ToolError:  # A deploy changed the schema and kept the version.
         return Write(reviewers=tool.reviewers, review_seconds=served.review_seconds)
     async with services.db.connection() as connection:
-        history = await effects.listed(connection, run.root_id) if callee.wants_context else []
         call = await calls.of_effect(connection, entry)
         review = await reviews.of_call(connection, call) if call else None
         approval = review.decision if review else None
-    ctx = await grants.context(
-        services, run, callee, [e for e in history if e.id != entry.id], approval, entry.idempotency_key
-    )
+    ctx = await grants.context(services, run, callee, approval, entry.idempotency_key)
+    ctx = dataclasses.replace(ctx, effects=tuple(effect for effect in ctx.effects if effect.id != entry.id))
+
+    def start() -> Job:
+        name = f"the tool {tool.name}"
+        return services.runner.start(callee.call, ctx, parsed.values, is_async=callee.is_async, name=name)
 
     def reconcile() -> Awaitable[Attempt]:
-        return services.runner.run(callee.hooks["reconcile"], ctx, parsed, timeout=max(tool.timeout, 10))
+        name = f"the reconcile hook of {tool.name}"
+        hook = callee.hooks["reconcile"]
+        return user_code.run(services, run.root_id, name, hook, ctx, parsed.values, timeout=max(tool.timeout, 10))
 
     return Write(
-        start=(lambda: services.runner.start(callee.call, ctx, parsed, is_async=callee.is_async))
-        if may_attempt
-        else None,
-        admit=lambda connection: grants.take_turn(connection, callee),
+        start=start if may_attempt else None,
+        admit=lambda connection: grants.take_turn(services, connection, callee),
         timeout=tool.timeout,
         idempotent=tool.idempotent,
         reconcile=reconcile if "reconcile" in callee.hooks else None,

@@ -6,6 +6,7 @@ from stead.api.bodies import Fork
 from stead.api.opening import card_of, handed_on, open_run
 from stead.core import blocks
 from stead.core.errors import Refused
+from stead.core.ledger import ledger_news
 from stead.core.policy import Caller
 from stead.core.text import digest
 from stead.store import effects, family, runs, transcript, workspaces
@@ -36,6 +37,8 @@ async def _create(connection: Connection, caller: Caller, original: RunRow, body
     if not first <= body.step <= last:
         raise Refused(422, f"step: this run can be forked after any step from {first} to {last}.")
     point = await transcript.point(connection, original, body.step)
+    if original.undoing:
+        raise Refused(409, "The run is being undone. Fork it when that has finished.")
     if point is None:
         raise Refused(409, "The model has not been shown this run's goal, so there is nothing to fork.")
     if any(block["type"] == "tool_use" for block in point.message["content"]):
@@ -48,7 +51,7 @@ async def _create(connection: Connection, caller: Caller, original: RunRow, body
     onward = await runs.from_here_on(connection, original)
     later = {*onward, *await family.descendants(connection, onward)} - set(children)
     earlier = [
-        entry.id
+        entry
         for entry in await effects.of_conversation(connection, original)
         if entry.run_id not in later or (entry.run_id == original.id and entry.step <= body.step)
     ]
@@ -63,7 +66,7 @@ async def _create(connection: Connection, caller: Caller, original: RunRow, body
         taint=point.taint,
         forked_from=original.id,
         forked_at=body.step,
-        inherited=earlier,
+        inherited=[entry.id for entry in earlier],
         # With no prompt of its own yet, it freezes the current agent's and drops the thinking bound to the old one.
         progress=Progress(
             speakers=original.progress.speakers,
@@ -78,6 +81,8 @@ async def _create(connection: Connection, caller: Caller, original: RunRow, body
     tx.emit("forked", run_id=original.id, step=body.step, by=caller.name)
     if body.text is not None:
         await transcript.post(tx, blocks.message(body.text))
+    if news := ledger_news(earlier):
+        await transcript.post(tx, [blocks.notice("\n".join(news))])
     if await workspaces.version(connection, original.conversation_id):
         await transcript.post(tx, [blocks.notice("The workspace has been set up afresh: earlier changes are gone.")])
     await tx.flush()

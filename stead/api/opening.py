@@ -42,7 +42,7 @@ async def open_run(
 ) -> RunTx:
     """`fields` are those of `RunRow`. Raises `Refused` when the tenant's limits allow no new run."""
     run_id = new_id("run")
-    narrowed = Budget.model_validate(fields["narrowed"] or {})
+    narrowed = Budget.model_validate(fields["narrowed"] or {}, extra="ignore")
     kept = narrowed.model_fields_set - set(wider_caps(narrowed, card.budget))
     run = RunRow(
         **fields,

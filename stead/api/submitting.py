@@ -8,10 +8,11 @@ from stead.api.opening import card_of, handed_on, open_run
 from stead.core import blocks
 from stead.core.budget import wider_caps
 from stead.core.errors import Refused
+from stead.core.ledger import ledger_news
 from stead.core.policy import Caller
 from stead.core.records import AgentCard, Review, Ruling
 from stead.core.schema import complaints
-from stead.core.text import digest, signature, visible
+from stead.core.text import digest, visible
 from stead.store import decisions, effects, reviews, runs, transcript
 from stead.store.database import Connection
 from stead.store.runs import NoSuchRun, Progress, RunRow, RunTx
@@ -123,9 +124,13 @@ async def _create(
 async def _addressee(connection: Connection, run: RunRow) -> RunTx:
     """The conversation's newest run, or the sub-agent of it whose question is the first that is open."""
     waiting = await reviews.still_open(connection, [await runs.latest_id(connection, run.conversation_id)])
-    if asker := next((review.run_id for review in waiting if review.kind == "question"), None):
+    if asker := next((review.run_id for review in waiting if _asks_the_user(review)), None):
         run = await runs.get(connection, asker)
     return await runs.lock_latest(connection, run.conversation_id)
+
+
+def _asks_the_user(review: Review) -> bool:
+    return review.kind == "question" and not review.staff
 
 
 async def _deliver(tx: RunTx, caller: Caller, body: Message, traceparent: str | None) -> tuple[str, Review | None]:
@@ -138,15 +143,11 @@ async def _deliver(tx: RunTx, caller: Caller, body: Message, traceparent: str | 
         tx = await _continue(tx, caller, body, traceparent)
         await transcript.post(tx, [*news, *words])
     else:
-        questions = [
-            r
-            for r in await reviews.still_open(tx.connection, [tx.run.id])
-            if (r.kind, r.run_id) == ("question", tx.run.id)
-        ]
+        waiting = await reviews.still_open(tx.connection, [tx.run.id])
+        questions = [review for review in waiting if review.run_id == tx.run.id and _asks_the_user(review)]
         if questions:
-            if body.untrusted:
-                tx.run.progress.untrusted_answers.append(questions[0].id)
-            answered = await decisions.decide(tx, questions[0].id, Ruling(verdict="answer", text=body.text), caller)
+            answer = Ruling(verdict="answer", text=body.text, untrusted=body.untrusted)
+            answered = await decisions.decide(tx, questions[0].id, answer, caller)
         else:
             tx.spoken_to_by(caller.key_id)
             await transcript.post(tx, words)
@@ -197,10 +198,8 @@ async def _news(tx: RunTx) -> list[blocks.Block]:
     lines = (
         [f"The previous run ended as {run.reason}. This one has a fresh budget."] if run.status != "resolved" else []
     )
-    for entry in await effects.of_conversation(tx.connection, run):
-        if entry.outcome == "undone" or (entry.outcome_review_id and not entry.undoes):
-            lines.append(f"The ledger now says that {signature(entry.tool, entry.arguments)} is {entry.outcome}.")
-    return [blocks.notice("\n".join(lines[-50:]))] if lines else []
+    lines += ledger_news(await effects.of_conversation(tx.connection, run))
+    return [blocks.notice("\n".join(lines))] if lines else []
 
 
 def _input(card: AgentCard, body: Submission) -> object:

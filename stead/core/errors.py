@@ -1,5 +1,9 @@
 """Stead's errors."""
 
+from typing import Literal
+
+WaitKind = Literal["review", "model", "worker", "tool", "retry"]
+
 
 class SteadError(Exception):
     """A problem whose message alone tells a person the cause and the next step."""
@@ -46,8 +50,16 @@ class APIError(SteadError):
 
 
 class Later(Exception):
-    """An activity cannot go on yet. Temporal tries it again after `seconds`; no attempt is used up."""
+    """An activity cannot go on yet. Temporal tries it again after `seconds`; no attempt is used up.
 
-    def __init__(self, why: str, seconds: float = 1.0) -> None:
+    The run's `waiting_for` shows `kind` and `why`, so `why` must hold none of the run's content.
+    """
+
+    def __init__(self, why: str, seconds: float = 1.0, kind: WaitKind = "retry") -> None:
         super().__init__(why)
         self.seconds = seconds
+        self.kind = kind
+
+
+class RecordBehind(Exception):
+    """Postgres lacks something that it is known to have committed, as after a restore from a backup."""

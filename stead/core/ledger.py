@@ -1,11 +1,13 @@
 """The rules that keep a write from happening twice."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import Enum, auto
 from typing import Any
 
 from stead.core.records import Effect, Outcome
+from stead.core.text import signature
 
 MAX_ATTEMPTS = 3
 KEY_LIFETIME = timedelta(hours=24)
@@ -34,7 +36,7 @@ class Entry:
     inherited_doubt: bool = False
     """An earlier entry with this key may have happened."""
     refused: bool = False
-    """The tool raised `ToolError`, so another attempt is pointless."""
+    """No further attempt is made: the tool raised `ToolError` or blocked its worker, or the record was restored."""
     worker: str | None = None
     """Who began the latest attempt and has not yet said how it went."""
     deadline: datetime | None = None
@@ -90,3 +92,9 @@ def lends_key(earlier: Entry, now: datetime) -> bool:
 
 def backoff(attempt: int) -> float:
     return 0.5 * 3.0 ** (attempt - 1)
+
+
+def ledger_news(entries: Sequence[Entry]) -> list[str]:
+    """Lines that tell a model of the writes whose outcome may have changed since it saw their results."""
+    changed = [entry for entry in entries if entry.outcome == "undone" or entry.outcome_review_id]
+    return [f"The ledger now says that {signature(e.tool, e.arguments)} is {e.outcome}." for e in changed[-50:]]

@@ -10,10 +10,10 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 class Loops(BaseModel):
     """When repetition ends a run.
 
-    A repeat is a call that the run has already made, with the same result. The model is told after `warn` repeats
-    in a row. After `stop` in a row, one of them twice, the run ends as `loop_detected`. A tool that fails in
-    `failures` steps with no success between ends the run as `tool_unavailable`, or with `on_failures="ask"` puts a
-    question to a person.
+    A repeat is a call that the run has already made, with the same result. For a write that has succeeded and is not
+    `repeatable`, the result does not matter. The model is told after `warn` repeats in a row. After `stop` in a row,
+    one of them twice, the run ends as `loop_detected`. A tool that fails in `failures` steps with no success between
+    ends the run as `tool_unavailable`, or with `on_failures="ask"` puts a question to staff.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid")

@@ -73,7 +73,7 @@ def check_decider(review: Review, by: str | None, caller: Caller | None, *, user
         if review.reviewers or review.four_eyes:
             raise Refused(403, "This review is restricted to certain people, so it must be decided through the API.")
         return
-    if review.kind == "question":
+    if review.kind == "question" and not review.staff:
         caller.require("submit", "review")
     else:
         caller.require("review")
@@ -93,6 +93,8 @@ def check_ruling(review: Review, ruling: Ruling) -> None:
         raise Refused(422, f"A {review.kind} review takes the verdict {' or '.join(allowed)}.")
     if ruling.verdict == "answer" and not (ruling.text or "").strip():
         raise Refused(422, "An answer needs `text`.")
+    if ruling.untrusted and ruling.verdict != "answer":
+        raise Refused(422, "`untrusted` goes only with the verdict answer.")
     if ruling.stop and ruling.verdict != "reject":
         raise Refused(422, "`stop` goes only with the verdict reject.")
     if ruling.arguments is not None:

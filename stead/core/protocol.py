@@ -10,9 +10,25 @@ UNDO_RUN = "UndoRun"
 JANITOR = "Janitor"
 DECIDE = "decide"
 
+# The activities' names. Histories hold them, so none may ever change.
+CALL_MODEL = "call_model"
+CALL_TOOL = "call_tool"
+READ_DECISION = "read_decision"
+EXPIRE_REVIEW = "expire_review"
+END_RUN = "end_run"
+UNDO_NEXT = "undo_next"
+CONSOLIDATE = "consolidate"
+SWEEP = "sweep"
+
+
+@dataclass(kw_only=True)
+class Watermarked:
+    events: int = 0
+    """How many events the run's record is known to hold. A record with fewer has been restored from a backup."""
+
 
 @dataclass
-class RunState:
+class RunState(Watermarked):
     """All that a run's workflow starts with, or carries into its next history."""
 
     run_id: str
@@ -43,14 +59,17 @@ class Wait:
 
 
 @dataclass
-class StepRef:
+class StepRef(Watermarked):
     run_id: str
     step: int
     out_of_time: bool = False
+    seconds_left: float | None = None
+    seconds: float | None = None
+    """The time budget that `seconds_left` is a part of. The record may hold a higher one by now."""
 
 
 @dataclass
-class CallRef:
+class CallRef(Watermarked):
     run_id: str
     step: int
     index: int
@@ -68,7 +87,7 @@ class PlannedCall:
 
 
 @dataclass
-class Turn:
+class Turn(Watermarked):
     """The latest recorded step: what the model decided, or why it could not be asked."""
 
     step: int
@@ -87,10 +106,12 @@ class Child:
     agent: str
     summary: str
     seconds: float
+    seconds_used: float = 0.0
+    """More than 0 when Temporal has lost the child's first workflow."""
 
 
 @dataclass
-class CallReport:
+class CallReport(Watermarked):
     result: str = ""
     wait: Wait | None = None
     stopped: bool = False
@@ -98,13 +119,13 @@ class CallReport:
 
 
 @dataclass
-class ReviewRef:
+class ReviewRef(Watermarked):
     run_id: str
     review_id: str
 
 
 @dataclass
-class ReviewReport:
+class ReviewReport(Watermarked):
     status: str
     review_id: str | None = None
     refused: str | None = None
@@ -112,7 +133,7 @@ class ReviewReport:
 
 
 @dataclass
-class RawDecision:
+class RawDecision(Watermarked):
     """A `decide` signal's payload as JSON text, not yet trusted to be anything."""
 
     run_id: str
@@ -120,7 +141,7 @@ class RawDecision:
 
 
 @dataclass
-class StopRef:
+class StopRef(Watermarked):
     """A request to end a run. Without a reason, the one already recorded holds."""
 
     run_id: str

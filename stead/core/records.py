@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, computed_field
 
 from stead.core.budget import Budget, Money, Seconds, Usage
+from stead.core.errors import WaitKind
 
 Status = Literal["running", "waiting", "resolved", "escalated", "abandoned"]
 Reason = Literal[
@@ -47,9 +48,7 @@ class Ending(BaseModel):
         return "escalated" if self.reason in (*_ESCALATED, "outcome_unknown") else "abandoned"
 
 
-class Ruling(BaseModel):
-    """What a person says about a review."""
-
+class _Verdict(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     verdict: Verdict
@@ -61,7 +60,14 @@ class Ruling(BaseModel):
     )
 
 
-class Decision(Ruling):
+class Ruling(_Verdict):
+    """What a person says about a review."""
+
+    # Not in `Decision`: released clients and workers refuse a decision with a field that they do not know.
+    untrusted: bool = Field(default=False, description="With `answer`: an outsider wrote the text.")
+
+
+class Decision(_Verdict):
     """A ruling as recorded: when, by which way, and under which key."""
 
     at: datetime
@@ -100,6 +106,7 @@ class Review(BaseModel):
     untrusted_arguments: list[str] = Field(default=[], description="Paths of values found only in untrusted content.")
     reviewers: str | None = None
     four_eyes: bool = False
+    staff: bool = Field(default=False, description="A question for staff. The user is not shown it, and cannot answer.")
     created_at: datetime
     expires_at: datetime
     decision: Decision | None = None
@@ -156,6 +163,15 @@ class RunUsage(Usage):
         return cls.model_construct(**dict(usage))
 
 
+class WaitingFor(BaseModel):
+    """Something that holds a run up."""
+
+    kind: WaitKind
+    since: datetime
+    until: datetime | None = Field(default=None, description="When the wait ends at the latest, if that is known.")
+    summary: str
+
+
 class Run(BaseModel):
     id: str = Field(description="Also the id of the Temporal workflow.")
     conversation_id: str
@@ -183,6 +199,7 @@ class Run(BaseModel):
     usage: RunUsage
     effects: list[Effect]
     reviews: list[Review] = Field(description="The open ones, its sub-agents' included.")
+    waiting_for: list[WaitingFor] = Field(default=[], description="What holds it up, or its sub-agents, or its undo.")
     undo: Undo | None = None
     created_at: datetime
     ended_at: datetime | None = None
@@ -219,6 +236,7 @@ class ToolCard(BaseModel):
     effect: str
     approval: str
     idempotent: bool
+    repeatable: bool = False
     trusted: bool
     outbound: bool = False
     reviewers: str | None = None

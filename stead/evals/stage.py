@@ -81,7 +81,9 @@ class Stage(Model):
     async def close(self) -> None:
         """Whoever made the live model closes it."""
 
-    async def call(self, request: dict[str, Any], hear: Callable[[str, str], None] | None = None) -> Reply:
+    async def call(
+        self, request: dict[str, Any], hear: Callable[[str, str], None] | None = None, seconds: float | None = None
+    ) -> Reply:
         """Nobody follows an eval's streams, so `hear` is told nothing."""
         run_id = str(activity.info().workflow_id)
         if (part := self._parts.get(run_id)) is None:
@@ -89,7 +91,7 @@ class Stage(Model):
                 part = self.part(await runs.get(connection, run_id))
         if any(each.strayed for each in part.scene.parts.values()):
             raise ModelFailure("The replay has left its recording.", "permanent")
-        return await self.live.call(request) if self.live else _scripted(part, request)
+        return await self.live.call(request, seconds=seconds) if self.live else _scripted(part, request)
 
 
 def _scripted(part: Part, request: dict[str, Any]) -> Reply:

@@ -1,5 +1,6 @@
 """One streamed call to the Messages API, with every way it can fail sorted."""
 
+import asyncio
 import json
 import os
 import re
@@ -28,7 +29,7 @@ class ModelFailure(Exception):
     def __init__(
         self,
         message: str,
-        kind: Literal["transient", "permanent", "invalid", "overflow", "signature"],
+        kind: Literal["transient", "permanent", "invalid", "overflow", "signature", "deadline"],
         *,
         billed: bool = False,
         retry_after: float | None = None,
@@ -72,30 +73,38 @@ class Model:
     async def close(self) -> None:
         await self._client.close()
 
-    async def call(self, request: dict[str, Any], hear: Callable[[str, str], None] | None = None) -> Reply:
-        """Raises `ModelFailure`. `hear` is given "text" or "thinking", and each part of it as it arrives."""
+    async def call(
+        self, request: dict[str, Any], hear: Callable[[str, str], None] | None = None, seconds: float | None = None
+    ) -> Reply:
+        """Ask for one reply, within `seconds`. Raises `ModelFailure`.
+
+        `hear` is given "text" or "thinking", and each part of it as it arrives.
+        """
         stream = _Stream(hear)
         body = {**request, "stream": True}
         # The SDK copies a body block by block, which costs more with every step. The clouds' clients have to edit it.
         sent = {"content": pydantic_core.to_json(body)} if self._direct else {"body": body}
         try:
             post = self._client.post("/v1/messages", **sent, cast_to=object, stream=True, stream_cls=_EVENTS)
-            async with await post as events:
+            async with asyncio.timeout(seconds), await post as events:
                 async for event in events:
                     stream.take(event)
+        except TimeoutError as error:
+            if not stream.complete:
+                raise ModelFailure("The model did not finish in time.", "deadline", billed=stream.begun) from error
         except anthropic.APIStatusError as error:
             raise _sorted(error, billed=stream.begun) from error
         except (anthropic.APIConnectionError, httpx2.HTTPError) as error:
             cause = error.__cause__ or error
-            unsent = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.PoolTimeout)
             message = f"The connection to {self._client.base_url.host} failed ({describe(cause)})."
-            raise ModelFailure(message, "transient", billed=not unsent) from error
+            raise ModelFailure(message, "transient", billed=stream.begun) from error
         except anthropic.AnthropicError as error:
             raise ModelFailure(describe(error), "permanent", billed=stream.begun) from error
         except (ValueError, LookupError, TypeError, AttributeError) as error:
-            raise ModelFailure(f"The stream was malformed ({describe(error)}).", "transient", billed=True) from error
+            message = f"The stream was malformed ({describe(error)})."
+            raise ModelFailure(message, "transient", billed=stream.begun) from error
         if stream.reply.stop_reason is None:
-            raise ModelFailure("The stream ended before the reply did.", "transient", billed=True)
+            raise ModelFailure("The stream ended before the reply did.", "transient", billed=stream.begun)
         return stream.finish()
 
 
@@ -111,22 +120,44 @@ class _Stream:
 
     def __init__(self, hear: Callable[[str, str], None] | None) -> None:
         self._hear = hear
-        self.reply = Reply()
         self.begun = False
+        self.complete = False
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self.reply = Reply()
         self._blocks: dict[int, Block] = {}
         self._arguments: dict[int, list[str]] = {}
+        self._unfinished_calls: set[int] = set()
+        self._last_stopped = -1
 
     def take(self, event: dict[str, Any]) -> None:
-        self.begun = True
+        """Raises `ValueError` for an event that shows parts of two replies to be mixed."""
+        if self.complete:
+            return
+        self.begun |= event["type"] != "ping"
         match event["type"]:
             case "message_start":
+                # A proxy that retries in mid-stream sends a second reply. Nothing of the abandoned one is kept.
+                self._start_afresh()
                 self.reply.model, self.reply.id = event["message"].get("model"), event["message"].get("id")
                 self._count(event["message"].get("usage"))
             case "content_block_start":
+                if event["index"] in self._blocks:
+                    raise ValueError("a block began twice")
                 self._blocks[event["index"]] = {k: v for k, v in event["content_block"].items() if v is not None}
+                if event["content_block"]["type"] == "tool_use":
+                    self._unfinished_calls.add(event["index"])
+            case "content_block_stop":
+                self._unfinished_calls.discard(event["index"])
+                self._last_stopped = max(self._last_stopped, event["index"])
+            case "message_stop":
+                self.complete = self.reply.stop_reason is not None
             case "content_block_delta":
                 self._extend(event["index"], event["delta"])
             case "message_delta":
+                if any(index < self._last_stopped for index in self._unfinished_calls):
+                    raise ValueError("a call was left unfinished, and the reply went on")
                 self.reply.stop_reason = event["delta"].get("stop_reason")
                 self.reply.stop_details = event["delta"].get("stop_details") or {}
                 self._count(event.get("usage"))

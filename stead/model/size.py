@@ -1,6 +1,7 @@
 """How large a prompt is, before the model has counted it."""
 
 import base64
+import itertools
 import re
 import zlib
 from collections.abc import Iterator
@@ -15,6 +16,11 @@ TOOL_PREAMBLE_TOKENS = 700
 """What the API adds to a request that has tools."""
 IMAGE_TOKENS = 5000
 PAGE_TOKENS = 8000
+
+_MOST_INFLATED = 20_000_000
+_PAGE = re.compile(rb"/Type\s{0,100}/Page\b")
+_OBJECT_STREAM = re.compile(rb"/ObjStm.{0,300}?stream\r?\n", re.DOTALL)
+_page_counts: dict[tuple[int, int], int] = {}
 
 
 @dataclass(frozen=True)
@@ -62,18 +68,35 @@ def _of_block(block: dict[str, Any]) -> Size:
     if block["type"] == "image":
         return Size(IMAGE_TOKENS // 3, IMAGE_TOKENS)
     if block["type"] == "document":
-        pages = _pages(base64.b64decode(block["source"]["data"]))
+        pages = _known_pages(block["source"]["data"])
         return Size(pages * PAGE_TOKENS // 3, pages * PAGE_TOKENS)
     size = len(dumps(block).encode())
     return Size(size // 3, size)
 
 
+def _known_pages(encoded: str) -> int:
+    """A step sizes the same PDF several times, so the count is kept."""
+    key = (len(encoded), hash(encoded))
+    pages = _page_counts.get(key)
+    if pages is None:
+        if len(_page_counts) > 10_000:
+            _page_counts.clear()
+        pages = _page_counts[key] = _pages(base64.b64decode(encoded))
+    return pages
+
+
 def _pages(pdf: bytes) -> int:
     """Counts page objects, looking inside compressed object streams too."""
-    parts = [pdf]
-    for found in list(re.finditer(rb"/ObjStm.{0,300}?stream\r?\n", pdf, re.DOTALL))[:200]:
+    pages = len(_PAGE.findall(pdf))
+    inflated = 0
+    for mark in itertools.islice(re.finditer(rb"/ObjStm", pdf), 200):
+        found = _OBJECT_STREAM.match(pdf, mark.start())
+        if found is None or inflated > _MOST_INFLATED:
+            continue
         try:
-            parts.append(zlib.decompressobj().decompress(pdf[found.end() : found.end() + 200_000], 1_000_000))
+            objects = zlib.decompressobj().decompress(pdf[found.end() : found.end() + 200_000], 1_000_000)
         except zlib.error:
             continue
-    return max(1, sum(len(re.findall(rb"/Type\s*/Page\b", part)) for part in parts))
+        inflated += len(objects)
+        pages += len(_PAGE.findall(objects))
+    return max(1, pages)

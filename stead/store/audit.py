@@ -57,9 +57,8 @@ async def audit(db: Database, run_id: str, tenant: str | None) -> Audit:
     children = [await audit(db, child, tenant) for child in view.children]
     async with db.connection() as connection:
         run = await runs.get(connection, run_id)
-        frozen = (
-            json.loads(await transcript.load_prompt(connection, run.progress.prompt)) if run.progress.prompt else None
-        )
+        stored = run.progress.prompt and await transcript.load_prompt(connection, run.progress.prompt)
+        frozen = json.loads(stored) if stored else None
         select = "SELECT step, body FROM messages WHERE conversation_id = $1 AND run_id = $2 ORDER BY seq"
         messages = await connection.fetch(select, run.conversation_id, run.id)
         copied = "SELECT body FROM messages WHERE conversation_id = $1 AND run_id IS NULL ORDER BY seq"

@@ -6,6 +6,7 @@ from typing import Any
 
 from stead.core import blocks
 from stead.core.blocks import Block
+from stead.core.errors import RecordBehind
 from stead.core.handoff import Tried
 from stead.core.ledger import Entry
 from stead.core.loops import Seen
@@ -39,6 +40,7 @@ class Call:
     error: str | None = None
     gist: str | None = None
     fingerprint: str | None = None
+    """What loop detection compares. While the call waits for a review, its fingerprint in the ledger."""
     edited: bool = False
     """A reviewer's arguments have replaced the model's."""
     began_at: datetime | None = None
@@ -68,7 +70,10 @@ CALLS = Table("calls", Call, ("run_id", "step", "index"))
 
 
 async def get(connection: Connection, run_id: str, step: int, index: int) -> Call:
-    return (await CALLS.select(connection, "WHERE run_id = $1 AND step = $2 AND index = $3", run_id, step, index))[0]
+    found = await CALLS.select(connection, "WHERE run_id = $1 AND step = $2 AND index = $3", run_id, step, index)
+    if not found:
+        raise RecordBehind(f"it lacks call {index} of step {step}")
+    return found[0]
 
 
 async def of_step(connection: Connection, run_id: str, step: int) -> list[Call]:
@@ -125,12 +130,13 @@ async def result_texts(
     return {(step, index): result_text(result) for step, index, result in records}
 
 
-async def release(db: Database, call: Call) -> None:
-    """Record that a read's attempt has failed."""
+async def release(db: Database, call: Call, *, begun: bool = True) -> None:
+    """Record that a read's attempt has failed. One that had not begun is not counted."""
     async with db.connection() as connection:
         await connection.execute(
-            "UPDATE calls SET worker = NULL WHERE run_id = $1 AND step = $2 AND index = $3 AND worker = $4",
-            *(call.run_id, call.step, call.index, call.worker),
+            "UPDATE calls SET worker = NULL, attempts = attempts - $5"
+            " WHERE run_id = $1 AND step = $2 AND index = $3 AND worker = $4",
+            *(call.run_id, call.step, call.index, call.worker, int(not begun)),
         )
 
 

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any
 
 from stead.store.database import Connection
-from stead.store.runs import RUNS, RunRow, RunTx
+from stead.store.runs import RunTx
 
 
 async def request(tx: RunTx) -> None:
@@ -12,17 +12,24 @@ async def request(tx: RunTx) -> None:
     await tx.connection.execute(insert, tx.run.id, tx.run.root_id)
 
 
-async def due(connection: Connection, queue: str, *, overdue: bool) -> list[RunRow]:
+async def due(connection: Connection, queue: str, *, overdue: bool) -> list[str]:
     """Those whose root run has ended, with no workflow yet. With `overdue`, also those whose workflow may be lost."""
-    return await RUNS.select(
-        connection,
-        """WHERE id IN (
+    records = await connection.fetch(
+        """SELECT id FROM runs WHERE id IN (
             SELECT run_id FROM consolidations JOIN runs AS root ON root.id = root_id
             WHERE root.queue = $1 AND root.ended_at IS NOT NULL
                 AND (started_at IS NULL OR ($2 AND started_at < now() - interval '1 minute'))
             ORDER BY started_at NULLS FIRST LIMIT 100
         ) ORDER BY ended_at""",
         *(queue, overdue),
+    )
+    return [run_id for (run_id,) in records]
+
+
+async def prune(connection: Connection) -> None:
+    """Give up on those that no worker has done in a week. They would keep their runs from retention."""
+    await connection.execute(
+        "DELETE FROM consolidations USING runs WHERE id = root_id AND ended_at < now() - interval '7 days'"
     )
 
 

@@ -5,11 +5,10 @@ from pydantic import ValidationError
 from stead.core import blocks
 from stead.core.budget import Budget, overlaid
 from stead.core.errors import Refused
-from stead.core.handoff import write_handoff
 from stead.core.policy import Caller, check_decider, check_ruling
 from stead.core.records import Decision, Ending, Review, Ruling
 from stead.core.schema import explain
-from stead.store import effects, reviews, transcript
+from stead.store import effects, handoffs, reviews, transcript
 from stead.store.runs import RunTx
 
 
@@ -26,7 +25,8 @@ async def decide(tx: RunTx, review_id: str, ruling: Ruling, caller: Caller | Non
     raised = _raised_budget(tx.run.budget, review, ruling)
 
     decision = Decision(
-        **{**dict(ruling), "by": ruling.by or (caller.name if caller else None)},
+        **ruling.model_dump(exclude={"by", "untrusted"}),
+        by=ruling.by or (caller.name if caller else None),
         at=tx.now,
         via="api" if caller else "signal",
         key_id=caller.key_id if caller else None,
@@ -45,26 +45,27 @@ async def decide(tx: RunTx, review_id: str, ruling: Ruling, caller: Caller | Non
             tx, Ending(reason="approval_refused", detail=f"{who} rejected {review.tool or 'the plan'}{comment}")
         )
     elif review.kind == "question":
-        if caller:
-            tx.spoken_to_by(caller.key_id)
-        tx.emit("message", role="user", text=ruling.text, review_id=review_id)
-        if review_id == tx.run.progress.review_id:
-            said = blocks.message(ruling.text or "", untrusted=review_id in tx.run.progress.untrusted_answers)
-            await transcript.post(
-                tx, [blocks.notice(f"A person was asked: {review.summary} Their answer follows."), *said]
-            )
+        await _take_answer(tx, review, ruling, caller)
     elif stored.effect_id and (entry := await effects.get(tx.connection, stored.effect_id)):
         happened = ruling.verdict == "happened"
         checked = f"{who} checked, and it {'happened' if happened else 'did not happen'}{comment}"
         await effects.settle(tx, entry, "done" if happened else "failed", checked)
-        if tx.run.handoff:
-            changed = await effects.listed(tx.connection, tx.run.id)
-            unanswered = await reviews.unanswered(tx.connection, tx.run.id)
-            fresh = write_handoff(Ending(), None, [], changed, unanswered)
-            tx.run.handoff = tx.run.handoff.model_copy(
-                update=fresh.model_dump(include={"changed", "unfinished", "decision_needed"})
-            )
+        await handoffs.refresh(tx)
     return review.model_copy(update={"status": "decided", "decision": decision})
+
+
+async def _take_answer(tx: RunTx, review: Review, ruling: Ruling, caller: Caller | None) -> None:
+    if caller:
+        tx.spoken_to_by(caller.key_id)
+    if ruling.untrusted:
+        tx.run.progress.untrusted_answers.append(review.id)
+    if not review.staff:
+        tx.emit("message", role="user", text=ruling.text, review_id=review.id)
+    if review.id == tx.run.progress.review_id:  # No call waits for this answer, so the model gets it as a message.
+        said = blocks.message(ruling.text or "", untrusted=ruling.untrusted)
+        await transcript.post(tx, [blocks.notice(f"A person was asked: {review.summary} Their answer follows."), *said])
+    if ruling.untrusted:
+        tx.taint("a message")
 
 
 def _raised_budget(current: Budget, review: Review, ruling: Ruling) -> Budget | None:

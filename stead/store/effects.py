@@ -11,21 +11,25 @@ from stead.store.table import Table
 
 ENTRIES = Table("effects", Entry)
 
+_OWN = f"run_id = ANY(ARRAY{MEMBERS})"
+_INHERITED = "id = ANY(ARRAY(SELECT unnest(inherited) FROM runs WHERE id = ANY($1)))"
+
 
 async def get(connection: Connection, effect_id: str) -> Entry | None:
     return next(iter(await ENTRIES.select(connection, "WHERE id = $1", effect_id)), None)
 
 
 async def of_runs(connection: Connection, run_ids: Sequence[str]) -> list[Entry]:
-    """Every entry, those of undo hooks included, oldest first."""
-    return await ENTRIES.select(connection, "WHERE run_id = ANY($1) ORDER BY seq", run_ids)
+    """Every entry, those of undo hooks included, oldest first. Only `get` reads an entry's result."""
+    return await ENTRIES.select(connection, "WHERE run_id = ANY($1) ORDER BY seq", run_ids, without="result")
 
 
 async def of_families(connection: Connection, run_ids: Sequence[str], fingerprint: str | None = None) -> list[Entry]:
     """As `of_runs`, with their sub-agents' entries and those that a fork has inherited."""
-    theirs = f"run_id = ANY(ARRAY{MEMBERS}) OR id = ANY(ARRAY(SELECT unnest(inherited) FROM runs WHERE id = ANY($1)))"
-    clause = f"WHERE ({theirs}) AND ($2::text IS NULL OR fingerprint = $2) ORDER BY seq"
-    return await ENTRIES.select(connection, clause, run_ids, fingerprint)
+    if fingerprint is None:
+        return await ENTRIES.select(connection, f"WHERE {_OWN} OR {_INHERITED} ORDER BY seq", run_ids, without="result")
+    clause = f"WHERE {_OWN} AND fingerprint = $2 OR {_INHERITED} AND fingerprint = $2 ORDER BY seq"
+    return await ENTRIES.select(connection, clause, run_ids, fingerprint, without="result")
 
 
 async def listed(connection: Connection, run_id: str) -> list[Effect]:
@@ -38,6 +42,17 @@ async def of_conversation(connection: Connection, run: RunRow, fingerprint: str 
     select = "SELECT id FROM runs WHERE conversation_id = (SELECT conversation_id FROM runs WHERE id = $1)"
     run_ids = [record["id"] for record in await connection.fetch(select, run.root_id)]
     return [entry for entry in await of_families(connection, run_ids, fingerprint) if entry.undoes is None]
+
+
+async def latest_id(connection: Connection, run_id: str) -> str | None:
+    """The newest write of a run or its sub-agents that may have changed something."""
+    found: str | None = await connection.fetchval(
+        f"""SELECT latest.id FROM {MEMBERS} AS members (member), LATERAL (
+            SELECT id, seq FROM effects WHERE run_id = member AND outcome != 'failed' ORDER BY seq DESC LIMIT 1
+        ) latest ORDER BY latest.seq DESC LIMIT 1""",
+        [run_id],
+    )
+    return found
 
 
 async def settle(tx: RunTx, entry: Entry, outcome: Outcome, detail: str | None = None) -> None:

@@ -12,7 +12,7 @@ from stead.store.runs import Progress
 
 _KEPT_OF_A_REVIEW = ("id", "run_id", "kind", "tool", "reviewers", "four_eyes", "created_at", "expires_at")
 _BY_CONVERSATION = ("messages", "inbox", "results", "workspaces")
-_BY_RUN = ("trace_cursors", "consolidations", "deliveries")
+_BY_RUN = ("trace_cursors", "consolidations", "deliveries", "delays", "hook_attempts")
 
 # A run's content is also in its conversation's later prompts, its sub-agents' goals and its forks' transcripts.
 _RELATED = """
@@ -25,6 +25,10 @@ WITH RECURSIVE related(id, conversation_id) AS (
     ) next)
 SELECT id FROM runs WHERE id IN (SELECT id FROM related)
 ORDER BY cardinality(ancestors) DESC, seq"""
+
+# Retention may erase a run the moment that it ends, when its submitter may still retry under the same key.
+_DELETE_OLD_REQUESTS = "DELETE FROM requests USING runs WHERE runs.id = run_id AND ended_at < now() - interval '1 day'"
+_UNUSED_PROMPT = "NOT EXISTS (SELECT FROM runs WHERE version = left(hash, 12) AND erased_at IS NULL)"
 
 
 class Retention(BaseModel):
@@ -111,8 +115,9 @@ async def erase(connection: Connection, run_ids: Sequence[str], *, by: Caller | 
     conversations = list({tx.run.conversation_id for tx in locked})
     for table in _BY_CONVERSATION:
         await connection.execute(f"DELETE FROM {table} WHERE conversation_id = ANY($1)", conversations)
-    for table in (*_BY_RUN, "memories") if by else _BY_RUN:
+    for table in (*_BY_RUN, "memories", "requests") if by else _BY_RUN:
         await connection.execute(f"DELETE FROM {table} WHERE run_id = ANY($1)", related)
+    await connection.execute(f"{_DELETE_OLD_REQUESTS} AND runs.id = ANY($1)", related)
     await connection.execute("DELETE FROM events WHERE run_id = ANY($1) AND type NOT IN ('hold', 'erased')", related)
     await connection.execute(
         "UPDATE calls SET arguments = $2, result = $3, reasoning = NULL, gist = NULL, value = NULL, taint = NULL,"
@@ -134,3 +139,17 @@ async def erase(connection: Connection, run_ids: Sequence[str], *, by: Caller | 
             *(record["id"], content, decision),
         )
     return related
+
+
+async def prune_requests(connection: Connection) -> None:
+    """Delete the idempotency keys that were too young to go when retention erased their runs."""
+    due = "erased_at BETWEEN now() - interval '8 days' AND now() AND erased_at < ended_at + interval '1 day'"
+    await connection.execute(f"{_DELETE_OLD_REQUESTS} AND {due}")
+
+
+async def prune_prompts(connection: Connection) -> None:
+    """Delete the frozen prompts that only erased runs have used. Call it in a transaction."""
+    if await connection.fetchval(f"SELECT EXISTS (SELECT FROM prompts WHERE {_UNUSED_PROMPT})"):
+        # Wait for runs that are freezing a prompt just now: they have found its row, and do not show as users yet.
+        await connection.execute("SET LOCAL lock_timeout = '1s'; LOCK TABLE prompts IN SHARE ROW EXCLUSIVE MODE")
+        await connection.execute(f"DELETE FROM prompts WHERE {_UNUSED_PROMPT}")

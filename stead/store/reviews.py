@@ -55,7 +55,7 @@ async def open_review(
     )
     await _announce(tx, "review_opened", review_id=review.id, kind=kind, summary=review.summary, why=review.why)
     _notify(tx, "review.opened", review)
-    if kind == "question":
+    if kind == "question" and not review.staff:
         await _announce(tx, "message", role="assistant", text=review.summary, review_id=review.id)
     return Stored(review, seq, wait_until, effect_id)
 
@@ -195,5 +195,8 @@ async def _of_families(connection: Connection, run_ids: Sequence[str], condition
 
 
 def _load(record: Any) -> Stored:
-    review = Review.model_validate({**record["content"], "status": record["status"], "decision": record["decision"]})
+    content = {**record["content"], "status": record["status"], "decision": record["decision"]}
+    # The first release had no `staff`, and only one question for them.
+    content.setdefault("staff", record["kind"] == "question" and content["why"] == "A tool keeps failing.")
+    review = Review.model_validate(content, extra="ignore")
     return Stored(review, record["seq"], record["wait_until"], record["effect_id"])

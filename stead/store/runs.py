@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from typing import Any, Literal
@@ -9,14 +10,16 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from stead.core.budget import Budget, Usage
-from stead.core.errors import Refused
+from stead.core.clipping import clip_json
+from stead.core.errors import RecordBehind, Refused
 from stead.core.records import Ending, Handoff, Reason, Status, Undo
 from stead.core.redact import redact_json
 from stead.core.text import clip, visible
 from stead.store import deliveries
 from stead.store.database import Connection, Database
-from stead.store.table import Table
+from stead.store.table import Loaded, Table
 from stead.store.webhooks import EventType
+from stead.threads import off_loop
 
 
 class Answer(BaseModel):
@@ -76,6 +79,15 @@ class Progress(BaseModel):
     """The questions that an outsider answered."""
     review_id: str | None = None
     """A review that holds up the next step."""
+    moved_on_at: datetime | None = None
+    """When the run last made a `local` change or showed the model a person's message. A write after that is new."""
+    held_repeat: str | None = None
+    """The effect that the model was last told it had already made, and at which step it was first told."""
+    held_at: int = 0
+    lost_workers: dict[str, list[str]] = {}
+    """For each tool, the workers that died or froze while it ran."""
+    dangerous_tools: list[str] = []
+    """The tools that have killed or blocked workers in this run, and so are not called again."""
 
 
 @dataclass
@@ -144,6 +156,10 @@ class RunRow:
         return self.ancestors[-1] if self.ancestors else self.id
 
     @property
+    def outcome_in_doubt(self) -> bool:
+        return self.stopping is not None and self.stopping.reason == "outcome_unknown"
+
+    @property
     def halted(self) -> bool:
         return self.stopping is not None or self.ended_at is not None
 
@@ -152,6 +168,9 @@ _FREE_TEXT = ("text", "arguments", "result", "summary", "why", "risk", "detail",
 """The fields of events that are redacted. The others are Stead's own ids and counts, which a pattern must not touch."""
 
 _TEXT_IN_A_WEBHOOK = 2000
+_TEXT_IN_THE_TRACE = 100_000
+_REDACTED_INLINE = 10_000
+"""More text than this is redacted off the event loop."""
 
 RUNS = Table("runs", RunRow, derived=("version", "screened", "undoing"))
 
@@ -161,22 +180,39 @@ class NoSuchRun(Refused):
         super().__init__(404, f"There is no run {clip(visible(run_id), 80)}.")
 
 
+@dataclass
+class Watermark:
+    """How many events a run's record is known to hold."""
+
+    run_id: str
+    events: int
+
+
+watermark: ContextVar[Watermark | None] = ContextVar("watermark", default=None)
+"""Set by an activity. `locked` then holds the record against it, and raises it with each commit."""
+
+
 class RunTx:
     """A transaction that holds a run's lock. Changes to `run`, and emitted events, are written when it ends."""
 
-    def __init__(self, connection: Connection, run: RunRow, now: datetime) -> None:
+    def __init__(self, connection: Connection, run: RunRow, now: datetime, record: Any = None) -> None:
         self.connection = connection
         self.run = run
         self.now = now
         self.appended: dict[int, dict[str, Any]] = {}
         """The messages that it adds to the transcript, by their number."""
         self._before = RUNS.dump(run)
+        self._loaded = None if record is None else Loaded(record, self._before)
+        self._unredacted = 0
         self._events: list[tuple[str, int, str, dict[str, Any], str | None]] = []
         self._outbox: list[tuple[EventType, dict[str, Any]]] = []
 
     def emit(self, type: str, **data: Any) -> None:
         self.run.event_seq += 1
-        shown = {name: redact_json(value) if name in _FREE_TEXT else value for name, value in data.items()}
+        shown = dict(data)
+        for name in shown.keys() & _FREE_TEXT:
+            shown[name], size = clip_json(data[name], _TEXT_IN_THE_TRACE)
+            self._unredacted += size
         self._events.append((self.run.id, self.run.event_seq, type, shown, data["text"] if type == "message" else None))
         if type == "run_ended":
             self.notify("run.ended", **data)
@@ -187,7 +223,8 @@ class RunTx:
         about = {name: getattr(run, name) for name in ("conversation_id", "tenant", "agent", "business_id")}
         for name in _FREE_TEXT:
             if data.get(name):
-                data[name] = clip(redact_json(data[name]), _TEXT_IN_A_WEBHOOK)
+                start, _ = clip_json(data[name], _TEXT_IN_A_WEBHOOK * 2)
+                data[name] = clip(redact_json(start), _TEXT_IN_A_WEBHOOK)
         self._outbox.append((type, {"run_id": run.id, "parent_id": next(iter(run.ancestors), None), **about, **data}))
 
     def spoken_to_by(self, key_id: str) -> None:
@@ -199,14 +236,26 @@ class RunTx:
             self.emit("tainted", source=source)
 
     async def flush(self) -> None:
-        self._before = await RUNS.update(self.connection, self.run, self._before)
+        # What a newer Stead stored may be content, so an erasure keeps none of it.
+        loaded = None if self.run.erased_at else self._loaded
+        self._before = await RUNS.update(self.connection, self.run, self._before, loaded)
         for event in self._events:
+            if self._unredacted > _REDACTED_INLINE:
+                await off_loop(_redact_in_place, event[3])
+            else:
+                _redact_in_place(event[3])
             await self.connection.write(
                 "INSERT INTO events (run_id, seq, type, data, exact) VALUES ($1, $2, $3, $4, $5)", *event
             )
         for type, data in self._outbox:
             await deliveries.add(self.connection, self.run.tenant, self.run.id, type, data)
         self._events, self._outbox = [], []
+        self._unredacted = 0
+
+
+def _redact_in_place(data: dict[str, Any]) -> None:
+    for name in data.keys() & _FREE_TEXT:
+        data[name] = redact_json(data[name])
 
 
 async def lock(connection: Connection, run_id: str, tenant: str | None = None) -> RunTx:
@@ -214,15 +263,23 @@ async def lock(connection: Connection, run_id: str, tenant: str | None = None) -
     record = await connection.fetchrow(select, run_id)
     if record is None or tenant not in (None, record["tenant"]):
         raise NoSuchRun(run_id)
-    return RunTx(connection, RUNS.load(record), record["now"])
+    return RunTx(connection, RUNS.load(record), record["now"], record)
 
 
 @asynccontextmanager
 async def locked(db: Database, run_id: str, tenant: str | None = None) -> AsyncIterator[RunTx]:
+    """Raises `RecordBehind` for a run that is at work and has fewer events than this activity knows it to have."""
+    known = watermark.get()
+    if known is None or known.run_id != run_id:
+        known = Watermark(run_id, 0)
     async with db.transaction() as connection:
+        expected = known.events
         tx = await lock(connection, run_id, tenant)
+        if tx.run.event_seq < expected and not (tx.run.ended_at or tx.run.outcome_in_doubt):
+            raise RecordBehind(f"it has {tx.run.event_seq} events, and is known to have had {expected}")
         yield tx
         await tx.flush()
+    known.events = max(known.events, tx.run.event_seq)
 
 
 async def get(connection: Connection, run_id: str, tenant: str | None = None) -> RunRow:
@@ -235,6 +292,17 @@ async def get(connection: Connection, run_id: str, tenant: str | None = None) ->
 async def create(connection: Connection, run: RunRow) -> RunTx:
     await RUNS.insert(connection, [run])
     return RunTx(connection, run, run.created_at)
+
+
+async def create_if_missing(connection: Connection, run: RunRow) -> None:
+    """Call it in a transaction."""
+    await connection.execute("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))", run.id)
+    if not await connection.fetchval("SELECT true FROM runs WHERE id = $1", run.id):
+        await RUNS.insert(connection, [run])
+
+
+async def move(connection: Connection, run_id: str, queue: str) -> None:
+    await connection.execute("UPDATE runs SET queue = $2 WHERE id = $1", run_id, queue)
 
 
 async def lock_latest(connection: Connection, conversation_id: str) -> RunTx:
@@ -259,8 +327,16 @@ async def mark_dispatched(connection: Connection, run_id: str) -> bool:
 
 
 async def take_back(connection: Connection, run_id: str) -> bool:
-    """Delete a run that nobody was promised and no worker has begun."""
-    return await connection.execute("DELETE FROM runs WHERE id = $1 AND NOT dispatched", run_id) == "DELETE 1"
+    """Delete a run that nobody was promised and no worker has begun, and a fork's copy of its transcript."""
+    return bool(
+        await connection.fetchval(
+            """WITH taken AS (DELETE FROM runs WHERE id = $1 AND NOT dispatched RETURNING id),
+            copied_messages AS (DELETE FROM messages USING taken WHERE conversation_id = taken.id),
+            copied_results AS (DELETE FROM results USING taken WHERE conversation_id = taken.id)
+            SELECT count(*) FROM taken""",
+            run_id,
+        )
+    )
 
 
 async def claim_request(connection: Connection, tenant: str, key: str, request_hash: str) -> str | None:

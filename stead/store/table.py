@@ -22,6 +22,14 @@ def new_id(kind: str) -> str:
     return f"{kind}_{int(time.time()):08x}{secrets.token_hex(8)}"
 
 
+@dataclasses.dataclass(frozen=True)
+class Loaded:
+    """A row as it was stored, and as much of it as this version of Stead knows."""
+
+    stored: Any
+    known: Mapping[str, Any]
+
+
 class Table(Generic[Row]):
     def __init__(
         self, name: str, row: type[Row], key: tuple[str, ...] = ("id",), derived: tuple[str, ...] = ()
@@ -38,14 +46,18 @@ class Table(Generic[Row]):
         self._insert = f"INSERT INTO {name} ({names}) VALUES ({places})"
 
     def load(self, record: Any) -> Row:
-        return self._adapter.validate_python({column: record[column] for column in self._fields})
+        """A newer Stead may have stored fields that this one does not know. They are no error."""
+        return self._adapter.validate_python({column: record[column] for column in self._fields}, extra="ignore")
 
     def dump(self, row: Row) -> dict[str, Any]:
         values = zip(self._columns, self._values(row), strict=True)
         return {column: value if type(value) in _PLAIN else _stored(value) for column, value in values}
 
-    async def select(self, connection: Connection, clause: str, *values: Any) -> list[Row]:
-        return [self.load(record) for record in await connection.fetch(f"SELECT * FROM {self._name} {clause}", *values)]
+    async def select(self, connection: Connection, clause: str, *values: Any, without: str | None = None) -> list[Row]:
+        """`without` names a large column that is read as None. Never write such a row back."""
+        columns = ", ".join(f'NULL AS "{name}"' if name == without else f'"{name}"' for name in self._fields)
+        records = await connection.fetch(f"SELECT {columns} FROM {self._name} {clause}", *values)
+        return [self.load(record) for record in records]
 
     async def insert(self, connection: Connection, rows: Iterable[Row]) -> None:
         values = [list(self.dump(row).values()) for row in rows]
@@ -54,16 +66,25 @@ class Table(Generic[Row]):
         else:
             await connection.executemany(self._insert, values)
 
-    async def update(self, connection: Connection, row: Row, before: Mapping[str, Any] | None = None) -> dict[str, Any]:
-        """Write the row, or only the columns that differ from an earlier `dump`. Returns its dump."""
+    async def update(
+        self, connection: Connection, row: Row, before: Mapping[str, Any] | None = None, loaded: Loaded | None = None
+    ) -> dict[str, Any]:
+        """Write the row, or only the columns that differ from an earlier `dump`. Returns its dump.
+
+        With `loaded`, a model that is stored as JSON keeps the fields that a newer Stead wrote into it.
+        """
         now = self.dump(row)
         changed = [c for c in self._columns if c not in self._key and (before is None or before[c] != now[c])]
+        written = {column: now[column] for column in [*changed, *self._key]}
+        for column in changed:
+            if loaded and isinstance(getattr(row, column), BaseModel):
+                written[column] = _with_unknown(loaded.stored[column], loaded.known[column], now[column])
         if changed:
             terms = [f'"{column}" = ${number}' for number, column in enumerate([*changed, *self._key], start=1)]
             assignments, condition = ", ".join(terms[: len(changed)]), " AND ".join(terms[len(changed) :])
             await connection.write(
                 f"UPDATE {self._name} SET {assignments} WHERE {condition}",
-                *(now[column] for column in [*changed, *self._key]),
+                *written.values(),
             )
         return now
 
@@ -79,3 +100,15 @@ def _stored(value: Any) -> Any:
     if isinstance(value, BaseModel):
         return value.model_dump(mode="json")
     return clean(value) if isinstance(value, str) else value
+
+
+def _with_unknown(stored: Any, known: Any, new: Any) -> Any:
+    """`new`, with the fields at any depth that `stored` has and `known` lacks."""
+    if stored == known:
+        return new
+    if all(isinstance(value, dict) for value in (stored, known, new)):
+        merged = {name: _with_unknown(stored.get(name), known.get(name), value) for name, value in new.items()}
+        return {name: value for name, value in stored.items() if name not in known} | merged
+    if all(isinstance(value, list) for value in (stored, known, new)) and len(stored) == len(known):
+        return [stored[known.index(item)] if item in known else item for item in new]
+    return new

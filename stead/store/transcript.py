@@ -14,8 +14,10 @@ async def save_prompt(connection: Connection, prompt_hash: str, body: str) -> No
     await connection.execute("INSERT INTO prompts VALUES ($1, $2) ON CONFLICT DO NOTHING", prompt_hash, body)
 
 
-async def load_prompt(connection: Connection, prompt_hash: str) -> str:
-    return str(await connection.fetchval("SELECT body FROM prompts WHERE hash = $1", prompt_hash))
+async def load_prompt(connection: Connection, prompt_hash: str) -> str | None:
+    """None once every run that used it has been erased."""
+    body: str | None = await connection.fetchval("SELECT body FROM prompts WHERE hash = $1", prompt_hash)
+    return body
 
 
 async def append(tx: RunTx, role: str, blocks: list[Block]) -> None:
@@ -29,10 +31,16 @@ async def append(tx: RunTx, role: str, blocks: list[Block]) -> None:
     progress.next_message += 1
 
 
-async def latest(connection: Connection, conversation_id: str, count: int) -> list[Message]:
-    """Across all segments, oldest first."""
-    select = "SELECT body FROM messages WHERE conversation_id = $1 ORDER BY seq DESC LIMIT $2"
-    return [record["body"] for record in reversed(await connection.fetch(select, conversation_id, count))]
+async def latest(connection: Connection, conversation_id: str, count: int, max_bytes: int) -> list[Message]:
+    """The newest messages that fit both limits, across all segments, oldest first."""
+    records = await connection.fetch(
+        """SELECT body FROM (
+            SELECT seq, body, sum(octet_length(body::text)) OVER (ORDER BY seq DESC) - octet_length(body::text) AS newer
+            FROM messages WHERE conversation_id = $1 ORDER BY seq DESC LIMIT $2
+        ) latest WHERE newer < $3 ORDER BY seq""",
+        *(conversation_id, count, max_bytes),
+    )
+    return [record["body"] for record in records]
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from stead.core.records import LIVE, Event, Reason, Run, RunUsage, Status
-from stead.store import calls, effects, family, reviews
+from stead.store import calls, effects, family, reviews, waits
 from stead.store.database import Connection, Database
 from stead.store.runs import RUNS, NoSuchRun
 from stead.store.table import where
@@ -27,9 +27,10 @@ async def search(
         entries = await effects.of_families(connection, ids)
         below = await family.descendants(connection, ids)
         waiting = await reviews.still_open(connection, ids)
+        rows = [RUNS.load(record) for record in records]
+        held_up = await waits.of_runs(connection, rows, below, waiting)
     found = []
-    for record in records:
-        row = RUNS.load(record)
+    for record, row in zip(records, rows, strict=True):
         fields = {name: getattr(row, name) for name in Run.model_fields if hasattr(row, name)}
         members = {row.id, *(run_id for run_id, ancestors in below.items() if row.id in ancestors)}
         fields["parent_id"] = row.ancestors[0] if row.ancestors else None
@@ -41,6 +42,7 @@ async def search(
             if (entry.run_id in members or entry.id in row.inherited) and entry.undoes is None
         ]
         fields["reviews"] = [review for review in waiting if review.run_id in members]
+        fields["waiting_for"] = held_up.get(row.id, [])
         found.append((record["seq"], Run(**fields)))
     return found
 

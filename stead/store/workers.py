@@ -1,12 +1,19 @@
 """What workers publish: their agents, and that they are alive."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from stead.core.records import AgentCard
 from stead.store.database import Connection
 
-_CARDS = "SELECT card, seen_at > now() - interval '15 s' AS served FROM agents"
+_SERVED = "served_agents JOIN workers ON workers.id = worker AND lease_until > clock_timestamp()"
+# The queue that was published last, unless nobody serves the agent there and somebody does on another.
+_CARDS = f"""SELECT card, seen_at > now() - interval '15 s' AS served, coalesce((
+    SELECT served_agents.queue FROM {_SERVED} WHERE agent = name
+    ORDER BY served_agents.queue = agents.queue DESC, worker DESC LIMIT 1), queue) AS queue FROM agents"""
+# Such a worker is starting or draining, or is of the first release, and may be serving any queue.
+_SILENT_WORKER = """EXISTS (SELECT FROM workers WHERE lease_until > clock_timestamp()
+    AND NOT EXISTS (SELECT FROM served_agents WHERE worker = workers.id))"""
 
 
 async def publish(connection: Connection, cards: Iterable[AgentCard]) -> None:
@@ -18,12 +25,17 @@ async def publish(connection: Connection, cards: Iterable[AgentCard]) -> None:
 
 
 async def vouch(connection: Connection, queue: str, names: list[str]) -> set[str]:
-    """Say that these agents are served, and return those that are still published.
+    """Say that these agents are served, and return those whose published cards still hold.
 
-    An agent is forgotten when its queue's workers have gone on without it for a minute, or after a month unserved.
+    A card does not hold once its queue has no worker for the agent. An agent is forgotten when its queue's workers
+    have gone on without it for a minute, or after a month unserved.
     """
-    update = "UPDATE agents SET seen_at = now() WHERE name = ANY($1) RETURNING name"
-    published = {record["name"] for record in await connection.fetch(update, names)}
+    records = await connection.fetch(
+        f"""UPDATE agents SET seen_at = now() WHERE name = ANY($1) RETURNING name, queue = $2 OR EXISTS (
+            SELECT FROM {_SERVED} WHERE agent = name AND served_agents.queue = agents.queue) AS holds""",
+        *(names, queue),
+    )
+    published = {record["name"] for record in records if record["holds"]}
     await connection.execute(
         "DELETE FROM agents"
         " WHERE seen_at < now() - CASE queue WHEN $1 THEN interval '1 min' ELSE interval '30 days' END",
@@ -32,14 +44,44 @@ async def vouch(connection: Connection, queue: str, names: list[str]) -> set[str
     return published
 
 
-async def stranded(connection: Connection, queue: str) -> dict[str, int]:
-    """Other queues that hold live runs and have no worker, with how many."""
-    records = await connection.fetch(
-        "SELECT queue, count(*) FROM runs WHERE ended_at IS NULL AND queue != $1"
-        " AND queue NOT IN (SELECT queue FROM agents WHERE seen_at > now() - interval '15 s') GROUP BY 1",
-        queue,
+async def announce(connection: Connection, worker: str, queue: str, agents: Sequence[str]) -> None:
+    """Record what a worker serves. Safe to repeat."""
+    await connection.execute(
+        """WITH seen AS (INSERT INTO queues (name) VALUES ($2) ON CONFLICT (name) DO UPDATE SET served_at = now())
+        INSERT INTO served_agents SELECT id, unnest($3::text[]), $2 FROM workers WHERE id = $1
+        ON CONFLICT DO NOTHING""",
+        *(worker, queue, agents),
     )
-    return {record["queue"]: record["count"] for record in records}
+
+
+async def withdraw(connection: Connection, worker: str) -> None:
+    await connection.execute("DELETE FROM served_agents WHERE worker = $1", worker)
+
+
+async def unserved(connection: Connection, wanted: Collection[tuple[str, str]]) -> set[tuple[str, str]]:
+    """Those of these pairs of a queue and an agent that no worker can be serving."""
+    records = await connection.fetch(
+        f"""SELECT * FROM unnest($1::text[], $2::text[]) AS wanted (queue, agent) WHERE NOT {_SILENT_WORKER}
+        AND NOT EXISTS (
+            SELECT FROM {_SERVED} WHERE served_agents.agent = wanted.agent AND served_agents.queue = wanted.queue)""",
+        [queue for queue, _ in wanted],
+        [agent for _, agent in wanted],
+    )
+    return {(queue, agent) for queue, agent in records}
+
+
+async def dead_queues(connection: Connection, seconds: float) -> list[str]:
+    """The queues that hold live runs or undos, and have had no worker for this long."""
+    with_work = "SELECT queue FROM runs WHERE ended_at IS NULL UNION SELECT queue FROM runs WHERE undoing"
+    records = await connection.fetch(
+        f"""WITH with_work AS ({with_work}),
+        noticed AS (INSERT INTO queues (name) SELECT queue FROM with_work ORDER BY 1 ON CONFLICT DO NOTHING)
+        SELECT name FROM queues JOIN with_work ON queue = name
+        WHERE served_at <= now() - make_interval(secs => $1) AND NOT {_SILENT_WORKER}
+        AND NOT EXISTS (SELECT FROM {_SERVED} WHERE served_agents.queue = name)""",
+        seconds,
+    )
+    return [name for (name,) in records]
 
 
 async def agent(connection: Connection, name: str) -> AgentCard | None:
@@ -51,7 +93,8 @@ async def agents(connection: Connection) -> list[AgentCard]:
 
 
 def _load(record: Any) -> AgentCard:
-    return AgentCard.model_validate({**record["card"], "served": record["served"]})
+    card = {**record["card"], "served": record["served"], "queue": record["queue"]}
+    return AgentCard.model_validate(card, extra="ignore")
 
 
 async def renew_lease(connection: Connection, worker: str, seconds: float) -> None:
@@ -74,3 +117,15 @@ async def holds_lease(connection: Connection, worker: str) -> bool | None:
         "SELECT lease_until > clock_timestamp() FROM workers WHERE id = $1", worker
     )
     return held
+
+
+async def others_serve(connection: Connection, worker: str) -> bool:
+    """Whether another worker polls this one's queue."""
+    own_queue = "SELECT queue FROM served_agents WHERE worker = $1 LIMIT 1"
+    select = f"SELECT EXISTS (SELECT FROM {_SERVED} WHERE worker != $1 AND queue = ({own_queue}))"
+    return bool(await connection.fetchval(select, worker))
+
+
+async def is_served(connection: Connection, agent: str) -> bool:
+    """Whether a worker serves this agent, on any queue."""
+    return bool(await connection.fetchval(f"SELECT EXISTS (SELECT FROM {_SERVED} WHERE agent = $1)", agent))

@@ -10,16 +10,20 @@ from stead.tools.context import Context
 def make_context(*, effects: Any = (), **fields: Any) -> Context:
     """A context with made-up ids, to call a tool, a hook or an approval rule with no server.
 
-    Give any field of `Context`. An effect may be as short as `{"tool": "refund", "arguments": {"amount": 30}}`.
+    Give any field of `Context`. In `effects` and `earlier_effects`, an effect may be as short as
+    `{"tool": "refund", "arguments": {"amount": 30}}`.
     """
     fields = {"run_id": "run_test", "tenant": "default", "idempotency_key": uuid.uuid4().hex, **fields}
-    made = [
-        effect
-        if isinstance(effect, Effect)
-        else Effect.model_validate(
-            {"id": f"eff_{step}", "run_id": fields["run_id"], "step": step, "idempotency_key": f"key_{step}"}
-            | {"outcome": "done", "arguments": {}, **effect}
-        )
-        for step, effect in enumerate(effects, start=1)
-    ]
-    return Context(effects=made, **fields)
+    fields.setdefault("conversation_id", fields["run_id"])
+    fields["earlier_effects"] = _completed(fields.get("earlier_effects", ()), "run_earlier", "earlier_")
+    return Context(effects=_completed(effects, fields["run_id"]), **fields)
+
+
+def _completed(effects: Any, run_id: str, prefix: str = "") -> list[Effect]:
+    completed = []
+    for step, effect in enumerate(effects, start=1):
+        if not isinstance(effect, Effect):
+            ids = {"id": f"eff_{prefix}{step}", "idempotency_key": f"key_{prefix}{step}", "run_id": run_id}
+            effect = Effect.model_validate({**ids, "step": step, "outcome": "done", "arguments": {}, **effect})
+        completed.append(effect)
+    return completed

@@ -16,6 +16,21 @@ from stead.core.text import clip, describe, digest, dumps, signature
 from stead.tools.context import Context
 from stead.tools.results import render
 from stead.tools.tool import RATE, AnyTool, Arguments
+from stead.tools.validators import has_validators
+
+
+@dataclasses.dataclass(frozen=True)
+class Parsed:
+    """Valid arguments for a tool, with all that follows from them."""
+
+    arguments: Arguments
+    values: Arguments
+    """In the tool's own types, defaults included."""
+    fingerprint: str
+    """Equal for calls that mean the same, however they are spelled: 20 and "20.00", or a default and nothing."""
+    defaults: Arguments
+    """What the call runs with that its arguments do not say."""
+    summary: str
 
 
 class Callee:
@@ -25,6 +40,7 @@ class Callee:
         self.writes = declared._writes
         self._parameters = declared._parameters
         self._options = declared._options
+        self.has_validators = self._parameters is not None and has_validators(self._parameters._model)
         self.secrets = tuple(self._options.get("secrets", ()))
         rate = RATE.fullmatch(self._options.get("rate_limit", ""))
         self.rate = (int(rate[1]), {"s": 1, "m": 60, "h": 3600, "d": 86_400}[rate[2][0]]) if rate else None
@@ -45,16 +61,12 @@ class Callee:
         except Exception as error:
             raise ToolError(describe(error)) from error
 
-    def fingerprint(self, arguments: Arguments) -> str:
-        """Equal for calls that mean the same, however they are spelled: 20 and "20.00", or a default and nothing."""
-        try:
-            return digest(self.tool.name, _canonical(self.parse(arguments)))
-        except ToolError:
-            return digest(self.tool.name, _canonical(arguments))
-
-    def defaults(self, arguments: Arguments) -> Arguments:
-        """What the call runs with that its arguments do not say."""
-        return {name: _shown(value) for name, value in self.parse(arguments).items() if name not in arguments}
+    def examine(self, arguments: Arguments) -> Parsed:
+        """Parse arguments, and work out what the gate and the ledger need of them. Raises `ToolError`."""
+        values = self.parse(arguments)
+        defaults = {name: _shown(value) for name, value in values.items() if name not in arguments}
+        fingerprint = digest(self.tool.name, _canonical(values))
+        return Parsed(arguments, values, fingerprint, defaults, self._summary(arguments | defaults, values))
 
     def call(self, ctx: Context, parsed: Arguments) -> Any:
         return self._parameters.call(ctx, parsed) if self._parameters else self.tool(ctx, parsed)
@@ -66,14 +78,14 @@ class Callee:
     def revive(self, result: Any) -> Any:
         return self._parameters.revive(result) if self._parameters else result
 
-    def summary(self, arguments: Arguments, parsed: Arguments) -> str:
+    def _summary(self, arguments: Arguments, parsed: Arguments) -> str:
         if template := self._options.get("summary"):
             try:
                 return clip(_Plainly().vformat(template, (), parsed), 2000)
             except (LookupError, AttributeError, TypeError, ValueError):
                 pass
         action = self.tool.description.split("\n\n")[0].replace("\n", " ").rstrip(". ")
-        call = signature(self.tool.name, arguments | self.defaults(arguments), 400)
+        call = signature(self.tool.name, arguments, 400)
         return f"{clip(action, 300)}: {call}" if action else call
 
     @property
@@ -113,7 +125,10 @@ def _words(value: Any, inner: bool = False) -> str:
 
 
 def _shown(value: Any) -> Any:
-    return render([value]).value[0]
+    if value is None or type(value) in (str, bool):
+        return value
+    shown = render([value])
+    return shown.value[0] if shown.is_json else shown.text
 
 
 def _canonical(value: Any) -> Any:

@@ -13,6 +13,8 @@ class Context:
     """Passed to hooks, and to any tool with a parameter of this type. The model never sees it."""
 
     run_id: str
+    conversation_id: str = ""
+    """The same for every run of a conversation, and for their sub-agents."""
     tenant: str
     user: str | None = None
     business_id: str | None = None
@@ -20,6 +22,8 @@ class Context:
     """The run's input, as an instance of the agent's `input` model when it has one."""
     effects: Sequence[Effect] = ()
     """The run's earlier writes. An approval rule also sees those asked for earlier in the same step, as `pending`."""
+    earlier_effects: Sequence[Effect] = ()
+    """The writes of the conversation's earlier runs, oldest first."""
     reviews: Sequence[Review] = ()
     """For a check of the final answer: the run's decided reviews."""
     approval: Decision | None = None

@@ -2,8 +2,9 @@
 
 import base64
 import json
-from collections.abc import Callable
-from dataclasses import dataclass, field
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import pydantic_core
@@ -13,6 +14,8 @@ from stead.core.blocks import Block
 from stead.core.text import MAX_DEPTH, clean, describe, dumps
 
 MAX_CHARACTERS = 10_000_000
+MAX_MEDIA_CHARACTERS = 32_000_000
+"""Of base64, for all the files of one result. No request to the model may be larger."""
 
 
 @dataclass(frozen=True)
@@ -69,27 +72,54 @@ class Rendered:
 
     @staticmethod
     def load(stored: str) -> "Rendered":
-        return Rendered(**json.loads(stored))
+        found = json.loads(stored)  # A newer Stead may have written more fields.
+        return Rendered(**{each.name: found[each.name] for each in fields(Rendered) if each.name in found})
 
 
 def render(value: Any) -> Rendered:
-    """Never fails: by now the tool has acted, and an awkward result must not turn that into an error."""
+    """A result as text and files, cut at `MAX_CHARACTERS`. A large one takes seconds, so call it off the event loop.
+
+    It never fails: by now the tool has acted, and an awkward result must not turn that into an error.
+    """
+    try:
+        return _render(value)
+    except Exception as error:
+        return Rendered(f"The call succeeded, but its result cannot be shown ({describe(error)}).")
+
+
+def _render(value: Any) -> Rendered:
     if isinstance(value, Rendered):
         return value
     if isinstance(value, Partial):
         inner = render(value.result)
         return Rendered(inner.text, inner.is_json, inner.media, render(value.missing).text)
-    items = list(value) if isinstance(value, list | tuple) else [value]
-    if any(isinstance(item, Image | Document) for item in items):
-        parts = [_attachment(item) if isinstance(item, Image | Document) else render(item) for item in items]
-        media = [block for part in parts for block in part.media]
-        return _bounded("\n".join(part.text for part in parts if part.text), media=media)
     if isinstance(value, str):
         return _bounded(value)
-    try:
-        return _bounded(dumps(_plain(value, 0)), is_json=True)
-    except Exception as error:
-        return Rendered(f"The call succeeded, but its result cannot be shown ({describe(error)}).")
+    items = value if isinstance(value, list | tuple) else [value]
+    if any(isinstance(item, Image | Document) for item in items):
+        return _with_files(items)
+    return _bounded(dumps(_JsonCopier().copy(value)), is_json=True)
+
+
+def _with_files(items: Iterable[Any]) -> Rendered:
+    texts: list[str] = []
+    media: list[Block] = []
+    text_size = media_size = 0
+    for item in items:
+        if not isinstance(item, Image | Document):
+            part = render(item)
+        elif media_size > MAX_MEDIA_CHARACTERS:
+            part = Rendered("[A file was left out: the result's files are too large together.]")
+        else:
+            part = _attachment(item)
+        media += part.media
+        media_size += sum(len(block["source"]["data"]) for block in part.media)
+        if part.text:
+            texts.append(part.text)
+            text_size += len(part.text) + 1
+        if text_size > MAX_CHARACTERS + 1:
+            break
+    return _bounded("\n".join(texts), media=media)
 
 
 def masked(value: Any, mask: Callable[[str], str]) -> Any:
@@ -109,7 +139,7 @@ def masked(value: Any, mask: Callable[[str], str]) -> Any:
 
 def _bounded(text: str, *, is_json: bool = False, media: list[Block] | None = None) -> Rendered:
     if len(text) > MAX_CHARACTERS:
-        cut = f"\n[Cut here: the result had {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}.]"
+        cut = f"\n[Cut here: the result is longer than the limit of {MAX_CHARACTERS:,} characters.]"
         text, is_json = text[:MAX_CHARACTERS] + cut, False
     return Rendered(clean(text), is_json, media or [])
 
@@ -126,24 +156,58 @@ def _attachment(item: Image | Document) -> Rendered:
         return Rendered(f"[A file was left out: {error}.]")
 
 
-def _plain(value: Any, depth: int) -> Any:
-    """JSON-ready data. Pydantic alone raises on lone surrogates, binary data and deep nesting."""
-    if isinstance(value, float):
-        return value if value - value == 0 else str(value)
-    if value is None or isinstance(value, str | int):
-        return value
-    if depth >= MAX_DEPTH:
-        return "[nested too deeply]"
-    if isinstance(value, bytes | bytearray):
+class _JsonCopier:
+    """Makes JSON-ready data, and stops once its text is sure to be longer than `MAX_CHARACTERS`.
+
+    Pydantic alone raises on lone surrogates, binary data and deep nesting, and never stops.
+    """
+
+    def __init__(self) -> None:
+        self._left = MAX_CHARACTERS
+
+    def copy(self, value: Any, depth: int = 0) -> Any:
+        if isinstance(value, str):
+            kept = value[: max(self._left, 0) + 1] if len(value) > self._left else value
+            self._left -= len(kept) + 2
+            return kept
+        if isinstance(value, float) and not math.isfinite(value):
+            return str(value)
+        if value is None or isinstance(value, int | float):
+            self._left -= len(repr(value)) if type(value) in (int, float) else 1
+            return value
+        if depth >= MAX_DEPTH:
+            return "[nested too deeply]"
+        if isinstance(value, dict):
+            return self._copy_fields(value, depth + 1)
+        if isinstance(value, list | tuple | Iterator):
+            return self._copy_items(value, depth + 1)
+        if isinstance(value, bytes | bytearray):
+            try:
+                return self.copy(value.decode())
+            except UnicodeDecodeError:
+                return {"base64": self.copy(base64.b64encode(value).decode())}
         try:
-            return value.decode()
-        except UnicodeDecodeError:
-            return {"base64": base64.b64encode(value).decode()}
-    if isinstance(value, dict):
-        return {key if isinstance(key, str) else str(key): _plain(item, depth + 1) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item, depth + 1) for item in value]
-    try:
-        return _plain(pydantic_core.to_jsonable_python(value, bytes_mode="base64", fallback=str), depth)
-    except (ValueError, TypeError):
-        return str(value)
+            return self.copy(pydantic_core.to_jsonable_python(value, bytes_mode="base64", fallback=str), depth)
+        except (ValueError, TypeError):
+            return self.copy(str(value))
+
+    def _copy_fields(self, value: dict[Any, Any], depth: int) -> dict[str, Any]:
+        copied = {}
+        self._left -= 1
+        for key, item in value.items():
+            if self._left < 0:
+                break
+            name = key if isinstance(key, str) else str(key)
+            self._left -= len(name) + 4
+            copied[name] = self.copy(item, depth)
+        return copied
+
+    def _copy_items(self, value: Iterable[Any], depth: int) -> list[Any]:
+        copied = []
+        self._left -= 1
+        for item in value:
+            if self._left < 0:
+                break
+            self._left -= 1
+            copied.append(self.copy(item, depth))
+        return copied

@@ -5,18 +5,28 @@ import concurrent.futures
 import contextlib
 import contextvars
 import inspect
+import sys
 import threading
-from collections.abc import Callable
+import time
+import traceback
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from stead.core.errors import ToolError, TransientError
 from stead.core.text import clean, clip, describe
+from stead.threads import off_loop
 from stead.tools.context import Context
 from stead.tools.results import masked
 from stead.tools.secrets import Mask, Secrets
 
-Kind = Literal["returned", "tool_error", "transient", "exception", "timeout"]
+Kind = Literal["returned", "tool_error", "transient", "exception", "timeout", "not_begun"]
+
+BLOCKED_SECONDS = 5.0
+"""The tools' loop counts as blocked when it has not turned for this long."""
+_TICK_SECONDS = 0.25
+
+_current_job: "contextvars.ContextVar[Job | None]" = contextvars.ContextVar("job", default=None)
 
 
 @dataclass(frozen=True)
@@ -27,10 +37,12 @@ class Attempt:
     value: Any = None
     error: BaseException | None = None
     mask: Mask | None = None
+    blocks_loop: bool = False
+    """It timed out while it held the loop that all async tools share. Another attempt would block another worker."""
 
     @property
     def did_nothing(self) -> bool:
-        return self.kind in ("tool_error", "transient")
+        return self.kind in ("tool_error", "transient", "not_begun")
 
     @property
     def message(self) -> str:
@@ -43,7 +55,9 @@ class Attempt:
 class Job:
     """Code that is running. It goes on when its waiter is cancelled, unless `cancel` is called."""
 
-    def __init__(self, mask: Mask | None = None) -> None:
+    def __init__(self, runner: "Runner", name: str, mask: Mask | None) -> None:
+        self.name = name
+        self._runner = runner
         self._mask = mask
         self._outcome: concurrent.futures.Future[Attempt] = concurrent.futures.Future()
         self._waiter = asyncio.wrap_future(self._outcome)
@@ -51,13 +65,19 @@ class Job:
         self._cancel: Callable[[], object] | None = None
 
     async def wait(self, timeout: float | None = None) -> Attempt:
-        await asyncio.wait([self._waiter], timeout=timeout)
-        if self._waiter.done():
-            return self._waiter.result()
+        """How it ended, or `timeout`, or `not_begun` when other code has kept it from starting."""
+        to_begin = BLOCKED_SECONDS if timeout is None else min(timeout, BLOCKED_SECONDS)
+        if self._runner.blocker:
+            to_begin = 0
+        await asyncio.wait([self._waiter], timeout=to_begin)
         if self._begun.acquire(blocking=False):
             # It never began, and now it never will, so nothing is in doubt.
-            return Attempt("transient", error=TransientError("Another tool is blocking the worker's tool loop."))
-        return Attempt("timeout")
+            return Attempt("not_begun", error=TransientError("Other code is blocking the worker's loop for tools."))
+        if not self._waiter.done():
+            await asyncio.wait([self._waiter], timeout=None if timeout is None else timeout - to_begin)
+        if self._waiter.done():
+            return self._waiter.result()
+        return Attempt("timeout", blocks_loop=await self._runner.is_held_by(self))
 
     def cancel(self) -> None:
         """Interrupt async code. A thread cannot be interrupted."""
@@ -79,13 +99,40 @@ class Runner:
     def __init__(self) -> None:
         self._loop = asyncio.new_event_loop()
         self._tasks: set[asyncio.Task[None]] = set()
+        self._jobs: dict[asyncio.Task[Any], Job] = {}
+        self._loop.set_task_factory(self._create_task)  # type: ignore[arg-type]
+        self._ticked_at = time.monotonic()
+        self._loop.call_soon(self._tick)
         self._thread = threading.Thread(target=self._serve, name="stead-tools", daemon=True)
         self._thread.start()
 
-    def start(self, function: Callable[..., Any], *arguments: Any, is_async: bool | None = None) -> Job:
+    @property
+    def blocker(self) -> str | None:
+        """The name of the code that blocks the loop, or None while the loop turns."""
+        if time.monotonic() - self._ticked_at < BLOCKED_SECONDS:
+            return None
+        job = self._holder()
+        return job.name if job else "some code"
+
+    def stack(self) -> str:
+        """Where the loop's thread is now."""
+        frame = sys._current_frames().get(self._thread.ident or 0)
+        return "".join(traceback.format_stack(frame, limit=6)) if frame else ""
+
+    async def is_held_by(self, job: Job) -> bool:
+        """Whether this job has the loop, and does not let go of it."""
+        ticked_at = self._ticked_at
+        if self._holder() is not job:
+            return False
+        await asyncio.sleep(_TICK_SECONDS * 2)
+        return self._holder() is job and self._ticked_at == ticked_at
+
+    def start(
+        self, function: Callable[..., Any], *arguments: Any, is_async: bool | None = None, name: str = "some code"
+    ) -> Job:
         """When the first argument is a `Context`, its secrets are masked in the outcome."""
         secrets = arguments[0].secrets if arguments and isinstance(arguments[0], Context) else None
-        job = Job(secrets.mask if isinstance(secrets, Secrets) else None)
+        job = Job(self, name, secrets.mask if isinstance(secrets, Secrets) else None)
 
         def in_thread() -> None:
             try:
@@ -106,10 +153,15 @@ class Runner:
         return job
 
     async def run(
-        self, function: Callable[..., Any], *arguments: Any, timeout: float | None, is_async: bool | None = None
+        self,
+        function: Callable[..., Any],
+        *arguments: Any,
+        timeout: float | None,
+        is_async: bool | None = None,
+        name: str = "some code",
     ) -> Attempt:
         """For code that is safe to interrupt."""
-        job = self.start(function, *arguments, is_async=is_async)
+        job = self.start(function, *arguments, is_async=is_async, name=name)
         try:
             return await job.wait(timeout)
         finally:
@@ -128,9 +180,13 @@ class Runner:
             except BaseException as error:  # A tool that calls sys.exit() must not take the loop with it.
                 job._finish(error=error)
             else:
-                job._finish(value)
+                if job._mask:  # Masking reads the whole result, which must not hold up the other tools.
+                    await asyncio.shield(off_loop(job._finish, value))
+                else:
+                    job._finish(value)
 
         def begin() -> None:
+            _current_job.set(job)
             task = self._loop.create_task(perform())
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
@@ -144,6 +200,24 @@ class Runner:
         started: list[asyncio.Task[None]] = []
         self._loop.call_soon_threadsafe(begin)
         job._cancel = cancel
+
+    def _create_task(
+        self, loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, Any], **options: Any
+    ) -> asyncio.Task[Any]:
+        """A task belongs to the job that made it, so that the right tool is named when it blocks."""
+        task = asyncio.Task(work, loop=loop, **options)
+        if job := _current_job.get():
+            self._jobs[task] = job
+            task.add_done_callback(self._jobs.pop)
+        return task
+
+    def _holder(self) -> Job | None:
+        task = asyncio.current_task(self._loop)
+        return self._jobs.get(task) if task else None
+
+    def _tick(self) -> None:
+        self._ticked_at = time.monotonic()
+        self._loop.call_later(_TICK_SECONDS, self._tick)
 
     def _serve(self) -> None:
         asyncio.set_event_loop(self._loop)

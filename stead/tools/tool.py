@@ -31,6 +31,7 @@ class Options(TypedDict, total=False):
     reviewers: str
     four_eyes: bool
     idempotent: bool
+    repeatable: bool
     trusted: bool
     outbound: bool
     timeout: Duration
@@ -71,6 +72,7 @@ class Tool(Generic[P, R]):
         self.reviewers = options.get("reviewers")
         self.four_eyes = options.get("four_eyes", False)
         self.idempotent = options.get("idempotent", False)
+        self.repeatable = options.get("repeatable", False)
         self.trusted = options.get("trusted", False)
         self.outbound = options.get("outbound", False)
         self.timeout: float = to_seconds(options.get("timeout", 60))
@@ -183,7 +185,7 @@ def _check(name: str, schema: dict[str, Any], options: Options) -> None:
     for text in ("summary", "risk"):
         if not isinstance(options.get(text, ""), str):
             raise refuse(f"`{text}` must be text")
-    for flag in ("idempotent", "trusted", "outbound", "four_eyes"):
+    for flag in ("idempotent", "repeatable", "trusted", "outbound", "four_eyes"):
         if not isinstance(options.get(flag, False), bool):
             raise refuse(f"`{flag}` must be True or False")
     secrets = options.get("secrets", ())

@@ -46,7 +46,7 @@ async def entered(runner: Runner, agents: Iterable[Served]) -> AsyncIterator[Non
             await asyncio.wrap_future(leave)
 
     with log_mask.applied():
-        holding = asyncio.ensure_future(runner.start(hold).wait())
+        holding = asyncio.ensure_future(runner.start(hold, name="a lifespan or a toolset").wait())
         try:
             either: list[asyncio.Future[Any]] = [holding, asyncio.wrap_future(ready)]
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)

@@ -47,6 +47,8 @@ async def _health_server(host: str, port: int, running: list[Running], draining:
     async def unready() -> str | None:
         if not running or draining():
             return "draining" if running else "starting"
+        if blocker := running[0].services.runner.blocker:
+            return f"{blocker} blocks the event loop of async tools"
         if not running[0].services.lease.held:
             return "Postgres is away"
         try:
@@ -63,7 +65,7 @@ async def _health_server(host: str, port: int, running: list[Running], draining:
                 return
             status, body = ("503 Service Unavailable", problem) if problem else ("200 OK", "ok")
             writer.write(
-                f"HTTP/1.1 {status}\r\nContent-Length: {len(body)}\r\nConnection: close\r\n\r\n{body}".encode()
+                f"HTTP/1.1 {status}\r\nContent-Length: {len(body.encode())}\r\nConnection: close\r\n\r\n{body}".encode()
             )
             await writer.drain()
 

@@ -30,7 +30,7 @@ async def published(services: Services, queue: str) -> AsyncIterator[None]:
             await asyncio.sleep(0.5)
             if tick % 10 == 0:
                 with suppress(DatabaseAway):
-                    await _vouch(services, queue, told, warn=tick == 40)
+                    await _vouch(services, queue, told)
             for name in public:
                 try:
                     await publish([name])
@@ -43,6 +43,8 @@ async def published(services: Services, queue: str) -> AsyncIterator[None]:
                     failing.add(name)
 
     public = [name for name, served in services.agents.items() if served.public]
+    async with services.db.connection() as connection:
+        await workers.announce(connection, services.lease.worker, queue, list(services.agents))
     await publish(public)
     keeping = asyncio.create_task(keep_current())
     try:
@@ -50,14 +52,13 @@ async def published(services: Services, queue: str) -> AsyncIterator[None]:
     finally:
         keeping.cancel()
         await asyncio.wait([keeping])
+        with suppress(DatabaseAway):
+            async with services.db.connection() as connection:
+                await workers.withdraw(connection, services.lease.worker)
 
 
-async def _vouch(services: Services, queue: str, told: dict[str, object], *, warn: bool) -> None:
+async def _vouch(services: Services, queue: str, told: dict[str, object]) -> None:
     async with services.db.connection() as connection:
+        await workers.announce(connection, services.lease.worker, queue, list(services.agents))
         for forgotten in told.keys() - await workers.vouch(connection, queue, list(told)):
             del told[forgotten]
-        stranded = await workers.stranded(connection, queue) if warn else {}
-    for other, count in stranded.items():
-        log.warning(
-            "%d runs wait on the queue %s, which no worker polls. Start one with --queue %s.", count, other, other
-        )

@@ -9,22 +9,14 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from importlib.metadata import version
-from typing import Any
 
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from stead.activities.call_tool import call_tool
-from stead.activities.ending import end_run
-from stead.activities.harness import as_activity
-from stead.activities.janitor import sweep
+from stead.activities.harness import Activities
 from stead.activities.lease import Lease
 from stead.activities.memory.background import tended
-from stead.activities.memory.consolidation import consolidate
-from stead.activities.review_signals import expire_review, read_decision
 from stead.activities.served import serve_all
 from stead.activities.services import Services
-from stead.activities.step import call_model
-from stead.activities.undo import undo_next
 from stead.agent import Agent
 from stead.model.client import Model
 from stead.settings import Settings
@@ -33,7 +25,7 @@ from stead.store.database import Database, DatabaseAway
 from stead.temporal import Temporal
 from stead.tools.runner import Runner
 from stead.webhooks.sending import delivering
-from stead.worker import lifespans, publishing
+from stead.worker import lifespans, publishing, watching
 from stead.workflows.agent_run import AgentRun
 from stead.workflows.consolidation import Consolidation
 from stead.workflows.upkeep import Janitor, UndoRun
@@ -41,16 +33,6 @@ from stead.workflows.upkeep import Janitor, UndoRun
 log = logging.getLogger(__name__)
 
 WORKFLOWS = (AgentRun, UndoRun, Consolidation, Janitor)
-ACTIVITIES: tuple[Any, ...] = (
-    call_model,
-    call_tool,
-    read_decision,
-    expire_review,
-    end_run,
-    undo_next,
-    consolidate,
-    sweep,
-)
 
 
 @dataclass(frozen=True)
@@ -91,11 +73,14 @@ async def serving(
         await stack.enter_async_context(tended(services, queue))
         await stack.enter_async_context(delivering(db, settings))
         worker = _worker(services, queue)
-        await stack.enter_async_context(publishing.published(services, queue))
+        await stack.enter_async_context(watching.watched(services, queue))
         if settings.janitor_seconds:
             await temporal.schedule_janitor(queue, settings.janitor_seconds)
+        publication = AsyncExitStack()
+        await stack.enter_async_context(publication)
+        await publication.enter_async_context(publishing.published(services, queue))
         polling = asyncio.create_task(worker.run())
-        stack.push_async_callback(_drain, services, worker, polling)
+        stack.push_async_callback(_drain, services, worker, polling, publication)
         yield Running(services, polling)
 
 
@@ -106,7 +91,7 @@ def _worker(services: Services, queue: str) -> Worker:
         # The SDK would otherwise make one by hashing every loaded module, which takes seconds.
         build_id=f"stead-{version('stead')}",
         workflows=WORKFLOWS,
-        activities=[as_activity(services, body) for body in ACTIVITIES],
+        activities=Activities(services).all,
         # The sandbox guards against a workflow's own imports. Stead's are held to `core` by import-linter.
         workflow_runner=UnsandboxedWorkflowRunner(),
         max_concurrent_activities=services.settings.max_activities,
@@ -134,12 +119,17 @@ async def _leased(database_url: str) -> AsyncIterator[Lease]:
         await db.close()
 
 
-async def _drain(services: Services, worker: Worker, polling: "asyncio.Task[None]") -> None:
+async def _drain(
+    services: Services, worker: Worker, polling: "asyncio.Task[None]", publication: AsyncExitStack
+) -> None:
     seconds = services.settings.drain_seconds
     deadline = time.monotonic() + seconds
+    # Together, so that no run is sent to this queue for this worker's sake, and an outage delays no drain.
+    stopping = [asyncio.create_task(publication.aclose())]
     if not polling.done():
-        stopping = asyncio.create_task(worker.shutdown())
-        await asyncio.wait([stopping], timeout=seconds + 5)
-        stopping.cancel()
+        stopping.append(asyncio.create_task(worker.shutdown()))
+    await asyncio.wait(stopping, timeout=seconds + 5)
+    for task in stopping:
+        task.cancel()
     if abandoned := await services.flights.drain(deadline - time.monotonic()):
         log.warning("The drain time is over with work still in flight (%d). The ledger will settle it.", abandoned)

@@ -7,33 +7,47 @@ from typing import Any, TypeVar
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 
-from stead.core.protocol import CallRef, CallReport, End, RawDecision, ReviewRef, ReviewReport, StepRef, StopRef, Turn
+from stead.core import protocol
+from stead.core.protocol import (
+    CallRef,
+    CallReport,
+    End,
+    RawDecision,
+    ReviewRef,
+    ReviewReport,
+    RunState,
+    StepRef,
+    StopRef,
+    Turn,
+    Watermarked,
+)
 
 T = TypeVar("T")
+Report = TypeVar("Report", bound=Watermarked)
 
 HEARTBEAT_TIMEOUT = timedelta(seconds=5)
 # Unlimited: attempts that matter are counted in Postgres, so that an outage uses up none.
 _RETRY = RetryPolicy(initial_interval=timedelta(milliseconds=200), maximum_interval=timedelta(seconds=2))
 
 
-async def call_model(ref: StepRef) -> Turn:
-    return await _start("call_model", ref, Turn, f"step {ref.step}: ask the model")
+async def call_model(state: RunState, ref: StepRef) -> Turn:
+    return await _call(state, protocol.CALL_MODEL, ref, Turn, f"step {ref.step}: ask the model")
 
 
-async def call_tool(ref: CallRef, summary: str) -> CallReport:
-    return await _start("call_tool", ref, CallReport, summary)
+async def call_tool(state: RunState, ref: CallRef, summary: str) -> CallReport:
+    return await _call(state, protocol.CALL_TOOL, ref, CallReport, summary)
 
 
-async def read_decision(decision: RawDecision) -> ReviewReport:
-    return await _start("read_decision", decision, ReviewReport, "check a decision against the record")
+async def read_decision(state: RunState, decision: RawDecision) -> ReviewReport:
+    return await _call(state, protocol.READ_DECISION, decision, ReviewReport, "check a decision against the record")
 
 
-async def expire_review(ref: ReviewRef) -> ReviewReport:
-    return await _start("expire_review", ref, ReviewReport, "nobody decided in time")
+async def expire_review(state: RunState, ref: ReviewRef) -> ReviewReport:
+    return await _call(state, protocol.EXPIRE_REVIEW, ref, ReviewReport, "nobody decided in time")
 
 
 async def end_run(ref: StopRef) -> End:
-    ending = _start("end_run", ref, End, "let writes finish, and record the ending")
+    ending = _start(protocol.END_RUN, ref, End, "let writes finish, and record the ending")
     # A run that is already ending has nothing left to cancel.
     while not ending.done():
         try:
@@ -44,15 +58,23 @@ async def end_run(ref: StopRef) -> End:
 
 
 async def undo_next(run_id: str) -> bool:
-    return await _start("undo_next", run_id, bool, "undo the newest effect that is left")
+    return await _start(protocol.UNDO_NEXT, run_id, bool, "undo the newest effect that is left")
 
 
 async def consolidate(run_id: str) -> int:
-    return await _start("consolidate", run_id, int, "turn the run's proposals into memory")
+    return await _start(protocol.CONSOLIDATE, run_id, int, "turn the run's proposals into memory")
 
 
 async def sweep(queue: str) -> int:
-    return await _start("sweep", queue, int, "mend what crashes left")
+    return await _start(protocol.SWEEP, queue, int, "mend what crashes left")
+
+
+async def _call(state: RunState, name: str, argument: Watermarked, result: type[Report], summary: str) -> Report:
+    """Tell the activity how far the record is known to go, and learn how far it goes now."""
+    argument.events = state.events
+    report = await _start(name, argument, result, summary)
+    state.events = max(state.events, report.events)
+    return report
 
 
 def _start(name: str, argument: Any, result: type[T], summary: str) -> workflow.ActivityHandle[T]:

@@ -20,7 +20,8 @@ class AgentRun:
         self._state = state
         self._tasks = Tasks()
         self._reviews = Reviews(state, self._tasks)
-        self._clock = Clock(state, paused=lambda: self._reviews.waiting or self._children > 0)
+        self._clock = Clock(state, paused=self._clock_stands_still)
+        self._counts_overlap = False
         self._acting = 0
         self._children = 0
         self._last_step = state.step + state.steps_per_history
@@ -42,14 +43,15 @@ class AgentRun:
         self._tasks.cancel()
         if moving_on:
             workflow.continue_as_new(state)
-        return self._report(end or await activities.end_run(StopRef(state.run_id, reason)))
+        return self._report(end or await activities.end_run(StopRef(state.run_id, reason, events=state.events)))
 
     async def _loop(self) -> End | None:
         """Decide, gate, act, observe. Returns no ending when the run has to stop, or to move to a new history."""
         state = self._state
         while not (self._stopped or state.step >= self._last_step or workflow.info().is_continue_as_new_suggested()):
             # Decide: the model observes the last step's results, and asks for calls or answers.
-            turn = await activities.call_model(StepRef(state.run_id, state.step, self._clock.left <= 0))
+            left = self._clock.left
+            turn = await activities.call_model(state, StepRef(state.run_id, state.step, left <= 0, left, state.seconds))
             if turn.end:
                 return turn.end
             self._stopped |= turn.stopped
@@ -72,8 +74,9 @@ class AgentRun:
         while not self._stopped:
             await self._reviews.settled(wait)
             self._acting += 1
+            self._notice_overlap()
             ref = CallRef(self._state.run_id, step, call.index, self._clock.left)
-            report = await activities.call_tool(ref, call.summary)
+            report = await activities.call_tool(self._state, ref, call.summary)
             if report.child:
                 await self._delegate(report.child, tries := tries + 1)
             self._acting -= 1
@@ -82,16 +85,33 @@ class AgentRun:
             if (wait := report.wait) is None and report.child is None:
                 return
             self._reviews.watch(wait)
+            self._notice_overlap()
 
     async def _delegate(self, child: Child, tries: int) -> None:
         """A child's clock stands still for its reviews, so it is the child's that the parent is charged by."""
         state = self._state
         self._children += 1
+        self._notice_overlap()
         self._clock.pause()
         before = state.seconds_used
         used = await run_child(child, state, tries)
         state.seconds_used = max(state.seconds_used, before + used)
         self._children -= 1
+
+    def _waits_for_others(self) -> bool:
+        return self._reviews.waiting or self._children > 0
+
+    def _is_at_work(self) -> bool:
+        return self._acting > self._children
+
+    def _clock_stands_still(self) -> bool:
+        """The clock stops for a review or a sub-agent, but not while a call of the run's own is at work."""
+        return self._waits_for_others() and not (self._counts_overlap and self._is_at_work())
+
+    def _notice_overlap(self) -> None:
+        """Mark the history only once it matters, so that a released worker can still replay most runs."""
+        if self._waits_for_others() and self._is_at_work():
+            self._counts_overlap = workflow.patched("clock-runs-while-calls-work")
 
     @workflow.signal(name=DECIDE, description='{"review_id": "…", "verdict": "approve", "by": "your name"}')
     def decide(self, *payloads: Any) -> None:

@@ -17,7 +17,12 @@ async def run_child(child: Child, parent: RunState, tries: int) -> float:
     try:
         end: End = await workflow.execute_child_workflow(
             AGENT_RUN,
-            RunState(child.run_id, seconds=child.seconds, steps_per_history=parent.steps_per_history),
+            RunState(
+                child.run_id,
+                seconds=child.seconds,
+                seconds_used=child.seconds_used,
+                steps_per_history=parent.steps_per_history,
+            ),
             id=child.run_id,
             result_type=End,
             task_timeout=workflow.info().task_timeout,
@@ -32,4 +37,4 @@ async def run_child(child: Child, parent: RunState, tries: int) -> float:
         # It was cancelled or terminated, or a reset has left it running without us.
         await workflow.sleep(min(0.1 * 2 ** min(tries, 10), 60), summary=f"before looking at {child.agent} again")
         return 0.0
-    return end.seconds
+    return max(end.seconds - child.seconds_used, 0.0)

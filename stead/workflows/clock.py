@@ -1,4 +1,4 @@
-"""The time budget: a timer that stands still while the run waits for a person."""
+"""The time budget: a timer that stands still while the run only waits, for a person or a sub-agent."""
 
 from collections.abc import Callable
 
@@ -30,7 +30,7 @@ class Clock:
             limit, self._since = state.seconds, workflow.time()
             try:
                 await workflow.wait_condition(
-                    lambda limit=limit: self._paused() or state.seconds != limit,  # type: ignore[misc]
+                    lambda limit=limit: self._paused() or self._since is None or state.seconds != limit,  # type: ignore[misc]
                     timeout=max(limit - state.seconds_used, 0.001),
                     timeout_summary=f"time budget of {limit:g} s",
                 )

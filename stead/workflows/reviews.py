@@ -46,7 +46,7 @@ class Reviews:
             text = queued[0]
             # Until it is settled the signal stays queued, behind a mark that lets an equal one queue after it.
             queued[0] = f" {text}"
-            report = await activities.read_decision(RawDecision(self._state.run_id, text))
+            report = await activities.read_decision(self._state, RawDecision(self._state.run_id, text))
             queued.pop(0)
             self._learn(report)
 
@@ -72,7 +72,7 @@ class Reviews:
                 timeout_summary=display.timer_name(wait),
             )
         except TimeoutError:
-            self._learn(await activities.expire_review(ReviewRef(self._state.run_id, wait.review_id)))
+            self._learn(await activities.expire_review(self._state, ReviewRef(self._state.run_id, wait.review_id)))
 
     def _learn(self, report: ReviewReport) -> None:
         self.stopped |= report.stopped

@@ -29,7 +29,7 @@ def pay(ctx: Context, amount: Decimal, notify: bool = False) -> str:
 def test_calls_are_identical_by_meaning_not_by_spelling(other, same):
     callee = Callee(tool(effect="write")(pay))
 
-    assert (callee.fingerprint({"amount": 20}) == callee.fingerprint(other)) == same
+    assert (callee.examine({"amount": 20}).fingerprint == callee.examine(other).fingerprint) == same
 
 
 async def test_doubtful_write_keeps_its_key_in_another_spelling_and_another_sub_agent(stead):

@@ -8,6 +8,7 @@ from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.enums.v1 import EventType
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
+from stead.activities import janitor
 from stead.activities.janitor import sweep
 from stead.temporal import TemporalAway
 from tests.harness import eventually, make_agent
@@ -137,3 +138,26 @@ async def test_reset_to_any_point_repeats_no_effect_and_reopens_no_decision(stea
     assert len(points) > 3
     assert (run["status"], outside.sent, len(stead.model.requests)) == ("resolved", ["ann"], 3)
     assert len(await stead.events(run, "review_opened")) == 2
+
+
+async def test_bad_row_and_broken_job_keep_the_janitor_from_nothing_else(stead, monkeypatch):
+    async def broken(*_):
+        raise ZeroDivisionError
+
+    agent = make_agent(Outside().send(effect="irreversible"))
+    stead.model.script([SEND])
+    services = await stead.serve(agent)
+    bad, good = await stead.submit(agent), await stead.submit(agent)
+    for run in (bad, good):
+        await waiting(stead, run)
+        await stead.workflow(run).terminate()
+    ((progress,),) = await stead.sql("SELECT progress FROM runs WHERE id = $1", bad["id"])
+    await stead.sql("UPDATE runs SET progress = $2 WHERE id = $1", bad["id"], {"step": "not a number"})
+    monkeypatch.setattr(janitor, "_JOBS", (broken, *janitor._JOBS))
+
+    try:
+        await eventually(lambda: sweep(services, stead.queue))
+    finally:
+        await stead.sql("UPDATE runs SET progress = $2 WHERE id = $1", bad["id"], progress)
+
+    assert ending(await stead.run(good)) == ("abandoned", "terminated")

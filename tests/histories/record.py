@@ -228,3 +228,12 @@ async def test_consolidation(stead, save):
     run = await stead.play(remembering(), [remember("Ann lives in Lyon."), "Done."], user=stead.queue)
     await settled(stead)
     await save(f"{run['id']}-memory")
+
+
+async def test_call_at_work_beside_a_review(stead, save):
+    agent = make_agent(Outside().send(name="first"), Outside().send(effect="irreversible"))
+    run = await stead.start(agent, [Reply(Call("first", to="bob"), Call("send", to="ann")), "Done."])
+    review = await waiting(stead, run)
+    await eventually(lambda: stead.events(run, "tool_result"))
+    await stead.decide(review)
+    await save(run)

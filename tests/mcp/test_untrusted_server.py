@@ -43,7 +43,7 @@ def test_servers_description_is_masked_for_the_model_and_kept_from_the_reviewer(
     (callee,) = declared({"properties": {"a": {"description": said}}}, said, env={"API_TOKEN": "t0p-s3cret"})
 
     assert shown(callee).count("Uses [secret].") == 2
-    assert callee.summary({}, {}) == "t"
+    assert callee.examine({}).summary == "t"
 
 
 def test_patterns_are_shown_and_left_to_the_server_while_other_rules_hold():

@@ -29,4 +29,4 @@ def test_summary_gives_arguments_in_plain_words(template, shown):
     arguments = {"speed": "by sea", "items": ["kettle", "lid"], "sizes": {"kettle": [20, 30]}, "usd": "12.00"}
     callee = Callee(ship)
 
-    assert callee.summary(arguments, callee.parse(arguments)) == shown
+    assert callee.examine(arguments).summary == shown

@@ -4,11 +4,12 @@ import json
 from pathlib import Path
 
 import pytest
-from temporalio import workflow
+from temporalio import activity, workflow
 from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
 
-from stead.worker.serve import ACTIVITIES, WORKFLOWS
+from stead.activities.harness import Activities
+from stead.worker.serve import WORKFLOWS
 from stead.workflows import activities
 from stead.workflows.payloads import CONVERTER
 
@@ -46,4 +47,5 @@ def test_every_workflow_and_activity_is_in_some_history():
         return {event[attributes][kind]["name"] for event in events if attributes in event}
 
     assert names("workflowExecutionStartedEventAttributes", "workflowType") == {each.__name__ for each in WORKFLOWS}
-    assert names("activityTaskScheduledEventAttributes", "activityType") >= {each.__name__ for each in ACTIVITIES}
+    registered = {activity._Definition.must_from_callable(each).name for each in Activities(None).all}
+    assert names("activityTaskScheduledEventAttributes", "activityType") == registered

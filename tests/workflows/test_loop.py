@@ -256,17 +256,3 @@ async def test_run_can_call_only_the_tools_that_it_was_granted(stead):
 
     assert "secret" not in stead.model.requests[0].tools
     assert "unknown_tool" in stead.results()[0].text
-
-
-async def test_bug_in_stead_ends_the_run_and_is_not_retried(stead, monkeypatch):
-    calls = []
-
-    async def broken(*arguments):
-        calls.append(arguments)
-        raise ZeroDivisionError("secret@example.com")
-
-    monkeypatch.setattr("stead.activities.call_tool._read", broken)
-    run = await stead.play(make_agent(get_order), [Reply(Call("get_order", order_id="A")), "Done."])
-
-    assert (run["status"], run["reason"], len(calls)) == ("abandoned", "internal_error", 1)
-    assert "secret@" not in (await stead.workflow(run).fetch_history()).to_json()

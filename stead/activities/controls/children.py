@@ -9,7 +9,7 @@ from stead.core.protocol import CallReport, Child
 from stead.core.records import Ending
 from stead.core.redact import preview
 from stead.core.text import clip, digest, dumps, signature
-from stead.store import calls, effects, reviews, runs, transcript
+from stead.store import calls, effects, reviews, runs, transcript, upkeep
 from stead.store.calls import CALLS, Call
 from stead.store.runs import RunRow, RunTx
 from stead.tools.results import Rendered
@@ -38,13 +38,18 @@ def delegate(agent: Agent) -> Control:
 
 
 async def _delegate(use: Use) -> CallReport | None:
-    tx, call = use.tx, use.call
-    if call.child_id is None and not await _create(use):
+    if not await _create(use):
         return None
+    return await see_through(use.tx, use.call, is_new=True)
+
+
+async def see_through(tx: RunTx, call: Call, *, is_new: bool = False) -> CallReport | None:
+    """Tell the workflow to run the call's child or, once that has ended, give the call its result."""
     assert call.child_id
     child = await runs.get(tx.connection, call.child_id)
     if child.ended_at is None:
-        return CallReport(child=Child(child.id, child.agent, preview(child.goal, 150), child.budget.seconds))
+        used = 0.0 if is_new else min(await upkeep.seconds_used(tx.connection, child), child.budget.seconds)
+        return CallReport(child=Child(child.id, child.agent, preview(child.goal, 150), child.budget.seconds, used))
     await report(tx, call, child)
     if child.reason in _ENDS_THE_PARENT:
         await reviews.stop_run(
@@ -55,7 +60,11 @@ async def _delegate(use: Use) -> CallReport | None:
 
 async def _create(use: Use) -> bool:
     tx, call, parent = use.tx, use.call, use.tx.run
-    agent = use.services.agents[call.arguments["agent"]].agent
+    name = call.arguments["agent"]
+    agent = next((child for child in use.services.served(parent).agent.agents if child.name == name), None)
+    if agent is None:
+        await answers.fail(tx, call, "retired", f"The sub-agent {name} is no longer deployed.")
+        return False
     step = [other for other in await calls.of_step(tx.connection, call.run_id, call.step) if other.tool == NAME]
     if [other.index for other in step].index(call.index) >= MAX_FAN_OUT:
         await answers.fail(
@@ -99,6 +108,7 @@ async def _create(use: Use) -> bool:
     )
     opened = await runs.create(tx.connection, child)
     await transcript.post(opened, blocks.message(child.goal, untrusted=child.untrusted, input=child.input))
+    child.progress.dangerous_tools = list(parent.progress.dangerous_tools)
     child.progress.speakers = list(parent.progress.speakers)
     opened.emit("message", role="user", text=child.goal)
     await opened.flush()
@@ -110,6 +120,8 @@ async def _create(use: Use) -> bool:
 async def report(tx: RunTx, call: Call, child: RunRow) -> None:
     """Roll an ended child up into its parent. It happens once, since it gives the call its result."""
     tx.run.usage += child.usage
+    progress = tx.run.progress
+    progress.dangerous_tools = sorted({*progress.dangerous_tools, *child.progress.dangerous_tools})
     source = child.taint and f"the sub-agent {child.agent} at step {call.step}"
     changed = [effect for effect in await effects.listed(tx.connection, child.id) if effect.outcome != "failed"]
     made = "".join(f"\nIt made the write {signature(e.tool, e.arguments)}: {e.outcome}." for e in changed[-20:])

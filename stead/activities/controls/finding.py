@@ -3,12 +3,18 @@
 import math
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from stead.activities import answers
 from stead.activities.controls.control import Control, Use, text
 from stead.core.text import clip
+from stead.store.calls import Call
+from stead.store.runs import RunRow
+from stead.threads import off_loop
 from stead.tools.results import Rendered
+
+if TYPE_CHECKING:
+    from stead.activities.services import Services
 
 MOST_SHOWN = 40
 _FOUND = 5
@@ -21,6 +27,7 @@ def find_tools(names: Sequence[str]) -> Control:
         + clip(", ".join(names), 4000),
         {"query": text(400)},
         _find,
+        _search,
         read=True,
     )
 
@@ -28,7 +35,8 @@ def find_tools(names: Sequence[str]) -> Control:
 def rank(query: str, definitions: Sequence[dict[str, Any]]) -> list[str]:
     """Rare words count most, and a word in the name counts double."""
     known = {each["name"]: (_words(each["name"]), _words(each["description"])) for each in definitions}
-    scores = {name: 1000.0 * (name in re.split(r"[\s,]+", query)) for name in known}
+    named_exactly = set(re.split(r"[\s,]+", query))
+    scores = {name: 1000.0 * (name in named_exactly) for name in known}
     for word in _words(query):
         hits = {name: 2 * (word in named) + (word in told) for name, (named, told) in known.items()}
         rarity = math.log(1 + len(known) / (1 + sum(map(bool, hits.values()))))
@@ -36,9 +44,14 @@ def rank(query: str, definitions: Sequence[dict[str, Any]]) -> list[str]:
     return sorted((name for name in scores if scores[name]), key=lambda name: -scores[name])[:_FOUND]
 
 
+async def _search(services: "Services", run: RunRow, call: Call) -> list[str]:
+    async with services.db.connection() as connection:
+        prompt = await services.prompt(connection, run)
+    return await off_loop(rank, call.arguments["query"], [each for each in prompt.tools if each.get("defer_loading")])
+
+
 async def _find(use: Use) -> None:
-    prompt = await use.services.prompt(use.tx)
-    found = rank(use.call.arguments["query"], [each for each in prompt.tools if each.get("defer_loading")])
+    found = use.prepared
     references = [{"type": "tool_reference", "tool_name": name} for name in found]
     await answers.succeed(use.tx, use.call, Rendered("" if found else "No tool matches.", media=references))
 

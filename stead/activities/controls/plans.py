@@ -1,10 +1,11 @@
 """Plan, then execute. A plan's steps become ordinary calls, so each meets the gate and the ledger."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from stead.activities import answers
+from stead.activities import answers, user_code
 from stead.activities.controls.control import Control, Use
 from stead.core import blocks, plans
+from stead.core.clipping import clip_json
 from stead.core.errors import ToolError
 from stead.core.records import Ending
 from stead.core.schema import complaints
@@ -12,17 +13,19 @@ from stead.core.text import digest
 from stead.model.prompt import Prompt
 from stead.store import calls, reviews
 from stead.store.calls import CALLS, Call
-from stead.store.runs import RunTx
-from stead.tools.results import Rendered
+from stead.store.runs import RunRow, RunTx
+from stead.threads import off_loop
+from stead.tools.results import MAX_CHARACTERS, Rendered
 
 if TYPE_CHECKING:
-    from stead.activities.served import Served
+    from stead.activities.services import Services
 
 MAX_REPLANS = 3
 
 
-def expand(served: "Served", prompt: Prompt, proposal: Call, first_index: int) -> list[Call]:
+async def expand(services: "Services", run: RunRow, prompt: Prompt, proposal: Call, first_index: int) -> list[Call]:
     """The plan's steps as calls. Raises `ToolError` for a plan that cannot run."""
+    served = services.served(run)
     steps = []
     for number, step in enumerate(proposal.arguments["steps"], start=1):
         name, arguments = step["tool"], step["arguments"]
@@ -31,8 +34,8 @@ def expand(served: "Served", prompt: Prompt, proposal: Call, first_index: int) -
             if callee is None:
                 raise ToolError(f"{name!r} is not one of the tools that a plan can use")
             if not (refs := plans.references(arguments, before=number)):
-                callee.parse(arguments)
-            elif problem := complaints(callee.tool.input_schema, arguments, unknown=list(refs)):
+                await user_code.parse(services, run, callee, arguments)
+            elif problem := await off_loop(complaints, callee.tool.input_schema, arguments, list(refs)):
                 raise ToolError(problem)
         except ToolError as error:
             raise ToolError(f"Step {number}: {error}") from error
@@ -55,9 +58,9 @@ async def begin_step(tx: RunTx, call: Call) -> None:
         await answers.fail(tx, call, "skipped", "Not run.")
         return
     if call.needs:
-        results = {number: Rendered.load(earlier[number].value or "").value for number in call.needs}
+        stored = {number: earlier[number].value or "" for number in call.needs}
         try:
-            call.arguments = plans.resolve(call.arguments, results)
+            call.arguments = await off_loop(_resolve, call.arguments, stored)
         except ToolError as error:
             await answers.fail(tx, call, "invalid_arguments", str(error))
             return
@@ -70,6 +73,14 @@ async def begin_step(tx: RunTx, call: Call) -> None:
     tx.emit(
         "tool_call", step=call.step, index=call.index, tool=call.tool, version=call.version, arguments=call.arguments
     )
+
+
+def _resolve(arguments: dict[str, Any], stored: dict[int, str]) -> dict[str, Any]:
+    results = {number: Rendered.load(result).value for number, result in stored.items()}
+    resolved: dict[str, Any] = plans.resolve(arguments, results)
+    if clip_json(resolved, MAX_CHARACTERS)[1] >= MAX_CHARACTERS:
+        raise ToolError(f"With the results that they refer to, the arguments pass {MAX_CHARACTERS:,} characters.")
+    return resolved
 
 
 async def count_failure(tx: RunTx) -> None:

@@ -9,7 +9,8 @@ from functools import partial
 from stead.activities.memory.consolidation import start_due
 from stead.activities.memory.recall import embed
 from stead.activities.services import Services
-from stead.core.errors import SteadError
+from stead.core.errors import Later, SteadError
+from stead.core.text import digest
 from stead.memory import keeping
 from stead.memory.embedding import Embedder
 from stead.memory.options import Memory
@@ -32,7 +33,7 @@ async def tended(services: Services, queue: str) -> AsyncIterator[None]:
     for agent in (served.agent for served in services.agents.values()):
         if isinstance(memory := agent.memory, Memory):
             await memory_index.ensure(services.db)
-            (probe,) = await embed(services, memory.embedder, ["Ready?"], _SECONDS_TO_LOAD)
+            (probe,) = await embed(services, services.lease.worker, memory.embedder, ["Ready?"], _SECONDS_TO_LOAD)
             audience = agent.name if memory.scope == "agent" else ""
             await memory_index.register(services.db, probe.embedder, audience)
             embedders.setdefault(probe.embedder, (memory.embedder, []))[1].append(audience)
@@ -51,7 +52,7 @@ async def _repeat(chore: Callable[[], Awaitable[int]]) -> None:
     while True:
         try:
             pause = 0 if await chore() else _PAUSE
-        except (DatabaseAway, TemporalAway):
+        except (DatabaseAway, TemporalAway, Later):
             pause = 1
         except Exception:
             log.exception("Memory's background work failed, and is tried again")
@@ -69,7 +70,8 @@ async def _embed_backlog(services: Services, name: str, embedder: Embedder, audi
 
 async def _embed(services: Services, embedder: Embedder, waiting: list[tuple[MemoryEntry, bool]]) -> None:
     try:
-        vectors = await embed(services, embedder, [entry.searchable for entry, _ in waiting])
+        batch = digest(sorted(entry.id for entry, _ in waiting))
+        vectors = await embed(services, batch, embedder, [entry.searchable for entry, _ in waiting])
     except SteadError as error:
         if len(waiting) == 1:
             log.warning("The memory %s has no vector yet. %s", waiting[0][0].id, error)

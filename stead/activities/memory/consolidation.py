@@ -8,6 +8,7 @@ from stead.activities.memory.recall import embed, memory_of
 from stead.activities.services import Services
 from stead.core.budget import to_seconds
 from stead.core.errors import SteadError
+from stead.core.records import Ending
 from stead.memory import drafts, keeping
 from stead.memory.options import Memory
 from stead.store import consolidations, memories, runs
@@ -25,14 +26,28 @@ async def request(services: Services, tx: RunTx) -> None:
         await consolidations.request(tx)
 
 
-async def start_due(services: Services, queue: str, *, overdue: bool = False) -> int:
+async def start_due(services: Services, queue: str) -> int:
     async with services.db.connection() as connection:
-        due = await consolidations.due(connection, queue, overdue=overdue)
-    for run in due:
-        await services.temporal.start_consolidation(run)
-        async with services.db.connection() as connection:
-            await consolidations.mark_started(connection, run.id)
+        due = await consolidations.due(connection, queue, overdue=False)
+    for run_id in due:
+        await start(services, run_id)
     return len(due)
+
+
+async def start(services: Services, run_id: str) -> bool:
+    async with services.db.connection() as connection:
+        # First, so that one which cannot be started does not hold up the rest. The janitor tries it again.
+        await consolidations.mark_started(connection, run_id)
+        run = await runs.get(connection, run_id)
+    await services.temporal.start_consolidation(run)
+    return True
+
+
+async def give_up(services: Services, run_id: str, ending: Ending) -> int:
+    log.warning("Run %s leaves no memories. %s", run_id, ending.detail)
+    async with services.db.connection() as connection:
+        await consolidations.claim(connection, run_id)
+    return 0
 
 
 async def consolidate(services: Services, run_id: str) -> int:
@@ -45,7 +60,9 @@ async def consolidate(services: Services, run_id: str) -> int:
     vectors: list[Vector | None] = [None] * len(entries)
     if memory and entries:
         try:
-            vectors = [*await embed(services, memory.embedder, [entry.searchable for entry in entries], 120)]
+            vectors = [
+                *await embed(services, run.root_id, memory.embedder, [entry.searchable for entry in entries], 120)
+            ]
         except SteadError as error:
             log.warning("The entries of run %s are embedded later. %s", run.id, error)
     async with services.db.transaction() as connection:

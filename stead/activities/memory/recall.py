@@ -3,6 +3,7 @@
 import logging
 from typing import TYPE_CHECKING
 
+from stead.activities import user_code
 from stead.core import blocks
 from stead.core.errors import SteadError
 from stead.memory import wording
@@ -28,8 +29,12 @@ def memory_of(services: "Services", run: RunRow) -> Memory | None:
     return memory if isinstance(memory, Memory) and (memory.scope == "agent" or run.user) else None
 
 
-async def embed(services: "Services", embedder: Embedder, texts: list[str], seconds: float = 30) -> list[Vector]:
-    attempt = await services.runner.run(unit_vectors, embedder, texts, timeout=seconds)
+async def embed(
+    services: "Services", owner: str, embedder: Embedder, texts: list[str], seconds: float = 30
+) -> list[Vector]:
+    """`owner` is the run, or the other work, that an embedder which kills its worker is counted against."""
+    name = f"the embedder {embedder.name}"
+    attempt = await user_code.run(services, owner, name, unit_vectors, embedder, texts, timeout=seconds)
     if attempt.kind != "returned":
         why = f"no answer in {seconds:g} s" if attempt.kind == "timeout" else attempt.message
         raise SteadError(f"The embedder {embedder.name} failed: {why}")
@@ -68,7 +73,7 @@ async def _find(
     services: "Services", run: RunRow, memory: Memory, query: str, limit: int, floor: float
 ) -> list[MemoryEntry]:
     try:
-        (vector,) = await embed(services, memory.embedder, [query[:MAX_QUERY]])
+        (vector,) = await embed(services, run.root_id, memory.embedder, [query[:MAX_QUERY]])
     except SteadError as error:
         log.warning("Run %s recalls by words alone. %s", run.id, error)
         vector = None

@@ -20,6 +20,7 @@ from stead.model.size import Size
 from stead.store import reviews, spend
 from stead.store.runs import RunRow, RunTx
 from stead.store.spend import DayLeft
+from stead.threads import off_loop
 
 Purpose = Literal["step", "summary", "closing", "critic"]
 
@@ -70,7 +71,10 @@ async def next_inquiry(
     day = await spend.day_left(tx.connection, run.tenant, run.user, tx.now)
     room = room_left(run.budget, run.usage, day.unspent if day else None)
     asks = served.agent.on_budget == "ask" and not run.ancestors  # A child's budget is its parent's to give.
-    whole = _size(run, prompt, messages)
+    if size.media_bytes(messages):  # Counting a PDF's pages is slow, the first time.
+        whole = await off_loop(_size, run, prompt, messages)
+    else:
+        whole = _size(run, prompt, messages)
     purpose: Purpose = "step"
     sent, tokens, wanted = messages, whole.most, progress.reply_tokens or served.agent.max_tokens
     if _needs_summary(run, prompt, messages, whole):
@@ -83,7 +87,7 @@ async def next_inquiry(
     if not hold_back and (reply or 0) < _ROOMY_REPLY:
         reply = largest_reply(room, prompt.tariff, tokens, wanted, hold_back=False)
     least = need(prompt.tariff, tokens, min(SMALLEST_REPLY, wanted), hold_back=hold_back)
-    if out_of_time and run.budget.seconds <= (progress.seconds_told or 0):
+    if out_of_time:
         progress.exhausted = "seconds"
     elif run.budget.steps - run.usage.steps <= hold_back:
         progress.exhausted = "steps"
@@ -155,7 +159,7 @@ def _wait_for_room(run: RunRow, day: DayLeft | None, worst: Usage) -> Later | No
     # Backing off, or a crowd of waiting runs would slow down the very calls that it waits for.
     run.progress.waits += 1
     pause = 2 ** min(run.progress.waits - 1, 4) * random.uniform(0.3, 1.0)
-    return Later("Other runs hold reservations against the daily cap.", pause)
+    return Later("Other runs hold reservations against the daily cap.", pause, "model")
 
 
 def _closing_request(

@@ -1,8 +1,10 @@
 """The `call_model` activity."""
 
 import random
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
 
 from stead.activities import ending, gate
 from stead.activities.previews import Preview
@@ -10,7 +12,7 @@ from stead.activities.services import Services
 from stead.activities.step import allowance, observe, opening, replies, verify
 from stead.activities.step.allowance import Inquiry
 from stead.core.budget import Usage
-from stead.core.errors import Later
+from stead.core.errors import Later, RecordBehind
 from stead.core.protocol import End, PlannedCall, StepRef, Turn
 from stead.core.records import Ending
 from stead.core.redact import preview, redact_json
@@ -24,15 +26,49 @@ from stead.store.runs import NoSuchRun, RunRow, RunTx
 from stead.store.table import new_id
 
 MAX_FAILURES = 10
+GRACE_SECONDS = 5.0
+"""A reply that is under way when the time budget runs out gets this much longer. It is paid for either way."""
+LONGEST_CALL_SECONDS = 3600.0
+
+
+@dataclass(frozen=True)
+class _Clock:
+    """The workflow's clock, which runs on while this activity works."""
+
+    ref: StepRef
+    since: float = field(default_factory=time.monotonic)
+
+    def seconds_left(self, run: RunRow) -> float | None:
+        """None for a step that a workflow of the first release asked for."""
+        if self.ref.seconds_left is None or self.ref.seconds is None:
+            return None
+        raised_by = run.budget.seconds - self.ref.seconds
+        return self.ref.seconds_left + raised_by - (time.monotonic() - self.since)
+
+    def has_run_out(self, run: RunRow) -> bool:
+        left = self.seconds_left(run)
+        if left is None:
+            return self.ref.out_of_time and run.budget.seconds <= (run.progress.seconds_told or 0)
+        return left <= 0
+
+    def seconds_for_a_call(self, run: RunRow) -> float:
+        left = self.seconds_left(run)
+        if left is None:
+            left = run.budget.seconds
+        return min(max(left, 0) + GRACE_SECONDS, LONGEST_CALL_SECONDS)
 
 
 async def call_model(services: Services, ref: StepRef) -> Turn:
     """Returns the latest recorded step when `ref` is not past it, so a retry or a reset never asks twice."""
     reservation = new_id("reservation")
+    clock = _Clock(ref)
     while True:
         try:
-            run, inquiry = await persistently(lambda: _prepare(services, ref, reservation))
-        except NoSuchRun:  # The API took it back, and told the caller so.
+            run, inquiry = await persistently(lambda: _prepare(services, ref, reservation, clock))
+        except NoSuchRun:
+            if ref.events or ref.step > 1:
+                raise
+            # The API took it back, and told the caller so.
             return Turn(0, end=End("abandoned", "cancelled"))
         if isinstance(inquiry, Later):
             raise inquiry
@@ -42,17 +78,21 @@ async def call_model(services: Services, ref: StepRef) -> Turn:
             await verify.run_hook(services, run)
         elif inquiry is None:
             return await _turn(services, run, None, due=run.progress.step >= ref.step)
-        elif (turn := await _ask(services, run, inquiry, reservation)) is not None:
+        elif (turn := await _ask(services, run, inquiry, reservation, clock.seconds_for_a_call(run))) is not None:
             return turn
 
 
-async def _prepare(services: Services, ref: StepRef, reservation: str) -> tuple[RunRow, Inquiry | Later | None]:
+async def _prepare(
+    services: Services, ref: StepRef, reservation: str, clock: _Clock
+) -> tuple[RunRow, Inquiry | Later | None]:
     """A `Later` is returned, not raised, so that a dead attempt's reservation is closed even while the run waits."""
     async with _appending(services, ref.run_id) as tx:
         run = tx.run
         run.dispatched = True
         if run.halted or run.progress.step >= ref.step:
             return run, None
+        if run.progress.step < ref.step - 1:
+            raise RecordBehind(f"it ends at step {run.progress.step}, and the workflow is at step {ref.step}")
         served = services.served(run)
         # Our own reservation is from a commit that Postgres never confirmed. Any other is a call that broke off.
         await spend.settle(tx, reservation, Usage())
@@ -69,7 +109,7 @@ async def _prepare(services: Services, ref: StepRef, reservation: str) -> tuple[
             messages = await observe.bring_up_to_date(services, tx, served)
             if run.halted or run.progress.review_id:
                 return run, None
-            inquiry = await allowance.next_inquiry(services, tx, served, prompt, messages, ref.out_of_time)
+            inquiry = await allowance.next_inquiry(services, tx, served, prompt, messages, clock.has_run_out(run))
         if isinstance(inquiry, Inquiry):
             await spend.reserve(tx, reservation, inquiry.worst)
         return run, inquiry
@@ -95,12 +135,14 @@ async def _held_up(tx: RunTx) -> bool:
     return True
 
 
-async def _ask(services: Services, run: RunRow, inquiry: Inquiry, reservation: str) -> Turn | None:
+async def _ask(services: Services, run: RunRow, inquiry: Inquiry, reservation: str, seconds: float) -> Turn | None:
     """None when the request has to be put together anew."""
     live = Preview(run.id, reservation, inquiry.step, public=not verify.screens_answers(services.served(run)))
     try:
         with services.previews.showing(live):
-            reply = await services.model.call(inquiry.request, live.hear if inquiry.purpose == "step" else None)
+            reply = await services.model.call(
+                inquiry.request, live.hear if inquiry.purpose == "step" else None, seconds
+            )
     except ModelFailure as error:
         failure = error
         if later := await persistently(lambda: _record_failure(services, run.id, inquiry, reservation, failure)):
@@ -108,11 +150,12 @@ async def _ask(services: Services, run: RunRow, inquiry: Inquiry, reservation: s
         return None
 
     async def record() -> tuple[RunRow, list[Call] | None]:
+        validated = await replies.validate(services, run, inquiry, reply)
         async with _appending(services, run.id) as tx:
             # No reservation: the run has ended, another worker has taken the step over, or this is recorded already.
             if await spend.settle(tx, reservation, inquiry.cost(reply)) is None:
                 return tx.run, None
-            return tx.run, await replies.record(services, tx, inquiry, reply)
+            return tx.run, await replies.record(services, tx, inquiry, reply, validated)
 
     # A reply that has been paid for is recorded even when the activity is cancelled meanwhile.
     run, asked = await services.flights.join(reservation, lambda: persistently(record))
@@ -127,7 +170,7 @@ async def _record_failure(
     async with runs.locked(services.db, run_id) as tx:
         progress = tx.run.progress
         if await spend.settle(tx, reservation, None if failure.billed else Usage()) is None:
-            return Later(str(failure))
+            return Later("Another worker has taken this step over.")
         tx.emit("model_failed", **inquiry.facts, kind=failure.kind, error=str(failure))
         progress.failures += 1
         if inquiry.purpose == "closing":
@@ -140,10 +183,12 @@ async def _record_failure(
             # Otherwise one corrupt image would end this run and every later one of its conversation.
             progress.files_from = progress.thinking_from = progress.next_message
             progress.measured_tokens = 0
+        elif failure.kind == "deadline" and progress.failures < MAX_FAILURES:
+            return None  # The next try finds the time budget spent, if that was the deadline.
         elif failure.kind == "transient" and progress.failures < MAX_FAILURES:
             backoff = min(0.5 * 2 ** (progress.failures - 1), 60) * random.uniform(1, 1.25)
             # The API's own words may quote the prompt, so Temporal gets only the kind of failure.
-            return Later(str(failure).partition(":")[0], failure.retry_after or backoff)
+            return Later(str(failure).partition(":")[0], failure.retry_after or backoff, "model")
         else:
             await ending.finish(services, tx, Ending(reason="model_error", detail=str(failure)))
     return None

@@ -1,10 +1,12 @@
 """Brings the transcript up to date with the last step's results and with what people have said."""
 
 from stead.activities import ending
+from stead.activities.controls import people
 from stead.activities.served import Served
 from stead.activities.services import Services
 from stead.core import blocks, loops
 from stead.core.blocks import Block, Message
+from stead.core.errors import RecordBehind
 from stead.core.loops import Loops
 from stead.core.records import Ending
 from stead.model.prompt import portable, without_files
@@ -19,7 +21,10 @@ async def bring_up_to_date(services: Services, tx: RunTx, served: Served) -> lis
     results: list[Block] = []
     if progress.observed < progress.step:
         last = await calls.of_step(tx.connection, run.id, progress.step)
-        assert all(call.result is not None for call in last)
+        if any(call.result is None for call in last):
+            raise RecordBehind(f"it lacks results of step {progress.step}")
+        if any(call.tool == people.ASK_USER.name and call.error is None for call in last):
+            progress.moved_on_at = tx.now
         results, progress.observed = calls.results(last), progress.step
 
     warning: list[Block] = []
@@ -31,6 +36,8 @@ async def bring_up_to_date(services: Services, tx: RunTx, served: Served) -> lis
             warning = await _inspect(tx, served, served.agent.loops)
     # Mail that a run will not get to read stays in the inbox, for the conversation's next run.
     mail = await transcript.take_mail(tx) if has_mail and not run.halted else []
+    if mail:
+        progress.moved_on_at = tx.now
     if new := [*results, *warning, *mail]:
         await transcript.append(tx, "user", new)
         messages = [*messages, {"role": "user", "content": new}]
@@ -54,13 +61,13 @@ async def _inspect(tx: RunTx, served: Served, rules: Loops) -> list[Block]:
         failed = f"{finding.tools} has failed in {finding.times} steps, with no success between."
         if rules.on_failures == "ask":
             question = {"summary": f"{failed} How should the agent go on?", "why": "A tool keeps failing."}
-            opened = await reviews.open_review(tx, "question", served.review_seconds, **question)
+            opened = await reviews.open_review(tx, "question", served.review_seconds, staff=True, **question)
             progress.review_id, progress.inspected_from = opened.review.id, progress.step
         else:
             await reviews.stop_run(tx, Ending(reason="tool_unavailable", detail=failed))
         return []
     if finding.kind == "loop" and warned:
-        detail = f"The agent kept repeating calls to {finding.tools}, with the same results, after being told."
+        detail = f"The agent kept repeating calls to {finding.tools}, after being told."
         await reviews.stop_run(tx, Ending(reason="loop_detected", detail=detail))
         return []
     tx.emit("loop_warning", step=progress.step, tools=finding.tools)

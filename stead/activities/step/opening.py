@@ -2,7 +2,7 @@
 
 from pydantic import ValidationError
 
-from stead.activities import ending
+from stead.activities import ending, grants, user_code
 from stead.activities.memory import recall
 from stead.activities.served import Served
 from stead.activities.services import Services
@@ -14,8 +14,10 @@ from stead.core.schema import explain
 from stead.core.text import describe, dumps
 from stead.model.prompt import Prompt
 from stead.store import runs, transcript
+from stead.store.database import DatabaseAway
 from stead.store.runs import RunRow, RunTx
-from stead.tools.results import render
+from stead.threads import off_loop
+from stead.tools.results import Rendered, render
 from stead.tools.runner import Attempt
 
 
@@ -31,7 +33,7 @@ async def frozen_prompt(services: Services, tx: RunTx, served: Served) -> Prompt
         if services.tracing:
             await services.tracing.begin(tx.connection, tx.run)
         tx.emit("run_started", agent=tx.run.agent, version=prompt_hash[:12], model=prompt.model)
-    return await services.prompt(tx)
+    return await services.prompt(tx.connection, tx.run)
 
 
 def needs_screening(served: Served) -> bool:
@@ -43,13 +45,19 @@ async def screen(services: Services, run: RunRow) -> None:
     served = services.served(run)
     problem, hooked = None, Attempt("returned")
     try:
-        served.parse_input(run)
+        if served.agent.input:
+            await user_code.parse_model(services, run, served.agent.input, dumps(run.input))
+    except (Later, DatabaseAway):
+        raise
     except ValidationError as error:
         problem = f"The input is not valid: {explain(error.errors())}"
     except Exception as error:
         problem = f"The input's validator failed: {describe(error)}"
     if not problem and served.agent.on_goal:
-        hooked = await services.runner.run(served.agent.on_goal, served.context(run), run.goal, timeout=60)
+        ctx = await grants.bare_context(services, run)
+        name = f"the on_goal hook of {run.agent}"
+        hooked = await user_code.run(services, run.root_id, name, served.agent.on_goal, ctx, run.goal, timeout=60)
+    answer = await off_loop(render, hooked.value)
     passed = not problem and hooked.kind == "returned" and hooked.value is None
     recalled = await recall.at_start(services, run) if passed else []
 
@@ -63,12 +71,12 @@ async def screen(services: Services, run: RunRow) -> None:
             progress.screened, progress.failures = True, 0
             if served.agent.on_goal:
                 await transcript.drop_unscreened_goals(tx)
-            await (recall.show(tx, recalled) if passed else _act_on(services, tx, problem, hooked))
+            await (recall.show(tx, recalled) if passed else _act_on(services, tx, problem, hooked, answer))
     if again:
         raise Later("The agent's on_goal hook failed.", backoff(progress.failures))
 
 
-async def _act_on(services: Services, tx: RunTx, problem: str | None, hooked: Attempt) -> None:
+async def _act_on(services: Services, tx: RunTx, problem: str | None, hooked: Attempt, result: Rendered) -> None:
     # A goal that did not pass stays out of the transcript, or the conversation's next run would show it to the model.
     goal = await transcript.take_goal(tx)
     if problem or hooked.kind not in ("returned", "tool_error"):
@@ -78,7 +86,6 @@ async def _act_on(services: Services, tx: RunTx, problem: str | None, hooked: At
         declined = Ending(reason="declined", detail="The agent's on_goal hook refused the goal.")
         await ending.answer(services, tx, hooked.message, hooked.message, declined)
     else:
-        result = render(hooked.value)
         await transcript.append(tx, "user", goal)
         await transcript.append(tx, "assistant", [blocks.text(result.text)])
         await ending.answer(services, tx, result.text, result.value, Ending())

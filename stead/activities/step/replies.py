@@ -1,14 +1,16 @@
 """Records a reply, according to why the model stopped."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import ValidationError
 
-from stead.activities import ending
+from stead.activities import ending, user_code
 from stead.activities.services import Services
 from stead.activities.step import allowance, requested, verify
 from stead.activities.step.allowance import Inquiry
 from stead.core import blocks
+from stead.core.errors import Later
 from stead.core.records import Ending, Reason
 from stead.core.schema import explain
 from stead.core.text import clean, describe
@@ -17,7 +19,9 @@ from stead.model.client import Reply
 from stead.model.prompt import without_thinking
 from stead.store import effects, transcript
 from stead.store.calls import Call
-from stead.store.runs import RunTx
+from stead.store.database import DatabaseAway
+from stead.store.runs import RunRow, RunTx
+from stead.threads import off_loop
 from stead.tools.results import render
 
 MAX_DISCARDS = 3
@@ -29,7 +33,38 @@ _COMPLETE = ("end_turn", "stop_sequence", "tool_use")
 _PAUSED = ("pause_turn", "compaction")
 
 
-async def record(services: Services, tx: RunTx, inquiry: Inquiry, reply: Reply) -> list[Call]:
+@dataclass(frozen=True)
+class Validated:
+    """What users' schemas and validators make of a reply."""
+
+    calls: list[requested.Checked] = field(default_factory=list)
+    output: Any = None
+    problem: str | None = None
+    """Why the answer does not fit the agent's `output`."""
+
+
+async def validate(services: Services, run: RunRow, inquiry: Inquiry, reply: Reply) -> Validated:
+    """Do the part of reading a reply that may be slow, before the run's lock is taken."""
+    if inquiry.purpose != "step" or reply.stop_reason not in (*_COMPLETE, *_PAUSED):
+        return Validated()
+    if calls := await requested.check(services, run, inquiry, reply):
+        return Validated(calls)
+    text = clean(blocks.said(reply.blocks))
+    model = services.served(run).agent.output
+    if model is None:
+        return Validated(output=text)
+    try:
+        output = await user_code.parse_model(services, run, model, blocks.bare_json(text))
+        return Validated(output=(await off_loop(render, output)).value)
+    except (Later, DatabaseAway):
+        raise
+    except ValidationError as error:
+        return Validated(problem=explain(error.errors()))
+    except Exception as error:
+        return Validated(problem=describe(error))
+
+
+async def record(services: Services, tx: RunTx, inquiry: Inquiry, reply: Reply, validated: Validated) -> list[Call]:
     """Returns the calls that the reply asks for."""
     progress = tx.run.progress
     progress.step, progress.failures, progress.seconds_told = inquiry.step, 0, tx.run.budget.seconds
@@ -71,9 +106,9 @@ async def record(services: Services, tx: RunTx, inquiry: Inquiry, reply: Reply) 
         progress.discards = progress.overflows = 0
         if uses:
             progress.corrections = 0
-            return await requested.record(services, tx, inquiry, reply)
+            return await requested.record(services, tx, validated.calls)
         if reply.stop_reason in _COMPLETE:
-            await _final_answer(services, tx, text)
+            await _final_answer(services, tx, text, validated)
         elif reply.stop_reason != "pause_turn":  # Only a paused turn may end a request.
             await transcript.append(tx, "user", [blocks.notice("Go on.")])
     return []
@@ -114,18 +149,14 @@ async def _correct(services: Services, tx: RunTx, complaint: str, reason: Reason
         await transcript.append(tx, "user", [blocks.notice(complaint)])
 
 
-async def _final_answer(services: Services, tx: RunTx, text: str) -> None:
-    model = services.served(tx.run).agent.output
-    output: Any = text
-    if model:
-        try:
-            output = render(model.model_validate_json(blocks.bare_json(text))).value
-        except Exception as error:
-            problem = explain(error.errors()) if isinstance(error, ValidationError) else describe(error)
-            complaint = f"Your answer does not satisfy the schema: {problem}. Reply with the corrected JSON alone."
-            await _correct(services, tx, complaint, "verification_failed")
-            return
-    await verify.submit(services, tx, text, output)
+async def _final_answer(services: Services, tx: RunTx, text: str, validated: Validated) -> None:
+    if validated.problem is None:
+        await verify.submit(services, tx, text, validated.output)
+    else:
+        complaint = (
+            f"Your answer does not satisfy the schema: {validated.problem}. Reply with the corrected JSON alone."
+        )
+        await _correct(services, tx, complaint, "verification_failed")
 
 
 async def _compact(tx: RunTx, inquiry: Inquiry, summary: str) -> None:

@@ -1,8 +1,11 @@
 """Records the calls that a reply asks for, and answers at once those that cannot run."""
 
-from stead.activities import answers, gate
+import copy
+import dataclasses
+from dataclasses import dataclass, field
+
+from stead.activities import answers, gate, user_code
 from stead.activities.controls import people, plans
-from stead.activities.served import Served
 from stead.activities.services import Services
 from stead.activities.step.allowance import Inquiry
 from stead.core import blocks
@@ -10,85 +13,105 @@ from stead.core.errors import ToolError
 from stead.core.schema import complaints
 from stead.core.text import clean, clip
 from stead.model.client import Reply
-from stead.model.prompt import Prompt
 from stead.store.calls import CALLS, Call
 from stead.store.runs import RunRow, RunTx
+from stead.threads import off_loop
 
 MAX_CALLS = 100
 
 
-class _Refused(Exception):
-    def __init__(self, kind: str, message: str) -> None:
-        super().__init__(message)
-        self.kind = kind
+@dataclass
+class Checked:
+    """A call as the model asked for it, and why it cannot run, if it cannot."""
+
+    call: Call
+    error: str | None = None
+    message: str = ""
+    plan_steps: list[Call] = field(default_factory=list)
+
+    def refuse(self, error: str, message: str) -> None:
+        self.error = error
+        self.message = message
+        self.plan_steps = []
 
 
-async def record(services: Services, tx: RunTx, inquiry: Inquiry, reply: Reply) -> list[Call]:
-    run, served, prompt = tx.run, services.served(tx.run), inquiry.prompt
+async def check(services: Services, run: RunRow, inquiry: Inquiry, reply: Reply) -> list[Checked]:
+    """Validate a reply's calls. That runs users' validators, so it is done before the run's lock is taken."""
+    served, prompt = services.served(run), inquiry.prompt
     uses = [block for block in reply.blocks if block["type"] == "tool_use"]
     thought = "\n".join(block.get("thinking", "") for block in reply.blocks).strip()
     reasoning = clip(blocks.said(reply.blocks) or thought, 4000) or None
-    asked: list[Call] = []
-    planned: list[Call] = []
-    refused: list[tuple[Call, _Refused]] = []
+    offered = dict.fromkeys(definition["name"] for definition in prompt.tools)
+    found: list[Checked] = []
     for index, use in enumerate(uses):
         name = clean(use["name"])
         call = Call(run.id, inquiry.step, index, use["id"], name, served.version_for(name, prompt), use["input"])
-        call.reasoning, call.taint = reasoning, run.taint
-        asked.append(call)
-        tx.emit("tool_call", step=call.step, index=index, tool=name, version=call.version, arguments=call.arguments)
-        try:
-            _admit(run, served, prompt, call, reply.flawed.get(use["id"]))
-            if name == plans.PROPOSE_PLAN.name:
-                planned = _admit_plan(run, served, prompt, call, len(uses), second=bool(planned))
-        except _Refused as refusal:
-            refused.append((call, refusal))
+        call.reasoning = reasoning
+        checked = Checked(call)
+        is_plan = name == plans.PROPOSE_PLAN.name
+        if name not in offered or not (served.control(name) or served.find(name, call.version)):
+            checked.refuse("unknown_tool", f"There is no tool {name!r}. There are: {clip(', '.join(offered), 2000)}.")
+        elif index >= MAX_CALLS:
+            checked.refuse("stopped", f"Nothing ran, because a step may hold at most {MAX_CALLS} calls.")
+        elif problem := reply.flawed.get(use["id"]) or await _problem_with(services, run, call):
+            checked.refuse("invalid_plan" if is_plan else "invalid_arguments", problem)
+        elif is_plan and any(earlier.plan_steps for earlier in found):
+            checked.refuse("invalid_plan", "One reply can hold only one plan.")
+        elif is_plan:
+            try:
+                checked.plan_steps = await plans.expand(services, run, prompt, call, len(uses))
+            except ToolError as error:
+                checked.refuse("invalid_plan", str(error))
+        found.append(checked)
+    return found
 
-    await CALLS.insert(tx.connection, asked + planned)
-    for call, why in refused:
-        await answers.fail(tx, call, why.kind, str(why))
-        if why.kind == "invalid_plan":
+
+async def record(services: Services, tx: RunTx, asked: list[Checked]) -> list[Call]:
+    """Store the calls, count them against the budget, and answer those that cannot run."""
+    run, served = tx.run, services.served(tx.run)
+    asked = [dataclasses.replace(each, call=copy.copy(each.call)) for each in asked]  # The transaction may be repeated.
+    for checked in asked:
+        call = checked.call
+        tx.emit(
+            "tool_call",
+            step=call.step,
+            index=call.index,
+            tool=call.tool,
+            version=call.version,
+            arguments=call.arguments,
+        )
+        for each in (call, *checked.plan_steps):
+            each.taint = run.taint
+        control, callee = served.control(call.tool), served.find(call.tool, call.version)
+        if control:
+            call.read, call.gated = control.read, control not in (people.ASK_USER, plans.PROPOSE_PLAN)
+        elif callee:
+            call.read, call.gated = callee.tool.effect == "read", gate.runs_unasked(callee, call.taint)
+        count = len(checked.plan_steps) if control and control.free else 1
+        if count and run.usage.tool_calls + count > run.budget.tool_calls:
+            run.progress.exhausted = "tool_calls"
+            checked.refuse("budget", "The run's budget for tool calls has run out.")
+        else:
+            run.usage.tool_calls += count
+
+    recorded = [checked.call for checked in asked] + [step for checked in asked for step in checked.plan_steps]
+    await CALLS.insert(tx.connection, recorded)
+    for checked in asked:
+        if checked.error:
+            await answers.fail(tx, checked.call, checked.error, checked.message)
+        if checked.error == "invalid_plan":
             await plans.count_failure(tx)
-    return asked + planned
+    return recorded
 
 
-def _admit(run: RunRow, served: Served, prompt: Prompt, call: Call, problem: str | None) -> None:
-    control, callee = served.control(call.tool), served.find(call.tool, call.version)
-    if not (control and control.free):
-        _count(run, 1)
-    offered = [definition["name"] for definition in prompt.tools]
-    if call.tool not in offered or not (control or callee):
-        raise _Refused("unknown_tool", f"There is no tool {call.tool!r}. There are: {clip(', '.join(offered), 2000)}.")
-    if call.index >= MAX_CALLS:
-        raise _Refused("stopped", f"Nothing ran, because a step may hold at most {MAX_CALLS} calls.")
-    if control:
-        problem = problem or complaints(control.schema, call.arguments)
-        call.read, call.gated = control.read, control not in (people.ASK_USER, plans.PROPOSE_PLAN)
-    elif callee:
-        try:
-            callee.parse(call.arguments)
-        except ToolError as error:
-            problem = problem or str(error)
-        call.read, call.gated = callee.tool.effect == "read", gate.runs_unasked(callee, call.taint)
-    if problem:
-        raise _Refused("invalid_plan" if control is plans.PROPOSE_PLAN else "invalid_arguments", problem)
-
-
-def _admit_plan(
-    run: RunRow, served: Served, prompt: Prompt, call: Call, first_index: int, *, second: bool
-) -> list[Call]:
-    if second:
-        raise _Refused("invalid_plan", "One reply can hold only one plan.")
+async def _problem_with(services: Services, run: RunRow, call: Call) -> str | None:
+    served = services.served(run)
+    if control := served.control(call.tool):
+        return await off_loop(complaints, control.schema, call.arguments)
+    callee = served.find(call.tool, call.version)
     try:
-        steps = plans.expand(served, prompt, call, first_index)
+        if callee:
+            await user_code.parse(services, run, callee, call.arguments)
     except ToolError as error:
-        raise _Refused("invalid_plan", str(error)) from error
-    _count(run, len(steps))
-    return steps
-
-
-def _count(run: RunRow, calls: int) -> None:
-    if run.usage.tool_calls + calls > run.budget.tool_calls:
-        run.progress.exhausted = "tool_calls"
-        raise _Refused("budget", "The run's budget for tool calls has run out.")
-    run.usage.tool_calls += calls
+        return str(error)
+    return None

@@ -1,8 +1,9 @@
 """What stands between the model's final answer and the user: a check by code, a critic, and the agent's filter."""
 
+import dataclasses
 from typing import Any
 
-from stead.activities import checks, ending, grants
+from stead.activities import checks, ending, grants, user_code
 from stead.activities.served import Served
 from stead.activities.services import Services
 from stead.activities.step import allowance
@@ -13,6 +14,7 @@ from stead.core.records import Ending
 from stead.model import critic
 from stead.store import effects, reviews, runs, transcript
 from stead.store.runs import Answer, RunRow, RunTx
+from stead.threads import off_loop
 from stead.tools.results import render
 from stead.tools.runner import Attempt
 
@@ -43,8 +45,13 @@ async def run_hook(services: Services, run: RunRow) -> None:
     if hook:
         async with services.db.connection() as connection:
             made, decided = await effects.listed(connection, run.id), await reviews.decided(connection, run.id)
-        ctx = await grants.context(services, run, None, made, reviews=decided)
-        outcome = await services.runner.run(hook, ctx, served.parse_output(answer.output), timeout=HOOK_SECONDS)
+        ctx = await grants.context(services, run, None)
+        ctx = dataclasses.replace(ctx, effects=tuple(made), reviews=tuple(decided))
+        output = await grants.as_model(services, run, served.agent.output, answer.output)
+        name = f"the {answer.stage} of {run.agent}'s answers"
+        outcome = await user_code.run(services, run.root_id, name, hook, ctx, output, timeout=HOOK_SECONDS)
+    kept = await off_loop(render, outcome.value)
+    objection = await checks.objection(outcome.value) if answer.stage == "check" else None
 
     async with runs.locked(services.db, run.id) as tx:
         if tx.run.halted or (tx.run.progress.step, tx.run.progress.answer) != (run.progress.step, answer):
@@ -54,11 +61,11 @@ async def run_hook(services: Services, run: RunRow) -> None:
         elif outcome.kind == "tool_error":
             await _send_back(services, tx, outcome.message)
         elif answer.stage == "filter":
-            tx.run.progress.answer, kept = None, render(outcome.value)
+            tx.run.progress.answer = None
             text, output = (answer.text, answer.output) if outcome.value is None else (kept.text, kept.value)
             await ending.answer(services, tx, text, output, Ending())
-        elif said := checks.objection(outcome.value):
-            await _send_back(services, tx, said)
+        elif objection:
+            await _send_back(services, tx, objection)
         else:
             tx.run.progress.answer = answer.model_copy(update={"stage": "critic" if served.critic else "filter"})
 
