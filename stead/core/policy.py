@@ -5,7 +5,7 @@ from typing import Literal
 
 from stead.core.errors import Refused
 from stead.core.records import Review, ReviewKind, Role, Ruling, Verdict
-from stead.core.schema import complaints
+from stead.core.schema import edit_complaints
 
 EffectKind = Literal["read", "local", "write", "irreversible"]
 Approval = Literal["auto", "always", "never"]
@@ -100,5 +100,5 @@ def check_ruling(review: Review, ruling: Ruling) -> None:
     if ruling.arguments is not None:
         if ruling.verdict != "approve" or review.input_schema is None:
             raise Refused(422, "`arguments` goes only with the verdict approve.")
-        if problem := complaints(review.input_schema, ruling.arguments):
+        if problem := edit_complaints(review.input_schema, ruling.arguments):
             raise Refused(422, f"The edited arguments are not valid: {problem}")

@@ -3,9 +3,16 @@ from types import SimpleNamespace
 from typing import Annotated
 
 import pytest
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from stead import Context, tool
+
+
+def not_thirteen(amount):
+    """A rule that no schema shows, so that only a worker can apply it."""
+    if amount == 13:
+        raise ValueError("13 is not paid out")
+    return amount
 
 
 @pytest.fixture
@@ -15,7 +22,7 @@ def till():
 
     def declare(**options):
         @tool(**{"effect": "irreversible", "trusted": True, "summary": "Refund ${amount}", **options})
-        def refund(ctx: Context, amount: Annotated[Decimal, Field(gt=0)]) -> str:
+        def refund(ctx: Context, amount: Annotated[Decimal, Field(gt=0), AfterValidator(not_thirteen)]) -> str:
             """Send money back."""
             paid.append(amount)
             approvals.append(ctx.approval)

@@ -88,7 +88,7 @@ async def test_edit_is_what_runs_and_the_original_needs_a_new_approval(stead, ti
 
 async def test_edit_that_only_the_tools_own_validation_refuses_does_not_run(stead, till):
     run = await stead.start(make_agent(till.refund()), REFUND)
-    await stead.decide(await stead.review(run), arguments={"amount": "0"})
+    await stead.decide(await stead.review(run), arguments={"amount": "13"})
     again = await stead.review(run)
     assert (till.paid, again["why"].partition(":")[0]) == ([], "The reviewer's edit was not valid")
     assert again["warnings"] == ["The whole edit was dropped. These are the arguments from before it."]
