@@ -10,6 +10,7 @@ from typing import Any
 
 from stead.cli.output import Json, print_event, print_review, say, warn
 from stead.cli.preview import Preview
+from stead.cli.waits import WaitReporter
 from stead.client import Client, Delta, Event, Narration, Review, Run
 from stead.core.errors import APIError, SteadError
 
@@ -37,20 +38,37 @@ def follow(
     on_review: Callable[[Client, Review], None] | None = None,
 ) -> Run:
     """Show a run's events until it ends, and return it. Each review that is still open is offered once."""
-    with closing(Preview()) as preview, closing(client.stream(run_id)) as stream:
+    preview = Preview()
+
+    def tell(line: str) -> None:
+        if on_event is None:
+            warn(line)
+            return
+        with preview.hidden():
+            say(f"     {line}", "yellow")
+
+    def show(event: Event) -> None:
+        if on_event:
+            on_event(event)
+        if event.type == "review_opened" and not (run := client.get(run_id)).ended_at:
+            for review in (each for each in run.reviews if each.id == dict(event)["review_id"]):
+                (on_review or offer)(client, review)
+
+    with (
+        closing(preview),
+        closing(WaitReporter(client, run_id, tell)) as waits,
+        closing(client.stream(run_id)) as stream,
+    ):
         for item in stream:
-            if isinstance(item, Delta | Narration):
-                if on_event:
-                    preview.add(item.text, thinking=isinstance(item, Narration))
-            elif not isinstance(item, Event):
-                preview.close()
-            else:
-                with preview.hidden():
+            with waits.paused():
+                if isinstance(item, Delta | Narration):
                     if on_event:
-                        on_event(item)
-                    if item.type == "review_opened" and not (run := client.get(run_id)).ended_at:
-                        for review in (each for each in run.reviews if each.id == dict(item)["review_id"]):
-                            (on_review or offer)(client, review)
+                        preview.add(item.text, thinking=isinstance(item, Narration))
+                elif isinstance(item, Event):
+                    with preview.hidden():
+                        show(item)
+                else:
+                    preview.close()
     return client.get(run_id)
 
 

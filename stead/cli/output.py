@@ -12,11 +12,12 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from stead.core.records import Event, Review, Run
+from stead.core.records import Event, Review, Run, WaitingFor
 from stead.core.text import clip, signature, visible
 
 Json = dict[str, Any]
 
+_AWAITED = {"review": "a person", "model": "the model", "worker": "a worker", "tool": "a tool", "retry": "a retry"}
 _COLOURS = {"resolved": "green", "done": "green", "waiting": "yellow", "escalated": "red", "unknown": "red"}
 
 
@@ -91,6 +92,8 @@ def print_review(review: Review) -> None:
         "Expires": f"{review.expires_at:%Y-%m-%d %H:%M:%S} UTC",
     }
     title = plain(f"{review.kind} review {review.id}")
+    if review.staff:
+        title.append(", for staff: the user does not see it")
     console().print(Panel(_fields(fields), title=title, border_style="yellow", expand=False))
 
 
@@ -101,6 +104,7 @@ def print_run(run: Run) -> None:
     fields = {
         "Goal": clip(run.goal, 500),
         "Why": run.detail,
+        "Waiting for": "\n".join(map(describe_wait, run.waiting_for)),
         "Answer": run.output,
         "Account": handoff.get("account"),
         "Tried": ", ".join(handoff.get("tried", ())),
@@ -119,6 +123,13 @@ def print_run(run: Run) -> None:
     say("")
     rows = [(e.step, exact(signature(e.tool, e.arguments, 100)), e.outcome, e.review_id) for e in run.effects]
     print_table(("step", "effect", "outcome", "review"), rows, "It changed nothing.")
+
+
+def describe_wait(wait: WaitingFor) -> str:
+    times = f"since {wait.since:%Y-%m-%d %H:%M:%S}"
+    if wait.until:
+        times += f", until {wait.until:%Y-%m-%d %H:%M:%S}"
+    return f"{_AWAITED.get(wait.kind, wait.kind)} ({times} UTC): {clip(exact(wait.summary), 300)}"
 
 
 def _fields(fields: Json) -> Table:
@@ -142,6 +153,8 @@ def _line(event: Json) -> tuple[str, str] | None:
             return f"     ← {error}{clip(' '.join(event['result'][:400].split()), 150)}", "red" if error else "dim"
         case "attempt" if event["number"] > 1:
             return f"     attempt {event['number']} at {event['tool']}, with the same idempotency key", "yellow"
+        case "repeat_held":
+            return f"     not run again: the identical call to {event['tool']} has just succeeded", "yellow"
         case "review_opened":
             return f"     waits for a person: {exact(event['summary'])}", "yellow"
         case "review_decided":

@@ -79,7 +79,10 @@ def answer(
     from stead.cli import output
 
     if target.startswith("run_") and text not in ("happened", "not_happened"):
-        output.say(f"Sent to {connect().message(target, text, untrusted=untrusted).id}.")
+        receiver = connect().message(target, text, untrusted=untrusted)
+        output.say(f"Sent to {receiver.id}.")
+        for question in (review for review in receiver.reviews if review.staff):
+            output.warn(f"A message does not answer the question for staff. Use: stead answer {question.id} TEXT")
     elif (review := _find(target)).kind != "outcome":
         _decide(review, by, verdict="answer", text=text, untrusted=untrusted)
     elif text in ("happened", "not_happened"):

@@ -33,7 +33,7 @@ const EDITORS = {
 };
 
 function obstacle(review) {
-  if (!(review.kind === "question" ? can("submit", "review") : can("review")))
+  if (!(review.kind === "question" && !review.staff ? can("submit", "review") : can("review")))
     return "This needs a key with the role review.";
   if (review.reviewers && !session.caller.groups.includes(review.reviewers)) {
     return `Only a key in the group ${review.reviewers} may decide this.`;
@@ -86,7 +86,8 @@ export function reviewActions(review, decide) {
   }
 
   function answering() {
-    const [note, text] = comment("Your answer", null, true);
+    const hint = review.staff ? "The agent reads it. The user sees neither the question nor your answer." : null;
+    const [note, text] = comment("Your answer", hint, true);
     return form(() => decide({ verdict: "answer", text: text() }), note, bar(submit("Send answer")));
   }
 

@@ -41,7 +41,7 @@ export class ReviewCard {
         "div.review-main",
         h(
           "div.review-top",
-          badge(KINDS[review.kind] ?? words(review.kind), "accent"),
+          badge(review.staff ? "Question for staff" : (KINDS[review.kind] ?? words(review.kind)), "accent"),
           h("span.context", context),
           this.timer,
         ),

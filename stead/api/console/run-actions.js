@@ -71,7 +71,7 @@ export function composer(current, refresh) {
     const run = current();
     const [name, note] = run.ended_at
       ? ["Continue the conversation", "This starts the conversation's next run."]
-      : run.reviews.some((review) => review.kind === "question")
+      : run.reviews.some((review) => review.kind === "question" && !review.staff)
         ? ["Steer the run", "A question is open, so this is taken as its answer."]
         : ["Steer the run", "The agent reads this before its next step."];
     node.hidden = !can("submit") || Boolean(run.erased_at || run.parent_id);

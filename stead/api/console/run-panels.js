@@ -6,9 +6,10 @@ import { h } from "./dom.js";
 import { compact, count, duration, moment, percent, usd } from "./format.js";
 import { tokensOf } from "./timeline.js";
 import { signature, value } from "./value.js";
-import { facts, panel, runLink, status } from "./widgets.js";
+import { callout, facts, panel, runLink, since, status } from "./widgets.js";
 
 const MOST_COLUMNS = 40;
+const AWAITED = { model: "the model", worker: "a worker", tool: "a tool", retry: "a retry" };
 
 /** What the panels need from the events. */
 export class Tally {
@@ -96,6 +97,20 @@ export function effects(run) {
     ? h("ul.effects", run.effects.map(item))
     : h("p.muted", "This run has changed nothing.");
   return panel("Effects", list, run.undo?.status === "running" && h("p.hint", "Undoing…"));
+}
+
+/** What holds the run up. Its reviews have cards of their own. */
+export function waits(run) {
+  const shown = run.waiting_for.filter((wait) => wait.kind !== "review");
+  const note = (wait) =>
+    callout(
+      "warn",
+      "clock",
+      h("b", `Waiting for ${AWAITED[wait.kind] ?? wait.kind}`),
+      h("p.text", wait.summary),
+      h("p.hint", "Began ", since(wait.since), wait.until && `. Waits until ${moment(wait.until)} at the latest`, "."),
+    );
+  return shown.length > 0 && h("div.stack.waits", { role: "status" }, shown.map(note));
 }
 
 export function handoff(given) {

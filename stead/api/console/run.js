@@ -6,7 +6,7 @@ import { h, refill, spelled } from "./dom.js";
 import { Follower } from "./follow.js";
 import { clip, words } from "./format.js";
 import { composer, runActions } from "./run-actions.js";
-import { about, budget, costByStep, effects, handoff, Tally } from "./run-panels.js";
+import { about, budget, costByStep, effects, handoff, Tally, waits } from "./run-panels.js";
 import { Timeline } from "./timeline.js";
 import { button, panel, since, status } from "./widgets.js";
 
@@ -14,7 +14,7 @@ export async function run({ main, id, signal }) {
   let run = await get(at`runs/${id}`, {}, signal);
   let stale = false;
   let asked = 0;
-  const [state, actions, ending, meters, costs, changes, details] = Array.from({ length: 7 }, () => h("div"));
+  const [state, actions, held, ending, meters, costs, changes, details] = Array.from({ length: 8 }, () => h("div"));
   const tally = new Tally();
   const timeline = new Timeline(signal);
   const onEvent = (event) => {
@@ -44,6 +44,7 @@ export async function run({ main, id, signal }) {
     );
     const offered = [run.ended_at, run.undo?.status, run.effects.map((effect) => effect.outcome), tally.step > 0];
     refill(actions, offered, () => runActions(run, () => tally.step, refresh));
+    refill(held, run.waiting_for, () => waits(run));
     refill(ending, run.handoff, () => run.handoff && handoff(run.handoff));
     refill(meters, [run.usage, run.budget, Math.round(tally.workedSeconds(run))], () => budget(run, tally));
     refill(costs, [[...tally.costs], run.usage.usd], () => costByStep(run, tally));
@@ -75,8 +76,8 @@ export async function run({ main, id, signal }) {
   follower.listen();
   poll(0.4, signal, () => (stale ? refresh() : draw()));
   // A sub-agent's spending changes the run with nothing on its stream. So does all that follows the ending: an undo,
-  // a late outcome, an erasure.
-  poll(3, signal, () => (stale ||= Boolean(run.ended_at) || run.children.length > 0));
+  // a late outcome, an erasure. So does a running run's wait for a worker, the model or a retry.
+  poll(3, signal, () => (stale ||= run.status !== "waiting" || run.children.length > 0));
 
   const goal = run.erased_at ? "Erased run" : clip(run.goal, 300);
   document.title = `${spelled(clip(goal, 60))} · Stead`;
@@ -86,6 +87,7 @@ export async function run({ main, id, signal }) {
     h("header.run-heading", h("div.run-top", crumbs, actions), h("h1.clamp", goal), state),
     board.node,
     dismiss,
+    held,
     ending,
     h(
       "div.run-columns",

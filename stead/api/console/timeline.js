@@ -29,19 +29,25 @@ const NOTES = {
     "person",
     "warn",
     h("a", { href: at`#/reviews/${e.review_id}` }, "Asked a person"),
-    e.kind !== "question" && text(e.summary),
+    text(e.summary),
   ],
   review_decided: (e) => [
     "person",
     e.verdict === "reject" ? "bad" : "good",
     verdict(e),
-    [e.arguments && value(e.arguments), e.verdict !== "answer" && text(e.text)],
+    [e.arguments && value(e.arguments), text(e.text)],
   ],
   review_expired: () => ["clock", "bad", "The review expired"],
   review_withdrawn: () => ["cross", "plain", "The review was withdrawn"],
   signal_refused: (e) => ["warning", "warn", "A signal was refused", text(e.why)],
   effect: (e) =>
     e.outcome !== "done" && ["warning", toneOf(e.outcome), [h("code", e.tool), ` is ${e.outcome}`], text(e.detail)],
+  repeat_held: (e) => [
+    "shield",
+    "warn",
+    ["Held back a repeat of ", h("code", e.tool)],
+    text("The identical call had just succeeded, so the agent got that result again."),
+  ],
   attempt: (e) => e.number > 1 && ["undo", "warn", [`Attempt ${e.number} of `, h("code", e.tool)]],
   model_failed: (e) => ["warning", "bad", "The model call failed", text(e.error)],
   model_interrupted: (e) => ["warning", "warn", `A model call was interrupted, and charged ${usd(e.charged.usd)}`],
@@ -77,6 +83,7 @@ export class Timeline {
       draft: h("ol.timeline"),
       reply: null,
       written: null,
+      reviewNote: null,
     });
     this.node = h("div", this.list, this.draft);
   }
@@ -91,6 +98,7 @@ export class Timeline {
   add(event) {
     const call = this.pending.get(`${event.step}.${event.index}`);
     if (event.type === "review_opened") this.pending.forEach((each) => (each.reviewed = each.editable));
+    if (event.type === "repeat_held" && call) call.held = true;
     if (event.type === "message") this.message(event);
     else if (event.type === "model_reply") this.step(event);
     else if (event.type === "tool_call") this.call(event);
@@ -99,12 +107,15 @@ export class Timeline {
     else if (event.type === "child_started") this.child(event);
     else {
       const note = Object.hasOwn(NOTES, event.type) ? NOTES[event.type](event) : ["info", "plain", words(event.type)];
-      if (note) this.entry(event, ...note);
+      const entry = note && this.entry(event, ...note);
+      if (event.type === "review_opened" || event.type === "review_decided") this.reviewNote = entry;
     }
   }
 
   message(event) {
     const user = event.role === "user";
+    // The user's question or answer is shown once, as a message. One for staff has no message, so its note keeps it.
+    if (event.review_id) this.reviewNote?.querySelector("p.text")?.remove();
     if (!user && this.reply?.text === event.text) this.reply.node?.remove(); // The answer is shown once.
     this.entry(
       event,
@@ -147,7 +158,8 @@ export class Timeline {
 
   /** After a review a result gets a row of its own: beside the proposed arguments, it would hide an edit. */
   result(event, call) {
-    const state = event.error ? badge(words(event.error), "bad") : badge("Done", "good");
+    const success = call?.held ? badge("Not run again", "warn") : badge("Done", "good");
+    const state = event.error ? badge(words(event.error), "bad") : success;
     const shown = h("div", h("h3", "Result"), result(event.result));
     this.pending.delete(`${event.step}.${event.index}`);
     if (call && !call.reviewed) {
