@@ -8,6 +8,8 @@ from stead.core.text import flaw
 
 MAX_VALUES = 250_000
 """More than fit in the longest `input`. Python's parser stops every other thread, and each value becomes an object."""
+_MAX_FIELDS = 100
+_FREE_FORM = ("input", "arguments")
 
 
 def parse_body(body: bytes) -> Any:
@@ -23,7 +25,18 @@ def parse_body(body: bytes) -> Any:
         raise Refused(400, f"The body is not JSON: {error}.") from error
     if problem := flaw(value):
         raise Refused(422, f"The body cannot be stored: {problem}.")
+    if _has_too_many_fields(value):
+        raise Refused(422, f"An object may have at most {_MAX_FIELDS} fields, except inside `input` and `arguments`.")
     return value
+
+
+def _has_too_many_fields(value: Any) -> bool:
+    """No body has so many, and pydantic would stop every other thread while it made an error for each."""
+    if isinstance(value, list):
+        return any(map(_has_too_many_fields, value))
+    if not isinstance(value, dict):
+        return False
+    return len(value) > _MAX_FIELDS or any(_has_too_many_fields(value[name]) for name in value.keys() - _FREE_FORM)
 
 
 def _has_too_many_values(text: str) -> bool:

@@ -84,6 +84,15 @@ def test_millions_of_values_are_refused_without_being_parsed():
     assert peak_bytes(parse) < 3 * len(body)
 
 
+def test_only_free_form_objects_may_have_many_fields():
+    wide = dict.fromkeys(map(str, range(101)), 1)
+
+    assert parsing.parse_body(json.dumps({"input": wide, "arguments": wide}).encode())["input"] == wide
+    for body in (wide, {"budget": wide}, {"attachments": [wide]}):
+        with pytest.raises(Refused, match="at most 100 fields"):
+            parsing.parse_body(json.dumps(body).encode())
+
+
 async def test_input_is_taken_up_to_its_limit_and_refused_past_it(stead):
     agent = make_agent()
     run = await stead.start(agent, ["Done."], input=LONG_KEY)
