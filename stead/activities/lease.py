@@ -10,6 +10,8 @@ from stead.store.table import new_id
 
 SECONDS = 5.0
 _RENEW_EVERY = 1.0
+_PATIENCE = 1.5
+"""How long to wait on a connection that may be half-open. It leaves time to renew the lease on a new one."""
 
 
 class Lease:
@@ -29,8 +31,8 @@ class Lease:
         """Whether Postgres has been there for long enough that every live worker has renewed its lease."""
         return self.held and time.monotonic() - self._steady_since > _RENEW_EVERY * 3
 
-    async def renew(self) -> None:
-        async with self._db.connection() as connection:
+    async def renew(self, patience: float = SECONDS) -> None:
+        async with self._db.connection() as connection, asyncio.timeout(patience):
             await workers.renew_lease(connection, self.worker, SECONDS)
         now = time.monotonic()
         if now - self._renewed_at > SECONDS / 2:
@@ -41,12 +43,14 @@ class Lease:
         while True:
             await asyncio.sleep(_RENEW_EVERY)
             try:
-                await self.renew()
+                await self.renew(_PATIENCE)
             except DatabaseAway:
-                continue
+                # At once, on a new connection, and with all the time that a slow Postgres may need.
+                with contextlib.suppress(DatabaseAway):
+                    await self.renew()
 
     async def give_up(self) -> None:
-        async with self._db.connection() as connection:
+        async with self._db.connection() as connection, asyncio.timeout(SECONDS):
             await workers.give_up_lease(connection, self.worker)
 
     async def is_alive(self, connection: Connection, worker: str) -> bool:
@@ -59,7 +63,7 @@ class Lease:
         deadline = time.monotonic() + SECONDS * 2
         while worker and worker != self.worker and time.monotonic() < deadline:
             with contextlib.suppress(DatabaseAway):
-                async with self._db.connection() as connection:
+                async with self._db.connection() as connection, asyncio.timeout(_PATIENCE):
                     if not await self.is_alive(connection, worker):
                         return
             await asyncio.sleep(_RENEW_EVERY / 2)

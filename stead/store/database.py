@@ -4,7 +4,7 @@ import asyncio
 import json
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -25,6 +25,11 @@ _CACHED_STATEMENTS = 300
 IDLE_SECONDS = 5.0
 """Postgres ends a transaction that stands idle this long, which frees the locks of a process that has frozen."""
 _SLOW_TRIES = 3
+_COMMAND_SECONDS = 30.0
+_BEGIN_SECONDS = 5.0
+"""BEGIN waits for nothing in Postgres, so a connection that leaves it unanswered this long is half-open."""
+_RELEASE_SECONDS = 0.5
+"""How long a connection has to confirm that its statement was cancelled, before it is closed."""
 
 _AWAY = (
     OSError,
@@ -51,21 +56,23 @@ class TransactionTooSlow(DatabaseAway):
 
 
 class Database:
-    def __init__(self, pool: "asyncpg.Pool[asyncpg.Record]", cipher: Cipher) -> None:
+    def __init__(self, pool: "asyncpg.Pool[asyncpg.Record]", cipher: Cipher, begin_seconds: float) -> None:
         self._pool = pool
+        self._begin_seconds = begin_seconds
         self.cipher = cipher
 
     @classmethod
     async def connect(cls, url: str, size: int = 10, key: str | None = None) -> "Database":
         cipher = Cipher(key)
         try:
+            pooled = await _is_pooled(url)
             pool = await asyncpg.create_pool(
                 url,
                 min_size=1,
                 max_size=size,
                 timeout=5,
-                command_timeout=30,
-                statement_cache_size=0 if await _is_pooled(url) else _CACHED_STATEMENTS,
+                command_timeout=_COMMAND_SECONDS,
+                statement_cache_size=0 if pooled else _CACHED_STATEMENTS,
                 init=partial(_use_json, cipher),
                 reset=_keep_as_is,
             )
@@ -74,7 +81,9 @@ class Database:
             raise SteadError(
                 f"Cannot reach Postgres at {where} ({describe(error)}). Check STEAD_DATABASE_URL."
             ) from error
-        return cls(pool, cipher)
+        if pooled:  # A pooler holds BEGIN back until one of its own connections is free.
+            return cls(pool, cipher, _COMMAND_SECONDS)
+        return cls(pool, cipher, _BEGIN_SECONDS)
 
     async def close(self) -> None:
         try:
@@ -85,8 +94,17 @@ class Database:
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Connection]:
         try:
-            async with self._pool.acquire(timeout=15) as lent:
+            lent = await self._pool.acquire(timeout=15)
+            try:
                 yield Connection(lent)
+            except TimeoutError:
+                # What left this connection half-open, such as a failover, has likely done so to the idle ones too.
+                await self._pool.expire_connections()
+                raise
+            finally:
+                # The pool closes a connection that it cannot take back. That error must not replace a cancellation.
+                with suppress(*_AWAY, pg.InterfaceError):
+                    await self._pool.release(lent, timeout=_RELEASE_SECONDS)
         except (*_AWAY, pg.InterfaceError) as error:
             if isinstance(error, ValueError):  # A value that asyncpg cannot encode is a bug, not an outage.
                 raise
@@ -97,9 +115,12 @@ class Database:
         async with self.connection() as connection:
             try:
                 idle = round(IDLE_SECONDS * 1000)
-                await connection.execute(f"BEGIN; SET LOCAL idle_in_transaction_session_timeout = {idle}")
+                begin = f"BEGIN; SET LOCAL idle_in_transaction_session_timeout = {idle}"
+                await connection.execute(begin, timeout=self._begin_seconds)
                 yield connection
                 await connection.execute("COMMIT")
+            except TimeoutError:
+                raise  # The connection is about to be closed, and ROLLBACK might get no answer either.
             except BaseException as error:
                 await _roll_back(connection)
                 if isinstance(error, (*_AWAY, pg.InterfaceError)) and connection.last_pause >= IDLE_SECONDS:
@@ -132,7 +153,7 @@ async def persistently(work: Callable[[], Awaitable[T]]) -> T:
 
 async def _is_pooled(url: str) -> bool:
     """Whether a pooler such as PgBouncer is in between, so that a statement prepared now may be gone the next time."""
-    connection = await asyncpg.connect(url, timeout=5, command_timeout=30)
+    connection = await asyncpg.connect(url, timeout=5, command_timeout=_COMMAND_SECONDS)
     try:
         # A pooler makes up the process id that it announces. Without arguments, this query prepares nothing.
         return await connection.execute(f"SELECT WHERE pg_backend_pid() = {connection.get_server_pid()}") != "SELECT 1"
