@@ -32,6 +32,7 @@ class Schedule:
 
     async def play(self, stories: list[Story], faults: list[Fault], of_deploys: Mapping[int, list[Story]]) -> None:
         """Start each fault after its share of the runs, so that none strikes an idle system, and await them all."""
+        began = time.monotonic()
         async with self._tasks:
             if not faults:
                 await self._start(stories)
@@ -41,7 +42,8 @@ class Schedule:
                 first = len(stories) * number // len(faults)
                 last = len(stories) * (number + 1) // len(faults)
                 await self._start(stories[first:last])
-                self._say(f"fault {number + 1} of {len(faults)}: {fault.kind}, {fault.victim}")
+                seconds = time.monotonic() - began
+                self._say(f"{seconds:.0f} s, fault {number + 1} of {len(faults)}: {fault.kind}, {fault.victim}")
                 self._tasks.create_task(self._harm(fault, of_deploys))
 
     async def _start(self, stories: list[Story]) -> None:

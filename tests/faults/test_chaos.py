@@ -21,7 +21,7 @@ def test_short_seed_breaks_no_guarantee(tmp_path):
     trial = Trial(seed=600, runs=16, faults=4, workers=2, seconds=180, steps_per_history=2)
     # A deploy, a half-open connection and the neighbour each take longer than all of these.
     kinds = ["kill_worker_in_write", "freeze_worker", "kill_postgres", "cut_model"]
-    run_kinds = [kind for kind in plans.WEIGHTS if kind not in (*plans.NEIGHBOUR_KINDS, "repeating")]
+    run_kinds = [kind for kind in plans.WEIGHTS if kind not in plans.NEIGHBOUR_KINDS]
 
     verdict = hold(replace(trial, kinds=kinds, run_kinds=run_kinds), tmp_path)
 
