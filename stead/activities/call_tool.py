@@ -18,9 +18,7 @@ from stead.store import calls, effects, reviews, runs
 from stead.store.calls import CALLS, Call
 from stead.store.database import persistently
 from stead.store.runs import RunRow, RunTx
-from stead.threads import off_loop
 from stead.tools.callee import Callee, Parsed
-from stead.tools.results import render
 from stead.tools.runner import Attempt
 
 log = logging.getLogger(__name__)
@@ -225,7 +223,7 @@ async def _read(services: Services, found: _Open, callee: Callee) -> CallReport:
     if attempt.kind == "exception":
         log.warning("%s raised in run %s", call.tool, call.run_id, exc_info=attempt.error)
     source = answers.source_of(call, tool.trusted)
-    result = await off_loop(render, attempt.value) if attempt.kind == "returned" else None
+    result = await user_code.rendered(attempt.value) if attempt.kind == "returned" else None
 
     async def record() -> CallReport:
         async with runs.locked(services.db, call.run_id) as tx:

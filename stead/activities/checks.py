@@ -8,10 +8,9 @@ from stead.core.errors import ToolError
 from stead.core.ledger import Entry
 from stead.core.text import clip
 from stead.store.runs import RunRow
-from stead.threads import off_loop
 from stead.tools.callee import Callee
 from stead.tools.context import Context
-from stead.tools.results import Partial, Rendered, render
+from stead.tools.results import Partial, Rendered
 
 
 async def objection(returned: Any) -> str | None:
@@ -20,7 +19,7 @@ async def objection(returned: Any) -> str | None:
         return "It failed a check."
     if returned is True or not returned:
         return None
-    return clip((await off_loop(render, returned)).text, 2000)
+    return clip((await user_code.rendered(returned)).text, 2000)
 
 
 async def complaint(

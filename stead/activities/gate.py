@@ -23,10 +23,9 @@ from stead.core.text import clean, digest
 from stead.store import calls, effects, reviews, runs
 from stead.store.calls import CALLS, Call
 from stead.store.runs import RunRow, RunTx
-from stead.threads import off_loop
 from stead.tools.callee import Callee, Parsed
 from stead.tools.context import Context
-from stead.tools.results import Rendered, render
+from stead.tools.results import Rendered
 
 _PREVIEW_CHARACTERS = 200_000
 _EDIT_DROPPED = "The whole edit was dropped. These are the arguments from before it."
@@ -283,7 +282,7 @@ def ask(callee: Callee, call: Call, parsed: Parsed, why: str, shown: str | None,
         "tool": call.tool,
         "arguments": parsed.arguments,
         "defaults": parsed.defaults,
-        "input_schema": tool.input_schema,
+        "input_schema": callee.review_schema,
         "preview": shown,
         "reasoning": call.reasoning,
         "risk": callee.risk,
@@ -307,7 +306,7 @@ async def preview(
     if made.kind != "returned":
         # Without the message, which may differ each time and would then ask again for ever.
         return f"The preview failed ({type(made.error).__name__ if made.error else 'timeout'})."
-    text = (await off_loop(render, made.value)).text
+    text = (await user_code.rendered(made.value)).text
     if len(text) > _PREVIEW_CHARACTERS:
         return f"{text[:_PREVIEW_CHARACTERS]}\n[Cut here, out of {len(text):,} characters with hash {digest(text)}.]"
     return text

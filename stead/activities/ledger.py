@@ -20,7 +20,7 @@ from stead.store.database import Connection, persistently
 from stead.store.effects import ENTRIES
 from stead.store.runs import RunTx
 from stead.threads import off_loop
-from stead.tools.results import Happened, NotHappened, render
+from stead.tools.results import Happened, NotHappened
 from stead.tools.runner import Attempt, Job
 
 log = logging.getLogger(__name__)
@@ -242,11 +242,9 @@ class _Returned:
 
 
 async def _write_down(value: Any) -> _Returned:
-    def write_down() -> _Returned:
-        result = render(value)
-        return _Returned(result.dump(), result.missing)
-
-    return await off_loop(write_down)
+    result = await user_code.rendered(value)
+    stored = await off_loop(result.dump) if len(result.text) > 100_000 or result.media else result.dump()
+    return _Returned(stored, result.missing)
 
 
 async def _apply(tx: RunTx, entry: Entry, number: int, attempt: Attempt, returned: _Returned | None) -> None:

@@ -9,6 +9,7 @@ from stead.core.text import clean, dumps, signature
 from stead.store import reviews
 from stead.store.calls import CALLS, Call
 from stead.store.runs import RunTx
+from stead.tools.callee import Callee
 from stead.tools.tool import AnyTool
 
 
@@ -80,7 +81,7 @@ def _editable(steps: list[Call], tools: dict[int, AnyTool]) -> dict[str, Any]:
         if step.needs or step.index not in tools:
             return {"const": step.arguments}
         # The id keeps the references inside each tool's schema pointing into that schema.
-        return {**tools[step.index].input_schema, "$id": f"urn:step:{step.plan_step}"}
+        return {**Callee(tools[step.index]).review_schema, "$id": f"urn:step:{step.plan_step}"}
 
     items = [closed(tool={"const": step.tool}, arguments=arguments(step)) for step in steps]
     return closed(steps={"type": "array", "prefixItems": items, "items": False, "minItems": len(items)})

@@ -17,6 +17,7 @@ from stead.store.runs import RunTx
 
 async def read_decision(services: Services, signal: RawDecision) -> ReviewReport:
     """The API settles a review before it signals. Any other signal has to win the same compare-and-set here."""
+    edit_problem = await _check_edit(services, signal)
     async with runs.locked(services.db, signal.run_id) as tx:
         review = refused = None
         try:
@@ -25,7 +26,7 @@ async def read_decision(services: Services, signal: RawDecision) -> ReviewReport
             if payload and not (review.decision and payload == {"verdict": review.decision.verdict}):
                 if services.settings.api_decisions_only:
                     raise Refused(403, "This deployment takes decisions only through its API.")
-                review = await decisions.decide(tx, review.id, _ruling(payload), None)
+                review = await decisions.decide(tx, review.id, _ruling(payload), None, edit_problem)
         except Refused as error:
             refused = clean(str(error))
             tx.emit("signal_refused", review_id=review and review.id, why=refused)
@@ -35,6 +36,18 @@ async def read_decision(services: Services, signal: RawDecision) -> ReviewReport
             await _give_up(tx, review)
         await reviews.mark_delivered(tx.connection, review.id)
         return ReviewReport(review.status, review.id, refused and preview(refused), tx.run.halted)
+
+
+async def _check_edit(services: Services, signal: RawDecision) -> str | None:
+    try:
+        payload = _parse(signal.payload)
+        if "arguments" not in payload:
+            return None
+        async with services.db.connection() as connection:
+            stored = await reviews.get(connection, str(payload["review_id"]))
+    except Refused:
+        return None  # It is refused again, and recorded, under the lock.
+    return await decisions.check_edit(stored.review, payload["arguments"])
 
 
 async def expire_review(services: Services, ref: ReviewRef) -> ReviewReport:

@@ -1,5 +1,6 @@
 """Runs users' hooks, rules and validators, and stops running code that takes workers down."""
 
+import asyncio
 import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -14,6 +15,7 @@ from stead.store.runs import RunRow, RunTx
 from stead.store.table import new_id
 from stead.threads import off_loop
 from stead.tools.callee import Callee, Parsed
+from stead.tools.results import Rendered, render
 from stead.tools.runner import Attempt
 from stead.tools.validators import has_validators
 
@@ -24,6 +26,7 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 VALIDATOR_SECONDS = 60
+RENDER_SECONDS = 120
 
 
 class TakesWorkersDown(Exception):
@@ -74,6 +77,16 @@ async def parse_model(services: "Services", run: RunRow, model: type[BaseModel],
     if not has_validators(model):
         return await off_loop(model.model_validate_json, text)
     return await _validate(services, run, f"the validators of {model.__name__}", model.model_validate_json, text)
+
+
+async def rendered(value: Any) -> Rendered:
+    """What users' code returned, as text and files. Reading it can run their code too, as a generator's does."""
+    if value is None or (type(value) is str and len(value) < 10_000):
+        return render(value)
+    try:
+        return await asyncio.wait_for(off_loop(render, value), RENDER_SECONDS)
+    except TimeoutError:
+        return Rendered(f"The call succeeded, but its result could not be read within {RENDER_SECONDS} s.")
 
 
 def loop_is_blocked(services: "Services") -> Later:

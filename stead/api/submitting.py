@@ -147,7 +147,7 @@ async def _deliver(tx: RunTx, caller: Caller, body: Message, traceparent: str | 
         questions = [review for review in waiting if review.run_id == tx.run.id and _asks_the_user(review)]
         if questions:
             answer = Ruling(verdict="answer", text=body.text, untrusted=body.untrusted)
-            answered = await decisions.decide(tx, questions[0].id, answer, caller)
+            answered = await decisions.decide(tx, questions[0].id, answer, caller, None)
         else:
             tx.spoken_to_by(caller.key_id)
             await transcript.post(tx, words)

@@ -5,7 +5,6 @@ from typing import Literal
 
 from stead.core.errors import Refused
 from stead.core.records import Review, ReviewKind, Role, Ruling, Verdict
-from stead.core.schema import edit_complaints
 
 EffectKind = Literal["read", "local", "write", "irreversible"]
 Approval = Literal["auto", "always", "never"]
@@ -87,7 +86,7 @@ def check_decider(review: Review, by: str | None, caller: Caller | None, *, user
             raise Refused(403, "This review needs a second person: whoever submitted the run may not decide it.")
 
 
-def check_ruling(review: Review, ruling: Ruling) -> None:
+def check_ruling(review: Review, ruling: Ruling, edit_problem: str | None = None) -> None:
     allowed = VERDICTS[review.kind]
     if ruling.verdict not in allowed:
         raise Refused(422, f"A {review.kind} review takes the verdict {' or '.join(allowed)}.")
@@ -97,8 +96,7 @@ def check_ruling(review: Review, ruling: Ruling) -> None:
         raise Refused(422, "`untrusted` goes only with the verdict answer.")
     if ruling.stop and ruling.verdict != "reject":
         raise Refused(422, "`stop` goes only with the verdict reject.")
-    if ruling.arguments is not None:
-        if ruling.verdict != "approve" or review.input_schema is None:
-            raise Refused(422, "`arguments` goes only with the verdict approve.")
-        if problem := edit_complaints(review.input_schema, ruling.arguments):
-            raise Refused(422, f"The edited arguments are not valid: {problem}")
+    if ruling.arguments is not None and (ruling.verdict != "approve" or review.input_schema is None):
+        raise Refused(422, "`arguments` goes only with the verdict approve.")
+    if edit_problem:
+        raise Refused(422, f"The edited arguments are not valid: {edit_problem}")

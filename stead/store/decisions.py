@@ -7,12 +7,20 @@ from stead.core.budget import Budget, overlaid
 from stead.core.errors import Refused
 from stead.core.policy import Caller, check_decider, check_ruling
 from stead.core.records import Decision, Ending, Review, Ruling
-from stead.core.schema import explain
+from stead.core.schema import edit_complaints, explain
 from stead.store import effects, handoffs, reviews, transcript
 from stead.store.runs import RunTx
+from stead.threads import off_loop
 
 
-async def decide(tx: RunTx, review_id: str, ruling: Ruling, caller: Caller | None) -> Review:
+async def check_edit(review: Review, arguments: object) -> str | None:
+    """What is wrong with edited arguments. A large edit takes seconds, so call it before taking the run's lock."""
+    if not isinstance(arguments, dict) or review.input_schema is None:
+        return None
+    return await off_loop(edit_complaints, review.input_schema, arguments)
+
+
+async def decide(tx: RunTx, review_id: str, ruling: Ruling, caller: Caller | None, edit_problem: str | None) -> Review:
     """Settle a review and apply what follows from it. Raises `Refused` before anything has changed."""
     stored = await reviews.get(tx.connection, review_id)
     review = stored.review
@@ -21,7 +29,7 @@ async def decide(tx: RunTx, review_id: str, ruling: Ruling, caller: Caller | Non
     check_decider(review, ruling.by, caller, user=tx.run.user, keys=tx.run.progress.speakers)
     if review.status != "open":
         raise _too_late(review)
-    check_ruling(review, ruling)
+    check_ruling(review, ruling, edit_problem)
     raised = _raised_budget(tx.run.budget, review, ruling)
 
     decision = Decision(

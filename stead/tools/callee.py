@@ -46,6 +46,11 @@ class Callee:
         self.rate = (int(rate[1]), {"s": 1, "m": 60, "h": 3600, "d": 86_400}[rate[2][0]]) if rate else None
 
     @property
+    def review_schema(self) -> dict[str, Any]:
+        """The schema that a review holds, by which the API judges an edit."""
+        return self._parameters.review_schema if self._parameters else self.tool.input_schema
+
+    @property
     def wants_context(self) -> bool:
         plain = self._parameters is not None and self._parameters.context_parameter is None
         return not plain or bool(self.hooks) or callable(self.tool.approval)

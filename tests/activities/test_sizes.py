@@ -12,6 +12,7 @@ import pytest
 from pydantic import AfterValidator, BaseModel, Field, field_validator
 
 from stead import Context, Image, Partial, tool
+from stead.activities import user_code
 from stead.core import blocks, provenance
 from stead.core.clipping import clip_json
 from stead.store.histories import Histories
@@ -157,3 +158,18 @@ async def test_context_reads_each_settled_write_once(stead):
 
     assert [effect.arguments["to"] for effect in second.effects] == outside.sent
     assert all(one is other for one, other in zip(first.effects, second.effects, strict=True))
+
+
+async def test_write_whose_result_never_finishes_is_still_recorded_as_done(stead, monkeypatch):
+    monkeypatch.setattr(user_code, "RENDER_SECONDS", 0.2)
+    release = threading.Event()
+
+    @tool(effect="write", trusted=True)
+    def export() -> object:
+        return (release.wait(60) for _ in range(1))
+
+    run = await stead.play(make_agent(export), [Reply(Call("export")), "Done."])
+    release.set()
+
+    assert outcomes(run) == ["done"]
+    assert "could not be read" in stead.results()[0].text

@@ -11,7 +11,7 @@ from stead import tool
 from stead.testing import Call, Reply
 from tests.harness import make_agent
 
-Amount = Annotated[Decimal, Field(le=132)]
+Amount = Annotated[Decimal, Field(le=132, decimal_places=2)]
 
 
 class Line(BaseModel):
@@ -28,6 +28,7 @@ WRONG = [
     ({"amount": 500}, "amount: "),
     ({"amount": "500.00"}, "amount: Input should be less than or equal to 132"),
     ({"lines": [{"amount": "132.01"}]}, "lines.0.amount: Input should be less than or equal to 132"),
+    ({"amount": "1.234"}, "no more than 2 decimal places"),
     ({"due": "2027-02-30"}, "due: Input should be a valid date"),
 ]
 

@@ -1,7 +1,10 @@
-"""Against llama.cpp's real server. Opt in with LLAMA_CPP_GGUF=/path/to/a/chat/model.gguf."""
+"""Against llama.cpp's real server. Opt in with LLAMA_CPP_GGUF, the GGUF file of a chat model that calls tools."""
 
+import dataclasses
 import os
+import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -10,7 +13,7 @@ from stead.local import ports
 from stead.local.programs import fetch
 from stead.model.client import Model
 from stead.worker.serve import serving
-from tests.harness import eventually, make_agent
+from tests.harness import eventually, make_agent, unique
 from tests.scripts import look
 
 GGUF = os.environ.get("LLAMA_CPP_GGUF")
@@ -23,7 +26,16 @@ async def llama(tmp_path):
     program = fetch("llama.cpp", ["llama.cpp * cpu*"] if os.uname().sysname == "Linux" else ["llama.cpp"])
     port, log = ports.reserve(), tmp_path / "llama.log"
     command = [program / "bin/llama-server", "--model", GGUF, "--host", ports.HOST, "--port", str(port), "--jinja"]
-    command += ["--ctx-size", "4096", "--temp", "0", "--threads", "1"]
+    command += [
+        "--ctx-size",
+        "4096",
+        "--temp",
+        "0",
+        "--threads",
+        os.environ.get("LLAMA_CPP_THREADS", "1"),
+        "--parallel",
+        "1",
+    ]
     with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output) as server:
         model = Model(api_key="any", base_url=f"http://{ports.HOST}:{port}")
         try:
@@ -47,3 +59,36 @@ async def test_conversation_completes_and_an_overflow_is_recognized(stead, llama
         assert run["output"].strip()
         assert run["usage"]["input_tokens"] > 0 and run["usage"]["output_tokens"] > 0
     assert "cannot be made to fit" in too_long["detail"]
+
+
+def readme_agent(approval):
+    """The README's agent as it stands there, on the local model and with the time that a CPU needs."""
+    code = re.search(r"```python\n(.*?)```", (Path(__file__).parents[2] / "README.md").read_text(), re.DOTALL)[1]
+    names = {}
+    exec(code.replace("@tool(", f"@tool(approval={approval!r}, "), names)
+    budget = Budget(steps=20, usd=None, seconds=800)
+    return dataclasses.replace(names["support"], name=unique("support"), model="local", budget=budget, max_tokens=300)
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("approval", ["auto", "never"])
+async def test_readme_agent_ends_with_exactly_one_refund(stead, llama, approval):
+    agent = readme_agent(approval)
+
+    async def review_until_it_ends():
+        now = await stead.run(run, wait=5)
+        for review in now["reviews"]:
+            assert review["kind"] == "call", review
+            is_repeat = any("already succeeded" in warning for warning in review["warnings"])
+            await stead.decide(review, "reject" if is_repeat else "approve")
+        return now["ended_at"] and now
+
+    async with serving([agent], stead.queue, stead.settings, temporal=stead.temporal, model=llama):
+        run = await stead.submit(agent, "Refund $20 on order A-17")
+        run = await eventually(review_until_it_ends, 850)
+
+    for event in await stead.events(run):
+        print(event["type"], {name: event[name] for name in ("text", "arguments", "verdict") if event.get(name)})
+    assert [(effect["tool"], effect["outcome"]) for effect in run["effects"]] == [("refund", "done")]
+    assert len(await stead.events(run, "attempt")) == 1
+    assert (run["status"], run["reason"]) == ("resolved", None)

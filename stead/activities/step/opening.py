@@ -16,8 +16,7 @@ from stead.model.prompt import Prompt
 from stead.store import runs, transcript
 from stead.store.database import DatabaseAway
 from stead.store.runs import RunRow, RunTx
-from stead.threads import off_loop
-from stead.tools.results import Rendered, render
+from stead.tools.results import Rendered
 from stead.tools.runner import Attempt
 
 
@@ -57,7 +56,7 @@ async def screen(services: Services, run: RunRow) -> None:
         ctx = await grants.bare_context(services, run)
         name = f"the on_goal hook of {run.agent}"
         hooked = await user_code.run(services, run.root_id, name, served.agent.on_goal, ctx, run.goal, timeout=60)
-    answer = await off_loop(render, hooked.value)
+    answer = await user_code.rendered(hooked.value)
     passed = not problem and hooked.kind == "returned" and hooked.value is None
     recalled = await recall.at_start(services, run) if passed else []
 

@@ -21,8 +21,6 @@ from stead.store import effects, transcript
 from stead.store.calls import Call
 from stead.store.database import DatabaseAway
 from stead.store.runs import RunRow, RunTx
-from stead.threads import off_loop
-from stead.tools.results import render
 
 MAX_DISCARDS = 3
 MAX_CORRECTIONS = 2
@@ -55,7 +53,7 @@ async def validate(services: Services, run: RunRow, inquiry: Inquiry, reply: Rep
         return Validated(output=text)
     try:
         output = await user_code.parse_model(services, run, model, blocks.bare_json(text))
-        return Validated(output=(await off_loop(render, output)).value)
+        return Validated(output=(await user_code.rendered(output)).value)
     except (Later, DatabaseAway):
         raise
     except ValidationError as error:

@@ -14,8 +14,6 @@ from stead.core.records import Ending
 from stead.model import critic
 from stead.store import effects, reviews, runs, transcript
 from stead.store.runs import Answer, RunRow, RunTx
-from stead.threads import off_loop
-from stead.tools.results import render
 from stead.tools.runner import Attempt
 
 HOOK_SECONDS = 600
@@ -50,7 +48,7 @@ async def run_hook(services: Services, run: RunRow) -> None:
         output = await grants.as_model(services, run, served.agent.output, answer.output)
         name = f"the {answer.stage} of {run.agent}'s answers"
         outcome = await user_code.run(services, run.root_id, name, hook, ctx, output, timeout=HOOK_SECONDS)
-    kept = await off_loop(render, outcome.value)
+    kept = await user_code.rendered(outcome.value)
     objection = await checks.objection(outcome.value) if answer.stage == "check" else None
 
     async with runs.locked(services.db, run.id) as tx:
