@@ -16,8 +16,8 @@ from pathlib import Path
 
 from benchmarks.rig import service
 from stead import Agent, Budget, Context, Tool, ToolError
-from stead.activities.answers import INLINE_CHARACTERS, PREVIEW_CHARACTERS
 from stead.core.blocks import unfenced
+from stead.engine.tool_results import INLINE_CHARACTERS, PREVIEW_CHARACTERS
 from stead.testing import Call, Reply, Request
 from tests.harness import ENDED, Harness
 

@@ -11,25 +11,12 @@ from stead.core.budget import Budget, Duration, Price, to_seconds
 from stead.core.errors import DefinitionError
 from stead.core.loops import Loops
 from stead.core.records import Human
+from stead.core.tool_names import RESERVED
 from stead.memory.options import Memory
 from stead.tools.context import Context
 from stead.tools.tool import AnyTool, Tool, check_hook
 from stead.tools.toolset import Toolset
 
-RESERVED = frozenset(
-    {
-        "ask_user",
-        "escalate",
-        "decline",
-        "update_notes",
-        "read_result",
-        "find_tools",
-        "remember",
-        "recall",
-        "delegate",
-        "propose_plan",
-    }
-)
 MAX_DEPTH = 3
 
 

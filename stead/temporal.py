@@ -8,6 +8,7 @@ import re
 from collections.abc import Awaitable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from enum import Enum, auto
 from typing import Any, TypeVar
 from urllib.parse import quote
 
@@ -24,7 +25,7 @@ from temporalio.client import (
     SchedulePolicy,
     ScheduleSpec,
     ScheduleUpdate,
-    WorkflowExecutionDescription,
+    WorkflowExecutionStatus,
 )
 from temporalio.common import (
     Priority,
@@ -65,6 +66,27 @@ _ADVICE = (
 
 class TemporalAway(Exception):
     """Temporal did not confirm a request. It may still have carried it out."""
+
+
+class WorkflowState(Enum):
+    MISSING = auto()
+    AT_WORK = auto()
+    """It is running, and has an activity under way."""
+    IDLE = auto()
+    """It is running, and has none."""
+    COMPLETED = auto()
+    CANCELLED = auto()
+    TERMINATED = auto()
+    FAILED = auto()
+
+
+_CLOSED: dict[WorkflowExecutionStatus | None, WorkflowState] = {
+    WorkflowExecutionStatus.COMPLETED: WorkflowState.COMPLETED,
+    WorkflowExecutionStatus.CANCELED: WorkflowState.CANCELLED,
+    WorkflowExecutionStatus.TERMINATED: WorkflowState.TERMINATED,
+    WorkflowExecutionStatus.FAILED: WorkflowState.FAILED,
+    WorkflowExecutionStatus.TIMED_OUT: WorkflowState.FAILED,
+}
 
 
 @dataclass(frozen=True)
@@ -114,7 +136,7 @@ class Temporal:
             run.id,
             seconds=run.budget.seconds,
             seconds_used=min(seconds_used, run.budget.seconds),
-            asks_for_time=run.progress.asks_for_time,
+            asks_for_time=run.progress.spending.asks_for_time,
             steps_per_history=self._settings.steps_per_history,
         )
         values = (run.agent, run.tenant, "running", run.business_id and clip_bytes(run.business_id, 600))
@@ -167,9 +189,13 @@ class Temporal:
         """Interrupt a run whose record already says that it stops. The janitor repeats a request that is lost."""
         await _try(self.client.get_workflow_handle(run_id).cancel())
 
-    async def describe(self, workflow_id: str) -> WorkflowExecutionDescription | None:
-        """None when Temporal does not know the workflow."""
-        return await _unless_missing(self.client.get_workflow_handle(workflow_id).describe())
+    async def state_of(self, workflow_id: str) -> WorkflowState:
+        described = await _unless_missing(self.client.get_workflow_handle(workflow_id).describe())
+        if described is None:
+            return WorkflowState.MISSING
+        if described.status in _CLOSED:
+            return _CLOSED[described.status]
+        return WorkflowState.AT_WORK if described.raw_description.pending_activities else WorkflowState.IDLE
 
     async def facts_of(self, run_id: str) -> RunFacts:
         described = await _ask(self.client.get_workflow_handle(run_id).describe())

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from stead.core.blocks import decode
+from stead.core.decoding import decode
 from stead.core.errors import SteadError
 from stead.core.text import MAX_DEPTH
 

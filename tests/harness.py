@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack
 import httpx2
 
 from stead import Agent
-from stead.model.client import Model
+from stead.model.messages_api import MessagesModel
 from stead.temporal import Temporal
 from stead.worker.serve import serving
 
@@ -109,7 +109,7 @@ class Harness(Api):
 
     async def serve(self, *agents, http_client=None, **settings):
         """Start a worker, with these settings changed. Returns its services."""
-        model = Model(api_key="test", base_url=self.model.url, http_client=http_client)
+        model = MessagesModel(api_key="test", base_url=self.model.url, http_client=http_client)
         self._workers.push_async_callback(model.close)
         # One Temporal client cannot serve a task queue twice.
         address = self.temporal.client.service_client.config.target_host

@@ -1,1 +1,1 @@
-"""Temporal activities. Each is idempotent on its run and position, and writes its result before it returns."""
+"""The thin wrappers that workflows call. The work is done in `stead.engine`."""

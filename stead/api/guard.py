@@ -9,7 +9,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from stead.api import identity, problems
 from stead.api.backend import Backend
 from stead.api.parsing import parse_body
-from stead.core.errors import Refused
+from stead.core.errors import Invalid, Refused, TooLarge
 from stead.store.database import DatabaseAway
 from stead.threads import off_loop
 
@@ -27,7 +27,7 @@ class Guard:
         try:
             request.state.caller = await identity.authenticate(self._backend, request)
             if "\x00" in scope["path"] + unquote(scope["query_string"].decode("latin-1")):
-                raise Refused(422, "The URL holds a NUL character.")
+                raise Invalid("The URL holds a NUL character.")
             body = await self._read(request)
             request.state.body = await off_loop(parse_body, body) if body else None
         except (Refused, DatabaseAway) as error:
@@ -56,7 +56,7 @@ class Guard:
 
     async def _read(self, request: Request) -> bytes:
         limit = self._backend.settings.max_body_bytes
-        too_large = Refused(413, f"A request body may have at most {limit:,} bytes.")
+        too_large = TooLarge(f"A request body may have at most {limit:,} bytes.")
         declared = request.headers.get("content-length", "")
         if declared.isdecimal() and int(declared) > limit:
             raise too_large

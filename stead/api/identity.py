@@ -5,7 +5,7 @@ import hmac
 from starlette.requests import Request
 
 from stead.api.backend import Backend
-from stead.core.errors import Refused
+from stead.core.errors import Forbidden, Refused, Unauthenticated
 from stead.core.policy import Caller
 from stead.store import keys, sessions
 from stead.store.database import Connection
@@ -30,14 +30,14 @@ def credential(request: Request, scheme: str) -> str | None:
 
 async def by_key(backend: Backend, request: Request) -> Caller:
     if (key := credential(request, "bearer")) is None:
-        raise Refused(401, _NO_KEY)
+        raise Unauthenticated(_NO_KEY)
     operator = backend.settings.api_key
     if operator and hmac.compare_digest(keys.key_hash(key), keys.key_hash(operator)):
         return OPERATOR
     async with backend.db.connection() as connection:
         caller = await keys.authenticate(connection, key)
     if caller is None:
-        raise Refused(401, "This API key is not known, or was revoked.")
+        raise Unauthenticated("This API key is not known, or was revoked.")
     return caller
 
 
@@ -50,13 +50,13 @@ async def session_of(backend: Backend, connection: Connection, request: Request,
     """The CSRF token is told once, at sign-in, so the cookie alone can never change anything."""
     token = request.cookies.get(await cookie_name(connection, request))
     if not token:
-        raise Refused(401, _NO_KEY)
+        raise Unauthenticated(_NO_KEY)
     require_same_origin(request)
     session = await sessions.find(connection, token, backend.settings.api_key or "")
     if session is None:
-        raise Refused(401, _ENDED)
+        raise Unauthenticated(_ENDED)
     if csrf and not session.issued(request.headers.get("x-csrf-token", "")):
-        raise Refused(403, "This request lacks the session's X-CSRF-Token. Reload the console.")
+        raise Forbidden("This request lacks the session's X-CSRF-Token. Reload the console.")
     return session
 
 
@@ -64,7 +64,7 @@ async def holder(connection: Connection, session: Session) -> Caller:
     """The key is read afresh each time, so a revocation holds at once."""
     caller = await keys.authenticate_id(connection, session.key_id) if session.key_id else OPERATOR
     if caller is None:
-        raise Refused(401, _ENDED)
+        raise Unauthenticated(_ENDED)
     return caller
 
 
@@ -94,7 +94,7 @@ def require_same_origin(request: Request) -> None:
     else:
         same = True
     if not same:
-        raise Refused(403, "A session works only from the console's own pages.")
+        raise Forbidden("A session works only from the console's own pages.")
 
 
 def is_https(request: Request) -> bool:

@@ -9,7 +9,7 @@ from fastapi import Depends, Query, Response
 from pydantic import AwareDatetime, BaseModel, BeforeValidator, Field
 
 from stead.api.backend import Page, Who, position
-from stead.core.errors import Refused
+from stead.core.errors import NotFound
 from stead.core.text import dumps
 from stead.store.keys import TENANT_PATTERN
 from stead.store.time_range import TimeRange
@@ -56,7 +56,7 @@ async def _tenant_filter(
 ) -> str | None:
     """Return the one tenant to list, or None for all. The refusal is the same whether or not the tenant exists."""
     if tenant and who.scope not in (None, tenant):
-        raise Refused(404, "There is no such tenant.")
+        raise NotFound("There is no such tenant.")
     return tenant or who.scope
 
 

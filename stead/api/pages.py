@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 from fastapi import APIRouter, Request, Response
 
-from stead.core.errors import Refused
+from stead.core.errors import NotFound
 
 router = APIRouter(include_in_schema=False)
 
@@ -53,7 +53,7 @@ async def asset(name: str, request: Request) -> Response:
 
 def _respond(request: Request, name: str) -> Response:
     if name not in _files():
-        raise Refused(404, "The console has no such file.")
+        raise NotFound("The console has no such file.")
     content, tag = _files()[name]
     headers = {**_HEADERS, "ETag": tag}
     if tag in request.headers.get("if-none-match", ""):

@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
-from stead.core.errors import Refused
-from stead.core.text import flaw
+from stead.core.errors import Invalid, Malformed, TooLarge
+from stead.core.text import json_problem
 
 MAX_VALUES = 250_000
 """More than fit in the longest `input`. Python's parser stops every other thread, and each value becomes an object."""
@@ -17,16 +17,16 @@ def parse_body(body: bytes) -> Any:
     try:
         text = body.decode(json.detect_encoding(body), "surrogatepass")
         if _has_too_many_values(text):
-            raise Refused(413, f"A request body may hold at most {MAX_VALUES:,} JSON values.")
+            raise TooLarge(f"A request body may hold at most {MAX_VALUES:,} JSON values.")
         value = json.loads(text)
     except RecursionError as error:
-        raise Refused(422, "The body cannot be stored: it is nested too deeply.") from error
+        raise Invalid("The body cannot be stored: it is nested too deeply.") from error
     except ValueError as error:
-        raise Refused(400, f"The body is not JSON: {error}.") from error
-    if problem := flaw(value):
-        raise Refused(422, f"The body cannot be stored: {problem}.")
+        raise Malformed(f"The body is not JSON: {error}.") from error
+    if problem := json_problem(value):
+        raise Invalid(f"The body cannot be stored: {problem}.")
     if _has_too_many_fields(value):
-        raise Refused(422, f"An object may have at most {_MAX_FIELDS} fields, except inside `input` and `arguments`.")
+        raise Invalid(f"An object may have at most {_MAX_FIELDS} fields, except inside `input` and `arguments`.")
     return value
 
 

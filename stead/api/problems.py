@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Mapping
 from http import HTTPMethod, HTTPStatus
 from typing import Any
 
@@ -12,6 +13,7 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.routing import Match
 
+from stead.core import errors
 from stead.core.errors import Refused
 from stead.core.schema import explain
 from stead.core.text import clean
@@ -22,6 +24,19 @@ log = logging.getLogger(__name__)
 
 MEDIA_TYPE = "application/problem+json"
 HANDLED = (Refused, DatabaseAway, TemporalAway, RequestValidationError, HTTPException, Exception)
+
+
+_STATUSES = {
+    errors.Malformed: 400,
+    errors.Unauthenticated: 401,
+    errors.Forbidden: 403,
+    errors.NotFound: 404,
+    errors.Conflict: 409,
+    errors.TooLarge: 413,
+    errors.Invalid: 422,
+    errors.LimitReached: 429,
+    errors.Unavailable: 503,
+}
 
 
 class Problem(BaseModel):
@@ -61,27 +76,35 @@ def _serves(request: Request, method: HTTPMethod) -> bool:
 
 
 def respond(error: Exception) -> JSONResponse:
-    headers: dict[str, str] = {}
     match error:
         case Refused():
-            refused = error
-        case DatabaseAway() | TemporalAway():
-            server = "Postgres" if isinstance(error, DatabaseAway) else "Temporal"
-            log.warning("%s is away: %s", server, error)
-            refused = Refused(
-                503, f"{server} is not answering. Try again, with the same Idempotency-Key.", retry_after=2
-            )
+            status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
+            return _problem(status, str(error), retry_after=error.retry_after)
+        case DatabaseAway():
+            return _away("Postgres", error)
+        case TemporalAway():
+            return _away("Temporal", error)
         case RequestValidationError():
-            errors = ({**each, "loc": each["loc"][1:] or each["loc"]} for each in error.errors())
-            refused = Refused(422, explain(errors))
+            found = ({**each, "loc": each["loc"][1:] or each["loc"]} for each in error.errors())
+            return _problem(422, explain(found))
         case HTTPException():
-            refused, headers = Refused(error.status_code, error.detail), dict(error.headers or {})
-        case _:
-            refused = Refused(500, "Stead met a bug of its own. The API's log has the traceback.")
-            headers["Connection"] = "close"  # The server drops it after a bug.
-    if refused.retry_after is not None:
-        headers["Retry-After"] = str(max(1, math.ceil(refused.retry_after)))
-    if refused.status == 401:
+            return _problem(error.status_code, error.detail, error.headers)
+    # The server drops the connection after a bug.
+    return _problem(500, "Stead met a bug of its own. The API's log has the traceback.", {"Connection": "close"})
+
+
+def _away(server: str, error: Exception) -> JSONResponse:
+    log.warning("%s is away: %s", server, error)
+    return _problem(503, f"{server} is not answering. Try again, with the same Idempotency-Key.", retry_after=2)
+
+
+def _problem(
+    status: int, detail: str, headers: Mapping[str, str] | None = None, *, retry_after: float | None = None
+) -> JSONResponse:
+    headers = dict(headers or {})
+    if retry_after is not None:
+        headers["Retry-After"] = str(max(1, math.ceil(retry_after)))
+    if status == 401:
         headers["WWW-Authenticate"] = "Bearer"
-    problem = Problem(title=HTTPStatus(refused.status).phrase, status=refused.status, detail=clean(str(refused)))
-    return JSONResponse(problem.model_dump(), refused.status, headers, media_type=MEDIA_TYPE)
+    problem = Problem(title=HTTPStatus(status).phrase, status=status, detail=clean(detail))
+    return JSONResponse(problem.model_dump(), status, headers, media_type=MEDIA_TYPE)

@@ -11,7 +11,7 @@ from fastapi.params import Header, Path
 from fastapi.routing import APIRoute
 from starlette.datastructures import QueryParams
 
-from stead.core.errors import Refused
+from stead.core.errors import Invalid
 from stead.core.text import clip, visible
 from stead.threads import off_loop
 
@@ -50,7 +50,5 @@ def _known_query(query: QueryParams, known: list[str]) -> bytes:
     for name, _ in kept:
         if name not in known:
             offered = ", ".join(sorted(known)) or "none"
-            raise Refused(
-                422, f"{clip(visible(name), 80)}: there is no such query parameter. This route takes: {offered}."
-            )
+            raise Invalid(f"{clip(visible(name), 80)}: there is no such query parameter. This route takes: {offered}.")
     return str(QueryParams(kept)).encode()

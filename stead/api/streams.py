@@ -14,12 +14,12 @@ from starlette.types import Message, Receive, Scope, Send
 from stead.api import identity
 from stead.api.backend import Backend
 from stead.core.records import Event
-from stead.core.redact import Unfolding
+from stead.core.redact import StreamingRedactor
 from stead.core.text import dumps
 from stead.store import previews, views
 from stead.store.database import Database, DatabaseAway
 from stead.store.previews import Piece
-from stead.store.views import Pulse
+from stead.store.views import RunSnapshot
 from stead.threads import off_loop
 
 MEDIA_TYPE = "text/event-stream"
@@ -41,7 +41,7 @@ class _Place:
 
 @dataclass(frozen=True)
 class _News:
-    pulse: Pulse
+    snapshot: RunSnapshot
     place: _Place
     events: str
     pieces: list[Piece]
@@ -56,7 +56,7 @@ class Stream(StreamingResponse):
         self._place = _Place(run_id, messages, after)
         # A client that resumes may hold a preview from its last connection.
         self._previewing = after > 0
-        self._redacting: dict[str, Unfolding] = defaultdict(Unfolding)
+        self._redacting: dict[str, StreamingRedactor] = defaultdict(StreamingRedactor)
         headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
         super().__init__(self._frames(), headers=headers, media_type=MEDIA_TYPE)
 
@@ -99,13 +99,13 @@ class Stream(StreamingResponse):
                 return
             if frames := self._tell(news):
                 yield frames
-            if self._place.seq < news.pulse.seq:
+            if self._place.seq < news.snapshot.seq:
                 continue
-            if news.pulse.over:
-                yield _frame(type="end", status=news.pulse.status, reason=news.pulse.reason)
+            if news.snapshot.over:
+                yield _frame(type="end", status=news.snapshot.status, reason=news.snapshot.reason)
                 return
             seconds = checked_at + KEEP_ALIVE_SECONDS - time.monotonic()
-            await watch.until(run_id, lambda pulse, read=news.pulse: pulse != read, seconds)  # type: ignore[misc]
+            await watch.until(run_id, lambda snapshot, read=news.snapshot: snapshot != read, seconds)  # type: ignore[misc]
 
     async def _renew(self) -> bool:
         """False when the key has been revoked, or the session has ended, since the stream was opened."""
@@ -136,19 +136,21 @@ async def _read(db: Database, place: _Place) -> _News | None:
     """Only up to one pulse, so that a preview never comes before an earlier event or after its own."""
     run_id = place.run_id
     async with db.connection() as connection:
-        pulse = (await views.pulses(connection, [run_id])).get(run_id)
-        if pulse is None:
+        snapshot = (await views.snapshots(connection, [run_id])).get(run_id)
+        if snapshot is None:
             return None
         found = (
-            await views.events(connection, run_id, place.seq, _PAGE, place.messages) if pulse.seq > place.seq else []
+            await views.events(connection, run_id, place.seq, _PAGE, place.messages) if snapshot.seq > place.seq else []
         )
-        found = [event for event in found if event.seq <= pulse.seq]
-        seq = found[-1].seq if len(found) == _PAGE else max(pulse.seq, place.seq)
-        start, pieces = place.pieces if pulse.reservation == place.reservation else 0, []
-        if pulse.reservation and pulse.pieces > start and seq >= pulse.seq:
-            pieces = await previews.read(connection, run_id, pulse.reservation, start)
+        found = [event for event in found if event.seq <= snapshot.seq]
+        seq = found[-1].seq if len(found) == _PAGE else max(snapshot.seq, place.seq)
+        start, pieces = place.pieces if snapshot.reservation == place.reservation else 0, []
+        if snapshot.reservation and snapshot.pieces > start and seq >= snapshot.seq:
+            pieces = await previews.read(connection, run_id, snapshot.reservation, start)
     events = await off_loop(_event_frames, found) if found else ""
-    return _News(pulse, _Place(run_id, place.messages, seq, pulse.reservation, start + len(pieces)), events, pieces)
+    return _News(
+        snapshot, _Place(run_id, place.messages, seq, snapshot.reservation, start + len(pieces)), events, pieces
+    )
 
 
 def _event_frames(events: list[Event]) -> str:

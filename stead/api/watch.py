@@ -5,15 +5,15 @@ import contextlib
 import time
 from collections.abc import Callable
 
-from stead.flights import Flights
+from stead.single_flight import SingleFlight
 from stead.store import views
 from stead.store.database import Database, DatabaseAway
-from stead.store.views import Pulse
+from stead.store.views import RunSnapshot
 
 _INTERVAL = 0.05
 _LONGEST_INTERVAL = 0.3
 
-Condition = Callable[[Pulse], bool]
+Condition = Callable[[RunSnapshot], bool]
 
 
 class Watch:
@@ -21,7 +21,7 @@ class Watch:
         self._db = db
         self._waiting: dict[asyncio.Event, tuple[str, Condition]] = {}
         self._polling: asyncio.Task[None] | None = None
-        self.reads = Flights()
+        self.reads = SingleFlight()
         """Requests that were woken together ask the same thing, so the first one's read answers them all."""
         self.closed = False
 
@@ -42,7 +42,7 @@ class Watch:
         """Wait for an event after `seen`. False when there was no time left to wait."""
         if self.closed or (seconds := deadline - time.monotonic()) <= 0:
             return False
-        await self.until(run_id, lambda pulse: pulse.seq > seen, seconds)
+        await self.until(run_id, lambda snapshot: snapshot.seq > seen, seconds)
         return True
 
     def close(self) -> None:
@@ -56,11 +56,11 @@ class Watch:
             asked, began = dict(self._waiting), time.monotonic()
             try:
                 async with self._db.connection() as connection:
-                    pulses = await views.pulses(connection, list({run_id for run_id, _ in asked.values()}))
+                    snapshots = await views.snapshots(connection, list({run_id for run_id, _ in asked.values()}))
             except DatabaseAway:
-                pulses = {}  # Everyone wakes, finds Postgres away, and says so.
+                snapshots = {}  # Everyone wakes, finds Postgres away, and says so.
             for met, (run_id, condition) in asked.items():
-                if run_id not in pulses or condition(pulses[run_id]):
+                if run_id not in snapshots or condition(snapshots[run_id]):
                     met.set()
             # Thousands of runs make the query slow, and it is then asked less often.
             await asyncio.sleep(min(max(_INTERVAL, (time.monotonic() - began) * 10), _LONGEST_INTERVAL))

@@ -15,7 +15,7 @@ from stead.core.errors import SteadError
 if TYPE_CHECKING:
     from stead.evals.results import Report
     from stead.evals.suite import Suite
-    from stead.model.client import Model
+    from stead.model.protocol import Model
 
 
 class _RunByDefault(TyperGroup):
@@ -135,10 +135,10 @@ def _check_writable(path: Path, cases: list[Path]) -> None:
 
 
 def _live_model(provider: str) -> "Model":
-    from stead.model.client import Model
+    from stead.model.messages_api import MessagesModel
 
     try:
-        return Model(provider)
+        return MessagesModel(provider)
     except SteadError as error:
         raise SteadError(f"{error} Or pass --scripted, to use the replies that the cases hold.") from error
 

@@ -1,13 +1,20 @@
-"""Content blocks of the Messages API, and the fence that marks untrusted text as data."""
+"""Makes and reads the blocks of messages, and the fence that marks untrusted text as data."""
 
 import base64
 import re
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+from stead.core.messages import (
+    Block,
+    FileSource,
+    Message,
+    TextBlock,
+    ToolReferenceBlock,
+    ToolResultBlock,
+    ToolUseBlock,
+)
 from stead.core.text import clean, digest, dumps
-
-Block = dict[str, Any]
-Message = dict[str, Any]
 
 IMAGE_TYPES = {
     "image/png": re.compile(rb"\x89PNG"),
@@ -21,17 +28,17 @@ MAX_IMAGE_BYTES = 3_750_000
 MAX_DOCUMENT_BYTES = 7_000_000
 
 
-def text(words: str) -> Block:
+def text(words: str) -> TextBlock:
     return {"type": "text", "text": clean(words) if words.strip() else "(empty)"}
 
 
-def notice(words: str) -> Block:
+def notice(words: str) -> TextBlock:
     """Stead's own words to the model."""
     return text(f"[Stead] {words}")
 
 
 def fence(words: str, source: str) -> str:
-    """The tag holds a hash of the text, so the text cannot hold the closing tag."""
+    """Mark a text as untrusted. The tag holds a hash of the text, so the text cannot hold the closing tag."""
     tag = f"untrusted-{digest(words)[:16]}"
     return f"<{tag} source={source!r}>\n{words}\n</{tag}>"
 
@@ -56,8 +63,51 @@ def media(data: bytes, media_type: str) -> Block:
         raise ValueError(f"it has {len(data):,} bytes, and the limit is {limit:,}")
     if not (b"%PDF-" in data[:1024] if media_type == PDF else IMAGE_TYPES[media_type].match(data)):
         raise ValueError(f"its content is not {media_type}")
-    source = {"type": "base64", "media_type": media_type, "data": base64.b64encode(data).decode()}
-    return {"type": "document" if media_type == PDF else "image", "source": source}
+    source: FileSource = {"type": "base64", "media_type": media_type, "data": base64.b64encode(data).decode()}
+    if media_type == PDF:
+        return {"type": "document", "source": source}
+    return {"type": "image", "source": source}
+
+
+def tool_use(call_id: str, tool: str, arguments: dict[str, Any]) -> ToolUseBlock:
+    return {"type": "tool_use", "id": call_id, "name": tool, "input": arguments}
+
+
+def tool_result(call_id: str, content: list[Block], *, is_error: bool) -> ToolResultBlock:
+    block: ToolResultBlock = {"type": "tool_result", "tool_use_id": call_id, "content": content}
+    if is_error:
+        block["is_error"] = True
+    return block
+
+
+def tool_reference(tool: str) -> ToolReferenceBlock:
+    return {"type": "tool_reference", "tool_name": tool}
+
+
+def from_user(content: Iterable[Block]) -> Message:
+    return {"role": "user", "content": list(content)}
+
+
+def walk(content: Iterable[Block]) -> Iterator[Block]:
+    """Each block, with a result's own blocks in place of the result."""
+    for block in content:
+        if block["type"] == "tool_result":
+            yield from block["content"]
+        else:
+            yield block
+
+
+def file_size(content: Iterable[Block]) -> int:
+    """How many characters of base64 the images and documents have."""
+    return sum(
+        len(block["source"]["data"])
+        for block in walk(content)
+        if block["type"] == "image" or block["type"] == "document"
+    )
+
+
+def has_calls(message: Message) -> bool:
+    return any(block["type"] == "tool_use" for block in message["content"])
 
 
 def sniff(data: bytes) -> str | None:
@@ -66,29 +116,8 @@ def sniff(data: bytes) -> str | None:
     return next((kind for kind, start in IMAGE_TYPES.items() if start.match(data)), None)
 
 
-def decode(data: bytes, charset: str | None = None) -> str:
-    """Text as people save it: with a BOM, in UTF-8, UTF-16 or Windows-1252, with any line ends.
-
-    Any other encoding has to be named. Raises ValueError when the text is not in the one named.
-    """
-    if charset:
-        try:
-            words = data.decode(charset).removeprefix("\ufeff")
-        except (LookupError, UnicodeError) as error:
-            raise ValueError(f"it cannot be read in the charset {charset!r}") from error
-    elif data[:2] in (b"\xff\xfe", b"\xfe\xff"):
-        words = data.decode("utf-32" if data[:4] == b"\xff\xfe\0\0" else "utf-16", errors="replace")
-    elif len(data) >= 4 and data[:4].count(0) == 2 and (data[0] == data[2] == 0 or data[1] == data[3] == 0):
-        words = data.decode("utf-16-be" if data[0] == 0 else "utf-16-le", errors="replace")
-    else:
-        try:
-            words = data.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            words = data.decode("cp1252", errors="replace")
-    return words.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def said(blocks: list[Block]) -> str:
+def said(blocks: Iterable[Block]) -> str:
+    """The text of the text blocks."""
     return "\n".join(block["text"] for block in blocks if block["type"] == "text")
 
 

@@ -131,7 +131,7 @@ class Tariff(BaseModel):
 
 
 @dataclass(frozen=True)
-class Room:
+class RemainingBudget:
     """What is left to spend. None is no cap."""
 
     tokens: int | None = None
@@ -143,12 +143,12 @@ class Room:
         return "usd" if self.usd is not None and need.usd > self.usd else None
 
 
-def room_left(budget: Budget, used: Usage, day_left: Decimal | None = None) -> Room:
+def remaining_budget(budget: Budget, used: Usage, day_left: Decimal | None = None) -> RemainingBudget:
     caps = [cap for cap in (None if budget.usd is None else budget.usd - used.usd, day_left) if cap is not None]
-    return Room(budget.tokens - used.tokens, min(caps, default=None))
+    return RemainingBudget(budget.tokens - used.tokens, min(caps, default=None))
 
 
-def largest_reply(room: Room, tariff: Tariff, prompt: int, wanted: int, *, hold_back: bool) -> int | None:
+def largest_reply(room: RemainingBudget, tariff: Tariff, prompt: int, wanted: int, *, hold_back: bool) -> int | None:
     """The largest `max_tokens`, up to `wanted`, whose worst case fits. None when no useful reply does.
 
     With `hold_back`, a closing account over the grown prompt must still fit afterwards.

@@ -22,12 +22,47 @@ class TransientError(Exception):
 
 
 class Refused(SteadError):
-    """A request that Stead will not carry out. `status` is the HTTP status that says why."""
+    """A request that Stead will not carry out. The subclass says why, and the API turns that into a status."""
 
-    def __init__(self, status: int, message: str, *, retry_after: float | None = None) -> None:
+    def __init__(self, message: str, *, retry_after: float | None = None) -> None:
         super().__init__(message)
-        self.status = status
         self.retry_after = retry_after
+
+
+class Malformed(Refused):
+    """The request cannot be read."""
+
+
+class TooLarge(Refused):
+    """The request is past a limit on its size."""
+
+
+class Invalid(Refused):
+    """The request can be read, and what it says is wrong."""
+
+
+class Unauthenticated(Refused):
+    """Nobody is known to have sent the request."""
+
+
+class Forbidden(Refused):
+    """The caller may not do this."""
+
+
+class NotFound(Refused):
+    """There is no such thing, or the caller may not know of it."""
+
+
+class Conflict(Refused):
+    """The request does not fit the state that things are in."""
+
+
+class LimitReached(Refused):
+    """One of the tenant's limits allows no more, until `retry_after`."""
+
+
+class Unavailable(Refused):
+    """The same request is likely to work after `retry_after`."""
 
 
 class APIError(SteadError):
@@ -49,7 +84,7 @@ class APIError(SteadError):
         self.idempotency_key = idempotency_key
 
 
-class Later(Exception):
+class RetryLater(Exception):
     """An activity cannot go on yet. Temporal tries it again after `seconds`; no attempt is used up.
 
     The run's `waiting_for` shows `kind` and `why`, so `why` must hold none of the run's content.

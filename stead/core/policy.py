@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from stead.core.errors import Refused
+from stead.core.errors import Forbidden, Invalid, NotFound
 from stead.core.records import Review, ReviewKind, Role, Ruling, Verdict
 
 EffectKind = Literal["read", "local", "write", "irreversible"]
@@ -31,13 +31,13 @@ class Caller:
 
     def require(self, *roles: Role) -> None:
         if not set(roles) & set(self.roles):
-            raise Refused(403, f"This needs a key with the role {' or '.join(roles)}.")
+            raise Forbidden(f"This needs a key with the role {' or '.join(roles)}.")
 
     def administered(self, tenant: str | None) -> str:
         """The tenant that an admin's request is about: the key's own, unless the operator names another."""
         self.require("admin")
         if tenant and self.scope not in (None, tenant):
-            raise Refused(404, "There is no such tenant.")
+            raise NotFound("There is no such tenant.")
         return tenant or self.tenant
 
     @property
@@ -70,33 +70,33 @@ def check_decider(review: Review, by: str | None, caller: Caller | None, *, user
     """Refuse someone who may not settle this review. No caller means a raw signal; the rest name the submitter."""
     if caller is None:
         if review.reviewers or review.four_eyes:
-            raise Refused(403, "This review is restricted to certain people, so it must be decided through the API.")
+            raise Forbidden("This review is restricted to certain people, so it must be decided through the API.")
         return
     if review.kind == "question" and not review.staff:
         caller.require("submit", "review")
     else:
         caller.require("review")
     if review.reviewers and review.reviewers not in caller.groups:
-        raise Refused(403, f"Only a key in the group {review.reviewers!r} may decide this review.")
+        raise Forbidden(f"Only a key in the group {review.reviewers!r} may decide this review.")
     if review.four_eyes:
         same_person = user is not None and (by or caller.name).strip().casefold() == user.strip().casefold()
         # One application key may serve many people, but only if it names both of them.
         same_key = caller.key_id in keys and not (by and user)
         if same_person or same_key:
-            raise Refused(403, "This review needs a second person: whoever submitted the run may not decide it.")
+            raise Forbidden("This review needs a second person: whoever submitted the run may not decide it.")
 
 
 def check_ruling(review: Review, ruling: Ruling, edit_problem: str | None = None) -> None:
     allowed = VERDICTS[review.kind]
     if ruling.verdict not in allowed:
-        raise Refused(422, f"A {review.kind} review takes the verdict {' or '.join(allowed)}.")
+        raise Invalid(f"A {review.kind} review takes the verdict {' or '.join(allowed)}.")
     if ruling.verdict == "answer" and not (ruling.text or "").strip():
-        raise Refused(422, "An answer needs `text`.")
+        raise Invalid("An answer needs `text`.")
     if ruling.untrusted and ruling.verdict != "answer":
-        raise Refused(422, "`untrusted` goes only with the verdict answer.")
+        raise Invalid("`untrusted` goes only with the verdict answer.")
     if ruling.stop and ruling.verdict != "reject":
-        raise Refused(422, "`stop` goes only with the verdict reject.")
+        raise Invalid("`stop` goes only with the verdict reject.")
     if ruling.arguments is not None and (ruling.verdict != "approve" or review.input_schema is None):
-        raise Refused(422, "`arguments` goes only with the verdict approve.")
+        raise Invalid("`arguments` goes only with the verdict approve.")
     if edit_problem:
-        raise Refused(422, f"The edited arguments are not valid: {edit_problem}")
+        raise Invalid(f"The edited arguments are not valid: {edit_problem}")

@@ -49,13 +49,18 @@ class End:
 
 @dataclass
 class Wait:
-    """An open review, and the Unix time until which the run waits for it."""
+    """Something that the run waits for, and the Unix time until which it waits."""
 
     review_id: str
+    """The wait's id. Histories hold it under this name, whatever kind of wait it is."""
     kind: str
     summary: str
     until: float
     api_only: bool = False
+
+    @property
+    def id(self) -> str:
+        return self.review_id
 
 
 @dataclass

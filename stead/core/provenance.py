@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+from stead.core import blocks
+from stead.core.messages import Message
 from stead.core.text import dumps
 
 _OPENING_TAG = re.compile(r"<(untrusted-[0-9a-f]{16}) [^\n]{0,1000}\n")
@@ -22,7 +24,7 @@ class _TrustedText:
     """The arguments of the call that returned it. It does not vouch for what the model itself sent."""
 
 
-def only_untrusted(arguments: dict[str, Any], messages: list[dict[str, Any]], instructions: str) -> list[str]:
+def only_untrusted(arguments: dict[str, Any], messages: list[Message], instructions: str) -> list[str]:
     """The paths of the values that occur in untrusted text, and nowhere that is trusted."""
     untrusted, trusted = _sort_texts(messages, instructions)
     values = ((path, value) for path, value in _leaves(arguments, "") if len(value) >= 2)
@@ -36,7 +38,7 @@ def only_untrusted(arguments: dict[str, Any], messages: list[dict[str, Any]], in
     return marked
 
 
-def _sort_texts(messages: list[dict[str, Any]], instructions: str) -> tuple[list[str], list[_TrustedText]]:
+def _sort_texts(messages: list[Message], instructions: str) -> tuple[list[str], list[_TrustedText]]:
     untrusted: list[str] = []
     trusted = [_TrustedText(instructions.casefold())]
     asked: dict[str, str] = {}
@@ -45,13 +47,14 @@ def _sort_texts(messages: list[dict[str, Any]], instructions: str) -> tuple[list
             if block["type"] == "tool_use":
                 asked[block["id"]] = dumps(block["input"]).casefold()
             elif message["role"] == "user":
-                for part in block.get("content", [block]):
-                    text = part.get("text", "")
+                is_error = block["type"] == "tool_result" and block.get("is_error", False)
+                echoes = asked.get(block["tool_use_id"], "") if block["type"] == "tool_result" else ""
+                for text in (part["text"] for part in blocks.walk([block]) if part["type"] == "text"):
                     fenced, unfenced = _split_fences(text)
                     untrusted += [each.casefold() for each in fenced]
                     # Errors and Stead's notices repeat what the model said, so they vouch for nothing.
-                    if not (block.get("is_error") or text.startswith("[Stead]")):
-                        trusted.append(_TrustedText(unfenced.casefold(), asked.get(block.get("tool_use_id", ""), "")))
+                    if not (is_error or text.startswith("[Stead]")):
+                        trusted.append(_TrustedText(unfenced.casefold(), echoes))
     return untrusted, trusted
 
 

@@ -64,7 +64,7 @@ def redact(text: str) -> str:
     return "".join(map(_redact_line, _ESCAPE.split(_PRIVATE_KEY.sub("[credential]", text))))
 
 
-class Unfolding:
+class StreamingRedactor:
     """Redacts a text that arrives in parts. Its end is held back for as long as it could become something to mask."""
 
     def __init__(self) -> None:

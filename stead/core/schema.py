@@ -11,7 +11,7 @@ from pydantic_core import ValidationError as TypeMismatch
 from referencing.exceptions import Unresolvable
 
 from stead.core import tool_types
-from stead.core.text import clip, dumps, flaw
+from stead.core.text import clip, dumps, json_problem
 from stead.core.validators import TooSlow, errors_in_schema, iter_errors
 
 _SHOWN = 8
@@ -20,7 +20,7 @@ _COUNTED = 100
 
 def complaints(schema: Mapping[str, Any], value: Any, unknown: Sequence[tuple[str | int, ...]] = ()) -> str | None:
     """What is wrong with a value, or None. `unknown` lists the paths of parts that are yet to be filled in."""
-    if problem := flaw(value):
+    if problem := json_problem(value):
         return problem
     try:
         inexcusable = (error for error in iter_errors(schema, value) if not _excused(error, unknown))
@@ -67,7 +67,7 @@ def _calls(schema: Mapping[str, Any], arguments: Any) -> Iterator[tuple[tuple[st
                         yield ("steps", index, "arguments"), editable, arguments["steps"][index]["arguments"]
 
 
-def schema_flaw(schema: Mapping[str, Any]) -> str | None:
+def schema_problem(schema: Mapping[str, Any]) -> str | None:
     try:
         errors = errors_in_schema(schema)
     except Exception as error:

@@ -32,7 +32,7 @@ def digest(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:24]
 
 
-def flaw(value: Any) -> str | None:
+def json_problem(value: Any) -> str | None:
     """Why a parsed JSON value cannot be kept exactly as it is, or None when it can. It takes linear time."""
     found = _first_flaw(value, 0)
     if found is None:

@@ -7,13 +7,13 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
 
-from stead.api.bodies import Attachment, Label, Submission, Words
 from stead.core.budget import Budget, Money
 from stead.core.hints import suggest
 from stead.core.records import Reason, ReviewKind, Ruling
-from stead.core.text import flaw
+from stead.core.text import json_problem
 from stead.evals.matching import checked
-from stead.store.keys import TENANT_PATTERN
+from stead.runs.requests import Attachment, Submission, Words
+from stead.store.keys import TENANT_PATTERN, Label
 
 ENDINGS = ("resolved", "escalated", "abandoned", *get_args(Reason))
 ERRORS = (
@@ -43,7 +43,7 @@ def plain_tags(tags: Sequence[str]) -> list[str]:
 
 
 def _storable(value: Any) -> Any:
-    if problem := flaw(value):
+    if problem := json_problem(value):
         raise ValueError(problem)
     return value
 

@@ -3,22 +3,23 @@
 import asyncio
 from decimal import Decimal
 
-from stead.core import blocks
 from stead.core.budget import Tariff
 from stead.core.records import Review, Run
-from stead.model import critic, prices
-from stead.model.client import Model, ModelFailure
+from stead.model import critic
+from stead.model.protocol import Model, ModelFailure, ModelRequest
 
 _TRIES = 3
 
 
 async def judge(
-    model: Model, name: str, provider: str, rubric: str, run: Run, answer: str, reviews: list[Review]
+    model: Model, name: str, rubric: str, run: Run, answer: str, reviews: list[Review]
 ) -> tuple[str | None, Decimal]:
     """The complaint, if there is one, and the cost. A judge that gives no verdict has not passed the run."""
-    prompt = critic.prompt(name, rubric, prices.list_price(name, provider) or Tariff.flat(None))
-    request = prompt.request(critic.case(run.goal, answer, run.effects, reviews), critic.REPLY_TOKENS)
-    usd, why = Decimal(0), ""
+    prompt = critic.prompt(name, rubric, model.profile(name).list_price or Tariff.flat(None))
+    case = critic.case(run.goal, answer, run.effects, reviews)
+    request = ModelRequest(purpose="critic", prompt=prompt, messages=case, max_tokens=critic.REPLY_TOKENS)
+    usd = Decimal(0)
+    why = ""
     for number in range(1, _TRIES + 1):
         try:
             reply = await model.call(request)
@@ -29,7 +30,7 @@ async def judge(
             await asyncio.sleep(min(failure.retry_after or number, 60))
             continue
         usd += prompt.tariff.cost(reply.usage)
-        if finding := critic.finding(blocks.said(reply.blocks)):
+        if finding := critic.finding(reply.text):
             return None if finding.passed else f"The judge failed it: {finding.feedback}", usd
         why = "Its reply was not the JSON that it was asked for."
     return f"The judge gave no verdict. {why}", usd

@@ -15,7 +15,7 @@ from stead.api import app
 from stead.local.postgres import Postgres
 from stead.local.service import stop_together, wait_until_ready
 from stead.local.temporal import Temporal as TemporalServer
-from stead.model.client import Model
+from stead.model.protocol import Model
 from stead.settings import Settings
 from stead.temporal import Temporal
 from stead.worker import serve

@@ -14,13 +14,13 @@ from stead.core.errors import SteadError
 from stead.core.hints import suggest
 from stead.core.text import clip, dumps
 from stead.evals.cases import Case, Mode, plain_tags
+from stead.evals.eval_model import EvalModel
 from stead.evals.functions import Functions
 from stead.evals.replay import stand_ins
 from stead.evals.results import Report, Result, Summary, Trial
 from stead.evals.servers import Servers, serving_api
-from stead.evals.stage import Stage
 from stead.evals.trial import Bench, play
-from stead.model.client import Model
+from stead.model.protocol import Model
 from stead.store.runs import RunRow
 from stead.yaml_file import Mistake
 
@@ -82,7 +82,7 @@ class Suite:
             )
             await stack.enter_async_context(http)
             for agents, cases in self._shifts():
-                stage = Stage(self._model)
+                stage = EvalModel(self._model, self._provider)
                 async with api.worker(agents, stage) as running:
                     stage.services = running.services
                     for served in running.services.agents.values():
@@ -127,7 +127,7 @@ class Suite:
         return [agent for name, agent in self._agents.items() if any(case.agent == name for case in cases)]
 
 
-def _deps_for(stage: Stage, shared: Any) -> Callable[[RunRow], Any]:
+def _deps_for(stage: EvalModel, shared: Any) -> Callable[[RunRow], Any]:
     def deps_for(run: RunRow) -> Any:
         part = stage.part(run)
         return part if part.scene.case.recording else part.scene.deps if part.scene.case.setup else shared

@@ -10,14 +10,15 @@ from typing import Any
 
 import httpx2
 
-from stead.activities.served import Served
 from stead.agent import Agent
 from stead.core.budget import Budget
-from stead.core.errors import Refused, SteadError, ToolError
+from stead.core.errors import APIError, SteadError, ToolError
 from stead.core.records import LIVE, Review, Run
 from stead.core.text import clip, describe, dumps
+from stead.engine.deployed_agent import DeployedAgent
 from stead.evals import scoring
 from stead.evals.cases import Case, RecordedCall, Recording
+from stead.evals.eval_model import EvalModel, TrialState
 from stead.evals.functions import Functions
 from stead.evals.judge import judge
 from stead.evals.matching import mismatch
@@ -25,7 +26,6 @@ from stead.evals.people import People
 from stead.evals.replay import departures
 from stead.evals.replay.recording import family, recording_of
 from stead.evals.results import Trial
-from stead.evals.stage import Scene, Stage
 from stead.tools.results import render
 from stead.worker import lifespans
 
@@ -40,7 +40,7 @@ class Bench:
     """What trials share: the API under the operator's key, and the worker behind it."""
 
     http: httpx2.AsyncClient
-    stage: Stage
+    stage: EvalModel
     functions: Functions
     timeout: float
     judge: str | None
@@ -49,12 +49,12 @@ class Bench:
         headers = {"Authorization": f"Bearer {key}"} if key else None
         response = await self.http.request(method, f"/v1/{path}", json=body, headers=headers)
         if not response.is_success:
-            raise Refused(response.status_code, response.json()["detail"])
+            raise APIError(response.json()["detail"], response.status_code)
         return dict(response.json())
 
 
 async def play(bench: Bench, case: Case) -> Trial:
-    trial, scene = Trial(), Scene(case)
+    trial, scene = Trial(), TrialState(case)
     try:
         async with _state(bench, case) as scene.deps:
             audit = await _run(bench, scene, trial)
@@ -92,7 +92,9 @@ async def _state(bench: Bench, case: Case) -> AsyncIterator[Any]:
             else:
                 yield await made if inspect.isawaitable(made) else made
 
-    holder = Served(Agent(name="setup", model="none", instructions="None.", budget=Budget(usd=None), lifespan=fresh))
+    holder = DeployedAgent(
+        Agent(name="setup", model="none", instructions="None.", budget=Budget(usd=None), lifespan=fresh)
+    )
     async with contextlib.AsyncExitStack() as stack:
         try:
             await stack.enter_async_context(lifespans.entered(bench.stage.services.runner, [holder]))
@@ -101,13 +103,13 @@ async def _state(bench: Bench, case: Case) -> AsyncIterator[Any]:
         yield holder.deps
 
 
-async def _run(bench: Bench, scene: Scene, trial: Trial) -> Json:
+async def _run(bench: Bench, scene: TrialState, trial: Trial) -> Json:
     case, people, deadline = scene.case, People(scene.case), time.monotonic() + bench.timeout
     key = await bench.ask("POST", "keys", {"tenant": case.tenant, "name": "eval", "roles": ["submit"]})
     bench.stage.scenes[key["id"]] = scene
     try:
         run = await bench.ask("POST", "runs", case.submission, key["key"])
-    except Refused as error:
+    except APIError as error:
         raise SteadError(f"The run was not accepted: {error}") from error
     path, stuck = f"runs/{run['id']}", None
     while run["status"] in LIVE and not stuck:
@@ -121,7 +123,7 @@ async def _run(bench: Bench, scene: Scene, trial: Trial) -> Json:
     if stuck:
         if case.recording is None or case.recording.ending or time.monotonic() > deadline:
             trial.failures.append(stuck)
-        with contextlib.suppress(Refused):  # It has ended by itself.
+        with contextlib.suppress(APIError):  # It has ended by itself.
             await bench.ask("POST", f"{path}/cancel")
         deadline = time.monotonic() + _ENDING_SECONDS
         while (await bench.ask("GET", f"{path}?wait=1"))["status"] in LIVE and time.monotonic() < deadline:
@@ -140,7 +142,7 @@ async def _decide(bench: Bench, case: Case, review: Json, ruling: Json | None) -
     key = (await bench.ask("POST", "keys", {**reviewer, "groups": list(filter(None, [review["reviewers"]]))}))["key"]
     try:
         await bench.ask("POST", f"reviews/{review['id']}/decision", ruling, key)
-    except Refused as error:
+    except APIError as error:
         # A review is withdrawn when an earlier ruling stops the run.
         return None if error.status == 409 else f"The scripted ruling was refused: {error}"
     return None
@@ -156,10 +158,10 @@ def _measure(audit: Json, trial: Trial) -> Recording:
 
 def _compare(bench: Bench, case: Case, was: Recording, now: Recording, trial: Trial) -> None:
     def normal(agent: str, call: RecordedCall) -> Any:
-        served = bench.stage.services.agents.get(agent)
+        deployed = bench.stage.services.agents.get(agent)
         with contextlib.suppress(ToolError):
-            if served and call.tool in served.tools:
-                return served.tools[call.tool].parse(call.arguments)
+            if deployed and call.tool in deployed.tools:
+                return deployed.tools[call.tool].parse(call.arguments)
         return call.arguments
 
     comparison = departures.Comparison(normal, case.ignore_arguments)
@@ -171,7 +173,7 @@ def _compare(bench: Bench, case: Case, was: Recording, now: Recording, trial: Tr
         trial.failures = [trial.departure]
 
 
-async def _check_state(bench: Bench, scene: Scene, run: Run, trial: Trial) -> None:
+async def _check_state(bench: Bench, scene: TrialState, run: Run, trial: Trial) -> None:
     case, services = scene.case, bench.stage.services
     deps = scene.deps if case.setup else services.agents[run.agent].deps
 
@@ -199,7 +201,5 @@ async def _judge(bench: Bench, case: Case, audit: Json, trial: Trial) -> None:
         reviews = [Review.model_validate(review) for member in family(audit) for review in member["reviews"]]
         name = bench.judge or services.agents[run.agent].agent.model
         answer = said if isinstance(said, str) else dumps(said)
-        complaint, trial.judge_usd = await judge(
-            model, name, services.settings.model_provider, rubric, run, answer, reviews
-        )
+        complaint, trial.judge_usd = await judge(model, name, rubric, run, answer, reviews)
         trial.failures += filter(None, [complaint])

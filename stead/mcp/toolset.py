@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from stead.core.budget import Duration
 from stead.core.errors import DefinitionError, SteadError, TransientError
-from stead.core.text import clean, clip, describe, flaw, visible
+from stead.core.text import clean, clip, describe, json_problem, visible
 from stead.mcp import schemas, settings
 from stead.mcp.connection import WORKSPACE_MARK, Address
 from stead.mcp.server import ReportedError, Server, fingerprint
@@ -132,7 +132,7 @@ class MCP(Toolset):
         version = fingerprint(listed)
         if str(options.pop("pin", version)) != version:
             raise DefinitionError(f"it has changed since it was pinned. If the change is fine, pin {version}.")
-        if problem := flaw([listed.name, listed.input_schema]):
+        if problem := json_problem([listed.name, listed.input_schema]):
             raise DefinitionError(problem)
         description = options.pop("description", None)
         name = wire.name(self._prefix + listed.name)

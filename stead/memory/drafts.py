@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
+from stead.core.calls import Call, result_text
 from stead.core.text import clean, clip, dumps, signature
 from stead.memory import rules
 from stead.memory.rules import Observation
-from stead.store.calls import Call, result_text
 from stead.store.memories import MemoryEntry, Scope
 from stead.store.runs import RunRow
 

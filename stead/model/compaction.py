@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from stead.core import blocks
-from stead.core.blocks import Block, Message
+from stead.core.messages import Block, Message
 from stead.core.records import Effect
 from stead.core.text import clip, dumps, signature
 
@@ -23,12 +23,14 @@ def split(messages: list[Message]) -> tuple[list[Message], list[Message]]:
     The cut is before a reply, so that neither side holds a call without its result.
     """
     replies = [position for position, message in enumerate(messages) if message["role"] == "assistant"]
-    return (messages[: replies[-1]], messages[replies[-1] :]) if replies else (messages, [])
+    if not replies:
+        return messages, []
+    return messages[: replies[-1]], messages[replies[-1] :]
 
 
 def flattened(messages: list[Message], characters: int) -> list[Message]:
     """The transcript as one bounded text, for when it no longer fits the model as it is."""
-    return [{"role": "user", "content": [blocks.text(excerpt(messages, characters))]}]
+    return [blocks.from_user([blocks.text(excerpt(messages, characters))])]
 
 
 def excerpt(messages: list[Message], characters: int) -> str:
@@ -75,7 +77,7 @@ def opening(
 def _words(block: Block) -> str:
     match block["type"]:
         case "text":
-            return str(block["text"])
+            return block["text"]
         case "tool_use":
             return f"call {block['name']} {dumps(block['input'])}"
         case "tool_result":

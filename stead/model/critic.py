@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from stead.core import blocks
-from stead.core.blocks import Message
 from stead.core.budget import Tariff
+from stead.core.messages import Message
 from stead.core.records import Effect, Review
 from stead.core.text import clip, dumps
 from stead.model.prompt import Prompt
@@ -47,9 +47,7 @@ def case(goal: str, answer: str, effects: Sequence[Effect], reviews: Sequence[Re
         "decisions": "\n".join(decided) or "none",
         "answer": answer,
     }
-    return [
-        {"role": "user", "content": [blocks.text(blocks.fence(text, f"the {name}")) for name, text in parts.items()]}
-    ]
+    return [blocks.from_user(blocks.text(blocks.fence(text, f"the {name}")) for name, text in parts.items())]
 
 
 def finding(text: str) -> Finding | None:

@@ -4,11 +4,10 @@ import base64
 import itertools
 import re
 import zlib
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
-from stead.core.blocks import Message
+from stead.core import blocks
+from stead.core.messages import Block, Message
 from stead.core.text import dumps
 from stead.model.prompt import Prompt
 
@@ -44,25 +43,17 @@ def of_messages(messages: list[Message]) -> Size:
 
 def of_loaded_tools(prompt: Prompt, messages: list[Message]) -> Size:
     """A deferred tool's definition enters the prompt where a result refers to it."""
-    parts = (part for message in messages for block in message["content"] for part in block.get("content", ()))
-    names = [part["tool_name"] for part in parts if isinstance(part, dict) and "tool_name" in part]
+    parts = (part for message in messages for part in blocks.walk(message["content"]))
+    names = [part["tool_name"] for part in parts if part["type"] == "tool_reference"]
     size = sum(len(dumps(tool).encode()) * names.count(tool["name"]) for tool in prompt.tools if tool["name"] in names)
     return Size(size // 3, size)
 
 
 def media_bytes(messages: list[Message]) -> int:
-    return sum(len(block["source"]["data"]) for message in messages for block in _media(message["content"]))
+    return blocks.file_size(block for message in messages for block in message["content"])
 
 
-def _media(content: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
-    for block in content:
-        if block["type"] == "tool_result":
-            yield from _media(block["content"])
-        elif block["type"] in ("image", "document"):
-            yield block
-
-
-def _of_block(block: dict[str, Any]) -> Size:
+def _of_block(block: Block) -> Size:
     if block["type"] == "tool_result":
         return sum(map(_of_block, block["content"]), Size(30, 100))
     if block["type"] == "image":

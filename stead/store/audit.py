@@ -6,10 +6,11 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from stead.core.blocks import Block, unfenced
+from stead.core.blocks import unfenced
+from stead.core.calls import Call
 from stead.core.records import Event, Review, Run
+from stead.core.tool_names import PROPOSE_PLAN
 from stead.store import calls, reviews, runs, transcript, views
-from stead.store.calls import Call
 from stead.store.database import Connection, Database
 from stead.store.runs import RunRow
 
@@ -18,7 +19,7 @@ _HANDLE = re.compile(r'read_result\(handle="(\w+)"\)')
 
 class AuditedReply(BaseModel):
     step: int
-    content: list[Block]
+    content: list[dict[str, Any]]
 
 
 class AuditedCall(BaseModel):
@@ -30,7 +31,7 @@ class AuditedCall(BaseModel):
     arguments: dict[str, Any]
     error: str | None
     text: str | None = Field(description="The whole result, or the error's message.")
-    media: list[Block]
+    media: list[dict[str, Any]]
     review_id: str | None
     effect_id: str | None
 
@@ -57,7 +58,8 @@ async def audit(db: Database, run_id: str, tenant: str | None) -> Audit:
     children = [await audit(db, child, tenant) for child in view.children]
     async with db.connection() as connection:
         run = await runs.get(connection, run_id)
-        stored = run.progress.prompt and await transcript.load_prompt(connection, run.progress.prompt)
+        prompt_hash = run.progress.opening.prompt
+        stored = prompt_hash and await transcript.load_prompt(connection, prompt_hash)
         frozen = json.loads(stored) if stored else None
         select = "SELECT step, body FROM messages WHERE conversation_id = $1 AND run_id = $2 ORDER BY seq"
         messages = await connection.fetch(select, run.conversation_id, run.id)
@@ -95,7 +97,7 @@ async def _audited(connection: Connection, run: RunRow, call: Call) -> AuditedCa
     text = unfenced(texts[0]) if texts else None
     if call.result and call.result[0]["type"] != "text":
         text = ""  # Only files. Any text after them is Stead's own notice.
-    elif call.tool == "propose_plan":
+    elif call.tool == PROPOSE_PLAN:
         text = "\n".join(texts)
     elif call.error and texts:
         text = unfenced(texts[1]) if texts[1:] else json.loads(texts[0])["message"]

@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Any
 
+from stead.core.tool_names import REMEMBER
 from stead.store.database import Connection
 from stead.store.runs import RunTx
 
@@ -52,5 +53,5 @@ async def events_of(connection: Connection, run_id: str, type: str) -> list[tupl
 
 
 async def proposals(connection: Connection, run_id: str) -> int:
-    count = "SELECT count(*) FROM calls WHERE run_id = $1 AND tool = 'remember' AND gist IS NOT NULL AND error IS NULL"
-    return int(await connection.fetchval(count, run_id))
+    count = "SELECT count(*) FROM calls WHERE run_id = $1 AND tool = $2 AND gist IS NOT NULL AND error IS NULL"
+    return int(await connection.fetchval(count, run_id, REMEMBER))

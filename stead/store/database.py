@@ -132,7 +132,7 @@ class Database:
             await connection.execute("SELECT 1", timeout=2)
 
 
-async def persistently(work: Callable[[], Awaitable[T]]) -> T:
+async def retry_while_database_down(work: Callable[[], Awaitable[T]]) -> T:
     """Repeat idempotent work until Postgres answers. Work that is too slow each time raises `RuntimeError`."""
     delay = 0.05
     too_slow = 0

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from stead.core.ledger import Entry
-from stead.core.records import Effect, Outcome
+from stead.core.records import Effect
 from stead.store.database import Connection
 from stead.store.family import MEMBERS
-from stead.store.runs import RunRow, RunTx
+from stead.store.runs import RunRow
 from stead.store.table import Table
 
 ENTRIES = Table("effects", Entry)
@@ -16,7 +16,7 @@ _INHERITED = "id = ANY(ARRAY(SELECT unnest(inherited) FROM runs WHERE id = ANY($
 
 
 async def get(connection: Connection, effect_id: str) -> Entry | None:
-    return next(iter(await ENTRIES.select(connection, "WHERE id = $1", effect_id)), None)
+    return next(iter(await ENTRIES.select(connection, "WHERE id = $1", effect_id, to_change=True)), None)
 
 
 async def of_runs(connection: Connection, run_ids: Sequence[str]) -> list[Entry]:
@@ -55,13 +55,5 @@ async def latest_id(connection: Connection, run_id: str) -> str | None:
     return found
 
 
-async def settle(tx: RunTx, entry: Entry, outcome: Outcome, detail: str | None = None) -> None:
-    entry.outcome, entry.detail = outcome, detail
-    await ENTRIES.update(tx.connection, entry)
-    kind = "undo" if entry.undoes else "effect"
-    tx.emit(kind, effect_id=entry.undoes or entry.id, step=entry.step, tool=entry.tool, outcome=outcome, detail=detail)
-    if entry.undoes and outcome == "done":
-        await tx.connection.execute("UPDATE effects SET outcome = 'undone' WHERE id = $1", entry.undoes)
-        if undo := tx.run.undo:
-            undo.not_undone = [left for left in undo.not_undone if left.effect_id != entry.undoes]
-            undo.undone = [*(done for done in undo.undone if done != entry.undoes), entry.undoes]
+async def mark_undone(connection: Connection, effect_id: str) -> None:
+    await connection.execute("UPDATE effects SET outcome = 'undone' WHERE id = $1", effect_id)

@@ -1,14 +1,11 @@
-"""Erases content, and keeps who decided what."""
+"""Deletes runs' content and keeps who decided what, and finds the runs whose retention is over."""
 
 from collections.abc import Sequence
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from stead.core.errors import Refused
-from stead.core.policy import Caller
-from stead.store import memories, runs
+from stead.store import memories
 from stead.store.database import Connection
-from stead.store.runs import Progress
 
 _KEPT_OF_A_REVIEW = ("id", "run_id", "kind", "tool", "reviewers", "four_eyes", "created_at", "expires_at")
 _BY_CONVERSATION = ("messages", "inbox", "results", "workspaces")
@@ -94,28 +91,18 @@ async def forget_user(connection: Connection, tenant: str, user: str) -> None:
         await connection.execute(f'DELETE FROM {table} WHERE tenant = $1 AND "user" = $2 AND {earlier}', tenant, user)
 
 
-async def erase(connection: Connection, run_ids: Sequence[str], *, by: Caller | None) -> list[str]:
-    """Erase these runs and all that repeat their content, or none of them. Call it in a transaction.
+async def related(connection: Connection, run_ids: Sequence[str]) -> list[str]:
+    """These runs and all that repeat their content, in the order in which their locks are taken."""
+    return [record["id"] for record in await connection.fetch(_RELATED, run_ids)]
 
-    With no caller it is retention, which leaves memories to their own expiry.
-    """
-    related = [record["id"] for record in await connection.fetch(_RELATED, run_ids)]
-    locked = [await runs.lock(connection, run_id) for run_id in related]
-    if [record["id"] for record in await connection.fetch(_RELATED, run_ids)] != related:
-        raise Refused(409, "The conversation has just gone on. Try again when it has ended.")
-    # Retention may have erased some already, and left their memories.
-    for tx in (tx for tx in locked if not tx.run.erased_at):
-        run = tx.run
-        if run.held or run.undoing or not run.ended_at:
-            raise Refused(409, f"Nothing was erased: {run.id} is {'on hold' if run.held else 'still at work'}.")
-        run.goal, run.erased_at, run.progress = "", tx.now, Progress(prompt=run.progress.prompt, step=run.progress.step)
-        run.input = run.output = run.notes = run.detail = run.handoff = run.user = run.taint = run.undo = None
-        tx.emit("erased", by=by.name if by else "retention", key_id=by.key_id if by else None)
-        await tx.flush()
-    conversations = list({tx.run.conversation_id for tx in locked})
+
+async def delete_content(
+    connection: Connection, related: Sequence[str], conversations: Sequence[str], *, on_request: bool
+) -> None:
+    """Delete or blank all that these runs have outside their own rows. Retention leaves memories and recent keys."""
     for table in _BY_CONVERSATION:
         await connection.execute(f"DELETE FROM {table} WHERE conversation_id = ANY($1)", conversations)
-    for table in (*_BY_RUN, "memories", "requests") if by else _BY_RUN:
+    for table in (*_BY_RUN, "memories", "requests") if on_request else _BY_RUN:
         await connection.execute(f"DELETE FROM {table} WHERE run_id = ANY($1)", related)
     await connection.execute(f"{_DELETE_OLD_REQUESTS} AND runs.id = ANY($1)", related)
     await connection.execute("DELETE FROM events WHERE run_id = ANY($1) AND type NOT IN ('hold', 'erased')", related)
@@ -138,7 +125,6 @@ async def erase(connection: Connection, run_ids: Sequence[str], *, by: Caller | 
             " WHERE id = $1",
             *(record["id"], content, decision),
         )
-    return related
 
 
 async def prune_requests(connection: Connection) -> None:

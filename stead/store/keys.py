@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from stead.core.errors import Refused
+from stead.core.errors import LimitReached, NotFound
 from stead.core.policy import Caller
 from stead.core.records import Role
 from stead.store.database import Connection
@@ -65,7 +65,7 @@ async def revoke(connection: Connection, key_id: str, tenant: str | None) -> Non
     condition, values = where(id=key_id, tenant=tenant)
     update = f"UPDATE keys SET revoked_at = coalesce(revoked_at, now()) WHERE {condition}"
     if await connection.execute(update, *values) != "UPDATE 1":
-        raise Refused(404, "There is no such key.")
+        raise NotFound("There is no such key.")
 
 
 async def is_revoked(connection: Connection, key_id: str) -> bool:
@@ -99,5 +99,5 @@ async def _authenticate(connection: Connection, column: Literal["hash", "id"], v
             record["id"],
         )
         if count > limit:
-            raise Refused(429, f"This key may make {limit} requests a minute.", retry_after=left.total_seconds())
+            raise LimitReached(f"This key may make {limit} requests a minute.", retry_after=left.total_seconds())
     return Caller(record["id"], record["name"], record["tenant"], tuple(record["roles"]), tuple(record["groups"]))

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from stead.core.errors import Refused
+from stead.core.errors import NotFound
 from stead.core.text import clip, digest, visible
 from stead.store import family
 from stead.store.database import Connection
@@ -99,7 +99,7 @@ async def supersede(connection: Connection, old: MemoryEntry, new: MemoryEntry) 
 async def get(connection: Connection, entry_id: str, tenant: str | None) -> MemoryEntry:
     found = await select(connection, "WHERE id = $1 AND expires_at > now()", entry_id)
     if not found or tenant not in (None, found[0].tenant):
-        raise Refused(404, f"There is no memory {clip(visible(entry_id), 80)}.")
+        raise NotFound(f"There is no memory {clip(visible(entry_id), 80)}.")
     return found[0]
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from asyncpg import PostgresError
 
-from stead.core.errors import Refused
+from stead.core.errors import Conflict
 from stead.core.text import describe, dumps
 from stead.store import memories
 from stead.store.database import Connection, Database
@@ -47,8 +47,7 @@ async def ensure(db: Database) -> None:
             await connection.execute("SELECT pg_advisory_xact_lock($1)", _LOCK)
             await connection.execute(f"CREATE EXTENSION IF NOT EXISTS vector; {_VECTORS}")
     except PostgresError as error:
-        raise Refused(
-            409,
+        raise Conflict(
             "Memory needs pgvector 0.7 or later. Install it on the Postgres server, and run `CREATE EXTENSION vector`"
             f" in Stead's database as a superuser. ({describe(error).splitlines()[0]})",
         ) from error

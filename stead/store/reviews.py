@@ -5,16 +5,13 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from stead.core.errors import Refused
-from stead.core.records import Decision, Ending, Review, ReviewKind
+from stead.core.errors import NotFound
+from stead.core.records import Decision, Review
 from stead.core.text import clip, visible
 from stead.store import family
-from stead.store.calls import Call
 from stead.store.database import Connection
-from stead.store.runs import RunTx, lock
-from stead.store.table import new_id, where
+from stead.store.table import where
 from stead.store.time_range import ALL_TIME, TimeRange
-from stead.store.webhooks import EventType
 
 OUTCOME_LIFETIME = timedelta(days=365)
 """An outcome review outlives its run, because the ledger is wrong until someone answers it."""
@@ -41,47 +38,23 @@ class Stored:
     effect_id: str | None
 
 
-async def open_review(
-    tx: RunTx, kind: ReviewKind, seconds: float, *, effect_id: str | None = None, **content: Any
+async def insert(
+    connection: Connection, tenant: str, review: Review, wait_until: datetime, effect_id: str | None
 ) -> Stored:
-    wait_until = tx.now + timedelta(seconds=seconds)
-    expires_at = wait_until + OUTCOME_LIFETIME if kind == "outcome" else wait_until
-    review = Review(id=new_id("rev"), run_id=tx.run.id, kind=kind, created_at=tx.now, expires_at=expires_at, **content)
-    seq = await tx.connection.fetchval(
-        "INSERT INTO reviews (id, run_id, tenant, kind, status, content, effect_id, wait_until, expires_at,"
-        " created_at) VALUES ($1, $2, $3, $4, 'open', $5, $6, $7, $8, $9) RETURNING seq",
-        *(review.id, tx.run.id, tx.run.tenant, kind, review.model_dump(mode="json"), effect_id, wait_until, expires_at),
-        review.created_at,
+    seq = await connection.fetchval(
+        "INSERT INTO reviews (id, run_id, tenant, kind, status, content, effect_id, wait_until, expires_at, created_at)"
+        " VALUES ($1, $2, $3, $4, 'open', $5, $6, $7, $8, $9) RETURNING seq",
+        *(review.id, review.run_id, tenant, review.kind, review.model_dump(mode="json"), effect_id),
+        *(wait_until, review.expires_at, review.created_at),
     )
-    await _announce(tx, "review_opened", review_id=review.id, kind=kind, summary=review.summary, why=review.why)
-    _notify(tx, "review.opened", review)
-    if kind == "question" and not review.staff:
-        await _announce(tx, "message", role="assistant", text=review.summary, review_id=review.id)
     return Stored(review, seq, wait_until, effect_id)
 
 
 async def get(connection: Connection, review_id: str, tenant: str | None = None) -> Stored:
     record = await connection.fetchrow(f"{_SELECT} WHERE id = $1", review_id)
     if record is None or tenant not in (None, record["tenant"]):
-        raise Refused(404, f"There is no review {clip(visible(review_id), 80)}.")
+        raise NotFound(f"There is no review {clip(visible(review_id), 80)}.")
     return _load(record)
-
-
-async def of_call(connection: Connection, call: Call) -> Review | None:
-    """The call's review. For a plan's step, the part of the plan's review that is about it, as a review of its own."""
-    if call.review_id is None:
-        return None
-    review = (await get(connection, call.review_id)).review
-    if review.kind != "plan" or call.plan_step is None or not review.steps[call.plan_step - 1].covered:
-        return review
-    assert review.arguments and review.input_schema
-    place, decision = call.plan_step - 1, review.decision
-    if decision:
-        edited = decision.arguments and decision.arguments["steps"][place]["arguments"]
-        decision = decision.model_copy(update={"arguments": edited, "text": None})
-    own = {"kind": "call", **review.steps[place].model_dump(include={"preview", "defaults"}), "decision": decision}
-    own["input_schema"] = review.input_schema["properties"]["steps"]["prefixItems"][place]["properties"]["arguments"]
-    return review.model_copy(update={**own, **review.arguments["steps"][place]})
 
 
 async def still_open(connection: Connection, run_ids: Sequence[str]) -> list[Review]:
@@ -117,23 +90,30 @@ async def search(
     return [_load(record) for record in await connection.fetch(select, *values, after, limit)]
 
 
-async def settle(tx: RunTx, review_id: str, decision: Decision) -> bool:
+async def mark_decided(connection: Connection, review_id: str, decision: Decision, *, delivered: bool) -> bool:
     """The compare-and-set. False when the review was already settled or its time is up."""
-    changed = await tx.connection.execute(
+    changed = await connection.execute(
         "UPDATE reviews SET status = 'decided', decision = $2, delivered = $3, verdict = $4, decided_at = now()"
         " WHERE id = $1 AND status = 'open' AND expires_at > clock_timestamp()",
-        *(review_id, decision.model_dump(mode="json"), tx.run.ended_at is not None, decision.verdict),
+        *(review_id, decision.model_dump(mode="json"), delivered, decision.verdict),
     )
-    if changed != "UPDATE 1":
-        return False
-    await _announce(tx, "review_decided", review_id=review_id, **decision.model_dump(mode="json", exclude={"at"}))
-    return True
+    return changed == "UPDATE 1"
 
 
-async def expire(tx: RunTx, review_id: str) -> None:
+async def mark_expired(connection: Connection, review_id: str) -> list[Review]:
+    """Returns the review, if it was still open."""
     update = "UPDATE reviews SET status = 'expired' WHERE id = $1 AND status = 'open' RETURNING *"
-    for record in await tx.connection.fetch(update, review_id):
-        await _closed(tx, _load(record).review)
+    return [_load(record).review for record in await connection.fetch(update, review_id)]
+
+
+async def close_open(connection: Connection, run_id: str) -> list[Review]:
+    """Withdraw a run's open reviews, or expire those whose time is up, and return them. Outcome reviews stay."""
+    records = await connection.fetch(
+        "UPDATE reviews SET status = CASE WHEN expires_at <= clock_timestamp() THEN 'expired' ELSE 'withdrawn' END"
+        " WHERE run_id = $1 AND status = 'open' AND kind != 'outcome' RETURNING *",
+        run_id,
+    )
+    return [_load(record).review for record in records]
 
 
 async def outlived(connection: Connection, limit: int) -> list[tuple[str, str]]:
@@ -148,45 +128,6 @@ async def outlived(connection: Connection, limit: int) -> list[tuple[str, str]]:
 
 async def mark_delivered(connection: Connection, review_id: str) -> None:
     await connection.execute("UPDATE reviews SET delivered = true WHERE id = $1 AND NOT delivered", review_id)
-
-
-async def stop_run(tx: RunTx, ending: Ending) -> None:
-    """Let nothing new start, and withdraw what waits for an answer. The first ending asked for holds."""
-    if tx.run.halted:
-        return
-    tx.run.stopping, tx.run.status = ending, "running"
-    closed = await tx.connection.fetch(
-        "UPDATE reviews SET status = CASE WHEN expires_at <= clock_timestamp() THEN 'expired' ELSE 'withdrawn' END"
-        " WHERE run_id = $1 AND status = 'open' AND kind != 'outcome' RETURNING *",
-        tx.run.id,
-    )
-    for record in closed:
-        await _closed(tx, _load(record).review)
-
-
-async def stop_undecided(tx: RunTx, review: Review) -> None:
-    await stop_run(tx, Ending(reason="review_expired", detail=f"Nobody decided: {review.summary}"))
-
-
-async def _closed(tx: RunTx, review: Review) -> None:
-    await _announce(tx, f"review_{review.status}", review_id=review.id)
-    if review.status == "expired":
-        _notify(tx, "review.expired", review)
-
-
-def _notify(tx: RunTx, type: EventType, review: Review) -> None:
-    told = {"kind", "tool", "summary", "why", "risk", "reviewers", "expires_at"}
-    tx.notify(type, review_id=review.id, **review.model_dump(mode="json", include=told))
-
-
-async def _announce(tx: RunTx, type: str, **data: Any) -> None:
-    """A sub-agent's reviews show on its ancestors: in their traces, and in whether they are waiting."""
-    for member in [tx, *[await lock(tx.connection, ancestor) for ancestor in tx.run.ancestors]]:
-        member.emit(type, **data)
-        if not member.run.halted:
-            member.run.status = "waiting" if await still_open(tx.connection, [member.run.id]) else "running"
-        if member is not tx:
-            await member.flush()
 
 
 async def _of_families(connection: Connection, run_ids: Sequence[str], condition: str) -> list[Review]:

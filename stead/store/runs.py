@@ -1,93 +1,27 @@
 """A run's row. Whatever changes a run, or anything in it, does so under this row's lock."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from datetime import date, datetime
-from typing import Any, Literal
+from datetime import datetime
+from typing import Any, Self
 
-from pydantic import BaseModel
-
+from stead.core import events
 from stead.core.budget import Budget, Usage
 from stead.core.clipping import clip_json
-from stead.core.errors import RecordBehind, Refused
+from stead.core.errors import Conflict, NotFound, RecordBehind
+from stead.core.events import EventData
+from stead.core.messages import Message
+from stead.core.progress import Progress
 from stead.core.records import Ending, Handoff, Reason, Status, Undo
 from stead.core.redact import redact_json
 from stead.core.text import clip, visible
 from stead.store import deliveries
 from stead.store.database import Connection, Database
-from stead.store.table import Loaded, Table
+from stead.store.table import Table
 from stead.store.webhooks import EventType
 from stead.threads import off_loop
-
-
-class Answer(BaseModel):
-    """A final answer that the user has not been given yet."""
-
-    text: str
-    output: Any
-    stage: Literal["check", "critic", "filter"] = "check"
-
-
-class Progress(BaseModel):
-    """Where the loop stands."""
-
-    prompt: str | None = None
-    """The hash of the frozen prompt; until `frozen`, that of the conversation's previous run."""
-    frozen: bool = False
-    screened: bool = False
-    step: int = 0
-    observed: int = 0
-    """The last step whose results are in the transcript."""
-    first_message: int = 0
-    """Where the current segment of the transcript starts."""
-    next_message: int = 0
-    thinking_from: int = 0
-    """Earlier messages were signed under another prompt, so they are sent without their thinking."""
-    files_from: int = 0
-    """The API refused a request, so earlier messages are sent without their files."""
-    measured_messages: int = 0
-    measured_tokens: int = 0
-    """The model's own count for the prompt up to `measured_messages`, or 0."""
-    reply_tokens: int | None = None
-    """A raised `max_tokens`, after a reply was cut off."""
-    failures: int = 0
-    discards: int = 0
-    corrections: int = 0
-    overflows: int = 0
-    failed_plans: int = 0
-    failed_answers: int = 0
-    answer: Answer | None = None
-    must_compact: bool = False
-    warned: bool = False
-    inspected_from: int = 0
-    """Calls up to this step no longer count as repeats or failures, because a person has spoken since."""
-    reservation: str | None = None
-    reserved_on: date | None = None
-    waits: int = 0
-    """How often the next call has been put off for other runs' reservations."""
-    asks_for_time: bool = False
-    seconds_told: float | None = None
-    """The time budget at the latest recorded step. If it has been raised since, the workflow's clock is behind."""
-    exhausted: str | None = None
-    """The cap that ran out, once the closing account has been asked for."""
-    account: str | None = None
-    speakers: list[str] = []
-    """The keys that have told this conversation what to do. Four eyes exclude them all."""
-    untrusted_answers: list[str] = []
-    """The questions that an outsider answered."""
-    review_id: str | None = None
-    """A review that holds up the next step."""
-    moved_on_at: datetime | None = None
-    """When the run last made a `local` change or showed the model a person's message. A write after that is new."""
-    held_repeat: str | None = None
-    """The effect that the model was last told it had already made, and at which step it was first told."""
-    held_at: int = 0
-    lost_workers: dict[str, list[str]] = {}
-    """For each tool, the workers that died or froze while it ran."""
-    dangerous_tools: list[str] = []
-    """The tools that have killed or blocked workers in this run, and so are not called again."""
 
 
 @dataclass
@@ -137,11 +71,12 @@ class RunRow:
 
     @property
     def version(self) -> str | None:
-        return self.progress.prompt and self.progress.prompt[:12]
+        prompt = self.progress.opening.prompt
+        return prompt and prompt[:12]
 
     @property
     def screened(self) -> bool:
-        return self.progress.screened
+        return self.progress.opening.screened
 
     @property
     def undoing(self) -> bool:
@@ -149,7 +84,7 @@ class RunRow:
 
     def require_content(self) -> None:
         if self.erased_at:
-            raise Refused(409, "This run's content has been erased.")
+            raise Conflict("This run's content has been erased.")
 
     @property
     def root_id(self) -> str:
@@ -164,9 +99,6 @@ class RunRow:
         return self.stopping is not None or self.ended_at is not None
 
 
-_FREE_TEXT = ("text", "arguments", "result", "summary", "why", "risk", "detail", "error", "source", "by")
-"""The fields of events that are redacted. The others are Stead's own ids and counts, which a pattern must not touch."""
-
 _TEXT_IN_A_WEBHOOK = 2000
 _TEXT_IN_THE_TRACE = 100_000
 _REDACTED_INLINE = 10_000
@@ -175,9 +107,9 @@ _REDACTED_INLINE = 10_000
 RUNS = Table("runs", RunRow, derived=("version", "screened", "undoing"))
 
 
-class NoSuchRun(Refused):
+class NoSuchRun(NotFound):
     def __init__(self, run_id: str) -> None:
-        super().__init__(404, f"There is no run {clip(visible(run_id), 80)}.")
+        super().__init__(f"There is no run {clip(visible(run_id), 80)}.")
 
 
 @dataclass
@@ -192,70 +124,80 @@ watermark: ContextVar[Watermark | None] = ContextVar("watermark", default=None)
 """Set by an activity. `locked` then holds the record against it, and raises it with each commit."""
 
 
+@dataclass
+class _PendingEvent:
+    seq: int
+    event: EventData
+    data: dict[str, Any]
+
+    def redact(self) -> None:
+        for name in self.event.free_text:
+            if name in self.data:
+                self.data[name] = redact_json(self.data[name])
+
+
 class RunTx:
     """A transaction that holds a run's lock. Changes to `run`, and emitted events, are written when it ends."""
 
-    def __init__(self, connection: Connection, run: RunRow, now: datetime, record: Any = None) -> None:
+    def __init__(self, connection: Connection, run: RunRow, now: datetime) -> None:
         self.connection = connection
         self.run = run
         self.now = now
-        self.appended: dict[int, dict[str, Any]] = {}
+        self.appended: dict[int, Message] = {}
         """The messages that it adds to the transcript, by their number."""
-        self._before = RUNS.dump(run)
-        self._loaded = None if record is None else Loaded(record, self._before)
+        self._events: list[_PendingEvent] = []
         self._unredacted = 0
-        self._events: list[tuple[str, int, str, dict[str, Any], str | None]] = []
         self._outbox: list[tuple[EventType, dict[str, Any]]] = []
 
-    def emit(self, type: str, **data: Any) -> None:
+    def emit(self, event: EventData) -> None:
+        """Add an event to the run's trace, with its free text cut and redacted."""
         self.run.event_seq += 1
-        shown = dict(data)
-        for name in shown.keys() & _FREE_TEXT:
-            shown[name], size = clip_json(data[name], _TEXT_IN_THE_TRACE)
-            self._unredacted += size
-        self._events.append((self.run.id, self.run.event_seq, type, shown, data["text"] if type == "message" else None))
-        if type == "run_ended":
-            self.notify("run.ended", **data)
+        data = event.to_json()
+        for name in event.free_text:
+            if name in data:
+                data[name], size = clip_json(data[name], _TEXT_IN_THE_TRACE)
+                self._unredacted += size
+        self._events.append(_PendingEvent(self.run.event_seq, event, data))
 
-    def notify(self, type: EventType, **data: Any) -> None:
-        """Tell the tenant's webhooks, if this transaction commits."""
+    def notify(self, type: EventType, names: dict[str, Any], free_text: dict[str, str | None]) -> None:
+        """Tell the tenant's webhooks, if this transaction commits. `free_text` is redacted, and `names` is not."""
         run = self.run
-        about = {name: getattr(run, name) for name in ("conversation_id", "tenant", "agent", "business_id")}
-        for name in _FREE_TEXT:
-            if data.get(name):
-                start, _ = clip_json(data[name], _TEXT_IN_A_WEBHOOK * 2)
-                data[name] = clip(redact_json(start), _TEXT_IN_A_WEBHOOK)
-        self._outbox.append((type, {"run_id": run.id, "parent_id": next(iter(run.ancestors), None), **about, **data}))
+        data = {"run_id": run.id, "parent_id": next(iter(run.ancestors), None)}
+        data |= {name: getattr(run, name) for name in ("conversation_id", "tenant", "agent", "business_id")}
+        data |= names
+        for name, text in free_text.items():
+            start, _ = clip_json(text, _TEXT_IN_A_WEBHOOK * 2)
+            data[name] = start and clip(redact_json(start), _TEXT_IN_A_WEBHOOK)
+        self._outbox.append((type, data))
 
     def spoken_to_by(self, key_id: str) -> None:
-        self.run.progress.speakers = list(dict.fromkeys([*self.run.progress.speakers, key_id]))
+        speakers = self.run.progress.people.speakers
+        if key_id not in speakers:
+            speakers.append(key_id)
 
     def taint(self, source: str) -> None:
         if self.run.taint is None:
             self.run.taint = source
-            self.emit("tainted", source=source)
+            self.emit(events.Tainted(source=source))
 
     async def flush(self) -> None:
         # What a newer Stead stored may be content, so an erasure keeps none of it.
-        loaded = None if self.run.erased_at else self._loaded
-        self._before = await RUNS.update(self.connection, self.run, self._before, loaded)
-        for event in self._events:
+        await RUNS.update(self.connection, self.run, keep_unknown=not self.run.erased_at)
+        for pending in self._events:
             if self._unredacted > _REDACTED_INLINE:
-                await off_loop(_redact_in_place, event[3])
+                await off_loop(pending.redact)
             else:
-                _redact_in_place(event[3])
+                pending.redact()
+            exact = pending.event.text if isinstance(pending.event, events.MessageSent) else None
             await self.connection.write(
-                "INSERT INTO events (run_id, seq, type, data, exact) VALUES ($1, $2, $3, $4, $5)", *event
+                "INSERT INTO events (run_id, seq, type, data, exact) VALUES ($1, $2, $3, $4, $5)",
+                *(self.run.id, pending.seq, pending.event.type_name, pending.data, exact),
             )
         for type, data in self._outbox:
             await deliveries.add(self.connection, self.run.tenant, self.run.id, type, data)
-        self._events, self._outbox = [], []
+        self._events = []
         self._unredacted = 0
-
-
-def _redact_in_place(data: dict[str, Any]) -> None:
-    for name in data.keys() & _FREE_TEXT:
-        data[name] = redact_json(data[name])
+        self._outbox = []
 
 
 async def lock(connection: Connection, run_id: str, tenant: str | None = None) -> RunTx:
@@ -263,12 +205,15 @@ async def lock(connection: Connection, run_id: str, tenant: str | None = None) -
     record = await connection.fetchrow(select, run_id)
     if record is None or tenant not in (None, record["tenant"]):
         raise NoSuchRun(run_id)
-    return RunTx(connection, RUNS.load(record), record["now"], record)
+    return RunTx(connection, RUNS.load(record, to_change=True), record["now"])
 
 
 @asynccontextmanager
 async def locked(db: Database, run_id: str, tenant: str | None = None) -> AsyncIterator[RunTx]:
-    """Raises `RecordBehind` for a run that is at work and has fewer events than this activity knows it to have."""
+    """Hold a run's lock for one transaction.
+
+    Raises `RecordBehind` for a run that is at work and has fewer events than this activity knows it to have.
+    """
     known = watermark.get()
     if known is None or known.run_id != run_id:
         known = Watermark(run_id, 0)
@@ -280,6 +225,43 @@ async def locked(db: Database, run_id: str, tenant: str | None = None) -> AsyncI
         yield tx
         await tx.flush()
     known.events = max(known.events, tx.run.event_seq)
+
+
+class RunLock:
+    """A run's lock, for work that holds it for some of its steps and lets go of it for slow ones.
+
+    Leaving the `async with` block commits what is open, or with an exception rolls it back.
+    """
+
+    def __init__(self, db: Database, run_id: str, on_commit: Callable[[RunTx], None] | None = None) -> None:
+        self._db = db
+        self._run_id = run_id
+        self._on_commit = on_commit
+        self._open = AsyncExitStack()
+        self._tx: RunTx | None = None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: Any) -> None:
+        if error[0] is None:
+            await self.commit()
+        else:
+            await self._open.__aexit__(*error)
+
+    async def acquire(self) -> RunTx:
+        """The open transaction, or a new one."""
+        if self._tx is None:
+            self._tx = await self._open.enter_async_context(locked(self._db, self._run_id))
+        return self._tx
+
+    async def commit(self) -> None:
+        """End the open transaction, if there is one, and let go of the lock."""
+        tx = self._tx
+        self._tx = None
+        await self._open.aclose()
+        if tx and self._on_commit:
+            self._on_commit(tx)
 
 
 async def get(connection: Connection, run_id: str, tenant: str | None = None) -> RunRow:
@@ -337,29 +319,3 @@ async def take_back(connection: Connection, run_id: str) -> bool:
             run_id,
         )
     )
-
-
-async def claim_request(connection: Connection, tenant: str, key: str, request_hash: str) -> str | None:
-    """The run that an idempotency key already led to, or None when this transaction now holds the key."""
-    insert = "INSERT INTO requests (tenant, key, hash) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING"
-    while await connection.execute(insert, tenant, key, request_hash) != "INSERT 0 1":
-        earlier = await connection.fetchrow("SELECT * FROM requests WHERE tenant = $1 AND key = $2", tenant, key)
-        if earlier and earlier["hash"] != request_hash:
-            raise Refused(409, "This Idempotency-Key was used for a different request. Use a new key.")
-        if earlier:
-            return str(earlier["run_id"])
-    return None
-
-
-async def is_repeat(tx: RunTx, key: str | None, request_hash: str) -> bool:
-    """Whether a request about this run has been carried out before. If not, it has when `tx` commits."""
-    if key is None:
-        return False
-    if await claim_request(tx.connection, tx.run.tenant, key, request_hash):
-        return True
-    await bind_request(tx.connection, tx.run.tenant, key, tx.run.id)
-    return False
-
-
-async def bind_request(connection: Connection, tenant: str, key: str, run_id: str) -> None:
-    await connection.execute("UPDATE requests SET run_id = $3 WHERE tenant = $1 AND key = $2", tenant, key, run_id)

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from stead.core.budget import Usage
 from stead.store.database import Connection
-from stead.store.runs import RunTx
+from stead.store.runs import RunRow
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ async def day_left(connection: Connection, tenant: str, user: str | None, now: d
                 'SELECT (SELECT coalesce(sum(usd), 0) FROM spend WHERE tenant = $1 AND day = $2 AND "user" = $3),'
                 " (SELECT coalesce(sum(usd), 0) FROM reservations"
                 "  WHERE tenant = $1 AND day = $2 AND ($3 = '' OR \"user\" = $3))",
-                *(tenant, _day(now), who),
+                *(tenant, day_of(now), who),
             )
             found.append(DayLeft(limits[name] - spent, limits[name] - spent - reserved, name))
     if not found:
@@ -48,49 +48,45 @@ async def has_ended_a_run(connection: Connection, cap: str, tenant: str, user: s
     return bool(
         await connection.fetchval(
             'SELECT EXISTS (SELECT FROM turned_away WHERE tenant = $1 AND day = $2 AND "user" = $3)',
-            *(tenant, _day(now), _holder(cap, user)),
+            *(tenant, day_of(now), _holder(cap, user)),
         )
     )
 
 
-async def note_ended_run(tx: RunTx, cap: str) -> None:
+async def note_ended_run(connection: Connection, cap: str, run: RunRow, now: datetime) -> None:
     insert = "INSERT INTO turned_away VALUES ($1, $2, $3) ON CONFLICT DO NOTHING"
-    await tx.connection.execute(insert, tx.run.tenant, _day(tx.now), _holder(cap, tx.run.user))
+    await connection.execute(insert, run.tenant, day_of(now), _holder(cap, run.user))
 
 
-async def reserve(tx: RunTx, reservation: str, worst: Usage) -> None:
-    tx.run.progress.reservation, tx.run.progress.reserved_on = reservation, _day(tx.now)
-    await tx.connection.write(
+async def add_reservation(connection: Connection, run: RunRow, reservation: str, day: date, worst: Usage) -> None:
+    await connection.write(
         "INSERT INTO reservations VALUES ($1, $2, $3, $4, $5, $6, $7)",
-        *(tx.run.id, tx.run.tenant, tx.run.user, _day(tx.now), worst.usd, worst.model_dump(mode="json"), reservation),
+        *(run.id, run.tenant, run.user, day, worst.usd, worst.model_dump(mode="json"), reservation),
     )
 
 
-async def settle(tx: RunTx, reservation: str | None = None, used: Usage | None = None) -> Usage | None:
-    """Close a reservation, or whichever is open, and charge `used`, or all of it. None when it is not open."""
-    held = tx.run.progress.reservation
-    if held is None or reservation not in (None, held):
-        return None
-    tx.run.progress.reservation = None
-    if used is None:
-        worst = await tx.connection.fetchval("SELECT usage FROM reservations WHERE run_id = $1", tx.run.id)
-        used = Usage.model_validate(worst)
-        tx.emit("model_interrupted", charged=worst)
-    await tx.connection.write("DELETE FROM reservations WHERE run_id = $1", tx.run.id)
-    tx.run.usage += used
-    if used.usd:
-        await tx.connection.write(
-            "INSERT INTO spend SELECT $1, $2, unnest($3::text[]), $4, $5"
-            ' ON CONFLICT (tenant, day, "user", slot) DO UPDATE SET usd = spend.usd + excluded.usd',
-            *(tx.run.tenant, tx.run.progress.reserved_on, ["", tx.run.user] if tx.run.user else [""]),
-            *(zlib.crc32(tx.run.id.encode()) % 16, used.usd),
-        )
-    return used
+async def reserved(connection: Connection, run_id: str) -> Usage:
+    return Usage.model_validate(await connection.fetchval("SELECT usage FROM reservations WHERE run_id = $1", run_id))
+
+
+async def delete_reservation(connection: Connection, run_id: str) -> None:
+    await connection.write("DELETE FROM reservations WHERE run_id = $1", run_id)
+
+
+async def charge(connection: Connection, run: RunRow, day: date | None, usd: Decimal) -> None:
+    """Add to the day's spend of the run's tenant, and of its user."""
+    holders = ["", run.user] if run.user else [""]
+    slot = zlib.crc32(run.id.encode()) % 16
+    await connection.write(
+        "INSERT INTO spend SELECT $1, $2, unnest($3::text[]), $4, $5"
+        ' ON CONFLICT (tenant, day, "user", slot) DO UPDATE SET usd = spend.usd + excluded.usd',
+        *(run.tenant, day, holders, slot, usd),
+    )
 
 
 def _holder(cap: str, user: str | None) -> str | None:
     return "" if cap == "usd_per_day" else user
 
 
-def _day(now: datetime) -> date:
+def day_of(now: datetime) -> date:
     return now.astimezone(UTC).date()

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 
 from stead.core.budget import Money
 from stead.core.records import Human
+from stead.core.tool_names import PROPOSE_PLAN
 from stead.store import workers
 from stead.store.database import Connection
 
@@ -40,8 +41,8 @@ _RUNS = """count(*) AS runs, count(ended_at) AS ended,
     percentile_disc(0.95) WITHIN GROUP (ORDER BY extract(epoch FROM ended_at - created_at)) AS p95
     FROM chosen GROUP BY 1, 2, 3 ORDER BY 1, 3, 2"""
 _ENDINGS = "coalesce(reason, status) AS ending, count(*) FROM chosen WHERE ended_at IS NOT NULL GROUP BY 1, 2, 3, 4"
-_CALLS = """count(*) AS calls, count(error) AS errors FROM members JOIN calls ON run_id = member
-    WHERE result IS NOT NULL AND tool != 'propose_plan'
+_CALLS = f"""count(*) AS calls, count(error) AS errors FROM members JOIN calls ON run_id = member
+    WHERE result IS NOT NULL AND tool != '{PROPOSE_PLAN}'
     AND coalesce(error, '') NOT IN ('rejected', 'skipped', 'stopped', 'budget')
     GROUP BY 1, 2, 3"""
 _REVIEWS = f"""count(*) AS decided,

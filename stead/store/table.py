@@ -1,10 +1,11 @@
-"""Dataclasses to rows and back."""
+"""Stores dataclasses as rows, and writes back only what has changed."""
 
 import dataclasses
 import operator
+import pickle
 import secrets
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, Generic, TypeVar
 
@@ -15,19 +16,24 @@ from stead.store.database import Connection
 
 Row = TypeVar("Row")
 
-_PLAIN = frozenset((type(None), bool, int, list, datetime))
+_IMMUTABLE = frozenset((type(None), bool, int, datetime))
+_SNAPSHOT = "_table_snapshot"
 
 
 def new_id(kind: str) -> str:
     return f"{kind}_{int(time.time()):08x}{secrets.token_hex(8)}"
 
 
-@dataclasses.dataclass(frozen=True)
-class Loaded:
-    """A row as it was stored, and as much of it as this version of Stead knows."""
+@dataclasses.dataclass
+class _Snapshot:
+    """A row as Postgres has it."""
 
-    stored: Any
-    known: Mapping[str, Any]
+    columns: dict[str, Any]
+    """Each column's value in a form that shares nothing with the row, so that a change made in place shows."""
+    stored: Any = None
+    """The record that the row was loaded from, which may hold fields of a newer Stead."""
+    known: dict[str, Any] | None = None
+    """As much of that record as this version knows."""
 
 
 class Table(Generic[Row]):
@@ -41,52 +47,74 @@ class Table(Generic[Row]):
         self._fields = [field.name for field in dataclasses.fields(row)]  # type: ignore[arg-type]
         self._columns = [*self._fields, *derived]
         self._values = operator.attrgetter(*self._columns)
+        self._field_list = ", ".join(f'"{name}"' for name in self._fields)
         names = ", ".join(f'"{column}"' for column in self._columns)
         places = ", ".join(f"${number}" for number in range(1, len(self._columns) + 1))
         self._insert = f"INSERT INTO {name} ({names}) VALUES ({places})"
 
-    def load(self, record: Any) -> Row:
-        """A newer Stead may have stored fields that this one does not know. They are no error."""
-        return self._adapter.validate_python({column: record[column] for column in self._fields}, extra="ignore")
+    def load(self, record: Any, *, to_change: bool = False) -> Row:
+        """Make a row of a record. With `to_change`, `update` later writes only what differs from it.
 
-    def dump(self, row: Row) -> dict[str, Any]:
-        values = zip(self._columns, self._values(row), strict=True)
-        return {column: value if type(value) in _PLAIN else _stored(value) for column, value in values}
+        A newer Stead may have stored fields that this one does not know. They are no error, and `update` keeps them.
+        """
+        row = self._adapter.validate_python({column: record[column] for column in self._fields}, extra="ignore")
+        if to_change:
+            known = self._dump(row)
+            setattr(row, _SNAPSHOT, _Snapshot(self._detached(row, known), record, known))
+        return row
 
-    async def select(self, connection: Connection, clause: str, *values: Any, without: str | None = None) -> list[Row]:
+    async def select(
+        self, connection: Connection, clause: str, *values: Any, without: str | None = None, to_change: bool = False
+    ) -> list[Row]:
         """`without` names a large column that is read as None. Never write such a row back."""
-        columns = ", ".join(f'NULL AS "{name}"' if name == without else f'"{name}"' for name in self._fields)
+        columns = self._field_list
+        if without:
+            columns = columns.replace(f'"{without}"', f'NULL AS "{without}"')
         records = await connection.fetch(f"SELECT {columns} FROM {self._name} {clause}", *values)
-        return [self.load(record) for record in records]
+        return [self.load(record, to_change=to_change) for record in records]
 
     async def insert(self, connection: Connection, rows: Iterable[Row]) -> None:
-        values = [list(self.dump(row).values()) for row in rows]
+        values = []
+        for row in rows:
+            dump = self._dump(row)
+            setattr(row, _SNAPSHOT, _Snapshot(self._detached(row, dump)))
+            values.append(list(dump.values()))
         if len(values) == 1:
             await connection.write(self._insert, *values[0])
         else:
             await connection.executemany(self._insert, values)
 
-    async def update(
-        self, connection: Connection, row: Row, before: Mapping[str, Any] | None = None, loaded: Loaded | None = None
-    ) -> dict[str, Any]:
-        """Write the row, or only the columns that differ from an earlier `dump`. Returns its dump.
-
-        With `loaded`, a model that is stored as JSON keeps the fields that a newer Stead wrote into it.
-        """
-        now = self.dump(row)
-        changed = [c for c in self._columns if c not in self._key and (before is None or before[c] != now[c])]
-        written = {column: now[column] for column in [*changed, *self._key]}
-        for column in changed:
-            if loaded and isinstance(getattr(row, column), BaseModel):
-                written[column] = _with_unknown(loaded.stored[column], loaded.known[column], now[column])
+    async def update(self, connection: Connection, row: Row, *, keep_unknown: bool = True) -> None:
+        """Write the columns that have changed, or all of them for a row that was not loaded `to_change`."""
+        before: _Snapshot = getattr(row, _SNAPSHOT, None) or _Snapshot({})
+        dump = self._dump(row)
+        now = self._detached(row, dump)
+        changed = {}
+        for column, value in dump.items():
+            if column in self._key or before.columns.get(column, ...) == now[column]:
+                continue
+            if keep_unknown and before.known and isinstance(getattr(row, column), BaseModel):
+                value = _with_unknown(before.stored[column], before.known[column], value)
+            changed[column] = value
+        setattr(row, _SNAPSHOT, _Snapshot(now, before.stored, before.known))
         if changed:
             terms = [f'"{column}" = ${number}' for number, column in enumerate([*changed, *self._key], start=1)]
-            assignments, condition = ", ".join(terms[: len(changed)]), " AND ".join(terms[len(changed) :])
-            await connection.write(
-                f"UPDATE {self._name} SET {assignments} WHERE {condition}",
-                *written.values(),
-            )
-        return now
+            assignments = ", ".join(terms[: len(changed)])
+            condition = " AND ".join(terms[len(changed) :])
+            key = [dump[column] for column in self._key]
+            await connection.write(f"UPDATE {self._name} SET {assignments} WHERE {condition}", *changed.values(), *key)
+
+    def _dump(self, row: Row) -> dict[str, Any]:
+        values = zip(self._columns, self._values(row), strict=True)
+        return {column: value if type(value) in _IMMUTABLE else _stored(value) for column, value in values}
+
+    def _detached(self, row: Row, dump: dict[str, Any]) -> dict[str, Any]:
+        """The dump, with each list or dict that is still the row's own replaced by a copy that can be compared."""
+        detached = dict(dump)
+        for column, value in dump.items():
+            if isinstance(value, list | dict) and value is getattr(row, column):
+                detached[column] = pickle.dumps(value)  # Far quicker than a deep copy. It is never loaded.
+        return detached
 
 
 def where(**equal: Any) -> tuple[str, list[Any]]:

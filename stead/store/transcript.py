@@ -4,7 +4,7 @@ import json
 from collections import OrderedDict
 from dataclasses import dataclass
 
-from stead.core.blocks import Block, Message
+from stead.core.messages import Block, Message, Speaker
 from stead.core.text import dumps
 from stead.store.database import Connection
 from stead.store.runs import RunRow, RunTx
@@ -20,15 +20,16 @@ async def load_prompt(connection: Connection, prompt_hash: str) -> str | None:
     return body
 
 
-async def append(tx: RunTx, role: str, blocks: list[Block]) -> None:
-    progress = tx.run.progress
-    message = tx.appended[progress.next_message] = {"role": role, "content": blocks}
+async def append(tx: RunTx, role: Speaker, blocks: list[Block]) -> None:
+    marks = tx.run.progress.transcript
+    message: Message = {"role": role, "content": blocks}
+    tx.appended[marks.next_message] = message
     await tx.connection.write(
         "INSERT INTO messages VALUES ($1, $2, $3, $4, $5, $6, $7)",
-        *(tx.run.conversation_id, progress.next_message, message),
-        *(tx.run.id, progress.step, progress.first_message, tx.run.taint),
+        *(tx.run.conversation_id, marks.next_message, message),
+        *(tx.run.id, tx.run.progress.step, marks.first_message, tx.run.taint),
     )
-    progress.next_message += 1
+    marks.next_message += 1
 
 
 async def latest(connection: Connection, conversation_id: str, count: int, max_bytes: int) -> list[Message]:
@@ -64,11 +65,12 @@ async def point(connection: Connection, run: RunRow, step: int) -> Point | None:
 
 async def copy(tx: RunTx, conversation_id: str) -> None:
     """Give a fork the segment that its progress points into, and the long results that it may refer to."""
-    run, progress = tx.run, tx.run.progress
+    run = tx.run
+    marks = run.progress.transcript
     await tx.connection.execute(
         "INSERT INTO messages SELECT $1, seq, body, NULL, step, segment, taint FROM messages"
         " WHERE conversation_id = $2 AND seq >= $3 AND seq < $4",
-        *(run.id, conversation_id, progress.first_message, progress.next_message),
+        *(run.id, conversation_id, marks.first_message, marks.next_message),
     )
     insert = "INSERT INTO results SELECT $1, handle, source, body FROM results WHERE conversation_id = $2"
     await tx.connection.execute(insert, run.id, conversation_id)
@@ -126,7 +128,7 @@ class Transcripts:
 
     async def committed(self, connection: Connection, run: RunRow, end: int) -> list[Message]:
         """The segment up to `end`. Only messages already committed may be asked for, since they are kept."""
-        first = run.progress.first_message
+        first = run.progress.transcript.first_message
         start, messages, size = self.forget(run.id) or (first, [], 0)
         if start != first or first + len(messages) > end:
             messages, size = [], 0
@@ -142,7 +144,7 @@ class Transcripts:
         """Spare the next step from reading back what a transaction has appended. Only once it has committed."""
         if tx.appended and tx.run.id in self._kept:
             first, messages, size = self._kept[tx.run.id]
-            if first == tx.run.progress.first_message and first + len(messages) == min(tx.appended):
+            if first == tx.run.progress.transcript.first_message and first + len(messages) == min(tx.appended):
                 stored = dumps(list(tx.appended.values()))
                 self._keep(tx.run.id, first, messages + json.loads(stored), size + len(stored))
 

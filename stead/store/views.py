@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from stead.core.records import LIVE, Event, Reason, Run, RunUsage, Status
-from stead.store import calls, effects, family, reviews, waits
+from stead.store import calls, effects, family, reviews, waiting_for
 from stead.store.database import Connection, Database
 from stead.store.runs import RUNS, NoSuchRun
 from stead.store.table import where
@@ -28,7 +28,7 @@ async def search(
         below = await family.descendants(connection, ids)
         waiting = await reviews.still_open(connection, ids)
         rows = [RUNS.load(record) for record in records]
-        held_up = await waits.of_runs(connection, rows, below, waiting)
+        held_up = await waiting_for.of_runs(connection, rows, below, waiting)
     found = []
     for record, row in zip(records, rows, strict=True):
         fields = {name: getattr(row, name) for name in Run.model_fields if hasattr(row, name)}
@@ -78,7 +78,7 @@ async def agents_last_served(connection: Connection, during: TimeRange) -> set[s
     return {record["name"] for record in await connection.fetch(f"SELECT name FROM agents WHERE {condition}", *values)}
 
 
-class Pulse(NamedTuple):
+class RunSnapshot(NamedTuple):
     """All that a request may be waiting for in a run."""
 
     seq: int
@@ -98,10 +98,10 @@ class Pulse(NamedTuple):
         return self.status not in LIVE and not self.undoing
 
 
-async def pulses(connection: Connection, run_ids: Sequence[str]) -> dict[str, Pulse]:
+async def snapshots(connection: Connection, run_ids: Sequence[str]) -> dict[str, RunSnapshot]:
     select = (
         "SELECT id, event_seq, status, reason, undoing, reservation, coalesce(last.seq + 1, 0) FROM runs"
         " LEFT JOIN LATERAL (SELECT * FROM previews WHERE run_id = runs.id ORDER BY seq DESC LIMIT 1) last ON true"
         " WHERE id = ANY($1)"
     )
-    return {run_id: Pulse(*pulse) for run_id, *pulse in await connection.fetch(select, run_ids)}
+    return {run_id: RunSnapshot(*snapshot) for run_id, *snapshot in await connection.fetch(select, run_ids)}

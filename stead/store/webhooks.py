@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from stead.core.errors import Refused
+from stead.core.errors import Conflict, NotFound
 from stead.store.database import Connection
 from stead.store.table import new_id, where
 
@@ -45,7 +45,7 @@ async def create(connection: Connection, tenant: str, new: NewWebhook) -> Create
     """Call it in a transaction."""
     await connection.execute("SELECT pg_advisory_xact_lock($1, hashtext($2))", _LOCK, tenant)
     if await connection.fetchval("SELECT count(*) FROM webhooks WHERE tenant = $1", tenant) >= MAX_PER_TENANT:
-        raise Refused(409, f"A tenant may have {MAX_PER_TENANT} webhooks. Delete one first.")
+        raise Conflict(f"A tenant may have {MAX_PER_TENANT} webhooks. Delete one first.")
     secret = f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"
     record = await connection.fetchrow(
         "INSERT INTO webhooks (id, tenant, url, secret, format, events) VALUES ($1, $2, $3, $4, $5, $6) RETURNING *",
@@ -62,7 +62,7 @@ async def get(connection: Connection, webhook_id: str, tenant: str | None) -> We
     condition, values = where(id=webhook_id, tenant=tenant)
     record = await connection.fetchrow(f"SELECT * FROM webhooks WHERE {condition}", *values)
     if record is None:
-        raise Refused(404, "There is no such webhook.")
+        raise NotFound("There is no such webhook.")
     return _load(record)
 
 

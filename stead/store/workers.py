@@ -24,7 +24,7 @@ async def publish(connection: Connection, cards: Iterable[AgentCard]) -> None:
     )
 
 
-async def vouch(connection: Connection, queue: str, names: list[str]) -> set[str]:
+async def heartbeat_agents(connection: Connection, queue: str, names: list[str]) -> set[str]:
     """Say that these agents are served, and return those whose published cards still hold.
 
     A card does not hold once its queue has no worker for the agent. An agent is forgotten when its queue's workers

@@ -17,11 +17,11 @@ from opentelemetry.sdk.trace.sampling import Decision
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import NonRecordingSpan, SpanContext, SpanKind, Status, StatusCode, TraceFlags
 
+from stead.core.calls import Call
 from stead.core.errors import SteadError
 from stead.core.tracing import span_id, trace_id
 from stead.store import calls, runs, traces, views
-from stead.store.calls import Call
-from stead.store.database import Connection, Database, DatabaseAway, persistently
+from stead.store.database import Connection, Database, DatabaseAway, retry_while_database_down
 from stead.store.runs import RunRow
 from stead.telemetry import spans
 
@@ -97,7 +97,7 @@ class Tracing:
 
         for claim in claimed:
             try:
-                made += await persistently(partial(gather, *claim))
+                made += await retry_while_database_down(partial(gather, *claim))
             except Exception:  # A run that was erased meanwhile, say, must not cost the others their spans.
                 log.exception("Some spans of run %s could not be made", claim[0])
         sent = not made or await asyncio.to_thread(self._exporter.export, made) is SpanExportResult.SUCCESS

@@ -16,7 +16,8 @@ from stead.client import Client
 from stead.core.errors import SteadError
 from stead.core.records import Review, Run, Verdict
 from stead.evals.servers import Api, Servers, serving_api
-from stead.model.client import Model
+from stead.model.messages_api import MessagesModel
+from stead.model.protocol import Model
 from stead.testing.model import FakeModel
 
 
@@ -87,7 +88,7 @@ async def _serving(servers: Servers, fake: FakeModel) -> AsyncIterator[tuple[Api
         # A proxy that the environment names cannot reach this machine's loopback.
         httpx2.AsyncClient(trust_env=False, timeout=600) as http,
     ):
-        yield api, Model(api_key="test", base_url=fake.url, http_client=http)
+        yield api, MessagesModel(api_key="test", base_url=fake.url, http_client=http)
 
 
 @asynccontextmanager

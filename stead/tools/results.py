@@ -10,7 +10,8 @@ from typing import Any
 import pydantic_core
 
 from stead.core import blocks
-from stead.core.blocks import Block
+from stead.core.decoding import decode
+from stead.core.messages import Block
 from stead.core.text import MAX_DEPTH, clean, describe, dumps
 
 MAX_CHARACTERS = 10_000_000
@@ -94,7 +95,7 @@ def _render(value: Any) -> Rendered:
         inner = render(value.result)
         return Rendered(inner.text, inner.is_json, inner.media, render(value.missing).text)
     if isinstance(value, str):
-        return _bounded(value)
+        return _bounded(value, whole=True)
     items = value if isinstance(value, list | tuple) else [value]
     if any(isinstance(item, Image | Document) for item in items):
         return _with_files(items)
@@ -113,7 +114,7 @@ def _with_files(items: Iterable[Any]) -> Rendered:
         else:
             part = _attachment(item)
         media += part.media
-        media_size += sum(len(block["source"]["data"]) for block in part.media)
+        media_size += blocks.file_size(part.media)
         if part.text:
             texts.append(part.text)
             text_size += len(part.text) + 1
@@ -137,10 +138,12 @@ def masked(value: Any, mask: Callable[[str], str]) -> Any:
     return Rendered(text, shown.is_json, shown.media, missing)
 
 
-def _bounded(text: str, *, is_json: bool = False, media: list[Block] | None = None) -> Rendered:
+def _bounded(text: str, *, is_json: bool = False, media: list[Block] | None = None, whole: bool = False) -> Rendered:
+    """Cut a text at the limit. Unless it is `whole`, making it stopped near there, and the full length is not known."""
     if len(text) > MAX_CHARACTERS:
-        cut = f"\n[Cut here: the result is longer than the limit of {MAX_CHARACTERS:,} characters.]"
-        text, is_json = text[:MAX_CHARACTERS] + cut, False
+        length = f"{len(text):,} characters" if whole else "more"
+        text = f"{text[:MAX_CHARACTERS]}\n[Cut here: the result had {length}, and the limit is {MAX_CHARACTERS:,}.]"
+        is_json = False
     return Rendered(clean(text), is_json, media or [])
 
 
@@ -149,7 +152,7 @@ def _attachment(item: Image | Document) -> Rendered:
         return Rendered(item.data)
     kind = item.media_type or blocks.sniff(item.data)
     if isinstance(item, Document) and kind != blocks.PDF and kind not in blocks.IMAGE_TYPES:
-        return Rendered(blocks.decode(item.data))
+        return Rendered(decode(item.data))
     try:
         return Rendered("", media=[blocks.media(item.data, kind or "unknown")])
     except ValueError as error:

@@ -10,7 +10,7 @@ from stead.core.budget import Duration, to_seconds
 from stead.core.errors import DefinitionError
 from stead.core.hints import suggest
 from stead.core.policy import Approval, EffectKind
-from stead.core.schema import schema_flaw
+from stead.core.schema import schema_problem
 from stead.tools import wire
 from stead.tools.context import Context
 from stead.tools.signature import Signature
@@ -96,7 +96,7 @@ class Tool(Generic[P, R]):
 
         A name that the Messages API refuses, such as `files.read`, is changed to one that it takes.
         """
-        if problem := schema_flaw(input_schema):
+        if problem := schema_problem(input_schema):
             raise DefinitionError(f"Tool {name}: `input_schema` is not a JSON Schema: {problem}")
         return Tool(handler, wire.name(name), description, {"type": "object", **input_schema}, options)
 

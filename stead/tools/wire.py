@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from stead.core.messages import ToolDefinition
 from stead.core.text import digest, dumps
 
 NAME = re.compile(r"[a-zA-Z0-9_-]{1,128}")
@@ -17,7 +18,7 @@ def name(original: str) -> str:
     return f"{re.sub(r'[^a-zA-Z0-9_-]', '_', original)[:100]}_{digest(original)[:8]}"
 
 
-def definition(tool: str, description: str, schema: dict[str, Any]) -> dict[str, Any]:
+def definition(tool: str, description: str, schema: dict[str, Any]) -> ToolDefinition:
     """The API refuses a union at a schema's root, so its fields are merged and the rule moves to the description."""
     rule = {key: schema[key] for key in (*_UNIONS, "$ref") if key in schema}
     if rule:

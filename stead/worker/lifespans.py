@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
-from stead.activities.served import Served
 from stead.core.errors import SteadError
+from stead.engine.deployed_agent import DeployedAgent
 from stead.tools.log_mask import LogMask
 from stead.tools.runner import Runner
 from stead.tools.toolset import Toolset, serving
@@ -17,30 +17,30 @@ log = logging.getLogger(__name__)
 
 
 @asynccontextmanager
-async def entered(runner: Runner, agents: Iterable[Served]) -> AsyncIterator[None]:
+async def entered(runner: Runner, agents: Iterable[DeployedAgent]) -> AsyncIterator[None]:
     """Agents that share a lifespan share what it yields. One task enters and leaves them all, as anyio requires."""
     ready: concurrent.futures.Future[None] = concurrent.futures.Future()
     leave: concurrent.futures.Future[None] = concurrent.futures.Future()
     current, agents = "", list(agents)
     # Toolsets connect before the worker's own mask is in place, and before any call has told it their credentials.
     log_mask = LogMask()
-    log_mask.add(value for served in agents for value in served.hidden)
+    log_mask.add(value for deployed in agents for value in deployed.hidden)
 
     async def hold() -> None:
         nonlocal current
         yielded: dict[int, Any] = {}
         async with AsyncExitStack() as stack:
-            for served in agents:
-                current, lifespan = served.agent.name, served.agent.lifespan
+            for deployed in agents:
+                current, lifespan = deployed.agent.name, deployed.agent.lifespan
                 if lifespan is not None and id(lifespan) not in yielded:
                     is_manager = hasattr(lifespan, "__aenter__") and not isinstance(lifespan, type)
                     yielded[id(lifespan)] = await stack.enter_async_context(lifespan if is_manager else lifespan())
-                served.deps = yielded.get(id(lifespan))
+                deployed.deps = yielded.get(id(lifespan))
             # Side by side, so that the waits for servers which hang do not add up.
-            toolsets = {id(toolset): (served, toolset) for served in agents for toolset in served.toolsets}
-            starting = [(served, _serve(stack, toolset)) for served, toolset in toolsets.values()]
-            for served, started in starting:
-                current = served.agent.name
+            toolsets = {id(toolset): (deployed, toolset) for deployed in agents for toolset in deployed.toolsets}
+            starting = [(deployed, _serve(stack, toolset)) for deployed, toolset in toolsets.values()]
+            for deployed, started in starting:
+                current = deployed.agent.name
                 await started
             ready.set_result(None)
             await asyncio.wrap_future(leave)

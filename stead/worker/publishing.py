@@ -6,7 +6,7 @@ import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-from stead.activities.services import Services
+from stead.engine.services import Services
 from stead.store import workers
 from stead.store.database import DatabaseAway
 
@@ -21,7 +21,9 @@ async def published(services: Services, queue: str) -> AsyncIterator[None]:
         current = {name: services.agents[name].tools for name in names}
         if changed := [services.agents[name] for name, tools in current.items() if told.get(name) is not tools]:
             async with services.db.connection() as connection:
-                await workers.publish(connection, [served.card(queue) for served in changed])
+                await workers.publish(
+                    connection, [deployed.card(services.runtime_tools, queue) for deployed in changed]
+                )
             told.update(current)
 
     async def keep_current() -> None:
@@ -30,7 +32,7 @@ async def published(services: Services, queue: str) -> AsyncIterator[None]:
             await asyncio.sleep(0.5)
             if tick % 10 == 0:
                 with suppress(DatabaseAway):
-                    await _vouch(services, queue, told)
+                    await _heartbeat(services, queue, told)
             for name in public:
                 try:
                     await publish([name])
@@ -42,7 +44,7 @@ async def published(services: Services, queue: str) -> AsyncIterator[None]:
                         log.exception("The changed tools of agent %s could not be published.", name)
                     failing.add(name)
 
-    public = [name for name, served in services.agents.items() if served.public]
+    public = [name for name, deployed in services.agents.items() if deployed.public]
     async with services.db.connection() as connection:
         await workers.announce(connection, services.lease.worker, queue, list(services.agents))
     await publish(public)
@@ -57,8 +59,8 @@ async def published(services: Services, queue: str) -> AsyncIterator[None]:
                 await workers.withdraw(connection, services.lease.worker)
 
 
-async def _vouch(services: Services, queue: str, told: dict[str, object]) -> None:
+async def _heartbeat(services: Services, queue: str, told: dict[str, object]) -> None:
     async with services.db.connection() as connection:
         await workers.announce(connection, services.lease.worker, queue, list(services.agents))
-        for forgotten in told.keys() - await workers.vouch(connection, queue, list(told)):
+        for forgotten in told.keys() - await workers.heartbeat_agents(connection, queue, list(told)):
             del told[forgotten]

@@ -12,13 +12,15 @@ from importlib.metadata import version
 
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from stead.activities.harness import Activities
-from stead.activities.lease import Lease
-from stead.activities.memory.background import tended
-from stead.activities.served import serve_all
-from stead.activities.services import Services
+from stead.activities.wrappers import Activities
 from stead.agent import Agent
-from stead.model.client import Model
+from stead.engine import wiring
+from stead.engine.deployed_agent import deploy_all
+from stead.engine.lease import Lease
+from stead.engine.memory.background import tended
+from stead.engine.services import Services
+from stead.model.messages_api import MessagesModel
+from stead.model.protocol import Model
 from stead.settings import Settings
 from stead.store import startup
 from stead.store.database import Database, DatabaseAway
@@ -51,19 +53,20 @@ async def serving(
     model: Model | None = None,
 ) -> AsyncIterator[Running]:
     """Serve agents until the block ends, then drain."""
-    served = serve_all(agents, settings.model_provider)
     async with AsyncExitStack() as stack:
         if model is None:
-            model = Model(settings.model_provider)
+            model = MessagesModel(settings.model_provider)
             stack.push_async_callback(model.close)
+        deployed = deploy_all(agents, model.profile)
         db = await stack.enter_async_context(startup.opened(settings))
         temporal = temporal or await Temporal.connect(settings)
         runner = Runner()
         stack.push_async_callback(runner.close)
-        await stack.enter_async_context(lifespans.entered(runner, served.values()))
+        await stack.enter_async_context(lifespans.entered(runner, deployed.values()))
         lease = await stack.enter_async_context(_leased(settings.require_database()))
 
-        services = Services(settings, db, temporal, model, runner, lease, served)
+        services = Services(settings, db, temporal, model, runner, lease, deployed)
+        wiring.add_runtime_tools(services)
         if settings.traces:
             from stead.telemetry.exporting import Tracing
 
@@ -131,5 +134,5 @@ async def _drain(
     await asyncio.wait(stopping, timeout=seconds + 5)
     for task in stopping:
         task.cancel()
-    if abandoned := await services.flights.drain(deadline - time.monotonic()):
+    if abandoned := await services.single_flight.drain(deadline - time.monotonic()):
         log.warning("The drain time is over with work still in flight (%d). The ledger will settle it.", abandoned)

@@ -5,8 +5,8 @@ import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from stead.activities.services import Services
 from stead.core.errors import SteadError
+from stead.engine.services import Services
 from stead.temporal import TemporalAway
 from stead.tools.runner import Runner
 

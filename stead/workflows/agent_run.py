@@ -9,8 +9,8 @@ from stead.core.protocol import AGENT_RUN, DECIDE, CallRef, Child, End, PlannedC
 from stead.workflows import activities, display
 from stead.workflows.children import run_child
 from stead.workflows.clock import Clock
-from stead.workflows.reviews import Reviews
 from stead.workflows.tasks import Tasks
+from stead.workflows.waits import Waits
 
 
 @workflow.defn(name=AGENT_RUN)
@@ -19,7 +19,7 @@ class AgentRun:
     def __init__(self, state: RunState) -> None:
         self._state = state
         self._tasks = Tasks()
-        self._reviews = Reviews(state, self._tasks)
+        self._waits = Waits(state, self._tasks)
         self._clock = Clock(state, paused=self._clock_stands_still)
         self._counts_overlap = False
         self._acting = 0
@@ -30,7 +30,7 @@ class AgentRun:
     @workflow.run
     async def run(self, state: RunState) -> End:
         loop = self._tasks.start(self._loop())
-        self._tasks.start(self._reviews.take_decisions())
+        self._tasks.start(self._waits.take_signals())
         self._tasks.start(self._clock.keep())
         try:
             await workflow.wait_condition(lambda: loop.done() or self._must_stop() or self._can_move_on())
@@ -56,12 +56,12 @@ class AgentRun:
                 return turn.end
             self._stopped |= turn.stopped
             state.seconds = turn.seconds or state.seconds
-            self._reviews.show(turn)
+            self._waits.show(turn)
 
             # Gate: the step's reviews are open together, each under its own timer.
             for wait in (turn.wait, *(call.wait for call in turn.calls)):
-                self._reviews.watch(wait)
-            await self._reviews.settled(turn.wait)
+                self._waits.watch(wait)
+            await self._waits.settled(turn.wait)
 
             # Act: reads that follow one another run together, and everything else in the order asked.
             for batch in _batches(turn.calls):
@@ -72,7 +72,7 @@ class AgentRun:
     async def _act(self, step: int, call: PlannedCall) -> None:
         wait, tries = call.wait, 0
         while not self._stopped:
-            await self._reviews.settled(wait)
+            await self._waits.settled(wait)
             self._acting += 1
             self._notice_overlap()
             ref = CallRef(self._state.run_id, step, call.index, self._clock.left)
@@ -84,11 +84,11 @@ class AgentRun:
             # A call comes back with a review when its preview has changed, or when its outcome is unknown.
             if (wait := report.wait) is None and report.child is None:
                 return
-            self._reviews.watch(wait)
+            self._waits.watch(wait)
             self._notice_overlap()
 
     async def _delegate(self, child: Child, tries: int) -> None:
-        """A child's clock stands still for its reviews, so it is the child's that the parent is charged by."""
+        """Run a sub-agent, and add its working time to ours. Our clock pauses: the child's leaves out its waits."""
         state = self._state
         self._children += 1
         self._notice_overlap()
@@ -99,7 +99,7 @@ class AgentRun:
         self._children -= 1
 
     def _waits_for_others(self) -> bool:
-        return self._reviews.waiting or self._children > 0
+        return self._waits.waiting or self._children > 0
 
     def _is_at_work(self) -> bool:
         return self._acting > self._children
@@ -115,10 +115,10 @@ class AgentRun:
 
     @workflow.signal(name=DECIDE, description='{"review_id": "…", "verdict": "approve", "by": "your name"}')
     def decide(self, *payloads: Any) -> None:
-        self._reviews.receive(payloads)
+        self._waits.receive(payloads)
 
     def _must_stop(self) -> bool:
-        return self._stopped or self._reviews.stopped or self._reason() is not None
+        return self._stopped or self._waits.stopped or self._reason() is not None
 
     def _reason(self) -> str | None:
         """Why the workflow itself stops the run. Every other reason is already in the record."""
@@ -128,7 +128,7 @@ class AgentRun:
 
     def _can_move_on(self) -> bool:
         """Signals alone can fill a history. A new one finds the step, its reviews and their deadlines in the record."""
-        return self._reviews.waiting and not self._acting and workflow.info().is_continue_as_new_suggested()
+        return self._waits.waiting and not self._acting and workflow.info().is_continue_as_new_suggested()
 
     def _report(self, end: End) -> End:
         display.ended(end)

@@ -4,7 +4,7 @@ import base64
 
 import pytest
 
-from stead.api.bodies import Attachment
+from stead.runs.requests import Attachment
 from tests.harness import make_agent
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)

@@ -3,7 +3,7 @@
 import pytest
 
 from stead import SteadError, tool
-from stead.activities.janitor import sweep
+from stead.engine.janitor import sweep
 from stead.store.database import Database
 from stead.store.migrate import migrate
 from stead.store.resealing import check_key, reseal

@@ -149,7 +149,7 @@ async def test_agent_that_its_queues_workers_have_dropped_is_forgotten(stead, ag
     assert (await stead.get(f"agents/{agent.name}"))["served"] is False
 
     async with stead.db.connection() as connection:
-        await workers.vouch(connection, stead.queue, [])
+        await workers.heartbeat_agents(connection, stead.queue, [])
 
     await stead.submit(agent, expect=422)
 

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 from stead.api import parsing
-from stead.api.bodies import Attachment
 from stead.core.errors import Refused
 from stead.core.schema import complaints
-from stead.core.text import flaw
+from stead.core.text import json_problem
+from stead.runs.requests import Attachment
 from tests.harness import make_agent
 
 LONG_KEY = {"k" * 20_000: [1] * 50_000}
@@ -34,7 +34,7 @@ def peak_bytes(work):
 
 
 def test_long_key_over_many_values_is_not_copied_for_each():
-    assert peak_bytes(lambda: flaw(LONG_KEY)) < 100_000
+    assert peak_bytes(lambda: json_problem(LONG_KEY)) < 100_000
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,7 @@ def test_long_key_over_many_values_is_not_copied_for_each():
     ids=range(7),
 )
 def test_flaw_is_named_by_its_path(value, problem):
-    assert flaw(value) == problem
+    assert json_problem(value) == problem
 
 
 def test_errors_of_a_long_list_are_not_all_collected():
@@ -117,9 +117,9 @@ async def test_submission_is_parsed_and_checked_once_and_off_the_loop(stead, mon
 
         monkeypatch.setattr(name, watched)
 
-    watch("stead.api.parsing.flaw", flaw)
+    watch("stead.api.parsing.json_problem", json_problem)
     watch("stead.api.bodies.Attachment._read", Attachment._read)
-    watch("stead.api.submitting.complaints", complaints)
+    watch("stead.runs.submitting.complaints", complaints)
 
     await stead.submit(agent, input={"figures": [1]}, attachments=[{"text": "A note."}])
 

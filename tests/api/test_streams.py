@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from stead import tool
 from stead.api import streams
 from stead.api.app import serving
-from stead.core import redact
+from stead.core import events, redact
 from stead.store import runs
 from stead.testing import Call, Fault, Reply
 from tests.harness import Api, eventually, make_agent, unique
@@ -156,7 +156,7 @@ async def test_stalled_client_and_many_streams_hold_up_nobody_and_share_the_pool
     ).encode()
     async with runs.locked(stead.db, run["id"]) as tx:
         for _ in range(300):
-            tx.emit("filler", bulk="x" * 50_000)
+            tx.emit(events.LoopWarned(step=1, tools="x" * 50_000))
 
     with socket.socket() as stalled:
         stalled.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
@@ -213,7 +213,7 @@ PRIVATE = [
 
 @given(st.lists(st.sampled_from([*PRIVATE, "plain", "words", "订单。", "A-17", "\n"]), max_size=8), st.integers(1, 30))
 def test_text_redacted_in_parts_starts_as_the_whole_does(words, size):
-    text, unfolding = " and ".join(words) + " done ", redact.Unfolding()
+    text, unfolding = " and ".join(words) + " done ", redact.StreamingRedactor()
     shown = "".join(unfolding.add(text[start : start + size]) for start in range(0, len(text), size))
     assert redact.redact(text).startswith(shown)
     assert shown == redact.redact(text) or PRIVATE[-1] in words or PRIVATE[5] in words

@@ -3,7 +3,7 @@ import inspect
 import pytest
 
 from stead.testing import make_context
-from stead.tools.callee import Callee
+from stead.tools.bound_tool import BoundTool
 from tests.loopback import Site
 
 
@@ -24,8 +24,8 @@ def call(workspace):
     """Call a toolset's tool as the worker does, through its schema."""
 
     async def call(toolset, name, **arguments):
-        callee = Callee(next(tool for tool in toolset.tools if tool.name == name))
-        result = callee.call(make_context(workspace=workspace), callee.parse(arguments))
+        bound = BoundTool(next(tool for tool in toolset.tools if tool.name == name))
+        result = bound.call(make_context(workspace=workspace), bound.parse(arguments))
         return await result if inspect.isawaitable(result) else result
 
     return call

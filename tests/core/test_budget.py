@@ -11,20 +11,20 @@ from stead.core.budget import (
     SMALLEST_REPLY,
     Budget,
     Price,
-    Room,
+    RemainingBudget,
     Tariff,
     Usage,
     largest_reply,
     need,
     overlaid,
-    room_left,
+    remaining_budget,
     wider_caps,
 )
 
 rates = st.decimals(0, 100, places=16)
 prices = st.builds(Price, input=rates, output=rates, cache_read=st.none() | rates, cache_write=st.none() | rates)
 prompts, replies = st.integers(0, 200_000), st.integers(1, 64_000)
-rooms = st.builds(Room, st.none() | st.integers(-10, 10**6), st.none() | st.decimals(-1, 20, places=6))
+rooms = st.builds(RemainingBudget, st.none() | st.integers(-10, 10**6), st.none() | st.decimals(-1, 20, places=6))
 
 
 @st.composite
@@ -70,11 +70,11 @@ def test_reply_is_the_largest_that_fits(room, tariff, prompt, wanted, hold_back)
 def test_steps_never_pass_a_cap_and_leave_room_for_the_closing_account(tariff, tokens, usd, sizes, data):
     budget, used = Budget(tokens=tokens, usd=usd), Usage()
     for prompt in sizes:
-        reply = largest_reply(room_left(budget, used), tariff, prompt, 8192, hold_back=True)
+        reply = largest_reply(remaining_budget(budget, used), tariff, prompt, 8192, hold_back=True)
         if reply is not None:
             used += some_usage(data, tariff, prompt, reply)
             closing = tariff.worst(prompt + reply + NOTICE_TOKENS, CLOSING_TOKENS)
-            assert room_left(budget, used).lacks(closing) is None
+            assert remaining_budget(budget, used).lacks(closing) is None
 
     assert used.tokens <= tokens
     assert used.usd <= usd
@@ -82,7 +82,7 @@ def test_steps_never_pass_a_cap_and_leave_room_for_the_closing_account(tariff, t
 
 @given(st.none() | st.decimals(0, 9, places=2), st.none() | st.decimals(0, 9, places=2))
 def test_tighter_of_the_run_and_the_day_is_what_is_left(usd, day):
-    left = room_left(Budget(usd=usd), Usage(usd=Decimal(1)), day).usd
+    left = remaining_budget(Budget(usd=usd), Usage(usd=Decimal(1)), day).usd
 
     assert left == min([cap for cap in (usd if usd is None else usd - 1, day) if cap is not None], default=None)
 

@@ -28,7 +28,7 @@ from pydantic import (
 
 from stead import Tool, ToolError, tool
 from stead.core.schema import edit_complaints
-from stead.tools.callee import Callee
+from stead.tools.bound_tool import BoundTool
 
 Amount = Annotated[Decimal, Field(gt=0, le=132)]
 SCALARS = [
@@ -157,7 +157,7 @@ def accepted_by_tool(declared):
     accepted = []
     for value in VALUES:
         try:
-            Callee(declared).parse({"value": value})
+            BoundTool(declared).parse({"value": value})
         except ToolError:
             continue
         accepted.append(json.dumps(value))

@@ -6,7 +6,7 @@ import yaml
 from stead.evals import case_files
 from stead.evals.servers import Servers
 from stead.evals.suite import Suite
-from stead.model.client import Model
+from stead.model.messages_api import MessagesModel
 
 
 @pytest.fixture(scope="session")
@@ -19,7 +19,7 @@ async def session_servers(servers, service):
 
 @pytest.fixture
 async def model(stead):
-    live = Model(api_key="test", base_url=stead.model.url)
+    live = MessagesModel(api_key="test", base_url=stead.model.url)
     yield live
     await live.close()
 

@@ -5,7 +5,8 @@ import os
 from pathlib import Path
 
 from chaos.agents import agent as agent
-from stead.activities import call_tool, ledger, writes
+from stead.engine.calls import writes
+from stead.engine.ledger import attempts, driver, entries
 
 
 def stall(owner, name, token_of, *, before=None, after=None):
@@ -26,9 +27,9 @@ def stall(owner, name, token_of, *, before=None, after=None):
     setattr(owner, name, stalling)
 
 
-stall(writes, "intend", lambda tx, call, *_: call.arguments, after="intent_uncommitted")
-stall(ledger, "drive", lambda services, entry, *_: entry.arguments, before="intent_recorded")
-stall(ledger._Driver, "_attempt", lambda driver: driver._entry.arguments, before="attempt_claimed")
-stall(ledger._Driver, "_record", lambda driver, *_: driver._entry.arguments, before="sent", after="outcome_recorded")
-stall(ledger, "_apply", lambda tx, entry, *_: entry.arguments, after="outcome_uncommitted")
-stall(call_tool, "_write", lambda services, found, *_: found.call.arguments, after="result_recorded")
+stall(entries, "intend", lambda services, tx, call, *_: call.arguments, after="intent_uncommitted")
+stall(driver, "drive", lambda services, entry, *_: entry.arguments, before="intent_recorded")
+stall(driver._Driver, "_attempt", lambda self: self._entry.arguments, before="attempt_claimed")
+stall(driver._Driver, "_record", lambda self, *_: self._entry.arguments, before="sent", after="outcome_recorded")
+stall(attempts, "apply", lambda tx, entry, *_: entry.arguments, after="outcome_uncommitted")
+stall(writes, "_see_through", lambda services, run, call, *_: call.arguments, after="result_recorded")

@@ -3,10 +3,10 @@
 import uuid
 
 from chaos.agents import agent as agent
-from stead.activities import ledger, writes
 from stead.core.ledger import Move
+from stead.engine.ledger import driver, entries
 
-_prepare = writes.prepare
+_prepare = entries.prepare
 
 
 async def _with_new_key(services, run, entry, **options):
@@ -14,5 +14,5 @@ async def _with_new_key(services, run, entry, **options):
     return await _prepare(services, run, entry, **options)
 
 
-writes.prepare = _with_new_key
-ledger.next_move = lambda *_, **__: Move.ATTEMPT
+entries.prepare = _with_new_key
+driver.next_move = lambda *_, **__: Move.ATTEMPT

@@ -6,7 +6,7 @@ import pytest
 
 from chaos.cluster import start
 from chaos.network import Network
-from stead.activities.lease import Lease
+from stead.engine.lease import Lease
 from stead.store.database import Database, DatabaseAway
 from tests.harness import eventually
 

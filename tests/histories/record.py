@@ -12,8 +12,8 @@ import pytest
 from temporalio import workflow
 
 from stead import Budget, tool
-from stead.activities import call_tool
 from stead.core.protocol import DECIDE, JANITOR
+from stead.engine.calls import call_tool
 from stead.testing import Call, Reply
 from tests.harness import eventually, make_agent
 from tests.memory.embedders import remember, remembering, settled

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from stead import Memory, SteadError
-from stead.activities.janitor import sweep
+from stead.engine.janitor import sweep
 from stead.store import memory_index
 from stead.store.database import Database
 from stead.store.migrate import migrate

@@ -2,12 +2,21 @@
 
 import pytest
 
+from stead.core import blocks
+from stead.core.budget import Tariff
 from stead.core.errors import SteadError
 from stead.local import ports
-from stead.model.client import Model, ModelFailure
+from stead.model.messages_api import MessagesModel
+from stead.model.prompt import Prompt
+from stead.model.protocol import ModelFailure, ModelRequest
 from stead.testing import FakeModel, Fault
 
-REQUEST = {"model": "claude-sonnet-5-5", "max_tokens": 100, "messages": [{"role": "user", "content": "Hello."}]}
+PROMPT = Prompt(
+    model="claude-sonnet-5-5", system="Help.", tools=[], versions={}, tariff=Tariff.flat(None), context_tokens=0
+)
+REQUEST = ModelRequest(
+    purpose="step", prompt=PROMPT, messages=[blocks.from_user([blocks.text("Hello.")])], max_tokens=100
+)
 
 
 @pytest.fixture(scope="module")
@@ -17,7 +26,7 @@ def fake():
 
 
 async def failure_at(url):
-    model = Model(api_key="test", base_url=url)
+    model = MessagesModel(api_key="test", base_url=url)
     with pytest.raises(ModelFailure) as raised:
         await model.call(REQUEST)
     await model.close()
@@ -60,4 +69,4 @@ async def test_call_that_never_connected_costs_nothing():
 def test_missing_key_is_named(monkeypatch, tmp_path):
     monkeypatch.setenv("HOME", str(tmp_path))
     with pytest.raises(SteadError, match="ANTHROPIC_API_KEY"):
-        Model()
+        MessagesModel()

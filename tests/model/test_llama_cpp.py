@@ -11,7 +11,7 @@ import pytest
 from stead import Budget
 from stead.local import ports
 from stead.local.programs import fetch
-from stead.model.client import Model
+from stead.model.messages_api import MessagesModel
 from stead.worker.serve import serving
 from tests.harness import eventually, make_agent, unique
 from tests.scripts import look
@@ -37,7 +37,7 @@ async def llama(tmp_path):
         "1",
     ]
     with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output) as server:
-        model = Model(api_key="any", base_url=f"http://{ports.HOST}:{port}")
+        model = MessagesModel(api_key="any", base_url=f"http://{ports.HOST}:{port}")
         try:
             await eventually(lambda: server.poll() is not None or ports.answers(port, "/health"), 120)
             assert server.poll() is None, log.read_text()

@@ -3,9 +3,10 @@ from decimal import Decimal
 import pytest
 
 from stead import Budget
-from stead.activities.served import Served
 from stead.core.budget import Usage
 from stead.core.errors import DefinitionError
+from stead.engine.deployed_agent import DeployedAgent
+from stead.engine.runtime_tool import RuntimeTools
 from stead.model.prices import list_price
 from tests.harness import make_agent
 
@@ -27,6 +28,9 @@ def test_long_prompt_reprices_the_whole_request():
 
 def test_money_cap_on_a_model_with_no_price_says_how_to_give_one():
     with pytest.raises(DefinitionError, match=r"price=Price\(.*Budget\(usd=None\)"):
-        Served(make_agent(model="in-house"))
+        DeployedAgent(make_agent(model="in-house"))
 
-    assert Served(make_agent(model="in-house", budget=Budget(usd=None))).card("queue").least_usd == 0
+    assert (
+        DeployedAgent(make_agent(model="in-house", budget=Budget(usd=None))).card(RuntimeTools(), "queue").least_usd
+        == 0
+    )

@@ -6,14 +6,17 @@ import anthropic
 import httpx2
 import pytest
 
-from stead.model.client import Model, ModelFailure
+from stead.model.messages_api import MessagesModel, request_body
+from stead.model.protocol import ModelFailure, ModelRequest
+from tests.model.test_client import PROMPT
 
-REQUEST = {
-    "model": "claude-sonnet-5-5",
-    "max_tokens": 10,
-    "messages": [{"role": "user", "content": [{"type": "text", "text": 'Größe "1"\n\x00 😀'}]}],
-    "tools": [{"name": "t", "input_schema": {"type": "object", "properties": {"z": {"const": 10**30}, "a": {}}}}],
-}
+TOOL = {"name": "t", "input_schema": {"type": "object", "properties": {"z": {"const": 10**30}, "a": {}}}}
+REQUEST = ModelRequest(
+    purpose="step",
+    prompt=PROMPT.model_copy(update={"tools": [TOOL]}),
+    messages=[{"role": "user", "content": [{"type": "text", "text": 'Größe "1"\n\x00 😀'}]}],
+    max_tokens=10,
+)
 OPTIONS = {
     "anthropic": {"api_key": "key"},
     "bedrock": {"api_key": "key", "aws_region": "us-east-1"},
@@ -29,11 +32,13 @@ async def test_request_is_the_one_that_the_sdk_would_make(provider):
         sent.append(request)
         return httpx2.Response(403, json={"type": "error", "error": {"type": "permission_error", "message": "No."}})
 
-    model = Model(provider, **OPTIONS[provider], http_client=httpx2.AsyncClient(transport=httpx2.MockTransport(refuse)))
+    model = MessagesModel(
+        provider, **OPTIONS[provider], http_client=httpx2.AsyncClient(transport=httpx2.MockTransport(refuse))
+    )
     with pytest.raises(ModelFailure, match="No"):
         await model.call(REQUEST)
     with pytest.raises(anthropic.PermissionDeniedError):
-        await model._client.messages.create(**REQUEST, stream=True)
+        await model._client.messages.create(**request_body(REQUEST), stream=True)
     await model.close()
 
     ours, theirs = sent

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from stead.model.client import Model, ModelFailure
+from stead.model.messages_api import MessagesModel
+from stead.model.protocol import ModelFailure
 from tests.loopback import Site
 from tests.model.test_client import REQUEST
 
@@ -38,7 +39,7 @@ def end(reason="tool_use"):
 async def ask(page):
     with Site() as site:
         site.pages["/v1/messages"] = page
-        model = Model(api_key="test", base_url=site.url)
+        model = MessagesModel(api_key="test", base_url=site.url)
         try:
             return await model.call(REQUEST)
         finally:

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from stead.store import database
-from stead.store.database import persistently
+from stead.store.database import retry_while_database_down
 
 
 def dawdling(db, slow_tries):
@@ -26,7 +26,7 @@ async def test_transaction_that_is_always_too_slow_is_a_fault(service, monkeypat
     work, tries = dawdling(service.db, slow_tries=100)
 
     with pytest.raises(RuntimeError, match="for slowness"):
-        await persistently(work)
+        await retry_while_database_down(work)
 
     assert len(tries) == 3
 
@@ -35,4 +35,4 @@ async def test_transaction_that_was_slow_once_is_repeated(service, monkeypatch):
     monkeypatch.setattr(database, "IDLE_SECONDS", 0.3)
     work, _ = dawdling(service.db, slow_tries=1)
 
-    assert await persistently(work) == 1
+    assert await retry_while_database_down(work) == 1

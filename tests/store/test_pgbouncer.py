@@ -7,7 +7,7 @@ import pytest
 
 from stead import AsyncClient, tool
 from stead.api.app import serving
-from stead.store.database import Database, DatabaseAway, persistently
+from stead.store.database import Database, DatabaseAway, retry_while_database_down
 from stead.store.migrate import migrate
 from stead.testing import Call, FakeModel, Reply
 from tests.harness import Harness, make_agent
@@ -68,7 +68,7 @@ async def test_restart_of_the_pooler_is_an_outage_that_passes(bouncer):
         with pytest.raises(DatabaseAway):
             await db.ping()
         bouncer.start()
-        await persistently(db.ping)
+        await retry_while_database_down(db.ping)
     finally:
         await db.close()
 

@@ -4,7 +4,7 @@ from enum import Enum
 import pytest
 
 from stead import tool
-from stead.tools.callee import Callee
+from stead.tools.bound_tool import BoundTool
 
 
 class Speed(Enum):
@@ -27,6 +27,6 @@ def test_summary_gives_arguments_in_plain_words(template, shown):
     def ship(speed: Speed, items: list[str], sizes: dict[str, list[int]], usd: Decimal) -> None: ...
 
     arguments = {"speed": "by sea", "items": ["kettle", "lid"], "sizes": {"kettle": [20, 30]}, "usd": "12.00"}
-    callee = Callee(ship)
+    bound = BoundTool(ship)
 
-    assert callee.examine(arguments).summary == shown
+    assert bound.examine(arguments).summary == shown

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from stead import Agent, Context, SteadError, Tool, ToolError, Verify, tool
 from stead.demo import shop
 from stead.testing import make_context
-from stead.tools.callee import Callee
+from stead.tools.bound_tool import BoundTool
 
 
 class Address(BaseModel):
@@ -37,15 +37,15 @@ def test_schema_comes_from_annotations_and_docstring_and_is_closed():
 
 
 def test_arguments_arrive_as_their_annotated_types():
-    callee = Callee(tool(effect="write")(ship))
+    bound = BoundTool(tool(effect="write")(ship))
 
-    parsed = callee.parse({"to": {"city": "Oslo"}, "schema": 19.99})
+    parsed = bound.parse({"to": {"city": "Oslo"}, "schema": 19.99})
 
     assert parsed == {"to": Address(city="Oslo"), "schema": Decimal("19.99"), "express": False}
     with pytest.raises(ToolError, match=r"to: .*'town'"):
-        callee.parse({"to": {"city": "Oslo", "town": "x"}, "schema": 1})
+        bound.parse({"to": {"city": "Oslo", "town": "x"}, "schema": 1})
     with pytest.raises(ToolError, match="schema: 'lots' does not match"):
-        callee.parse({"to": {"city": "Oslo"}, "schema": "lots"})
+        bound.parse({"to": {"city": "Oslo"}, "schema": "lots"})
 
 
 @pytest.mark.parametrize("annotation", [Context | None, Annotated[Context, "the run"]])
@@ -53,11 +53,11 @@ def test_model_cannot_supply_a_context_however_it_is_annotated(annotation):
     def whose(run: annotation = None) -> str:
         return run.tenant
 
-    callee = Callee(tool(effect="read")(whose))
+    bound = BoundTool(tool(effect="read")(whose))
 
-    assert callee.call(make_context(tenant="ours"), callee.parse({})) == "ours"
+    assert bound.call(make_context(tenant="ours"), bound.parse({})) == "ours"
     with pytest.raises(ToolError, match="'run' was unexpected"):
-        callee.parse({"run": {"run_id": "r", "tenant": "theirs"}})
+        bound.parse({"run": {"run_id": "r", "tenant": "theirs"}})
 
 
 def test_tool_and_rule_are_unit_tested_with_a_made_context(tmp_path):

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from stead import tool
-from stead.activities.janitor import sweep
+from stead.engine.janitor import sweep
 from stead.store import runs
 from stead.testing import Call, Reply
 from tests.harness import eventually, make_agent
@@ -129,7 +129,7 @@ async def test_event_is_told_only_if_it_commits_and_survives_a_webhook_deleted_m
 
     async def tell(detail, error=None):
         async with runs.locked(stead.db, run["id"]) as tx:
-            tx.notify("run.ended", detail=detail)
+            tx.notify("run.ended", {}, {"detail": detail})
             await tx.flush()
             if error:
                 raise error

@@ -42,7 +42,7 @@ async def tell(stead, hooks, a_run):
     async def tell(count=1):
         async with runs.locked(stead.db, a_run[0]) as tx:
             for number in range(count):
-                tx.notify("run.ended", number=number)
+                tx.notify("run.ended", {"number": number}, {})
 
     return tell
 

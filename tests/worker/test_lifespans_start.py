@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from stead import SteadError
-from stead.activities.served import Served
+from stead.engine.deployed_agent import DeployedAgent
 from stead.tools.runner import Runner
 from stead.tools.toolset import Toolset
 from stead.worker import lifespans
@@ -31,7 +31,7 @@ class Starting(Toolset):
 async def enter(*toolsets):
     runner = Runner()
     try:
-        agents = [Served(make_agent(toolset, name=f"a{n}")) for n, toolset in enumerate(toolsets)]
+        agents = [DeployedAgent(make_agent(toolset, name=f"a{n}")) for n, toolset in enumerate(toolsets)]
         async with asyncio.timeout(30), lifespans.entered(runner, agents):
             pass
     finally:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from stead.activities.janitor import sweep
+from stead.engine.janitor import sweep
 from tests.harness import Harness, eventually, make_agent
 from tests.outside import SEND, Outside, ending, waiting
 

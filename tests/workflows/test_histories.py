@@ -8,7 +8,7 @@ from temporalio import activity, workflow
 from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
 
-from stead.activities.harness import Activities
+from stead.activities.wrappers import Activities
 from stead.worker.serve import WORKFLOWS
 from stead.workflows import activities
 from stead.workflows.payloads import CONVERTER

@@ -9,7 +9,7 @@ from temporalio.api.common.v1 import Payload, WorkflowExecution
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 from temporalio.common import RawValue
 
-from stead.activities import gate
+from stead.engine.calls import step_gate
 from stead.testing import Call, Reply
 from tests.harness import eventually, make_agent, unique
 
@@ -119,7 +119,7 @@ async def test_decision_holds_with_no_worker_up(stead, till):
 
 @pytest.mark.parametrize("way", ["api", "signal"])
 async def test_approval_that_arrives_before_the_workflow_knows_of_the_review_holds(stead, till, monkeypatch, way):
-    gate_step = gate.gate_step
+    gate_step = step_gate.gate_step
 
     async def approve_at_once(services, run, calls):
         gated = await gate_step(services, run, calls)
@@ -127,7 +127,7 @@ async def test_approval_that_arrives_before_the_workflow_knows_of_the_review_hol
         await (stead.decide(review) if way == "api" else stead.workflow(run.id).signal("decide", approval(review)))
         return gated
 
-    monkeypatch.setattr(gate, "gate_step", approve_at_once)
+    monkeypatch.setattr(step_gate, "gate_step", approve_at_once)
     run = await stead.play(make_agent(till.refund()), REFUND)
 
     assert (run["status"], till.paid) == ("resolved", [100])

@@ -6,11 +6,11 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Header, Query, Request, Response
 
 from stead.api import streams
-from stead.api.backend import Back, Cursor, Limit, Page, Who, position
+from stead.api.backend import Back, Cursor, Limit, Who, position
+from stead.api.event_schemas import EventPage
 from stead.api.listing import During, Numbered, TenantFilter, read_page
 from stead.api.routing import Route
-from stead.core.errors import Refused
-from stead.core.records import Event
+from stead.core.errors import Invalid
 from stead.store import runs, views
 from stead.store.time_range import ALL_TIME
 
@@ -25,7 +25,7 @@ _FRAME = {
 _STREAM = {"schema": _FRAME}
 
 
-@router.get("/{run_id}/events", response_model=Page[Event], responses={200: {"content": {streams.MEDIA_TYPE: _STREAM}}})
+@router.get("/{run_id}/events", response_model=EventPage, responses={200: {"content": {streams.MEDIA_TYPE: _STREAM}}})
 async def list_events(
     run_id: str,
     back: Back,
@@ -58,7 +58,7 @@ async def list_events(
             run = await runs.get(connection, run_id, tenant)
         if streams.MEDIA_TYPE in request.headers.get("accept", "").lower():
             if during != ALL_TIME:
-                raise Refused(422, "A stream takes no `since` or `until`. Start it from a `cursor`.")
+                raise Invalid("A stream takes no `since` or `until`. Start it from a `cursor`.")
             return streams.Stream(back, request, run_id, after, messages)
         ready = not wait or run.ended_at or await fetch(after, 1)
         if ready or not await back.watch.for_news(run_id, run.event_seq, deadline):

@@ -7,17 +7,18 @@ from fastapi import APIRouter, Query
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from stead.api.backend import Back, Backend, Cursor, Page, Who, position
-from stead.api.bodies import Exact, Label, Words, having
+from stead.api.bodies import Exact
 from stead.api.listing import NEWEST, SINCE, UNTIL, Time
 from stead.api.routing import Route
-from stead.core.errors import Refused
+from stead.core.errors import Conflict, Invalid, NotFound
 from stead.core.policy import Caller
 from stead.memory import drafts, keeping
 from stead.memory.options import LIFETIME, LONGEST
 from stead.memory.search import MAX_QUERY, search
+from stead.runs.requests import Words, having
 from stead.store import calls, memories, memory_index, runs
 from stead.store.database import Connection
-from stead.store.keys import TENANT_PATTERN
+from stead.store.keys import TENANT_PATTERN, Label
 from stead.store.memories import MAX_KEY, Kind, MemoryEntry, Scope
 from stead.store.time_range import TimeRange
 
@@ -141,7 +142,7 @@ async def delete_memories(given: Annotated[Selection, Query()], back: Back, who:
     """Everything from one run and its sub-agents, about one user, or of one agent. Filters combine."""
     tenant = await _tenant(back, who, given)
     if not (given.user or given.agent or given.run_id):
-        raise Refused(422, "Say what to delete: give `run_id`, `user` or `agent`.")
+        raise Invalid("Say what to delete: give `run_id`, `user` or `agent`.")
     async with back.db.transaction() as connection:
         filters = given.model_dump(exclude={"tenant"})
         return Deleted(deleted=await memories.delete_all(connection, tenant=tenant, **filters))
@@ -173,7 +174,7 @@ async def delete_memory(memory_id: str, back: Back, who: Who) -> None:
 async def _tenant(back: Backend, who: Caller, given: Selection) -> str:
     who.require("admin")
     if given.tenant and who.scope not in (None, given.tenant):
-        raise Refused(404, "There is no such tenant.")
+        raise NotFound("There is no such tenant.")
     await memory_index.ensure(back.db)
     if given.run_id:
         async with back.db.connection() as connection:
@@ -185,12 +186,12 @@ async def _promote(connection: Connection, entry: MemoryEntry, run_id: str) -> N
     run = await runs.get(connection, run_id, entry.tenant)
     run.require_content()
     if (run.status, run.reason) != ("resolved", None):
-        raise Refused(409, f"Only a run that reached its goal can be promoted. This one is {run.reason or run.status}.")
+        raise Conflict(f"Only a run that reached its goal can be promoted. This one is {run.reason or run.status}.")
     if entry.user and run.user not in (None, entry.user):
-        raise Refused(422, "user: that run was another user's.")
+        raise Invalid("user: that run was another user's.")
     entry.user, entry.agent = entry.user or run.user, entry.agent or run.agent
     if not entry.text:
         # Nobody has read this text yet, so it is as tainted as its run.
         entry.text, entry.taint = drafts.procedure(run, await calls.of_run(connection, run_id)), run.taint
     if len(entry.text) > MAX_TEXT:
-        raise Refused(422, f"That run's steps take more than {MAX_TEXT:,} characters. Give a shorter `text`.")
+        raise Invalid(f"That run's steps take more than {MAX_TEXT:,} characters. Give a shorter `text`.")

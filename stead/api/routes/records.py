@@ -10,7 +10,7 @@ from stead.api.backend import Back, OtherTenant, Who
 from stead.api.bodies import Exact
 from stead.api.routes.tenants import Tenant
 from stead.api.routing import Route
-from stead.core.errors import Refused
+from stead.runs import erasing
 from stead.store import audit, erasure, runs
 from stead.store.erasure import Retention
 from stead.threads import off_loop
@@ -47,7 +47,7 @@ async def erase_run(run_id: str, back: Back, who: Who) -> Erased:
     who.require("admin")
     async with back.db.transaction() as connection:
         run = await runs.get(connection, run_id, who.scope)
-        return Erased(runs=await erasure.erase(connection, [run.root_id], by=who))
+        return Erased(runs=await erasing.erase(connection, [run.root_id], by=who))
 
 
 @router.delete("/users/{user:path}")
@@ -60,7 +60,7 @@ async def erase_user(
     """Erase the runs, memories and secrets of one user."""
     tenant = who.administered(tenant)
     async with back.db.transaction() as connection:
-        erased = await erasure.erase(connection, await erasure.of_user(connection, tenant, user), by=who)
+        erased = await erasing.erase(connection, await erasure.of_user(connection, tenant, user), by=who)
         await erasure.forget_user(connection, tenant, user)
     return Erased(runs=erased)
 
@@ -90,7 +90,4 @@ def _serialize(part: object) -> bytes:
 async def _set_hold(run_id: str, back: Back, who: Who, *, held: bool) -> None:
     who.require("admin")
     async with runs.locked(back.db, run_id, who.scope) as tx:
-        if tx.run.erased_at:
-            raise Refused(409, "The run has already been erased.")
-        tx.run.held = held
-        tx.emit("hold", held=held, by=who.name, key_id=who.key_id)
+        erasing.set_hold(tx, who, held=held)

@@ -7,8 +7,8 @@ from stead.api.bodies import Exact
 from stead.api.listing import During, Numbered, TenantFilter, read_page
 from stead.api.routing import Route
 from stead.core.records import Review, ReviewKind, ReviewStatus, Ruling
-from stead.core.text import digest
-from stead.store import decisions, reviews, runs
+from stead.runs import deciding
+from stead.store import reviews
 
 router = APIRouter(prefix="/v1/reviews", tags=["reviews"], route_class=Route)
 
@@ -51,14 +51,4 @@ async def decide_review(
 ) -> Review:
     """Settle a review, once. It holds whether or not a worker is up. 409 when it is already settled or expired."""
     review = await get_review(review_id, back, who)
-    edit_problem = await decisions.check_edit(review, body.arguments)
-    async with runs.locked(back.db, review.run_id) as tx:
-        # Without `untrusted`, a request hashes as it did before that field existed.
-        request = body.model_dump(exclude=None if body.untrusted else {"untrusted"})
-        if await runs.is_repeat(tx, idempotency_key, digest("decision", review_id, who.key_id, request)):
-            review = (await reviews.get(tx.connection, review_id)).review
-        else:
-            review = await decisions.decide(tx, review_id, body, who, edit_problem)
-    if not tx.run.ended_at:
-        await back.temporal.signal(review.run_id, review_id, body.verdict)
-    return review
+    return await deciding.decide_through_api(back.db, back.temporal, who, review, body, idempotency_key)

@@ -1,20 +1,17 @@
 """Runs."""
 
-import contextlib
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Response
 
-from stead.api import forking, submitting
 from stead.api.backend import Back, Cursor, IdempotencyKey, Limit, Page, Who, position
-from stead.api.bodies import Exact, Fork, Message, Submission
+from stead.api.bodies import Exact
 from stead.api.listing import NEWEST, During, Numbered, TenantFilter, read_page
 from stead.api.routing import Route
-from stead.core.errors import Refused
-from stead.core.records import Ending, Reason, Run, Status, Undo
-from stead.core.text import digest
-from stead.store import family, reviews, runs, views
-from stead.temporal import TemporalAway
+from stead.core.records import Reason, Run, Status
+from stead.runs import forking, messaging, stopping, submitting, undoing
+from stead.runs.requests import Fork, Message, Submission
+from stead.store import views
 
 router = APIRouter(prefix="/v1/runs", tags=["runs"], route_class=Route)
 
@@ -35,7 +32,7 @@ async def submit_run(
 ) -> Run:
     """Start a run. The same `Idempotency-Key` with the same body returns the same run."""
     who.require("submit")
-    run_id = await submitting.submit(back, who, body, idempotency_key, traceparent)
+    run_id = await submitting.submit(back.db, back.temporal, who, body, idempotency_key, traceparent)
     response.headers["Location"] = f"/v1/runs/{run_id}"
     return await back.run(run_id)
 
@@ -83,7 +80,7 @@ async def get_run(run_id: str, back: Back, who: Who, wait: Seconds = 0) -> Run:
     who.require("submit", "review")
     run = await back.run(run_id, who.scope)
     if wait and (run.status == "running" or (run.undo and run.undo.status == "running")):
-        await back.watch.until(run_id, lambda pulse: not pulse.working, wait)
+        await back.watch.until(run_id, lambda snapshot: not snapshot.working, wait)
         run = await back.run(run_id, who.scope)
     return run
 
@@ -99,7 +96,8 @@ async def send_message(
 ) -> Run:
     """Answer an open question, steer a live run, or start the conversation's next run. Returns the run that got it."""
     who.require("submit")
-    receiver = await back.run(await submitting.send(back, who, run_id, body, idempotency_key, traceparent))
+    receiver_id = await messaging.send(back.db, back.temporal, who, run_id, body, idempotency_key, traceparent)
+    receiver = await back.run(receiver_id)
     while receiver.parent_id and receiver.id != run_id:  # A chat app knows only its own conversation.
         receiver = await back.run(receiver.parent_id)
     return receiver
@@ -109,17 +107,7 @@ async def send_message(
 async def cancel_run(run_id: str, back: Back, who: Who) -> Run:
     """Nothing new starts once this has answered. A write in flight finishes, and is listed in the ending."""
     who.require("submit")
-    async with runs.locked(back.db, run_id, who.scope) as tx:
-        if tx.run.ended_at and tx.run.reason != "cancelled":
-            raise Refused(409, f"The run has already ended, as {tx.run.status}.")
-        await reviews.stop_run(tx, Ending(reason="cancelled", detail=f"Cancelled by {who.name}."))
-    if not tx.run.ended_at:
-        async with back.db.connection() as connection:
-            below = await family.descendants(connection, [run_id])
-        for child_id in below:
-            async with runs.locked(back.db, child_id) as child:
-                await reviews.stop_run(child, Ending(reason="cancelled", detail="Its parent was cancelled."))
-        await back.temporal.cancel(run_id)
+    await stopping.cancel(back.db, back.temporal, who, run_id)
     return await back.run(run_id)
 
 
@@ -127,23 +115,7 @@ async def cancel_run(run_id: str, back: Back, who: Who) -> Run:
 async def undo_run(run_id: str, back: Back, who: Who, idempotency_key: IdempotencyKey = None) -> Run:
     """Run the `undo` hooks of an ended run's effects, newest first. The run's `undo` reports how that went."""
     who.require("review")
-    async with runs.locked(back.db, run_id, who.scope) as tx:
-        tx.run.require_content()
-        if tx.run.ancestors:
-            raise Refused(409, f"A sub-agent's effects are undone with its parent's: undo {tx.run.root_id}.")
-        if not tx.run.ended_at:
-            raise Refused(409, "The run has not ended. Cancel it first.")
-        for review in await reviews.decided(tx.connection, run_id):
-            if review.reviewers and review.reviewers not in who.groups:
-                raise Refused(403, f"Only a key in the group {review.reviewers!r} may undo what that group decided.")
-        earlier = tx.run.undo
-        repeat = await runs.is_repeat(tx, idempotency_key, digest("undo", run_id))
-        if not (repeat or tx.run.undoing):
-            tx.run.undo = Undo(round=earlier.round + 1, undone=earlier.undone) if earlier else Undo()
-            tx.emit("undo_requested", by=who.name, key_id=who.key_id)
-    if tx.run.undoing:
-        with contextlib.suppress(TemporalAway):  # It is on record, so the janitor will start it.
-            await back.temporal.start_undo(tx.run)
+    await undoing.request(back.db, back.temporal, who, run_id, idempotency_key)
     return await back.run(run_id)
 
 
@@ -158,4 +130,5 @@ async def fork_run(
 ) -> Run:
     """Start a live run from a step of this one, on the current agent. Every write in it asks."""
     who.require("review")
-    return await back.run(await forking.fork(back, who, run_id, body, idempotency_key, traceparent))
+    fork_id = await forking.fork(back.db, back.temporal, who, run_id, body, idempotency_key, traceparent)
+    return await back.run(fork_id)

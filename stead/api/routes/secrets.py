@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from stead.api.backend import Back, Cursor, OtherTenant, Page, Who
 from stead.api.listing import During, OptionalLimit, page_of_list
 from stead.api.routing import Route
-from stead.core.errors import Refused
+from stead.core.errors import Conflict, NotFound
 from stead.store import secrets
 from stead.store.secrets import Secret
 
@@ -30,7 +30,7 @@ async def set_secret(
 ) -> None:
     tenant = who.administered(tenant)
     if not back.db.cipher:
-        raise Refused(409, "Secrets are stored encrypted. Set STEAD_ENCRYPTION_KEY for the API and the workers.")
+        raise Conflict("Secrets are stored encrypted. Set STEAD_ENCRYPTION_KEY for the API and the workers.")
     async with back.db.connection() as connection:
         await secrets.put(connection, back.db.cipher, tenant, user, name, body.value)
 
@@ -49,4 +49,4 @@ async def list_secrets(
 async def delete_secret(name: Name, back: Back, who: Who, user: User = None, tenant: OtherTenant = None) -> None:
     async with back.db.connection() as connection:
         if not await secrets.delete(connection, who.administered(tenant), user, name):
-            raise Refused(404, "There is no such secret.")
+            raise NotFound("There is no such secret.")

@@ -5,7 +5,7 @@ from fastapi import APIRouter
 from stead.api.backend import Back, Cursor, Page, Who
 from stead.api.listing import During, OptionalLimit, TenantFilter, page_of_list
 from stead.api.routing import Route
-from stead.core.errors import Refused
+from stead.core.errors import NotFound
 from stead.core.records import AgentCard
 from stead.store import views, workers
 
@@ -28,7 +28,7 @@ async def get_agent(name: str, back: Back, who: Who) -> AgentCard:
     async with back.db.connection() as connection:
         card = await workers.agent(connection, name)
     if card is None:
-        raise Refused(404, "There is no such agent.")
+        raise NotFound("There is no such agent.")
     return card
 
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from stead.api import identity
 from stead.api.backend import Back, Who
 from stead.api.routing import Route
-from stead.core.errors import Refused
+from stead.core.errors import Forbidden, Unauthenticated
 from stead.core.policy import Caller
 from stead.store import sessions
 
@@ -32,7 +32,7 @@ class SignedIn(BaseModel):
 async def create_sign_in_link(request: Request, back: Back, who: Who) -> SignInLink:
     """A link that signs one browser in to the console as this key. It works once, within 15 minutes."""
     if identity.credential(request, "bearer") is None:
-        raise Refused(403, "Only an API key makes sign-in links. A session cannot prolong itself.")
+        raise Forbidden("Only an API key makes sign-in links. A session cannot prolong itself.")
     async with back.db.connection() as connection:
         token, expires_at = await sessions.start(connection, "link", _key_id(who), back.settings.api_key or "")
     return SignInLink(path=f"/#/sign-in/{token}", expires_at=expires_at)
@@ -47,7 +47,7 @@ async def sign_in(request: Request, response: Response, back: Back) -> SignedIn:
         async with back.db.transaction() as connection:
             taken = await sessions.take(connection, "link", link, operator_key)
             if taken is None:
-                raise Refused(401, "This sign-in link has been used, or has expired.")
+                raise Unauthenticated("This sign-in link has been used, or has expired.")
             caller = await identity.holder(connection, taken)
     else:
         caller = await identity.by_key(back, request)

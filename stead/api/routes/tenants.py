@@ -8,7 +8,7 @@ from stead.api.backend import Back, Cursor, Limit, Page, Who, position
 from stead.api.bodies import Exact
 from stead.api.listing import During, TenantFilter
 from stead.api.routing import Route
-from stead.core.errors import Refused
+from stead.core.errors import Forbidden
 from stead.store import keys, limits
 from stead.store.keys import IssuedKey, Key, NewKey
 from stead.store.limits import Limits
@@ -22,7 +22,7 @@ Tenant = Annotated[str, Path(pattern=keys.TENANT_PATTERN)]
 async def create_key(body: NewKey, back: Back, who: Who) -> IssuedKey:
     who.require("admin")
     if who.scope not in (None, body.tenant):
-        raise Refused(403, f"This key can make keys only for the tenant {who.tenant}.")
+        raise Forbidden(f"This key can make keys only for the tenant {who.tenant}.")
     async with back.db.connection() as connection:
         return await keys.issue(connection, body)
 
@@ -53,7 +53,7 @@ async def get_limits(tenant: Tenant, back: Back, who: Who) -> Limits:
 async def set_limits(tenant: Tenant, body: Exact[Limits], back: Back, who: Who) -> Limits:
     """Replace all of a tenant's limits."""
     if not who.operator:
-        raise Refused(403, "Only the operator's key sets limits.")
+        raise Forbidden("Only the operator's key sets limits.")
     async with back.db.connection() as connection:
         await limits.put(connection, tenant, body)
     return body

@@ -5,7 +5,7 @@ from fastapi import APIRouter
 from stead.api.backend import Back, Cursor, Limit, OtherTenant, Page, Who, position
 from stead.api.listing import NEWEST, During, OptionalLimit, TenantFilter, page_of_list
 from stead.api.routing import Route
-from stead.core.errors import Refused
+from stead.core.errors import Invalid
 from stead.net import Blocked
 from stead.store import deliveries, webhooks
 from stead.store.deliveries import Delivery
@@ -23,7 +23,7 @@ async def create_webhook(body: NewWebhook, back: Back, who: Who, tenant: OtherTe
         addresses.check(back.settings, body.url)
     except Blocked as error:
         hint = "A private address, or http://, needs an entry in the operator's STEAD_WEBHOOK_ALLOW."
-        raise Refused(422, f"url: {error} {hint}") from error
+        raise Invalid(f"url: {error} {hint}") from error
     async with back.db.transaction() as connection:
         return await webhooks.create(connection, tenant, body)
 

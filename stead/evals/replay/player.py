@@ -3,13 +3,14 @@
 import dataclasses
 import inspect
 import json
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 from stead.core.errors import ToolError, TransientError
+from stead.core.messages import Block
 from stead.evals.cases import RecordedCall
+from stead.evals.eval_model import RunScript
 from stead.evals.matching import without
-from stead.evals.stage import Part
-from stead.tools.callee import Callee
+from stead.tools.bound_tool import BoundTool
 from stead.tools.context import Context
 from stead.tools.results import Rendered
 from stead.tools.tool import Arguments
@@ -34,18 +35,18 @@ class _NoDeps:
 class Player:
     """Answers one tool's calls from the recording of the run that makes them."""
 
-    def __init__(self, callee: Callee) -> None:
-        self._name, self._parse, self._rule = callee.tool.name, callee.parse, callee.tool.approval
+    def __init__(self, bound: BoundTool) -> None:
+        self._name, self._parse, self._rule = bound.tool.name, bound.parse, bound.tool.approval
 
     async def serve(self, ctx: Context, arguments: Arguments) -> Rendered:
-        part: Part = ctx.deps
+        part: RunScript = ctx.deps
         call = part.served.get(ctx.idempotency_key) or self._next(part, arguments, ran=True)
         if call is None:
-            part.strayed = True
+            part.diverged = True
             raise ToolError(NOT_RECORDED)
         part.served[ctx.idempotency_key] = call
         if call.error in _RAN:
-            return Rendered(call.text, _is_json(call.text), call.media, call.missing)
+            return Rendered(call.text, _is_json(call.text), cast(list[Block], call.media), call.missing)
         if call.error == "tool_error":
             raise ToolError(call.text)
         if call.error in ("unavailable", "timeout"):
@@ -54,7 +55,7 @@ class Player:
         raise type(kind, (Exception,), {})(message) if kind.isidentifier() else RuntimeError(call.text)
 
     async def preview(self, ctx: Context, arguments: Arguments) -> str:
-        part: Part = ctx.deps
+        part: RunScript = ctx.deps
         call = self._next(part, arguments)
         if call and call.error == "tool_error" and not (call.asked or call.wrote):
             part.served[f"preview {len(part.served)}"] = call
@@ -79,7 +80,7 @@ class Player:
         except _NeedsDeps:
             return await self.as_recorded(ctx, arguments)
 
-    def _next(self, part: Part, arguments: Arguments, *, ran: bool = False) -> RecordedCall | None:
+    def _next(self, part: RunScript, arguments: Arguments, *, ran: bool = False) -> RecordedCall | None:
         """The first recorded call with these arguments that has not been used yet."""
         used, ignored = set(map(id, part.served.values())), part.scene.case.ignore_arguments
         for call in part.recording.calls if part.recording else ():

@@ -11,10 +11,11 @@ import yaml
 from stead import yaml_file
 from stead.core import blocks
 from stead.core.errors import SteadError
+from stead.core.messages import Block
 from stead.core.text import dumps
 from stead.evals.case_files import JSON, YAML, load
 from stead.evals.cases import Case, RecordedCall, RecordedPrompt, Recording, ScriptedCall, ScriptedReply
-from stead.evals.stage import HANDLE
+from stead.evals.eval_model import HANDLE
 
 Json = dict[str, Any]
 
@@ -85,7 +86,7 @@ def family(audit: Json) -> list[Json]:
     return [audit, *(member for child in audit["children"] for member in family(child))]
 
 
-def _turn(content: list[blocks.Block]) -> ScriptedReply:
+def _turn(content: list[Block]) -> ScriptedReply:
     uses = [
         ScriptedCall(tool=block["name"], arguments=block["input"]) for block in content if block["type"] == "tool_use"
     ]

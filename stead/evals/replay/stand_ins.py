@@ -4,13 +4,14 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
-from stead.agent import RESERVED, Agent, Verify, known_tools, remade, with_sub_agents
+from stead.agent import Agent, Verify, known_tools, remade, with_sub_agents
 from stead.core.errors import ToolError
+from stead.core.tool_names import RESERVED
 from stead.evals.cases import Recording
+from stead.evals.eval_model import RunScript
 from stead.evals.replay.player import NOT_RECORDED, Player
-from stead.evals.stage import Part
 from stead.memory.options import Memory
-from stead.tools.callee import Callee
+from stead.tools.bound_tool import BoundTool
 from stead.tools.context import Context
 from stead.tools.signature import Signature
 from stead.tools.tool import AnyTool, Arguments, Options, Tool
@@ -42,7 +43,7 @@ def borrowed(agents: Sequence[Agent], recording: Recording) -> Borrowed:
 
 
 def stand_ins(agents: Sequence[Agent], lent: Borrowed) -> list[Agent]:
-    """Their `ctx.deps` must be the run's `Part`."""
+    """Their `ctx.deps` must be the run's `RunScript`."""
 
     def changes(agent: Agent) -> dict[str, Any]:
         listed = Toolset()
@@ -96,7 +97,7 @@ class _Parameters(Signature):
 
 
 def _tool(original: AnyTool, *, lent: bool = False) -> AnyTool:
-    player = Player(Callee(original))
+    player = Player(BoundTool(original))
     options: Options = original._options.copy()
     options.pop("secrets", None)
     options.pop("rate_limit", None)
@@ -120,7 +121,7 @@ async def _screen(ctx: Context, goal: str) -> Any:
 
 
 async def _verify(ctx: Context, answer: Any) -> None:
-    part: Part = ctx.deps
+    part: RunScript = ctx.deps
     part.answers += 1
     if part.recording and part.answers <= len(part.recording.refusals):
         raise ToolError(part.recording.refusals[part.answers - 1])

@@ -1,1 +1,0 @@
-"""Long-term memory on the worker: recall, consolidation, and the work in the background."""

@@ -1,0 +1,183 @@
+"""The activities under their pinned names, with what they all share: heartbeats, retries and the watermark."""
+
+import asyncio
+import dataclasses
+import logging
+from collections.abc import Awaitable, Callable
+from datetime import timedelta
+from functools import partial
+from typing import Any, TypeVar
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+
+from stead.core import protocol
+from stead.core.errors import RetryLater
+from stead.core.protocol import (
+    CallRef,
+    CallReport,
+    End,
+    RawDecision,
+    ReviewRef,
+    ReviewReport,
+    StepRef,
+    StopRef,
+    Turn,
+    Watermarked,
+)
+from stead.core.records import Ending
+from stead.core.redact import preview
+from stead.engine import ending, janitor, retries, undo
+from stead.engine.calls.call_tool import call_tool
+from stead.engine.memory import consolidation
+from stead.engine.retries import Job
+from stead.engine.services import Services
+from stead.engine.step.call_model import call_model
+from stead.engine.waits import waking
+from stead.runs.stopping import stop_run
+from stead.store import runs
+from stead.store.runs import Watermark
+from stead.telemetry import logs
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+_BEAT_SECONDS = 2
+"""Each heartbeat is a write in Temporal, and with a slow model they outnumber all its other writes."""
+
+
+class Activities:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+
+    @property
+    def all(self) -> list[Callable[..., Any]]:
+        return [
+            self.call_model,
+            self.call_tool,
+            self.read_decision,
+            self.expire_review,
+            self.end_run,
+            self.undo_next,
+            self.consolidate,
+            self.sweep,
+        ]
+
+    @activity.defn(name=protocol.CALL_MODEL)
+    async def call_model(self, ref: StepRef) -> Turn:
+        ref.seconds_left = _less_time_waited(ref.seconds_left)
+        job = Job(
+            ref.run_id,
+            f"step {ref.step}",
+            partial(call_model, self._services, ref),
+            partial(self._stop, ref.run_id, Turn(ref.step - 1, stopped=True)),
+            seconds_left=ref.seconds_left,
+        )
+        return await self._run(job, ref.events)
+
+    @activity.defn(name=protocol.CALL_TOOL)
+    async def call_tool(self, ref: CallRef) -> CallReport:
+        ref.seconds_left = _less_time_waited(ref.seconds_left)
+        job = Job(
+            ref.run_id,
+            f"call {ref.index} of step {ref.step}",
+            partial(call_tool, self._services, ref),
+            partial(self._stop, ref.run_id, CallReport(stopped=True)),
+            seconds_left=ref.seconds_left,
+        )
+        return await self._run(job, ref.events)
+
+    @activity.defn(name=protocol.READ_DECISION)
+    async def read_decision(self, signal: RawDecision) -> ReviewReport:
+        job = Job(
+            signal.run_id,
+            "a decision",
+            partial(waking.read_signal, self._services, signal),
+            partial(self._stop, signal.run_id, ReviewReport("unknown", stopped=True)),
+            has_record=signal.events > 0,
+        )
+        return await self._run(job, signal.events)
+
+    @activity.defn(name=protocol.EXPIRE_REVIEW)
+    async def expire_review(self, ref: ReviewRef) -> ReviewReport:
+        job = Job(
+            ref.run_id,
+            f"the expiry of {ref.review_id}",
+            partial(waking.time_out, self._services, ref),
+            partial(self._stop, ref.run_id, ReviewReport("unknown", stopped=True)),
+        )
+        return await self._run(job, ref.events)
+
+    @activity.defn(name=protocol.END_RUN)
+    async def end_run(self, ref: StopRef) -> End:
+        work = partial(ending.end_run, self._services, ref)
+        give_up = partial(ending.force_end, self._services, ref.run_id)
+        return await self._run(Job(ref.run_id, "the ending", work, give_up), ref.events)
+
+    @activity.defn(name=protocol.UNDO_NEXT)
+    async def undo_next(self, run_id: str) -> bool:
+        work = partial(undo.undo_next, self._services, run_id)
+        give_up = partial(undo.give_up, self._services, run_id)
+        return await self._run(Job(run_id, "the undo", work, give_up, is_undo=True))
+
+    @activity.defn(name=protocol.CONSOLIDATE)
+    async def consolidate(self, run_id: str) -> int:
+        work = partial(consolidation.consolidate, self._services, run_id)
+        give_up = partial(consolidation.give_up, self._services, run_id)
+        return await self._run(Job(run_id, "the memories", work, give_up, has_record=False))
+
+    @activity.defn(name=protocol.SWEEP)
+    async def sweep(self, queue: str) -> int:
+        return await _beating(janitor.sweep(self._services, queue), activity.heartbeat)
+
+    async def _run(self, job: Job[T], events: int = 0) -> T:
+        info = activity.info()
+        job = dataclasses.replace(job, is_retry=info.attempt > 1)
+        # An earlier attempt's heartbeats tell how far it took the record.
+        watermark = Watermark(job.run_id, max(events, 0, *info.heartbeat_details))
+        runs.watermark.set(watermark)
+        logs.run_id.set(info.workflow_id)
+
+        try:
+            result = await _beating(retries.attempt(self._services, job), lambda: activity.heartbeat(watermark.events))
+        except RetryLater as later:
+            raise ApplicationError(
+                preview(str(later), 300),
+                type="Waiting",
+                next_retry_delay=timedelta(seconds=later.seconds),
+                category=ApplicationErrorCategory.BENIGN,
+            ) from None
+        except Exception as error:
+            log.exception("Stead could not give up on %s of %s either", job.place, job.run_id)
+            # The message may quote a run's content, which stays out of Temporal.
+            message = f"{type(error).__name__} inside Stead. The worker's log has the traceback."
+            raise ApplicationError(message, type="InternalError", non_retryable=True) from None
+        if isinstance(result, Watermarked):
+            result.events = max(result.events, watermark.events)
+        return result
+
+    async def _stop(self, run_id: str, report: T, why: Ending) -> T:
+        async with runs.locked(self._services.db, run_id) as tx:
+            await stop_run(tx, why)
+        return report
+
+
+def _less_time_waited(seconds_left: float | None) -> float | None:
+    """The workflow said how much time was left when it scheduled the activity. Both times are Temporal's."""
+    if seconds_left is None:
+        return None
+    info = activity.info()
+    return seconds_left - (info.started_time - info.scheduled_time).total_seconds()
+
+
+async def _beating(work: Awaitable[T], beat: Callable[[], None]) -> T:
+    async def keep_beating() -> None:
+        while True:
+            await asyncio.sleep(_BEAT_SECONDS)
+            beat()
+
+    beating = asyncio.create_task(keep_beating())
+    try:
+        return await work
+    finally:
+        beating.cancel()

@@ -1,0 +1,1 @@
+"""One tool call: its gate, its review, its attempts and its result."""

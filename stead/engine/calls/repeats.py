@@ -1,0 +1,100 @@
+"""Holds back a write that the model asks for again, straight after it has succeeded."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from stead.core import events
+from stead.core.calls import Call
+from stead.core.ledger import Entry
+from stead.engine import tool_results
+from stead.engine.judgements import Repeat
+from stead.engine.ledger import entries
+from stead.engine.services import Services
+from stead.store import calls, effects, runs
+from stead.store.database import Connection
+from stead.store.runs import RunRow, RunTx
+from stead.tools.results import Rendered
+
+WHY = "The agent was told that this write has already happened, and has asked for it again."
+NOTICE = (
+    "This call was already made and it succeeded, so it was not run again. Above is its result. It is done: do not"
+    " call {tool} with these arguments again. If nothing else is left to do, reply to the user now, in words."
+)
+REJECTED = (
+    "Nothing ran this time, but the same call succeeded earlier. It is done: do not call it again. If nothing else is"
+    " left to do, reply to the user now, in words."
+)
+
+
+def have_succeeded(twins: Sequence[Entry]) -> list[Entry]:
+    return [twin for twin in twins if twin.outcome in ("done", "partial")]
+
+
+async def find(services: Services, run: RunRow, call: Call, twins: Sequence[Entry]) -> Repeat | None:
+    """The write that this call would repeat with nothing having changed since, if there is one.
+
+    `twins` are the conversation's identical writes. A run's sub-agents count as the run, since a model can also
+    repeat a write by delegating it twice.
+    """
+    async with services.db.connection() as connection:
+        repeated = await _repeated_write(connection, run, call, twins)
+        if repeated is None:
+            return None
+        earlier = await entries.get(connection, repeated.id)
+    return Repeat(earlier, await tool_results.result_of(earlier))
+
+
+async def _repeated_write(connection: Connection, run: RunRow, call: Call, twins: Sequence[Entry]) -> Entry | None:
+    succeeded = have_succeeded(twins)
+    if not succeeded or succeeded[-1].id != await effects.latest_id(connection, run.root_id):
+        return None
+    earlier = succeeded[-1]
+    earlier_call = await calls.of_effect(connection, earlier)
+    assert earlier_call
+    theirs = await _lineage(connection, earlier_call)
+    ours = await _lineage(connection, call)
+    common = next(run_id for run_id in ours if run_id in theirs)
+    if theirs[common] >= ours[common]:
+        return None  # The model asked for both at once, so it has not seen the first succeed.
+    for run_id in ours | theirs:
+        if _is_after((await runs.get(connection, run_id)).progress.repetition.moved_on_at, earlier_call.began_at):
+            return None
+    return earlier
+
+
+def was_told(run: RunRow, call: Call, repeat: Repeat) -> bool:
+    """Whether the model had been told of this repeat when it asked for the call."""
+    repetition = run.progress.repetition
+    return repetition.held_repeat == repeat.earlier.id and repetition.held_at < call.step
+
+
+async def hold_back(tx: RunTx, call: Call, repeat: Repeat, *, trusted: bool) -> None:
+    """Answer the call with the first one's result. A plan goes on with that result."""
+    earlier = repeat.earlier
+    repetition = tx.run.progress.repetition
+    if repetition.held_repeat != earlier.id:
+        repetition.held_repeat = earlier.id
+        repetition.held_at = call.step
+    tx.emit(events.RepeatHeld(step=call.step, index=call.index, tool=call.tool, effect_id=earlier.id))
+    await tool_results.succeed(
+        tx,
+        call,
+        repeat.result or Rendered("The result was lost."),
+        source=tool_results.source_of(call, trusted or repeat.result is None),
+        notes=[NOTICE.format(tool=call.tool)],
+        write=earlier.fingerprint,
+    )
+
+
+async def _lineage(connection: Connection, call: Call) -> dict[str, int]:
+    """The call's run and its ancestors, nearest first, each with its step that led to the call."""
+    steps = {call.run_id: call.step}
+    child_id = call.run_id
+    for parent_id in (await runs.get(connection, call.run_id)).ancestors:
+        steps[parent_id], _ = await calls.that_started(connection, parent_id, child_id)
+        child_id = parent_id
+    return steps
+
+
+def _is_after(one: datetime | None, other: datetime | None) -> bool:
+    return one is not None and other is not None and one > other

@@ -1,0 +1,46 @@
+"""What the gate can say of a call."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from stead.core.ledger import Entry
+from stead.tools.bound_tool import Parsed
+from stead.tools.results import Rendered
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """The call cannot run. The model gets this error."""
+
+    kind: str
+    message: str
+    source: str | None = None
+    """Where the message came from, if it is untrusted."""
+
+
+@dataclass(frozen=True)
+class Ask:
+    """A person must approve the call. `content` has the fields of its review."""
+
+    content: dict[str, Any]
+    parsed: Parsed
+
+
+@dataclass(frozen=True)
+class Allow:
+    parsed: Parsed
+    waived: str | None = None
+    """Why a person would have been asked, had the tool's author not said otherwise."""
+    effects_seen: int | None = None
+    """How many writes an approval rule was shown."""
+
+
+@dataclass(frozen=True)
+class Repeat:
+    """The write has just been made, with this result."""
+
+    earlier: Entry
+    result: Rendered | None
+
+
+Judgement = Refusal | Ask | Allow | Repeat

@@ -1,0 +1,1 @@
+"""Carries out writes: the intent is recorded before the call, and the outcome after it."""

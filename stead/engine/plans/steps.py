@@ -1,0 +1,105 @@
+"""Turns a plan's steps into calls, and gives each its final arguments when its turn comes."""
+
+from typing import Any
+
+from stead.core import events, tool_names
+from stead.core.calls import Call
+from stead.core.clipping import clip_json
+from stead.core.errors import ToolError
+from stead.core.schema import complaints
+from stead.engine import tool_results, user_code
+from stead.engine.plans import references
+from stead.engine.services import Services
+from stead.model.prompt import Prompt
+from stead.store import calls, reviews
+from stead.store.calls import CALLS
+from stead.store.runs import RunRow, RunTx
+from stead.threads import off_loop
+from stead.tools.bound_tool import BoundTool
+from stead.tools.results import MAX_CHARACTERS, Rendered
+
+
+async def expand(services: Services, run: RunRow, prompt: Prompt, proposal: Call, first_index: int) -> list[Call]:
+    """The plan's steps as calls. Raises `ToolError` for a plan that cannot run."""
+    deployed = services.deployed(run)
+    steps = []
+    for number, step in enumerate(proposal.arguments["steps"], start=1):
+        name = step["tool"]
+        bound = deployed.find(name, deployed.version_for(name, prompt))
+        if bound is None:
+            raise ToolError(f"Step {number}: {name!r} is not one of the tools that a plan can use")
+        try:
+            needs = await _check_arguments(services, run, bound, step["arguments"], number)
+        except ToolError as error:
+            raise ToolError(f"Step {number}: {error}") from error
+        call = Call(
+            run_id=proposal.run_id,
+            step=proposal.step,
+            index=first_index + number - 1,
+            tool_use_id="",
+            tool=name,
+            version=bound.tool.version,
+            arguments=step["arguments"],
+            read=bound.tool.effect == "read",
+            reasoning=proposal.reasoning,
+            plan_step=number,
+            needs=needs,
+        )
+        steps.append(call)
+    return steps
+
+
+async def _check_arguments(
+    services: Services, run: RunRow, bound: BoundTool, arguments: dict[str, Any], number: int
+) -> list[int]:
+    """Check as much of a step's arguments as is known, and return the numbers of the steps that the rest come from."""
+    found = references.find(arguments, before=number)
+    if not found:
+        await user_code.parse(services, run, bound, arguments)
+    elif problem := await off_loop(complaints, bound.tool.input_schema, arguments, list(found)):
+        raise ToolError(problem)
+    return sorted(set(found.values()))
+
+
+async def begin(tx: RunTx, call: Call) -> None:
+    """Fix a step's arguments now that its turn has come, or give it the reason why it does not run."""
+    related = await calls.dependencies(tx.connection, call, tool_names.PROPOSE_PLAN)
+    proposal = next(other for other in related if not other.is_part)
+    earlier = {other.plan_step: other for other in related if other.is_part}
+    decision = None
+    if proposal.review_id:
+        decision = (await reviews.get(tx.connection, proposal.review_id)).review.decision
+    unapproved = proposal.review_id and (decision is None or decision.verdict != "approve")
+    if unapproved or any(step.fell_short for step in earlier.values()):
+        await tool_results.fail(tx, call, "skipped", "Not run.")
+        return
+
+    if call.needs:
+        stored = {number: earlier[number].value or "" for number in call.needs}
+        try:
+            call.arguments = await off_loop(_resolve, call.arguments, stored)
+        except ToolError as error:
+            await tool_results.fail(tx, call, "invalid_arguments", str(error))
+            return
+        call.taint = tx.run.taint
+    elif decision and decision.arguments and call.plan_step and call.review_id != proposal.review_id:
+        # The plan's approval does not cover this step, and the reviewer may still have edited it.
+        edited = decision.arguments["steps"][call.plan_step - 1]["arguments"]
+        call.edited = edited != call.arguments
+        call.arguments = edited
+    call.begun = True
+    await CALLS.update(tx.connection, call)
+    tx.emit(
+        events.ToolCalled(
+            step=call.step, index=call.index, tool=call.tool, version=call.version, arguments=call.arguments
+        )
+    )
+
+
+def _resolve(arguments: dict[str, Any], stored: dict[int, str]) -> dict[str, Any]:
+    results = {number: Rendered.load(result).value for number, result in stored.items()}
+    resolved: dict[str, Any] = references.resolve(arguments, results)
+    _, size = clip_json(resolved, MAX_CHARACTERS)
+    if size >= MAX_CHARACTERS:
+        raise ToolError(f"With the results that they refer to, the arguments pass {MAX_CHARACTERS:,} characters.")
+    return resolved

@@ -1,0 +1,1 @@
+"""The small tools that Stead itself offers the model. Plans, sub-agents and memory have their own folders."""

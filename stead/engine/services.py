@@ -1,0 +1,77 @@
+"""What the engine works with. The worker builds it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from stead.core.errors import RetryLater
+from stead.engine.deployed_agent import DeployedAgent
+from stead.engine.lease import Lease
+from stead.engine.live_text import Previews
+from stead.engine.runtime_tool import RuntimeTools
+from stead.model.prompt import Prompt
+from stead.model.protocol import Model
+from stead.settings import Settings
+from stead.single_flight import SingleFlight
+from stead.store import transcript
+from stead.store.database import Connection, Database
+from stead.store.histories import Histories
+from stead.store.runs import RunRow
+from stead.store.transcript import Transcripts
+from stead.temporal import Temporal
+from stead.tools.log_mask import LogMask
+from stead.tools.runner import Runner
+
+if TYPE_CHECKING:
+    from stead.telemetry.exporting import Tracing
+
+_PROMPTS_KEPT = 200
+
+
+@dataclass
+class Services:
+    settings: Settings
+    db: Database
+    temporal: Temporal
+    model: Model
+    runner: Runner
+    lease: Lease
+    agents: Mapping[str, DeployedAgent]
+    tracing: "Tracing | None" = None
+    runtime_tools: RuntimeTools = field(default_factory=RuntimeTools)
+    log_mask: LogMask = field(default_factory=LogMask)
+    single_flight: SingleFlight = field(default_factory=SingleFlight)
+    transcripts: Transcripts = field(default_factory=Transcripts)
+    histories: Histories = field(default_factory=Histories)
+    prompts: dict[str, Prompt] = field(default_factory=dict)
+
+    @cached_property
+    def previews(self) -> Previews:
+        return Previews(self.db)
+
+    def deployed(self, run: RunRow) -> DeployedAgent:
+        """The run's agent. Raises `RetryLater` while this worker cannot work for it."""
+        if not self.serves(run):
+            raise self.why_not_served(run)
+        return self.agents[run.agent]
+
+    def serves(self, run: RunRow) -> bool:
+        return run.agent in self.agents and (self.agents[run.agent].ready or run.halted)
+
+    def why_not_served(self, run: RunRow) -> RetryLater:
+        if run.agent in self.agents:
+            return RetryLater(f"The agent {run.agent} waits for a tool server that it has not reached yet.", 1, "tool")
+        return RetryLater(f"The worker that was asked does not serve the agent {run.agent}.", 1, "worker")
+
+    async def prompt(self, connection: Connection, run: RunRow) -> Prompt:
+        """The run's frozen prompt."""
+        frozen = run.progress.opening.prompt
+        assert frozen
+        if frozen not in self.prompts:
+            body = await transcript.load_prompt(connection, frozen)
+            assert body
+            if len(self.prompts) >= _PROMPTS_KEPT:
+                self.prompts.clear()
+            self.prompts[frozen] = Prompt.model_validate_json(body, extra="ignore")
+        return self.prompts[frozen]

@@ -1,0 +1,117 @@
+"""Takes a run through one step: from the last step's results to the model's next reply."""
+
+from stead.core.budget import Usage
+from stead.core.errors import RecordBehind
+from stead.core.protocol import End, StepRef, Turn
+from stead.core.records import Review
+from stead.core.steps import Step, next_step
+from stead.engine.services import Services
+from stead.engine.step import asking, observe, opening, request_planning, turns, verify
+from stead.engine.step.clock import StepClock
+from stead.engine.step.request_planning import Plan, PlannedRequest
+from stead.runs import spending
+from stead.runs.stopping import stop_undecided
+from stead.store import reviews
+from stead.store.database import retry_while_database_down
+from stead.store.runs import NoSuchRun, RunLock, RunTx
+from stead.store.table import new_id
+
+
+async def call_model(services: Services, ref: StepRef) -> Turn:
+    """Record the step that the workflow asks for, and return what it has to do next."""
+    reservation = new_id("reservation")
+    clock = StepClock(ref)
+    try:
+        return await retry_while_database_down(lambda: _advance(services, ref, reservation, clock))
+    except NoSuchRun:
+        if ref.events or ref.step > 1:
+            raise
+        return Turn(0, end=End("abandoned", "cancelled"))  # The API took the run back, and told its caller so.
+
+
+async def _advance(services: Services, ref: StepRef, reservation: str, clock: StepClock) -> Turn:
+    """Each case either returns, or changes the record so that the next look finds the run further on.
+
+    The run's lock is kept from one case to the next, and is let go before anything slow.
+    """
+    async with RunLock(services.db, ref.run_id, on_commit=services.transcripts.extend) as lock:
+
+        async def ask(tx: RunTx, planned: Plan) -> Turn | None:
+            if isinstance(planned, PlannedRequest):
+                await spending.reserve(tx, reservation, planned.worst)
+                await lock.commit()
+                return await asking.ask(services, tx.run, planned, reservation, clock.seconds_for_a_call(tx.run))
+            if planned:
+                await lock.commit()  # A dead attempt's reservation is closed even while the run waits.
+                raise planned
+            return None
+
+        while True:
+            tx = await lock.acquire()
+            run = tx.run
+            run.dispatched = True
+            review = await _review_in_the_way(tx)
+            match next_step(
+                run.progress, wanted=ref.step, stopped=run.halted, review=review.status if review else None
+            ):
+                case Step.REPORT_STOP | Step.WAIT_FOR_REVIEW:
+                    await lock.commit()
+                    return await turns.report(services, run, [])
+
+                case Step.REPORT_STEP:
+                    await lock.commit()
+                    return await turns.report_recorded_step(services, run)
+
+                case Step.RECORD_BEHIND:
+                    raise RecordBehind(f"it ends at step {run.progress.step}, and the workflow is at step {ref.step}")
+
+                case Step.CLOSE_RESERVATION:
+                    if spending.is_open(tx, reservation):  # Our own, from a commit that Postgres never confirmed.
+                        await spending.charge(tx, Usage())
+                    else:
+                        await spending.charge_in_full(tx)
+
+                case Step.STOP_UNDECIDED:
+                    assert review
+                    await stop_undecided(tx, review)
+
+                case Step.RESUME_AFTER_REVIEW:
+                    run.progress.review_id = None
+                    run.progress.spending.exhausted = None
+
+                case Step.FREEZE_PROMPT:
+                    await opening.freeze_prompt(services, tx)
+
+                case Step.SCREEN_GOAL:
+                    if opening.needs_screening(services.deployed(run).agent):
+                        await lock.commit()
+                        await opening.screen(services, run)
+                    else:
+                        run.progress.opening.screened = True
+
+                case Step.CHECK_ANSWER:
+                    await lock.commit()
+                    await verify.run_check(services, run)
+
+                case Step.ASK_CRITIC:
+                    if turn := await ask(tx, await verify.plan_critic_request(services, tx)):
+                        return turn
+
+                case Step.FILTER_ANSWER:
+                    await lock.commit()
+                    await verify.run_filter(services, run)
+
+                case Step.ASK_MODEL:
+                    messages = await observe.bring_up_to_date(services, tx)
+                    if run.halted or run.progress.review_id:  # It was found to be in a loop.
+                        continue
+                    planned = await request_planning.plan_step(services, tx, messages, clock.has_run_out(run))
+                    if turn := await ask(tx, planned):
+                        return turn
+
+
+async def _review_in_the_way(tx: RunTx) -> Review | None:
+    review_id = tx.run.progress.review_id
+    if review_id is None or tx.run.halted:
+        return None
+    return (await reviews.get(tx.connection, review_id)).review

@@ -1,0 +1,102 @@
+"""What happens once, before a run's first model call."""
+
+from pydantic import ValidationError
+
+from stead.agent import Agent
+from stead.core import blocks, events
+from stead.core.errors import RetryLater
+from stead.core.ledger import MAX_ATTEMPTS, backoff
+from stead.core.records import Ending
+from stead.core.schema import explain
+from stead.core.text import describe, dumps
+from stead.engine import ending, tool_context, user_code
+from stead.engine.memory import recall
+from stead.engine.services import Services
+from stead.store import runs, transcript
+from stead.store.database import DatabaseAway
+from stead.store.runs import RunRow, RunTx
+from stead.tools.results import Rendered
+from stead.tools.runner import Attempt
+
+_HOOK_SECONDS = 60
+
+
+async def freeze_prompt(services: Services, tx: RunTx) -> None:
+    """Store the model, system prompt and tools that the run keeps, whatever is deployed later."""
+    run = tx.run
+    prompt_hash, prompt = services.deployed(run).prompt(services.runtime_tools, run.tools)
+    await transcript.save_prompt(tx.connection, prompt_hash, dumps(prompt.model_dump(mode="json")))
+    opening = run.progress.opening
+    if prompt_hash != opening.prompt:
+        # The conversation began under another prompt, which its thinking signatures are bound to.
+        run.progress.transcript.drop_earlier_thinking()
+    opening.prompt = prompt_hash
+    opening.frozen = True
+    if services.tracing:
+        await services.tracing.begin(tx.connection, run)
+    tx.emit(events.RunStarted(agent=run.agent, version=prompt_hash[:12], model=prompt.model))
+
+
+def needs_screening(agent: Agent) -> bool:
+    return any(wanted is not None for wanted in (agent.input, agent.on_goal, agent.memory))
+
+
+async def screen(services: Services, run: RunRow) -> None:
+    """Check the input with the agent's own validators, run `on_goal`, and recall memories for a goal that passes."""
+    agent = services.deployed(run).agent
+    problem = await _problem_with_input(services, run, agent)
+    hooked = Attempt("returned")
+    if not problem and agent.on_goal:
+        ctx = await tool_context.bare_context(services, run)
+        name = f"the on_goal hook of {run.agent}"
+        hooked = await user_code.run(services, run.root_id, name, agent.on_goal, ctx, run.goal, timeout=_HOOK_SECONDS)
+    answer = await user_code.rendered(hooked.value)
+    passed = not problem and hooked.kind == "returned" and hooked.value is None
+    recalled = await recall.at_start(services, run) if passed else []
+
+    async with runs.locked(services.db, run.id) as tx:
+        opening = tx.run.progress.opening
+        if tx.run.halted or opening.screened:
+            return
+        if hooked.kind in ("transient", "timeout"):
+            opening.failed_screenings += 1
+        opening.screened = hooked.kind not in ("transient", "timeout") or opening.failed_screenings >= MAX_ATTEMPTS
+        if opening.screened:
+            if agent.on_goal:
+                await transcript.drop_unscreened_goals(tx)
+            if passed:
+                await recall.show(tx, recalled)
+            else:
+                await _end_without_the_model(services, tx, problem, hooked, answer)
+    if not opening.screened:
+        raise RetryLater("The agent's on_goal hook failed.", backoff(opening.failed_screenings))
+
+
+async def _problem_with_input(services: Services, run: RunRow, agent: Agent) -> str | None:
+    try:
+        if agent.input:
+            await user_code.parse_model(services, run, agent.input, dumps(run.input))
+    except (RetryLater, DatabaseAway):
+        raise
+    except ValidationError as error:
+        return f"The input is not valid: {explain(error.errors())}"
+    except Exception as error:
+        return f"The input's validator failed: {describe(error)}"
+    return None
+
+
+async def _end_without_the_model(
+    services: Services, tx: RunTx, problem: str | None, hooked: Attempt, answer: Rendered
+) -> None:
+    # A goal that did not pass stays out of the transcript, or the conversation's next run would show it to the model.
+    goal = await transcript.take_goal(tx)
+    if problem or hooked.kind not in ("returned", "tool_error"):
+        detail = problem or f"The agent's on_goal hook failed: {hooked.message}"
+        await ending.finish(services, tx, Ending(reason="blocked", detail=detail))
+    elif hooked.kind == "tool_error":
+        declined = Ending(reason="declined", detail="The agent's on_goal hook refused the goal.")
+        await ending.answer(services, tx, hooked.message, hooked.message, declined)
+    else:
+        await transcript.append(tx, "user", goal)
+        await transcript.append(tx, "assistant", [blocks.text(answer.text)])
+        await ending.answer(services, tx, answer.text, answer.value, Ending())

@@ -1,0 +1,54 @@
+"""Tells the workflow what a step has come to: the calls to run, what to wait for, or the run's end."""
+
+from stead.core.calls import Call, needed_indexes
+from stead.core.protocol import PlannedCall, Turn, Wait
+from stead.core.redact import preview, redact_json
+from stead.core.text import signature
+from stead.engine import ending
+from stead.engine.calls import step_gate
+from stead.engine.services import Services
+from stead.engine.waits import waking
+from stead.store import calls
+from stead.store.runs import RunRow
+
+
+async def report_recorded_step(services: Services, run: RunRow) -> Turn:
+    """Report the latest step on record, with those of its calls that have no result yet."""
+    async with services.db.connection() as connection:
+        step = await calls.of_step(connection, run.id, run.progress.step)
+    return await report(services, run, step)
+
+
+async def report(services: Services, run: RunRow, step: list[Call]) -> Turn:
+    """Report a step with these calls. Any that have not met the gate do so now, which opens their reviews."""
+    if not run.halted and not all(call.gated for call in step):
+        run, step = await step_gate.gate_step(services, run, step)
+    turn = Turn(run.progress.step, usd=f"{run.usage.usd:.4f}", seconds=run.budget.seconds, stopped=run.halted)
+    if run.ended_at:
+        turn.end = ending.end_of(run)
+    if run.halted:
+        return turn
+
+    waits = await _pending_waits(services, [run.progress.review_id, *(call.review_id for call in step)])
+    turn.wait = waits.get(run.progress.review_id)
+    if step:
+        turn.said = preview(step[0].reasoning or "")
+    turn.calls = [
+        PlannedCall(call.index, _summary(call), call.read, waits.get(call.review_id), needed_indexes(call, step))
+        for call in services.runtime_tools.in_order(step)
+        if call.result is None
+    ]
+    return turn
+
+
+async def _pending_waits(services: Services, wait_ids: list[str | None]) -> dict[str | None, Wait | None]:
+    wanted = {wait_id for wait_id in wait_ids if wait_id}
+    if not wanted:
+        return {}
+    async with services.db.connection() as connection:
+        return {wait_id: await waking.pending(services, connection, wait_id) for wait_id in wanted}
+
+
+def _summary(call: Call) -> str:
+    """The call as Temporal's web UI shows it."""
+    return preview(signature(call.tool, redact_json(call.arguments), 1000), 180).replace("`", "'")

@@ -1,0 +1,1 @@
+"""Sub-agents: a run delegates a goal to a run of another agent."""

@@ -1,0 +1,77 @@
+"""What a tool is given for one call: its context, its secrets, and its turn under its rate limit."""
+
+import dataclasses
+import os
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from stead.core.errors import RetryLater, ToolError
+from stead.core.records import Decision
+from stead.core.text import dumps
+from stead.engine import user_code
+from stead.engine.services import Services
+from stead.engine.workspaces import working_copy
+from stead.store import rates, secrets
+from stead.store.database import Connection
+from stead.store.runs import RunRow
+from stead.tools.bound_tool import BoundTool
+from stead.tools.context import Context
+from stead.tools.secrets import Mask, Secrets
+
+_LONGEST_PAUSE = 60
+
+
+async def bare_context(services: Services, run: RunRow) -> Context:
+    """What any of a run's code is told: no secrets and no workspace. Call this outside any transaction."""
+    deployed = services.deployed(run)
+    async with services.db.connection() as connection:
+        history = await services.histories.read(connection, run.root_id)
+    return Context(
+        run_id=run.id,
+        conversation_id=history.conversation_id,
+        tenant=run.tenant,
+        user=run.user,
+        business_id=run.business_id,
+        input=await as_model(services, run, deployed.agent.input, run.input),
+        effects=history.effects,
+        earlier_effects=history.earlier_effects,
+        deps=deployed.deps_for(run),
+    )
+
+
+async def as_model(services: Services, run: RunRow, model: type[BaseModel] | None, value: Any) -> Any:
+    """A run's input or output as an instance of the agent's model for it, while it still fits."""
+    try:
+        return await user_code.parse_model(services, run, model, dumps(value)) if model else value
+    except (ValidationError, ToolError):  # A deploy has changed the model under this run.
+        return value
+
+
+async def context(
+    services: Services, run: RunRow, bound: BoundTool | None, approval: Decision | None = None, key: str = ""
+) -> Context:
+    """Call this outside any transaction: a workspace can take a while to restore. No callee means an agent's hook."""
+    deployed = services.deployed(run)
+    values = {name: os.environ.get(name) for name in deployed.secrets}
+    if values:
+        async with services.db.connection() as connection:
+            values |= await secrets.values(connection, services.db.cipher, run.tenant, run.user, deployed.secrets)
+    known = {name: value for name, value in values.items() if value}
+    hidden = [*known.values(), *deployed.hidden]
+    services.log_mask.add(hidden)
+    granted = {name: known[name] for name in (bound.secrets if bound else ()) if name in known}
+    if bound and not bound.wants_context:
+        # Its code never sees the context, but the runner masks its result with these secrets.
+        return Context(run_id=run.id, tenant=run.tenant, secrets=Secrets(granted, Mask(hidden)))
+    ctx = dataclasses.replace(await bare_context(services, run), approval=approval, idempotency_key=key)
+    workspace = await working_copy.checkout(services, run, ctx)
+    return dataclasses.replace(ctx, secrets=Secrets(granted, Mask(hidden)), workspace=workspace)
+
+
+async def take_turn(services: Services, connection: Connection, bound: BoundTool) -> None:
+    """Raises `RetryLater` while the tool is at its rate limit, or this worker cannot start it."""
+    if bound.is_async and services.runner.blocker:
+        raise user_code.loop_is_blocked(services)
+    if bound.rate and (wait := await rates.take(connection, bound.tool.name, *bound.rate)):
+        raise RetryLater(f"{bound.tool.name} is at its rate limit.", min(wait, _LONGEST_PAUSE), "tool")

@@ -1,0 +1,1 @@
+"""What a run waits for. A wait is recorded in Postgres and settled once; a signal or a timer only says when to look."""

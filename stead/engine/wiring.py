@@ -1,0 +1,25 @@
+"""Gives the engine its runtime tools. A new one is a line here."""
+
+from stead.engine.memory.tools import Recall, Remember
+from stead.engine.plans.propose_plan import ProposePlan
+from stead.engine.runtime_tools.finding import FindTools
+from stead.engine.runtime_tools.people import AskUser, Decline, Escalate
+from stead.engine.runtime_tools.results import ReadResult, UpdateNotes
+from stead.engine.services import Services
+from stead.engine.subagents.delegate import Delegate
+
+
+def add_runtime_tools(services: Services) -> None:
+    # The order is that of the prompt. Changing it changes every agent's version, and loses its cache.
+    services.runtime_tools.add(
+        AskUser(services),
+        Escalate(),
+        Decline(),
+        UpdateNotes(),
+        ReadResult(services),
+        ProposePlan(services),
+        Delegate(services),
+        Remember(services),
+        Recall(services),
+        FindTools(services),
+    )

@@ -1,0 +1,1 @@
+"""Keeps each conversation's workspace on disk in step with the record."""

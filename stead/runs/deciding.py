@@ -1,0 +1,139 @@
+"""The one way in which a review is decided, whether by the API or by a raw signal."""
+
+from pydantic import ValidationError
+
+from stead.core import blocks, events
+from stead.core.budget import Budget, overlaid
+from stead.core.errors import Conflict, Invalid, NotFound, Refused
+from stead.core.policy import Caller, check_decider, check_ruling
+from stead.core.records import Decision, Ending, Review, Ruling
+from stead.core.schema import edit_complaints, explain
+from stead.core.text import digest
+from stead.runs import handoffs, outcomes, reviewing
+from stead.runs.idempotency import Once
+from stead.runs.stopping import stop_run
+from stead.store import effects, reviews, runs, transcript
+from stead.store.database import Database
+from stead.store.runs import RunTx
+from stead.temporal import Temporal
+from stead.threads import off_loop
+
+
+async def check_edit(review: Review, arguments: object) -> str | None:
+    """What is wrong with edited arguments. A large edit takes seconds, so call it before taking the run's lock."""
+    if not isinstance(arguments, dict) or review.input_schema is None:
+        return None
+    return await off_loop(edit_complaints, review.input_schema, arguments)
+
+
+async def decide_through_api(
+    db: Database, temporal: Temporal, caller: Caller, review: Review, ruling: Ruling, key: str | None
+) -> Review:
+    """Settle a review, and then tell its workflow to look. The decision holds even if that signal is lost."""
+    edit_problem = await check_edit(review, ruling.arguments)
+    request = ruling.model_dump()
+    if not ruling.untrusted:  # So that a request hashes as it did before that field existed.
+        del request["untrusted"]
+    async with runs.locked(db, review.run_id) as tx:
+        once = Once(tx.run.tenant, key, digest("decision", review.id, caller.key_id, request))
+        if await once.is_repeat(tx.connection, tx.run.id):
+            review = (await reviews.get(tx.connection, review.id)).review
+        else:
+            review = await decide(tx, review.id, ruling, caller, edit_problem)
+    if not tx.run.ended_at:
+        await temporal.signal(review.run_id, review.id, ruling.verdict)
+    return review
+
+
+async def decide(tx: RunTx, review_id: str, ruling: Ruling, caller: Caller | None, edit_problem: str | None) -> Review:
+    """Settle a review and apply what follows from it. Raises `Refused` before anything has changed.
+
+    No caller means a raw signal. `edit_problem` is what `check_edit` found.
+    """
+    stored = await reviews.get(tx.connection, review_id)
+    review = stored.review
+    if review.run_id != tx.run.id:
+        raise NotFound("That review belongs to another run.")
+    check_decider(review, ruling.by, caller, user=tx.run.user, keys=tx.run.progress.people.speakers)
+    if review.status != "open":
+        raise _too_late(review)
+    check_ruling(review, ruling, edit_problem)
+    raised = _raised_budget(tx.run.budget, review, ruling)
+    decision = _as_decision(tx, ruling, caller)
+    if not await reviewing.settle(tx, review_id, decision):
+        raise _too_late((await reviews.get(tx.connection, review_id)).review)
+
+    if raised:
+        tx.run.budget = raised
+    elif review.kind == "budget":
+        await stop_run(tx, Ending(reason="budget_exhausted", detail=_in_words(decision, "did not raise the budget")))
+    elif ruling.stop:
+        detail = _in_words(decision, f"rejected {review.tool or 'the plan'}")
+        await stop_run(tx, Ending(reason="approval_refused", detail=detail))
+    elif review.kind == "question":
+        await _take_answer(tx, review, ruling, caller)
+    elif stored.effect_id:
+        await _take_outcome(tx, stored.effect_id, decision)
+    return review.model_copy(update={"status": "decided", "decision": decision})
+
+
+def _as_decision(tx: RunTx, ruling: Ruling, caller: Caller | None) -> Decision:
+    said = ruling.model_dump(exclude={"by", "untrusted"})
+    if caller is None:
+        return Decision(**said, by=ruling.by, at=tx.now, via="signal")
+    return Decision(**said, by=ruling.by or caller.name, at=tx.now, via="api", key_id=caller.key_id)
+
+
+def _in_words(decision: Decision, what: str) -> str:
+    """A sentence that says who did what, with their comment."""
+    who = decision.by or "A reviewer"
+    if decision.text:
+        return f"{who} {what}: {decision.text}"
+    return f"{who} {what}."
+
+
+async def _take_answer(tx: RunTx, review: Review, ruling: Ruling, caller: Caller | None) -> None:
+    text = ruling.text or ""
+    if caller:
+        tx.spoken_to_by(caller.key_id)
+    if ruling.untrusted:
+        tx.run.progress.people.untrusted_answers.append(review.id)
+    if not review.staff:
+        tx.emit(events.MessageSent(role="user", text=text, review_id=review.id))
+    if review.id == tx.run.progress.review_id:  # No call waits for this answer, so the model gets it as a message.
+        said = blocks.message(text, untrusted=ruling.untrusted)
+        await transcript.post(tx, [blocks.notice(f"A person was asked: {review.summary} Their answer follows."), *said])
+    if ruling.untrusted:
+        tx.taint("a message")
+
+
+async def _take_outcome(tx: RunTx, effect_id: str, decision: Decision) -> None:
+    entry = await effects.get(tx.connection, effect_id)
+    if entry is None:
+        return
+    if decision.verdict == "happened":
+        await outcomes.settle(tx, entry, "done", _in_words(decision, "checked, and it happened"))
+    else:
+        await outcomes.settle(tx, entry, "failed", _in_words(decision, "checked, and it did not happen"))
+    await handoffs.refresh(tx)
+
+
+def _raised_budget(current: Budget, review: Review, ruling: Ruling) -> Budget | None:
+    if (review.kind, ruling.verdict) != ("budget", "approve"):
+        return None
+    try:
+        asked = Budget.model_validate(review.arguments if ruling.arguments is None else ruling.arguments)
+    except ValidationError as error:
+        raise Invalid(f"The edited budget is not valid: {explain(error.errors())}") from error
+    raised = overlaid(asked, current)
+    if raised.usd is None and current.usd is not None:
+        raise Invalid("A review can raise the money cap, but not remove it.")
+    return raised
+
+
+def _too_late(review: Review) -> Refused:
+    if review.decision:
+        return Conflict(f"Already decided: {review.decision.verdict}, by {review.decision.by or 'a signal'}.")
+    if review.status == "withdrawn":
+        return Conflict("This review was withdrawn, because its run stopped.")
+    return Conflict(f"This review expired at {review.expires_at:%Y-%m-%d %H:%M:%S} UTC.")

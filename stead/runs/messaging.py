@@ -1,0 +1,135 @@
+"""Passes a user's message to a conversation: as an answer, to its live run, or as the goal of its next run."""
+
+import asyncio
+from dataclasses import dataclass
+
+from stead.core import blocks, events
+from stead.core.errors import Conflict, Unavailable
+from stead.core.ledger import ledger_news
+from stead.core.messages import Block
+from stead.core.policy import Caller
+from stead.core.records import Review, Ruling
+from stead.core.text import digest
+from stead.runs import admission, deciding
+from stead.runs.admission import NewRun, Target, Terms
+from stead.runs.idempotency import Once
+from stead.runs.requests import Message
+from stead.store import effects, reviews, runs, transcript
+from stead.store.database import Connection, Database
+from stead.store.runs import RunRow, RunTx
+from stead.temporal import Temporal
+
+_TRIES_WHILE_ENDING = 50
+_PAUSE_WHILE_ENDING = 0.2
+
+
+class _StillEnding(Exception):
+    """The conversation's run has stopped and not yet ended, so a message belongs to neither it nor the next."""
+
+
+@dataclass(frozen=True)
+class _Delivery:
+    run_id: str
+    answered: Review | None = None
+
+
+async def send(
+    db: Database,
+    temporal: Temporal,
+    caller: Caller,
+    run_id: str,
+    body: Message,
+    key: str | None,
+    traceparent: str | None,
+) -> str:
+    """Deliver a message to the conversation of a run, and return the id of the run that got it."""
+    for _ in range(_TRIES_WHILE_ENDING):
+        try:
+            async with db.transaction() as connection:
+                run = await runs.get(connection, run_id, caller.scope)
+                once = Once(run.tenant, key, digest(run.conversation_id, body.model_dump()))
+                if earlier := await once.earlier_run(connection):
+                    delivery = _Delivery(earlier)
+                else:
+                    delivery = await _deliver(await _lock_addressee(connection, run), caller, body, traceparent)
+                    await once.led_to(connection, delivery.run_id)
+        except _StillEnding:
+            await asyncio.sleep(_PAUSE_WHILE_ENDING)
+            continue
+        if delivery.answered:
+            await temporal.signal(delivery.run_id, delivery.answered.id, "answer")
+        await admission.dispatch(db, temporal, delivery.run_id)
+        return delivery.run_id
+    raise Unavailable("The run is ending. Send the message again, and it will start the next one.", retry_after=2)
+
+
+async def _lock_addressee(connection: Connection, run: RunRow) -> RunTx:
+    """Lock the conversation's newest run, or the sub-agent of it whose question is the first that is open."""
+    if questions := await _questions_for_the_user(connection, await runs.latest_id(connection, run.conversation_id)):
+        run = await runs.get(connection, questions[0].run_id)
+    return await runs.lock_latest(connection, run.conversation_id)
+
+
+async def _questions_for_the_user(connection: Connection, run_id: str) -> list[Review]:
+    waiting = await reviews.still_open(connection, [run_id])
+    return [review for review in waiting if review.kind == "question" and not review.staff]
+
+
+async def _deliver(tx: RunTx, caller: Caller, body: Message, traceparent: str | None) -> _Delivery:
+    if tx.run.stopping:
+        raise _StillEnding
+    words = blocks.message(body.text, untrusted=body.untrusted)
+    if tx.run.ended_at:
+        news = await _news_since(tx)
+        next_run = await _admit_next_run(tx, caller, body, traceparent)
+        await transcript.post(next_run, [*news, *words])
+        await next_run.flush()
+        return _Delivery(next_run.run.id)
+
+    answered = None
+    questions = await _questions_for_the_user(tx.connection, tx.run.id)
+    if question := next((each for each in questions if each.run_id == tx.run.id), None):
+        answer = Ruling(verdict="answer", text=body.text, untrusted=body.untrusted)
+        answered = await deciding.decide(tx, question.id, answer, caller, edit_problem=None)
+    else:
+        tx.spoken_to_by(caller.key_id)
+        await transcript.post(tx, words)
+        tx.emit(events.MessageSent(role="user", text=body.text))
+    if body.untrusted:
+        tx.taint("a message")
+    await tx.flush()
+    return _Delivery(tx.run.id, answered)
+
+
+async def _admit_next_run(tx: RunTx, caller: Caller, body: Message, traceparent: str | None) -> RunTx:
+    last = tx.run
+    last.require_content()
+    if last.ancestors:
+        raise Conflict(f"That sub-agent's run has ended. Send the message to {last.root_id}.")
+    if last.undoing:
+        raise Conflict("The run is being undone. Send the message when that has finished.")
+    new = NewRun(
+        target=Target.of(await admission.card_of(tx.connection, last.agent)),
+        terms=Terms.of(last),
+        goal=body.text,
+        untrusted=body.untrusted,
+        key_id=caller.key_id,
+        traceparent=traceparent,
+        conversation_id=last.conversation_id,
+        taint=last.taint,
+        notes=last.notes,
+        progress=last.progress.for_next_run(),
+        forked_from=last.forked_from,
+    )
+    return await admission.admit(tx.connection, new)
+
+
+async def _news_since(tx: RunTx) -> list[Block]:
+    """Tell the model what it does not know about the run that it last saw."""
+    lines = []
+    if tx.run.status != "resolved":
+        lines.append(f"The previous run ended as {tx.run.reason}. This one has a fresh budget.")
+    lines += ledger_news(await effects.of_conversation(tx.connection, tx.run))
+    if not lines:
+        return []
+    return [blocks.notice("\n".join(lines))]

@@ -1,0 +1,82 @@
+"""The workflow's side of waits. Postgres settles a wait; signals and timers only say when to look."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from temporalio import workflow
+
+from stead.core.protocol import RawDecision, ReviewRef, ReviewReport, RunState, Turn, Wait
+from stead.workflows import activities, display
+from stead.workflows.tasks import Tasks
+
+_LONGEST_SIGNAL = 200_000
+_MOST_QUEUED = 1_000_000
+
+
+class Waits:
+    def __init__(self, state: RunState, tasks: Tasks) -> None:
+        self._state = state
+        self._tasks = tasks
+        self._open: dict[str, Wait] = {}
+        self._settled: set[str] = set()
+        self._turn = Turn(state.step - 1)
+        self.stopped = False
+
+    @property
+    def waiting(self) -> bool:
+        return bool(self._open)
+
+    def receive(self, payloads: Sequence[Any]) -> None:
+        """Queue a signal, whatever it holds. The queue is part of the state, so it survives continue-as-new."""
+        try:
+            text = json.dumps(payloads[0], default=str) if payloads else "null"
+        except (TypeError, ValueError, RecursionError):
+            text = "null"
+        queued = self._state.decisions
+        if len(text) > _LONGEST_SIGNAL:
+            text = '"too long"'
+        if text not in queued and sum(map(len, queued)) < _MOST_QUEUED:
+            queued.append(text)
+
+    async def take_signals(self) -> None:
+        queued = self._state.decisions
+        while True:
+            await workflow.wait_condition(lambda: bool(queued))
+            text = queued[0]
+            # Until it is settled the signal stays queued, behind a mark that lets an equal one queue after it.
+            queued[0] = f" {text}"
+            report = await activities.read_decision(self._state, RawDecision(self._state.run_id, text))
+            queued.pop(0)
+            self._learn(report)
+
+    def watch(self, wait: Wait | None) -> None:
+        if wait and wait.id not in self._open and wait.id not in self._settled:
+            self._open[wait.id] = wait
+            self._tasks.start(self._time(wait))
+            self.show()
+
+    async def settled(self, wait: Wait | None) -> None:
+        if wait:
+            await workflow.wait_condition(lambda: wait.id in self._settled and not self.stopped)
+
+    def show(self, turn: Turn | None = None) -> None:
+        self._turn = turn or self._turn
+        display.progress(self._state.run_id, self._turn, list(self._open.values()))
+
+    async def _time(self, wait: Wait) -> None:
+        try:
+            await workflow.wait_condition(
+                lambda: wait.id in self._settled,
+                timeout=max(wait.until - workflow.time(), 0.001),
+                timeout_summary=display.timer_name(wait),
+            )
+        except TimeoutError:
+            self._learn(await activities.expire_review(self._state, ReviewRef(self._state.run_id, wait.id)))
+
+    def _learn(self, report: ReviewReport) -> None:
+        self.stopped |= report.stopped
+        if report.review_id and report.status != "open" and not self.stopped:
+            self._settled.add(report.review_id)
+            self._open.pop(report.review_id, None)
+            self.show()
