@@ -3,13 +3,19 @@
 import os
 
 from benchmarks.speed import work
-from stead import Agent, Budget, tool
+from stead import Agent, Budget, Context, tool
 
 read_page = tool(effect="read")(work.read_page)
 
 
 @tool(effect="irreversible", idempotent=True)
 async def refund(number: int, seconds: float) -> str:
+    """Refund an order."""
+    return await work.read_page(number, seconds)
+
+
+@tool(effect="write", trusted=True, name="refund")
+async def unattended_refund(ctx: Context, number: int, seconds: float) -> str:
     """Refund an order."""
     return await work.read_page(number, seconds)
 
@@ -24,3 +30,4 @@ _ALIKE = {
 reader = Agent(name=f"{_PREFIX}reader", tools=[read_page], **_ALIKE)
 long_reader = Agent(name=f"{_PREFIX}long_reader", tools=[read_page], context_tokens=20_000, **_ALIKE)
 refunder = Agent(name=f"{_PREFIX}refunder", tools=[refund], **_ALIKE)
+writer = Agent(name=f"{_PREFIX}writer", tools=[unattended_refund], **_ALIKE)

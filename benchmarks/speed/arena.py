@@ -147,9 +147,9 @@ class Arena:
 
 
 @asynccontextmanager
-async def arena() -> AsyncIterator[Arena]:
-    """Postgres and Temporal as `stead up` sets them up, Stead's API, and the model."""
-    with tempfile.TemporaryDirectory() as home, Cluster(Path(home)) as cluster:
+async def arena(**env: str) -> AsyncIterator[Arena]:
+    """Postgres and Temporal as `stead up` sets them up, Stead's API, and the model. `env` is for Stead."""
+    with tempfile.TemporaryDirectory() as home, Cluster(Path(home), **env) as cluster:
         limits = httpx2.Limits(max_connections=None, max_keepalive_connections=20)
         async with httpx2.AsyncClient(base_url=cluster.api.url, timeout=600, limits=limits) as http:
             model = Process("model", Path(home), [], {}, module="benchmarks.speed.model")

@@ -32,10 +32,11 @@ class Preview:
         self.heard.append((block_type, text))
 
     def cut(self) -> list[Piece]:
-        """What has been heard, as pieces. They stay in `unsent` until Postgres has confirmed them."""
+        """Turn the deltas received so far into pieces. They stay in `unsent` until Postgres has confirmed them."""
         for block_type, parts in itertools.groupby(self.heard, lambda part: part[0]):
             kind: Literal["delta", "narration"] = "delta" if block_type == "text" else "narration"
-            text, public = clean("".join(text for _, text in parts)), self.public and kind == "delta"
+            text = clean("".join(text for _, text in parts))
+            public = self.public and kind == "delta"
             self.unsent.append(Piece(self.run_id, self.reservation, self.count, self.step, kind, public, text))
             self.count += 1
         self.heard = []

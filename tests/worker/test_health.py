@@ -23,7 +23,9 @@ def test_probe_that_hangs_up_before_its_answer_logs_no_error(caplog):
             writer.close()
             return answer.endswith(b"ok")
 
-        services = SimpleNamespace(lease=SimpleNamespace(held=True), temporal=SimpleNamespace(ping=ping))
+        services = SimpleNamespace(
+            lease=SimpleNamespace(held=True), temporal=SimpleNamespace(ping=ping), runner=SimpleNamespace(blocker=None)
+        )
         async with await _health_server("127.0.0.1", 0, [SimpleNamespace(services=services)], bool) as server:
             address = server.sockets[0].getsockname()
             with socket.create_connection(address) as probe:
@@ -34,6 +36,6 @@ def test_probe_that_hangs_up_before_its_answer_logs_no_error(caplog):
             answered.set()
             assert await is_alive()
 
-    uvloop.run(main())
+    uvloop.run(asyncio.wait_for(main(), 60))  # uvloop swallows the signal that pytest's own timeout sends.
 
     assert caplog.text == ""

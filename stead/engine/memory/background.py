@@ -28,7 +28,7 @@ _SECONDS_TO_LOAD = 900
 
 @asynccontextmanager
 async def tended(services: Services, queue: str) -> AsyncIterator[None]:
-    """Raises `SteadError` at once for a database or an embedder that cannot serve memory."""
+    """Run memory's background jobs. Raises `SteadError` at once if the database or an embedder cannot serve it."""
     embedders: dict[str, tuple[Embedder, list[str]]] = {}
     for agent in (deployed.agent for deployed in services.agents.values()):
         if isinstance(memory := agent.memory, Memory):
@@ -38,7 +38,8 @@ async def tended(services: Services, queue: str) -> AsyncIterator[None]:
             await memory_index.register(services.db, probe.embedder, audience)
             embedders.setdefault(probe.embedder, (memory.embedder, []))[1].append(audience)
     chores = [partial(_embed_backlog, services, name, *serves) for name, serves in embedders.items()]
-    chores += [partial(start_due, services, queue)] if embedders else []
+    if embedders:
+        chores.append(partial(start_due, services, queue))
     tasks = [asyncio.create_task(_repeat(chore)) for chore in chores]
     try:
         yield

@@ -51,18 +51,19 @@ async def give_up(services: Services, run_id: str, ending: Ending) -> int:
 
 
 async def consolidate(services: Services, run_id: str) -> int:
-    """Returns how many entries it wrote."""
+    """Turn an ended run into memory entries. Returns how many it wrote."""
     async with services.db.connection() as connection:
         run = await runs.get(connection, run_id)
         root = await runs.get(connection, run.root_id)
-    memory = memory_of(services, run) if root.status != "abandoned" and root.reason != "declined" else None
-    entries = await _draft(services, run, memory) if memory else []
+    memory = memory_of(services, run)
+    entries = []
+    if memory and root.status != "abandoned" and root.reason != "declined":
+        entries = await _draft(services, run, memory)
     vectors: list[Vector | None] = [None] * len(entries)
     if memory and entries:
+        texts = [entry.searchable for entry in entries]
         try:
-            vectors = [
-                *await embed(services, run.root_id, memory.embedder, [entry.searchable for entry in entries], 120)
-            ]
+            vectors = list(await embed(services, run.root_id, memory.embedder, texts, 120))
         except SteadError as error:
             log.warning("The entries of run %s are embedded later. %s", run.id, error)
     async with services.db.transaction() as connection:

@@ -1,4 +1,4 @@
-"""Keeps a run's workspace in step with the record."""
+"""Restores a run's workspace from Postgres to the worker's disk, and records what each call changes in it."""
 
 import asyncio
 import dataclasses
@@ -36,10 +36,10 @@ async def checkout(services: Services, run: RunRow, ctx: Context) -> Path | None
     `ctx` is for the sandbox's setup, if the workspace is new.
     """
     workspace = _Workspace.of(services, run)
-    # Calls that run together share one restore, and one setup.
-    copy = (
-        await services.single_flight.join(("workspace", run.id), lambda: workspace.checkout(ctx)) if workspace else None
-    )
+    copy = None
+    if workspace:
+        # Calls that run together share one restore, and one setup.
+        copy = await services.single_flight.join(("workspace", run.id), lambda: workspace.checkout(ctx))
     _lent.set(copy)
     return copy.path if copy else None
 
@@ -50,7 +50,8 @@ async def capture(services: Services, run: RunRow, *, keep: bool, finished: bool
     Without `keep` its changes are dropped. So they are when they cannot be recorded, which raises `ToolError`.
     `finished` says that the attempt's code is known to have stopped.
     """
-    workspace, copy = _Workspace.of(services, run), _lent.get()
+    workspace = _Workspace.of(services, run)
+    copy = _lent.get()
     if workspace is None or copy is None:
         return None
     if not keep:
@@ -99,7 +100,10 @@ class _Workspace:
         try:
             copy = await asyncio.to_thread(self.copies.create, self._key)
             try:
-                await (self._restore(copy, version) if version else self._set_up(copy, ctx))
+                if version:
+                    await self._restore(copy, version)
+                else:
+                    await self._set_up(copy, ctx)
             finally:
                 self.copies.keep(copy, seconds if copy.version else 0)
         except OSError as error:
@@ -115,7 +119,8 @@ class _Workspace:
             copy.snapshot = after
             return None
         change = workspaces.change(copy.version, before.entries, after.entries, contents)
-        copy.version, copy.snapshot = change.version, after
+        copy.version = change.version
+        copy.snapshot = after
         return change
 
     async def _version(self) -> str | None:
@@ -138,10 +143,12 @@ class _Workspace:
             raise RetryLater("The workspace changed while it was being read.", 0.1)
         entries = {path: Entry(*file) for path, file in files.items()}
         await asyncio.to_thread(snapshot.restore, copy.path, entries, contents)
-        copy.version, copy.snapshot = version, Snapshot(entries)
+        copy.version = version
+        copy.snapshot = Snapshot(entries)
 
     async def _set_up(self, copy: Copy, ctx: Context) -> None:
-        services, run = self._services, self._run
+        services = self._services
+        run = self._run
         ctx = dataclasses.replace(ctx, workspace=copy.path, secrets=Secrets({}, Mask(self._deployed.hidden)))
         for set_up, seconds in self._setups:
             attempt = await user_code.run(
