@@ -7,7 +7,7 @@ from chaos import checks
 from chaos.evidence import Evidence
 
 PROOFS = {
-    "planning": ["plans run through"],
+    "planning": ["plan steps run"],
     "delegating": ["sub-agents resolved"],
     "compacting": ["compactions"],
     "remembering": ["facts kept"],
@@ -82,7 +82,9 @@ def _features(evidence: Evidence) -> dict[str, int]:
         effect["tool"] for _, run in evidence.runs for effect in run["effects"] if effect["outcome"] == "done"
     )
     innocent = {token for story in stories if not story.plan.is_neighbour for token in story.plan.calls}
+    planned = [event for story in stories if story.plan.kind == "planning" for event in story.events]
     return {
+        "plan steps run": sum(event["type"] == "tool_call" and event["tool"] != "propose_plan" for event in planned),
         "plans run through": sum(event["tool"] == "propose_plan" and not event.get("error") for event in results),
         "sub-agents resolved": sum(child["status"] == "resolved" for story in stories for child in story.children),
         "compactions": len(evidence.events("compacted")),

@@ -133,7 +133,8 @@ def _draw(rng: random.Random, name: str, kind: str) -> Plan:
         case "repeating":
             # Never edited, since the next request would then differ from what was done.
             write = replace(_call(rng, f"{name}.0.0", WRITES), verdict="approve")
-            return replace(plan, agent="chaos", steps=[[write]] * rng.randint(3, 4))
+            # Four times, so that a review opens even if a fault makes the first one fail.
+            return replace(plan, agent="chaos", steps=[[write]] * 4)
         case "large_csv":
             return replace(plan, agent="oversized", steps=[[Planned("gated_numbers", f"{name}.0.0")]])
         case "large_result":

@@ -36,15 +36,23 @@ class Schedule:
         async with self._tasks:
             if not faults:
                 await self._start(stories)
-            for number, fault in enumerate(faults):
+            pending = list(faults)
+            for number in range(len(faults)):
                 await self._lanes.acquire()
-                await self._victims[fault.victim].acquire()
+                fault = await self._take_next(pending)
                 first = len(stories) * number // len(faults)
                 last = len(stories) * (number + 1) // len(faults)
                 await self._start(stories[first:last])
                 seconds = time.monotonic() - began
                 self._say(f"{seconds:.0f} s, fault {number + 1} of {len(faults)}: {fault.kind}, {fault.victim}")
                 self._tasks.create_task(self._harm(fault, of_deploys))
+
+    async def _take_next(self, pending: list[Fault]) -> Fault:
+        """Take the first fault whose victim is free, or else wait for the first of all. Its victim is then locked."""
+        fault = next((fault for fault in pending if not self._victims[fault.victim].locked()), pending[0])
+        pending.remove(fault)
+        await self._victims[fault.victim].acquire()
+        return fault
 
     async def _start(self, stories: list[Story]) -> None:
         async def run(story: Story) -> None:
