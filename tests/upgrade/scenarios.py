@@ -166,6 +166,20 @@ STALLED_WRITE = Scenario(
     [Reply(Call("send_and_stall", text="in flight")), send("after"), "Done."],
     ["in flight", "after"],
 )
+REPEATED = Scenario(
+    "repeated",
+    [send("once"), send("once"), send("once"), "Done."],
+    ["once"],
+    review="call",
+    decision={"verdict": "reject"},
+)
+UNTRUSTED_ANSWER = Scenario(
+    "untrusted answer",
+    [Reply(Call("ask_user", question="Which order?")), "Done."],
+    [],
+    review="question",
+    decision={"verdict": "answer", "text": "A-17", "untrusted": True},
+)
 
 ENDING = [RESOLVED, ESCALATED, REMEMBERED]
 WAITING = [
@@ -183,9 +197,12 @@ WAITING = [
     LONG,
 ]
 
+NEWER = [REPEATED, UNTRUSTED_ANSWER]
+"""Only the current code plays these. A release must still read their records."""
+
 
 def script(model):
     """Give the fake model the replies of every scenario."""
-    for scenario in [*ENDING, *WAITING, STALLED_WRITE]:
+    for scenario in [*ENDING, *WAITING, *NEWER, STALLED_WRITE]:
         model.script(scenario.replies, match=scenario.goal)
     model.script(ASSISTANT_REPLIES, match=ASSISTANT_GOAL)

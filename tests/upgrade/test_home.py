@@ -243,12 +243,13 @@ def test_released_client_parses_every_record_that_the_current_code_writes(releas
     runs = home.app.start_all()
     while_waiting = run_released_app(release, home, "read")
     home.app.finish_all(runs)
+    runs |= {scenario.name: home.app.play(scenario) for scenario in scenarios.NEWER}
     after_ending = run_released_app(release, home, "read")
 
     for scenario in scenarios.WAITING:
         (review,) = while_waiting[runs[scenario.name]]["run"]["reviews"]
         assert review["kind"] == scenario.review
-    for scenario in scenarios.WAITING:
+    for scenario in [*scenarios.WAITING, *scenarios.NEWER]:
         run_id = runs[scenario.name]
         assert differences(after_ending[run_id], read_run(home.app, run_id)) == []
 

@@ -124,5 +124,13 @@ def test_both_apis_read_the_same_records(deploy, stage):
         assert differences(read_run(deploy.released_api, run_id), read_run(deploy.current_api, run_id)) == []
 
 
+@pytest.mark.parametrize("scenario", scenarios.NEWER, ids=lambda scenario: scenario.name)
+def test_released_api_reads_what_only_the_current_code_writes(deploy, scenario):
+    run_id = deploy.current_api.play(scenario)
+
+    assert_played_out(deploy.deployment, deploy.released_api.ended(run_id), scenario)
+    assert differences(read_run(deploy.released_api, run_id), read_run(deploy.current_api, run_id)) == []
+
+
 def test_no_process_logged_an_error(deploy):
     assert deploy.deployment.logged_errors() == []
