@@ -157,6 +157,7 @@ def test_yaml_loads(text, tmp_path, monkeypatch):
     first = next(yaml.safe_load_all(text))
     if "services" in first:
         shutil.copy(ROOT / "docker-compose.yml", tmp_path)
+        shutil.copytree(ROOT / "deploy", tmp_path / "deploy")
         compose = fetch("docker-compose", ["docker-compose>=2.24,<6"]) / "bin" / "docker-compose"
         command = [compose, "-f", "docker-compose.yml", "-f", path, "config", "--quiet"]
         subprocess.run(command, cwd=tmp_path, env={"HOME": str(tmp_path), **REQUIRED}, check=True)

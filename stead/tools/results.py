@@ -94,7 +94,7 @@ def _render(value: Any) -> Rendered:
         inner = render(value.result)
         return Rendered(inner.text, inner.is_json, inner.media, render(value.missing).text)
     if isinstance(value, str):
-        return _bounded(value)
+        return _bounded(value, whole=True)
     items = value if isinstance(value, list | tuple) else [value]
     if any(isinstance(item, Image | Document) for item in items):
         return _with_files(items)
@@ -137,10 +137,12 @@ def masked(value: Any, mask: Callable[[str], str]) -> Any:
     return Rendered(text, shown.is_json, shown.media, missing)
 
 
-def _bounded(text: str, *, is_json: bool = False, media: list[Block] | None = None) -> Rendered:
+def _bounded(text: str, *, is_json: bool = False, media: list[Block] | None = None, whole: bool = False) -> Rendered:
+    """Cut a text at the limit. Unless it is `whole`, making it stopped near there, and the full length is not known."""
     if len(text) > MAX_CHARACTERS:
-        cut = f"\n[Cut here: the result is longer than the limit of {MAX_CHARACTERS:,} characters.]"
-        text, is_json = text[:MAX_CHARACTERS] + cut, False
+        length = f"{len(text):,} characters" if whole else "more"
+        text = f"{text[:MAX_CHARACTERS]}\n[Cut here: the result had {length}, and the limit is {MAX_CHARACTERS:,}.]"
+        is_json = False
     return Rendered(clean(text), is_json, media or [])
 
 

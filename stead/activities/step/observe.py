@@ -36,7 +36,7 @@ async def bring_up_to_date(services: Services, tx: RunTx, served: Served) -> lis
             warning = await _inspect(tx, served, served.agent.loops)
     # Mail that a run will not get to read stays in the inbox, for the conversation's next run.
     mail = await transcript.take_mail(tx) if has_mail and not run.halted else []
-    if mail:
+    if mail and progress.step:  # A sub-agent's first mail is its goal, which the model wrote.
         progress.moved_on_at = tx.now
     if new := [*results, *warning, *mail]:
         await transcript.append(tx, "user", new)
