@@ -90,6 +90,7 @@ class _Parameters(Signature):
     def __init__(self, original: Signature, handler: Callable[[Context, Arguments], Any]) -> None:
         self._model, self._returns, self._function = original._model, None, handler
         self.context_parameter = "ctx"
+        self.review_schema = original.review_schema
 
     def call(self, ctx: Context, arguments: Arguments) -> Any:
         return self._function(ctx, arguments)
