@@ -55,10 +55,10 @@ async def consolidate(services: Services, run_id: str) -> int:
     async with services.db.connection() as connection:
         run = await runs.get(connection, run_id)
         root = await runs.get(connection, run.root_id)
-    memory = memory_of(services, run)
-    entries = []
-    if memory and root.status != "abandoned" and root.reason != "declined":
-        entries = await _draft(services, run, memory)
+    memory = None
+    if root.status != "abandoned" and root.reason != "declined":
+        memory = memory_of(services, run)
+    entries = await _draft(services, run, memory) if memory else []
     vectors: list[Vector | None] = [None] * len(entries)
     if memory and entries:
         texts = [entry.searchable for entry in entries]
