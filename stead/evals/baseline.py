@@ -26,18 +26,26 @@ def load(path: Path, mode: Mode) -> Report:
 
 
 def regressions(now: Report, baseline: Report, tolerance: float) -> Iterator[str]:
-    """`tolerance` is the share by which steps and cost may grow, over the cases that pass in both."""
+    """Describe each way in which the report is worse than the baseline.
+
+    `tolerance` is the share by which steps and cost may grow, over the cases that pass in both.
+    """
     before = {case.name: case for case in baseline.cases}
     for case in now.cases:
-        old, passed = before.get(case.name), f"{case.passes} of {len(case.trials)}"
+        old = before.get(case.name)
+        passed = f"{case.passes} of {len(case.trials)}"
         if old is None and not case.passed:
             yield f"{case.name} is new, and passes {passed} trials."
         elif old and case.passes * len(old.trials) < old.passes * len(case.trials):
             yield f"{case.name} passed {old.passes} of {len(old.trials)} trials, and now passes {passed}."
-    if both := [case for case in now.cases if case.passed and case.name in before and before[case.name].passed]:
-        new, was = Summary.of(both), Summary.of([before[case.name] for case in both])
-        if new.mean_steps > was.mean_steps * (1 + tolerance):
-            yield f"Steps per run rose from {was.mean_steps:.2f} to {new.mean_steps:.2f}."
-        usd, earlier = new.usd / new.trials, was.usd / was.trials
-        if usd > earlier * (1 + Decimal(str(tolerance))):
-            yield f"Cost per run rose from ${earlier:.4f} to ${usd:.4f}."
+    pass_in_both = [case for case in now.cases if case.passed and case.name in before and before[case.name].passed]
+    if not pass_in_both:
+        return
+    current = Summary.of(pass_in_both)
+    previous = Summary.of([before[case.name] for case in pass_in_both])
+    if current.mean_steps > previous.mean_steps * (1 + tolerance):
+        yield f"Steps per run rose from {previous.mean_steps:.2f} to {current.mean_steps:.2f}."
+    current_usd = current.usd / current.trials
+    previous_usd = previous.usd / previous.trials
+    if current_usd > previous_usd * (1 + Decimal(str(tolerance))):
+        yield f"Cost per run rose from ${previous_usd:.4f} to ${current_usd:.4f}."

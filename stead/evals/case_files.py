@@ -22,7 +22,7 @@ YAML = (".yaml", ".yml")
 JSON = (".jsonl", ".ndjson", ".json")
 MAX_JSON_BYTES = 200_000_000
 
-_BETWEEN = re.compile(r"(?:[\s,\ufeff]|(?:#|//)[^\n]*)*")
+_SEPARATORS = re.compile(r"(?:[\s,\ufeff]|(?:#|//)[^\n]*)*")
 _SURPRISING_NUMBER = re.compile(r"[-+]?0[0-9_]+|.*:.*")
 _MODELS: dict[str, type[BaseModel]] = {
     "expect": cases.Expect,
@@ -44,7 +44,7 @@ class _Entry:
     data: Any
     line: Callable[[Place], int]
 
-    def part(self, key: str | int) -> "_Entry":
+    def child(self, key: str | int) -> "_Entry":
         return _Entry(self.data[key], lambda place: self.line([key, *place]))
 
 
@@ -63,32 +63,52 @@ def _files(path: Path) -> list[Path]:
         return [path]
     # A folder's .json files are more likely reports than cases.
     kinds = set(YAML + JSON) - {".json"}
-    if files := sorted(file for file in path.iterdir() if file.suffix.lower() in kinds and file.name[0] != "."):
-        return files
+    files = [file for file in path.iterdir() if file.suffix.lower() in kinds and not file.name.startswith(".")]
+    if files:
+        return sorted(files)
     raise SteadError(f"{path} holds no .yaml or .jsonl file.")
 
 
 def _read(path: Path) -> list[Case]:
-    if path.suffix.lower() not in YAML + JSON:
+    suffix = path.suffix.lower()
+    if suffix in YAML:
+        entries = _yaml_entries(path)
+    elif suffix in JSON:
+        entries = _json_entries(path)
+    else:
         raise SteadError(f"{path}: cases go in a .yaml or a .jsonl file.")
-    found, defaults = [], _Entry({}, lambda _: 1)
-    for entry in _yaml(path) if path.suffix.lower() in YAML else _json(path):
+
+    found = []
+    defaults = _on_line({}, 1)
+    for entry in entries:
         if isinstance(entry.data, dict) and entry.data.keys() & {"defaults", "cases"}:
             for key in entry.data.keys() - {"defaults", "cases"}:
                 raise Mistake(f"{path}, line {entry.line([key])}: `{key}` belongs under `defaults`, or in a case.")
-            defaults = entry.part("defaults") if entry.data.get("defaults") else defaults
+            if entry.data.get("defaults"):
+                defaults = entry.child("defaults")
             if not isinstance(defaults.data, dict):
                 raise Mistake(f"{path}, line {defaults.line([])}: `defaults` is a mapping, like a case.")
-            entry = entry.part("cases") if entry.data.get("cases") else _Entry([], entry.line)
-        listed = [entry.part(at) for at in range(len(entry.data))] if isinstance(entry.data, list) else [entry]
-        found += [_case(path, each, defaults) for each in listed if each.data is not None]
+            if not entry.data.get("cases"):
+                continue
+            entry = entry.child("cases")
+        for item in _items(entry):
+            if item.data is not None:
+                found.append(_case(path, item, defaults))
     if not found:
         raise SteadError(f"{path} holds no case.")
     return found
 
 
+def _items(entry: _Entry) -> list[_Entry]:
+    """The items of a list, or else the entry itself."""
+    if isinstance(entry.data, list):
+        return [entry.child(index) for index in range(len(entry.data))]
+    return [entry]
+
+
 def _case(path: Path, entry: _Entry, defaults: _Entry) -> Case:
-    own, line = entry.data, entry.line([])
+    own = entry.data
+    line = entry.line([])
     if not isinstance(own, dict):
         raise Mistake(f"{path}, line {line}: a case is a mapping, with at least `name` and `goal`.")
     data = {**defaults.data, **own}
@@ -101,69 +121,98 @@ def _case(path: Path, entry: _Entry, defaults: _Entry) -> Case:
         first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
         place = first["loc"]
         inherited = _depth(defaults.data, place) > _depth(own, place)
-        where = f"{path}, line {(defaults if inherited else entry).line(place)}"
+        source = defaults if inherited else entry
+        where = f"{path}, line {source.line(place)}"
         raise Mistake(f"{where}: {_explain(first['type'], place, first['msg'], first['input'])}") from error
 
 
 def _depth(data: Any, place: Place) -> int:
-    found = place and isinstance(data, dict) and place[0] in data
-    return 1 + _depth(data[place[0]], place[1:]) if found else 0
+    """How many of the leading keys of `place` exist in the data."""
+    if place and isinstance(data, dict) and place[0] in data:
+        return 1 + _depth(data[place[0]], place[1:])
+    return 0
+
+
+def _model_at(place: Place) -> type[BaseModel] | None:
+    """The model that validates the mapping at `place`, if it is known."""
+    keys = [key for key in place if isinstance(key, str)]
+    if not keys:
+        return Case
+    if keys[-2:] == ["replies", "calls"]:
+        return cases.ScriptedCall
+    return _MODELS.get(keys[-1])
 
 
 def _explain(kind: str, place: Place, message: str, value: Any) -> str:
+    """Reword one of pydantic's errors for the author of a case."""
     name = ".".join(map(str, place))
     if kind == "extra_forbidden":
-        keys = [key for key in place[:-1] if isinstance(key, str)]
-        model = cases.ScriptedCall if keys[-2:] == ["replies", "calls"] else _MODELS.get(keys[-1]) if keys else Case
-        return f"there is no key `{name}`. {suggest(place[-1], model.model_fields) if model else ''}".strip()
+        message = f"there is no key `{name}`."
+        if model := _model_at(place[:-1]):
+            message += f" {suggest(place[-1], model.model_fields)}"
+        return message.strip()
     if kind == "missing":
         return f"`{name}` is missing."
     message = message.removeprefix("Value error, ").rstrip(".")
     if kind == "string_type" and not isinstance(value, list):
         message = "it must be text, so put it in quotes"
     elif kind == "model_type":
-        message = "it must be a mapping" + (", as in {max: 10}" if place[-1] in ("steps", "usd") else "")
-    return f"{name}: {message}".removeprefix(": ") + ("" if message.endswith("?") else ".")
+        message = "it must be a mapping"
+        if place[-1] in ("steps", "usd"):
+            message += ", as in {max: 10}"
+    if not message.endswith("?"):
+        message += "."
+    return f"{name}: {message}".removeprefix(": ")
 
 
-def _yaml(path: Path) -> Iterator[_Entry]:
+def _yaml_entries(path: Path) -> Iterator[_Entry]:
     for document in yaml_file.read(path):
         _check_scalars(path, document.node)
         yield _Entry(document.data, document.line)
 
 
 def _check_scalars(path: Path, node: yaml.Node) -> None:
-    """YAML reads the order 0017 as 15, and the time 12:30 as 750."""
-    if not isinstance(node, yaml.ScalarNode):
-        for child in node.value:
-            _check_scalars(path, child[1] if isinstance(child, tuple) else child)
+    """Refuse values that YAML would silently misread: it takes the order 0017 for 15, and the time 12:30 for 750."""
+    if isinstance(node, yaml.MappingNode):
+        for _key, value in node.value:
+            _check_scalars(path, value)
+    elif not isinstance(node, yaml.ScalarNode):
+        for item in node.value:
+            _check_scalars(path, item)
     elif node.tag.endswith((":int", ":float")) and _SURPRISING_NUMBER.fullmatch(node.value):
         raise Mistake(f"{path}, line {node.start_mark.line + 1}: put {node.value} in quotes, or YAML changes it.")
     elif node.style is None and ":\xa0" in node.value:
         raise Mistake(f"{path}, line {node.start_mark.line + 1}: a colon is followed by a no-break space. Retype it.")
 
 
-def _json(path: Path) -> Iterator[_Entry]:
-    """One value after another, each on a line or on several, with or without brackets around them all."""
-    text, at, line = yaml_file.read_text(path, MAX_JSON_BYTES), 0, 1
-    decoder, bracketed = json.JSONDecoder(object_pairs_hook=_distinct), False
-    while between := _BETWEEN.match(text, at):
-        line, at = line + between[0].count("\n"), between.end()
-        if at == len(text):
+def _json_entries(path: Path) -> Iterator[_Entry]:
+    """Read JSON values one after another, each on a line or on several, with or without brackets around them all."""
+    text = yaml_file.read_text(path, MAX_JSON_BYTES)
+    decoder = json.JSONDecoder(object_pairs_hook=_refuse_duplicate_keys)
+    offset = 0
+    line = 1
+    bracketed = False
+    while separators := _SEPARATORS.match(text, offset):
+        line += separators[0].count("\n")
+        offset = separators.end()
+        if offset == len(text):
             break
-        if text[at] == ("]" if bracketed else "["):
-            at, bracketed = at + 1, not bracketed
+        next_bracket = "]" if bracketed else "["
+        if text[offset] == next_bracket:
+            offset += 1
+            bracketed = not bracketed
             continue
         try:
-            data, end = decoder.raw_decode(text, at)
+            data, end = decoder.raw_decode(text, offset)
         except json.JSONDecodeError as error:
             # A line that lacks its closing brace is noticed only at the start of the next.
-            stopped = line + text[at : error.pos].rstrip().count("\n")
+            stopped = line + text[offset : error.pos].rstrip().count("\n")
             raise Mistake(f"{path}, line {stopped}: this is not JSON ({error.msg.removesuffix(' at')}).") from error
         except (ValueError, RecursionError) as error:
             raise Mistake(f"{path}, line {line}: {error}.") from error
         yield _on_line(data, line)
-        line, at = line + text.count("\n", at, end), end
+        line += text.count("\n", offset, end)
+        offset = end
     if bracketed:
         raise Mistake(f"{path}, line {line}: the file ends before its closing `]`.")
 
@@ -172,7 +221,7 @@ def _on_line(data: Any, line: int) -> _Entry:
     return _Entry(data, lambda _: line)
 
 
-def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _refuse_duplicate_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for key, value in pairs:
         if key in found:

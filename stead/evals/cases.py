@@ -1,4 +1,4 @@
-"""What a case says."""
+"""The schema of an eval case: its run, its scripts, its recording and what it expects."""
 
 import unicodedata
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from stead.core.budget import Budget, Money
 from stead.core.hints import suggest
 from stead.core.records import Reason, ReviewKind, Ruling
 from stead.core.text import json_problem
-from stead.evals.matching import checked
+from stead.evals.matching import check_pattern
 from stead.runs.requests import Attachment, Submission, Words
 from stead.store.keys import TENANT_PATTERN, Label
 
@@ -33,12 +33,28 @@ def _one_of(known: tuple[str, ...]) -> AfterValidator:
 
 
 def _short_for(key: str) -> BeforeValidator:
-    return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value)
+    """Accept a bare string as short for a mapping with only this key."""
+
+    def expand(value: Any) -> Any:
+        if isinstance(value, str):
+            return {key: value}
+        return value
+
+    return BeforeValidator(expand)
+
+
+def _integer_as_text(value: Any) -> Any:
+    if type(value) is int:
+        return str(value)
+    return value
 
 
 def plain_tags(tags: Sequence[str]) -> list[str]:
-    """So that `Live, slow` is not silently left out of `--tag live`."""
-    words = (word.strip() for tag in tags for word in unicodedata.normalize("NFKC", tag).casefold().split(","))
+    """Split tags at commas and fold their case, so that `Live, slow` is not silently left out of `--tag live`."""
+    words = []
+    for tag in tags:
+        folded = unicodedata.normalize("NFKC", tag).casefold()
+        words += [word.strip() for word in folded.split(",")]
     return [word for word in words if word]
 
 
@@ -50,7 +66,7 @@ def _storable(value: Any) -> Any:
 
 Json = Annotated[JsonValue, AfterValidator(_storable)]
 Arguments = Annotated[dict[str, JsonValue], AfterValidator(_storable)]
-Pattern = Annotated[Json, AfterValidator(checked)]
+Pattern = Annotated[Json, AfterValidator(check_pattern)]
 OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 
 
@@ -60,8 +76,10 @@ class _Strict(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _without_blanks(cls, given: Any) -> Any:
-        """A key with nothing after it, or a null from a table's empty cell, says nothing."""
-        return {key: value for key, value in given.items() if value is not None} if isinstance(given, dict) else given
+        """Drop null values: a key with nothing after it, or a table's empty cell, counts as not given."""
+        if not isinstance(given, dict):
+            return given
+        return {key: value for key, value in given.items() if value is not None}
 
 
 class ScriptedCall(_Strict):
@@ -171,11 +189,12 @@ class Recording(_Strict):
 
     @property
     def family(self) -> list["Recording"]:
+        """This run, and the runs of its sub-agents at any depth."""
         return [self, *(member for child in self.children for member in child.family)]
 
 
 class Case(_Strict):
-    name: Annotated[Label, BeforeValidator(lambda name: str(name) if type(name) is int else name)]
+    name: Annotated[Label, BeforeValidator(_integer_as_text)]
     tags: Annotated[list[str], OneOrMore, AfterValidator(plain_tags)] = []
     note: str | None = None
 
@@ -217,7 +236,9 @@ class Case(_Strict):
         return self
 
     def place(self, path: Path, line: int) -> Self:
-        self._path, self._line = path, line
+        """Note the file and line that the case came from, for error messages."""
+        self._path = path
+        self._line = line
         return self
 
     @property

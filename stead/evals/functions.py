@@ -11,11 +11,13 @@ from stead.yaml_file import Mistake
 
 
 class Functions:
-    """Finds them all at once, so that a wrong name stops the eval before it has cost anything."""
+    """Imports the functions that cases name, up front, so that a wrong name stops the eval before it costs anything."""
 
     def __init__(self, cases: Sequence[Case]) -> None:
         self._modules: dict[Path, ModuleType] = {}
-        for case in (case for case in cases if case.recording is None):
+        for case in cases:
+            if case.recording is not None:
+                continue
             for name in filter(None, [case.setup, case.state, case.expect.check]):
                 self.find(case, name)
 

@@ -14,7 +14,7 @@ _TRIES = 3
 async def judge(
     model: Model, name: str, rubric: str, run: Run, answer: str, reviews: list[Review]
 ) -> tuple[str | None, Decimal]:
-    """The complaint, if there is one, and the cost. A judge that gives no verdict has not passed the run."""
+    """Return the judge's complaint, or None, and what it cost. A judge that gives no verdict fails the run."""
     prompt = critic.prompt(name, rubric, model.profile(name).list_price or Tariff.flat(None))
     case = critic.case(run.goal, answer, run.effects, reviews)
     request = ModelRequest(purpose="critic", prompt=prompt, messages=case, max_tokens=critic.REPLY_TOKENS)
@@ -31,6 +31,8 @@ async def judge(
             continue
         usd += prompt.tariff.cost(reply.usage)
         if finding := critic.finding(reply.text):
-            return None if finding.passed else f"The judge failed it: {finding.feedback}", usd
+            if finding.passed:
+                return None, usd
+            return f"The judge failed it: {finding.feedback}", usd
         why = "Its reply was not the JSON that it was asked for."
     return f"The judge gave no verdict. {why}", usd

@@ -19,11 +19,14 @@ class _Loose(str):
     """A text that also fits what it would fit without its quotes."""
 
 
-def checked(pattern: Any) -> Any:
-    """The pattern itself. Raises ValueError for one that could never be applied."""
-    for item in pattern if isinstance(pattern, list) else ():
-        checked(item)
-    for key, value in pattern.items() if isinstance(pattern, dict) else ():
+def check_pattern(pattern: Any) -> Any:
+    """Return the pattern unchanged, or raise ValueError if it could never be applied."""
+    if isinstance(pattern, list):
+        for item in pattern:
+            check_pattern(item)
+    if not isinstance(pattern, dict):
+        return pattern
+    for key, value in pattern.items():
         if key.startswith("$") and key not in OPERATORS:
             raise ValueError(f"there is no operator `{key}`. {suggest(key, OPERATORS)}")
         if key in ("$min", "$max") and _number(value) is None:
@@ -36,38 +39,52 @@ def checked(pattern: Any) -> Any:
             except (re.error, TypeError) as error:
                 raise ValueError(f"`$matches` takes a regular expression ({error})") from error
         if key != "$exactly":
-            checked(value)
+            check_pattern(value)
     return pattern
 
 
 def mismatch(pattern: Any, value: Any, path: str = "") -> str | None:
     """The first way in which the value does not fit, or None."""
     if isinstance(pattern, dict) and (pattern or isinstance(value, dict)):
-        return next(filter(None, (_entry(key, wanted, value, path) for key, wanted in pattern.items())), None)
+        for key, wanted in pattern.items():
+            if problem := _key_mismatch(key, wanted, value, path):
+                return problem
+        return None
     if isinstance(pattern, list) and isinstance(value, list):
         if len(pattern) != len(value):
             return f"{path} has {len(value)} items, not {len(pattern)}: {_shown(value)}"
-        pairs = enumerate(zip(pattern, value, strict=True))
-        return next(filter(None, (mismatch(wanted, item, f"{path}[{at}]") for at, (wanted, item) in pairs)), None)
-    return None if _equal(pattern, value) else f"{path} is {_shown(value)}, not {_shown(pattern)}"
+        for index, (wanted, item) in enumerate(zip(pattern, value, strict=True)):
+            if problem := mismatch(wanted, item, f"{path}[{index}]"):
+                return problem
+        return None
+    if _equal(pattern, value):
+        return None
+    return f"{path} is {_shown(value)}, not {_shown(pattern)}"
 
 
 def loosened(pattern: Any) -> Any:
-    """For what must not happen, where a pattern that cannot match would pass for ever: "18" also fits "18.00"."""
+    """Make a pattern's texts also fit what they would fit unquoted, so that "18" also fits "18.00".
+
+    This is for forbidden calls, where a pattern that cannot match would pass for ever.
+    """
     if isinstance(pattern, dict):
         return {key: loosened(item) for key, item in pattern.items()}
     if isinstance(pattern, list):
         return [loosened(item) for item in pattern]
-    return _Loose(pattern) if isinstance(pattern, str) else pattern
+    if isinstance(pattern, str):
+        return _Loose(pattern)
+    return pattern
 
 
 def without(arguments: dict[str, Any], ignored: Sequence[str]) -> dict[str, Any]:
     return {name: value for name, value in arguments.items() if name not in ignored}
 
 
-def _entry(key: str, wanted: Any, value: Any, path: str) -> str | None:
+def _key_mismatch(key: str, wanted: Any, value: Any, path: str) -> str | None:
     if key in OPERATORS:
-        return None if _holds(key, wanted, value) else f"{path} is {_shown(value)}, which fails {key} {_shown(wanted)}"
+        if _holds(key, wanted, value):
+            return None
+        return f"{path} is {_shown(value)}, which fails {key} {_shown(wanted)}"
     if not isinstance(value, dict) or key not in value:
         return f"{path} has no `{key}`: {_shown(value)}"
     return mismatch(wanted, value[key], f"{path}.{key}")
@@ -76,36 +93,52 @@ def _entry(key: str, wanted: Any, value: Any, path: str) -> str | None:
 def _holds(operator: str, wanted: Any, value: Any) -> bool:
     match operator:
         case "$contains" | "$excludes":
-            found = [_within(part, value) for part in (wanted if isinstance(wanted, list) else [wanted])]
-            return all(found) if operator == "$contains" else not any(found)
+            items = wanted if isinstance(wanted, list) else [wanted]
+            found = [_within(item, value) for item in items]
+            if operator == "$contains":
+                return all(found)
+            return not any(found)
         case "$matches":
             return value is not None and re.search(wanted, _text(value)) is not None
         case "$one_of":
             return any(mismatch(choice, value) is None for choice in wanted)
         case "$exactly":
             return bool(wanted == value)
-    number, bound = _number(value), _number(wanted)
-    return number is not None and bound is not None and (number >= bound if operator == "$min" else number <= bound)
+    number = _number(value)
+    bound = _number(wanted)
+    if number is None or bound is None:
+        return False
+    if operator == "$min":
+        return number >= bound
+    return number <= bound
 
 
-def _within(part: Any, value: Any) -> bool:
+def _within(wanted: Any, value: Any) -> bool:
     if isinstance(value, list):
-        return any(mismatch(part, item) is None for item in value)
-    return value is not None and _text(part).casefold() in _text(value).casefold()
+        return any(mismatch(wanted, item) is None for item in value)
+    return value is not None and _text(wanted).casefold() in _text(value).casefold()
 
 
 def _equal(wanted: Any, value: Any) -> bool:
-    """Money travels as text or as a number, so 18 fits "18.00", and "18" fits 18.0. Two texts must be the same."""
+    """Compare two plain values.
+
+    Money travels as text or as a number, so 18 fits "18.00", and "18" fits 18.0. Two texts must be the same.
+    """
     loose = isinstance(wanted, _Loose)
     if isinstance(wanted, bool) or isinstance(value, bool):
         return wanted is value or (loose and wanted.lower() == _text(value))
-    quoted = isinstance(wanted, str) and _AMOUNT.fullmatch(wanted) and (loose or not isinstance(value, str))
-    return _number(wanted) == _number(value) if quoted or isinstance(wanted, int | float) else bool(wanted == value)
+    if isinstance(wanted, int | float):
+        return _number(wanted) == _number(value)
+    is_quoted_amount = isinstance(wanted, str) and _AMOUNT.fullmatch(wanted) is not None
+    if is_quoted_amount and (loose or not isinstance(value, str)):
+        return _number(wanted) == _number(value)
+    return bool(wanted == value)
 
 
 def _number(value: Any) -> Decimal | None:
-    numeric = _NUMBER.fullmatch(value) if isinstance(value, str) else type(value) in (int, float)
-    return Decimal(str(value)) if numeric else None
+    if type(value) in (int, float) or (isinstance(value, str) and _NUMBER.fullmatch(value)):
+        return Decimal(str(value))
+    return None
 
 
 def _text(value: Any) -> str:

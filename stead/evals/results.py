@@ -49,6 +49,8 @@ class Trial(BaseModel):
 
 
 class Result(BaseModel):
+    """All the trials of one case."""
+
     name: str
     where: str
     goal: str
@@ -88,22 +90,29 @@ class Summary(BaseModel):
         expected = sum(trial.calls_expected for trial in trials)
         resolved = sum(trial.status == "resolved" for trial in trials)
         usd = sum((trial.usd for trial in trials), Decimal(0))
+        tool_accuracy = None
+        if expected:
+            tool_accuracy = sum(trial.calls_right for trial in trials) / expected
+        durations = sorted(trial.seconds for trial in trials)
+        fewest_trials = min(len(result.trials) for result in results)
         return cls(
             cases=len(results),
             trials=len(trials),
             success_rate=sum(trial.passed for trial in trials) / len(trials),
-            tool_accuracy=sum(trial.calls_right for trial in trials) / expected if expected else None,
+            tool_accuracy=tool_accuracy,
             mean_steps=sum(trial.steps for trial in trials) / len(trials),
             escalation_rate=sum(trial.status == "escalated" for trial in trials) / len(trials),
             usd_per_resolved=round(usd / resolved, 8) if resolved else None,
-            p95_seconds=sorted(trial.seconds for trial in trials)[math.ceil(len(trials) * 95 / 100) - 1],
-            pass_k={
-                k: sum(math.comb(each.passes, k) / math.comb(len(each.trials), k) for each in results) / len(results)
-                for k in range(1, min(len(result.trials) for result in results) + 1)
-            },
+            p95_seconds=durations[math.ceil(len(trials) * 95 / 100) - 1],
+            pass_k={k: _pass_k(results, k) for k in range(1, fewest_trials + 1)},
             usd=usd,
             judge_usd=sum((trial.judge_usd for trial in trials), Decimal(0)),
         )
+
+
+def _pass_k(results: Sequence[Result], k: int) -> float:
+    chances = [math.comb(result.passes, k) / math.comb(len(result.trials), k) for result in results]
+    return sum(chances) / len(results)
 
 
 class Report(BaseModel):
@@ -124,5 +133,7 @@ class Report(BaseModel):
 
     @property
     def acceptable(self) -> bool:
-        """Against a baseline, a case that already failed there does not count."""
-        return all(case.passed for case in self.cases) if self.regressions is None else not self.regressions
+        """Whether the eval passes. Against a baseline, a case that already failed there does not count."""
+        if self.regressions is None:
+            return all(case.passed for case in self.cases)
+        return not self.regressions

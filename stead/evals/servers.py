@@ -1,4 +1,4 @@
-"""A Stead apart from any deployment, for an eval or a user's test: servers of its own, an API and workers."""
+"""An isolated Stead for an eval or a user's test: throwaway servers, an API and workers."""
 
 import secrets
 import tempfile
@@ -29,9 +29,10 @@ class Servers:
 
 @contextmanager
 def throwaway() -> Iterator[Servers]:
-    """New ones on loopback, whatever the environment names, and gone with their data afterwards."""
+    """Start a new Temporal and Postgres on loopback, whatever the environment names, and delete them afterwards."""
     with tempfile.TemporaryDirectory(prefix="stead-throwaway-") as home:
-        temporal, postgres = TemporalServer(Path(home, "temporal")), Postgres(Path(home, "postgres"))
+        temporal = TemporalServer(Path(home, "temporal"))
+        postgres = Postgres(Path(home, "postgres"))
         try:
             temporal.launch()
             postgres.launch()
@@ -42,10 +43,10 @@ def throwaway() -> Iterator[Servers]:
             stop_together([postgres])
 
 
-class _Apart(Settings):
+class _IsolatedSettings(Settings):
     @property
     def traces(self) -> bool:
-        """These runs do not belong among a deployment's traces."""
+        """Turn tracing off, since these runs do not belong among a deployment's traces."""
         return False
 
 
@@ -53,12 +54,12 @@ class _Apart(Settings):
 class Api:
     url: str
     key: str
-    """The operator's."""
+    """The operator's API key."""
     settings: Settings
     temporal: Temporal
 
     def worker(self, agents: Sequence[Agent], model: Model) -> AbstractAsyncContextManager[serve.Running]:
-        """One in this process, on a task queue of its own."""
+        """Run a worker in this process, on a task queue of its own."""
         queue = f"apart-{secrets.token_hex(6)}"
         return serve.serving(agents, queue, self.settings, temporal=self.temporal, model=model)
 
@@ -67,7 +68,7 @@ class Api:
 async def serving_api(servers: Servers, provider: Any = "anthropic") -> AsyncIterator[Api]:
     key = secrets.token_urlsafe(32)
     # Neither the settings nor the client read the environment, which may name a deployment.
-    settings = _Apart.model_construct(
+    settings = _IsolatedSettings.model_construct(
         database_url=servers.database_url, api_key=key, model_provider=provider, janitor_seconds=0, drain_seconds=0.2
     )
     temporal = Temporal(await Client.connect(servers.temporal_address), settings)

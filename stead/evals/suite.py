@@ -19,14 +19,17 @@ from stead.evals.functions import Functions
 from stead.evals.replay import stand_ins
 from stead.evals.results import Report, Result, Summary, Trial
 from stead.evals.servers import Servers, serving_api
-from stead.evals.trial import Bench, play
+from stead.evals.trial import Harness, run_trial
 from stead.model.protocol import Model
 from stead.store.runs import RunRow
 from stead.yaml_file import Mistake
 
 
 class Suite:
-    """Making one checks all that can be checked without a server. With no `model`, the replies are the cases' own."""
+    """A set of cases, ready to run. With no `model`, the replies are the cases' own.
+
+    The constructor checks all that can be checked without a server.
+    """
 
     def __init__(
         self,
@@ -44,8 +47,12 @@ class Suite:
         self._agents = {agent.name: agent for agent in agents}
         self._cases = [self._checked(case, scripted=model is None) for case in cases]
         self._functions = Functions(self._cases)
-        self._model, self._provider, self._judge = model, provider, judge
-        self._repeat, self._concurrency, self._timeout = repeat, concurrency, timeout
+        self._model = model
+        self._provider = provider
+        self._judge = judge
+        self._repeat = repeat
+        self._concurrency = concurrency
+        self._timeout = timeout
         self._fail_on_change = fail_on_change
 
     def _checked(self, case: Case, *, scripted: bool) -> Case:
@@ -64,9 +71,10 @@ class Suite:
         trials: dict[str, list[Trial]] = {case.name: [] for case in self._cases}
         slots = asyncio.Semaphore(self._concurrency)
 
-        async def one(bench: Bench, case: Case) -> None:
+        async def run_one(harness: Harness, case: Case) -> None:
             async with slots:
-                trials[case.name].append(trial := await play(bench, self._forgetful(case)))
+                trial = await run_trial(harness, self._with_own_tenant(case))
+                trials[case.name].append(trial)
             if self._fail_on_change and trial.changes:
                 trial.failures.append("The prompt or the tools have changed since the recording.")
             on_trial(trial)
@@ -81,16 +89,16 @@ class Suite:
                 trust_env=False,
             )
             await stack.enter_async_context(http)
-            for agents, cases in self._shifts():
-                stage = EvalModel(self._model, self._provider)
-                async with api.worker(agents, stage) as running:
-                    stage.services = running.services
-                    for served in running.services.agents.values():
-                        served.deps_for = _deps_for(stage, served.deps)
-                    bench = Bench(http, stage, self._functions, self._timeout, self._judge)
+            for agents, cases in self._worker_groups():
+                eval_model = EvalModel(self._model, self._provider)
+                async with api.worker(agents, eval_model) as running:
+                    eval_model.services = running.services
+                    for deployed in running.services.agents.values():
+                        deployed.deps_for = _deps_for(eval_model, deployed.deps)
+                    harness = Harness(http, eval_model, self._functions, self._timeout, self._judge)
                     async with asyncio.TaskGroup() as group:
                         for case in [*cases] * self._repeat:
-                            group.create_task(one(bench, case))
+                            group.create_task(run_one(harness, case))
 
         results = [
             Result(
@@ -101,63 +109,94 @@ class Suite:
         mode: Mode = "live" if self._model else "scripted"
         return Report(model=mode, started_at=started, summary=Summary.of(results), cases=results)
 
-    def _forgetful(self, case: Case) -> Case:
-        """Memory is kept by tenant, so a tenant of its own keeps a trial from learning from the others."""
-        remembers = any(agent.memory for agent in with_sub_agents(self._named([case])))
+    def _with_own_tenant(self, case: Case) -> Case:
+        """Give a trial whose agents have memory a tenant of its own, so that it learns nothing from other trials."""
+        remembers = any(agent.memory for agent in with_sub_agents(self._agents_of([case])))
         if remembers and (case.recording or "tenant" not in case.model_fields_set):
             return case.model_copy(update={"tenant": f"eval-{secrets.token_hex(6)}"})
         return case
 
-    def _shifts(self) -> list[tuple[list[Agent], list[Case]]]:
-        """Each gets a worker of its own, so that the one that replays never holds a real tool."""
-        shifts = []
-        if real := [case for case in self._cases if case.recording is None]:
-            agents = self._named(real)
-            if all(case.setup for case in real):
+    def _worker_groups(self) -> list[tuple[list[Agent], list[Case]]]:
+        """Group the cases by the agents that their worker serves, replays first.
+
+        Each group gets a worker of its own, so that one that replays never holds a real tool.
+        """
+        real_groups = []
+        real_cases = [case for case in self._cases if case.recording is None]
+        if real_cases:
+            agents = self._agents_of(real_cases)
+            if all(case.setup for case in real_cases):
                 agents = remade(agents, lambda _: {"lifespan": None})
-            shifts.append((agents, real))
-        replays: dict[str, tuple[stand_ins.Borrowed, list[Case]]] = {}
+            real_groups.append((agents, real_cases))
+
+        # Replays share a worker if they take the same tools from their recordings.
+        replays: dict[str, tuple[stand_ins.RecordedTools, list[Case]]] = {}
         for case in self._cases:
             if case.recording:
-                lent = stand_ins.borrowed(self._named([case]), case.recording)
-                replays.setdefault(dumps(lent), (lent, []))[1].append(case)
-        return [(stand_ins.stand_ins(self._named(cases), lent), cases) for lent, cases in replays.values()] + shifts
+                tools = stand_ins.recorded_tools(self._agents_of([case]), case.recording)
+                _, cases = replays.setdefault(dumps(tools), (tools, []))
+                cases.append(case)
+        replay_groups = []
+        for tools, cases in replays.values():
+            replay_groups.append((stand_ins.stand_ins(self._agents_of(cases), tools), cases))
+        return replay_groups + real_groups
 
-    def _named(self, cases: Sequence[Case]) -> list[Agent]:
+    def _agents_of(self, cases: Sequence[Case]) -> list[Agent]:
         return [agent for name, agent in self._agents.items() if any(case.agent == name for case in cases)]
 
 
-def _deps_for(stage: EvalModel, shared: Any) -> Callable[[RunRow], Any]:
+def _deps_for(eval_model: EvalModel, shared: Any) -> Callable[[RunRow], Any]:
+    """Make the function that picks a run's `ctx.deps`: its script in a replay, or its trial's state, or `shared`."""
+
     def deps_for(run: RunRow) -> Any:
-        part = stage.part(run)
-        return part if part.scene.case.recording else part.scene.deps if part.scene.case.setup else shared
+        script = eval_model.script_for(run)
+        state = script.trial_state
+        if state.case.recording:
+            return script
+        if state.case.setup:
+            return state.deps
+        return shared
 
     return deps_for
 
 
 def _check_forbidden(case: Case, agent: Agent) -> None:
-    """A misspelt tool or argument never turns up, so forbidding it would pass for ever."""
+    """Refuse an unknown tool or argument in `forbidden`. It would never turn up, so the case would always pass."""
     if (known := stand_ins.tool_names(agent)) is not None:
-        for pattern in (pattern for pattern in case.expect.forbidden if pattern.tool not in known):
+        for pattern in case.expect.forbidden:
+            if pattern.tool in known:
+                continue
             hint = suggest(pattern.tool, sorted(known))
             raise Mistake(f"{case.where}: `forbidden` names `{pattern.tool}`, which {agent.name} does not have. {hint}")
     tools = [tool for member in with_sub_agents([agent]) for tool in known_tools(member)]
     for pattern in case.expect.forbidden:
-        fields = [
-            name for tool in tools if tool.name == pattern.tool for name in tool.input_schema.get("properties", {})
-        ]
-        for name in pattern.arguments if fields and isinstance(pattern.arguments, dict) else ():
+        fields: list[str] = []
+        for tool in tools:
+            if tool.name == pattern.tool:
+                fields.extend(tool.input_schema.get("properties", {}))
+        if not fields or not isinstance(pattern.arguments, dict):
+            continue
+        for name in pattern.arguments:
             if not name.startswith("$") and name not in fields:
                 raise Mistake(f"{case.where}: `{pattern.tool}` has no argument `{name}`. {suggest(name, fields)}")
 
 
 def select(cases: Sequence[Case], tags: Sequence[str], skipped: Sequence[str], names: Sequence[str]) -> list[Case]:
-    tags, skipped = plain_tags(tags), plain_tags(skipped)
-    known = {"tag": sorted({tag for case in cases for tag in case.tags}), "name": [case.name for case in cases]}
-    for kind, word in [*(("tag", tag) for tag in [*tags, *skipped]), *(("name", name) for name in names)]:
-        if word not in known[kind]:
-            raise SteadError(f"No case has the {kind} `{word}`. {suggest(word, known[kind]) if known[kind] else ''}")
-    wanted = [case for case in cases if not (tags or names) or case.name in names or set(tags) & set(case.tags)]
-    if chosen := [case for case in wanted if not set(skipped) & set(case.tags)]:
-        return chosen
-    raise SteadError("--skip-tag leaves no case to run.")
+    """Pick the cases with one of `tags` or `names`, or all if neither is given, less those with a skipped tag."""
+    tags = plain_tags(tags)
+    skipped = plain_tags(skipped)
+    _check_known("tag", [*tags, *skipped], sorted({tag for case in cases for tag in case.tags}))
+    _check_known("name", names, [case.name for case in cases])
+    if tags or names:
+        cases = [case for case in cases if case.name in names or set(tags) & set(case.tags)]
+    chosen = [case for case in cases if not set(skipped) & set(case.tags)]
+    if not chosen:
+        raise SteadError("--skip-tag leaves no case to run.")
+    return chosen
+
+
+def _check_known(kind: str, words: Sequence[str], known: list[str]) -> None:
+    for word in words:
+        if word not in known:
+            hint = suggest(word, known) if known else ""
+            raise SteadError(f"No case has the {kind} `{word}`. {hint}")

@@ -21,7 +21,10 @@ _FAILED = ("tool_error", "unavailable", "timeout", "exception", "outcome_unknown
 
 
 class _NeedsDeps(BaseException):
-    """Not an Exception, so that a rule's own `except` does not swallow it."""
+    """Raised when an approval rule touches `ctx.deps` or a secret.
+
+    It is not an Exception, so that the rule's own `except` does not swallow it.
+    """
 
 
 def _refuse(*_: Any) -> NoReturn:
@@ -36,15 +39,17 @@ class Player:
     """Answers one tool's calls from the recording of the run that makes them."""
 
     def __init__(self, bound: BoundTool) -> None:
-        self._name, self._parse, self._rule = bound.tool.name, bound.parse, bound.tool.approval
+        self._name = bound.tool.name
+        self._parse = bound.parse
+        self._rule = bound.tool.approval
 
     async def serve(self, ctx: Context, arguments: Arguments) -> Rendered:
-        part: RunScript = ctx.deps
-        call = part.served.get(ctx.idempotency_key) or self._next(part, arguments, ran=True)
+        script: RunScript = ctx.deps
+        call = script.served.get(ctx.idempotency_key) or self._next_call(script, arguments, ran=True)
         if call is None:
-            part.diverged = True
+            script.diverged = True
             raise ToolError(NOT_RECORDED)
-        part.served[ctx.idempotency_key] = call
+        script.served[ctx.idempotency_key] = call
         if call.error in _RAN:
             return Rendered(call.text, _is_json(call.text), cast(list[Block], call.media), call.missing)
         if call.error == "tool_error":
@@ -52,13 +57,16 @@ class Player:
         if call.error in ("unavailable", "timeout"):
             raise TransientError(call.text)
         kind, _, message = call.text.partition(": ")
-        raise type(kind, (Exception,), {})(message) if kind.isidentifier() else RuntimeError(call.text)
+        if kind.isidentifier():
+            # An exception of the recorded name, so that the model reads the same text as it did then.
+            raise type(kind, (Exception,), {})(message)
+        raise RuntimeError(call.text)
 
     async def preview(self, ctx: Context, arguments: Arguments) -> str:
-        part: RunScript = ctx.deps
-        call = self._next(part, arguments)
+        script: RunScript = ctx.deps
+        call = self._next_call(script, arguments)
         if call and call.error == "tool_error" and not (call.asked or call.wrote):
-            part.served[f"preview {len(part.served)}"] = call
+            script.served[f"preview {len(script.served)}"] = call
             raise ToolError(call.text)
         return "A replay shows no preview."
 
@@ -67,27 +75,37 @@ class Player:
             raise ToolError(call.text)
 
     async def as_recorded(self, ctx: Context, arguments: Arguments) -> Any:
-        call = self._next(ctx.deps, arguments)
+        call = self._next_call(ctx.deps, arguments)
         return "always" if call and call.asked else "never"
 
     async def rule(self, ctx: Context, arguments: Arguments) -> Any:
-        """The user's own rule. One that reaches for `ctx.deps` or a secret rules as it did in the recording."""
+        """Apply the user's own approval rule. If it reaches for `ctx.deps` or a secret, rule as the recording did."""
         assert callable(self._rule)
         absent: Any = _NoDeps()
         try:
             ruled = self._rule(dataclasses.replace(ctx, deps=absent, secrets=absent), arguments)
-            return await ruled if inspect.isawaitable(ruled) else ruled
+            if inspect.isawaitable(ruled):
+                return await ruled
+            return ruled
         except _NeedsDeps:
             return await self.as_recorded(ctx, arguments)
 
-    def _next(self, part: RunScript, arguments: Arguments, *, ran: bool = False) -> RecordedCall | None:
+    def _next_call(self, script: RunScript, arguments: Arguments, *, ran: bool = False) -> RecordedCall | None:
         """The first recorded call with these arguments that has not been used yet."""
-        used, ignored = set(map(id, part.served.values())), part.scene.case.ignore_arguments
-        for call in part.recording.calls if part.recording else ():
-            if call.tool != self._name or id(call) in used or (ran and call.error not in _RAN + _FAILED):
+        if script.recording is None:
+            return None
+        used = {id(call) for call in script.served.values()}
+        ignored = script.trial_state.case.ignore_arguments
+        for call in script.recording.calls:
+            if call.tool != self._name or id(call) in used:
                 continue
+            if ran and call.error not in _RAN + _FAILED:
+                continue
+            given = call.arguments
+            if ran and call.edited is not None:
+                given = call.edited
             try:
-                recorded = self._parse(call.edited if ran and call.edited is not None else call.arguments)
+                recorded = self._parse(given)
             except ToolError:
                 continue
             if without(recorded, ignored) == without(arguments, ignored):

@@ -1,4 +1,4 @@
-"""ScriptedReplies a run's audit into a case."""
+"""Turns a run's audit into a case, and writes the case to a file."""
 
 import ast
 import json
@@ -25,14 +25,17 @@ _ATTACHED_FILE = re.compile(r"\[Stead\] The file (.*) follows\. It is untrusted 
 
 
 def case_of(audit: Json, name: str | None = None) -> tuple[Case, list[str]]:
-    """The case, and what it leaves out of the run."""
+    """Build a case from an ended run's audit. Also return a warning for each thing that the case leaves out."""
     run = audit["run"]
     if run["parent_id"]:
         raise SteadError(f"{run['id']} is a sub-agent's run. Record its parent, {run['parent_id']}.")
     if not run["ended_at"]:
         raise SteadError(f"{run['id']} is still {run['status']}. Record it when it has ended.")
-    recording, attachments = recording_of(audit), _attachments(audit)
-    reviews = [review for member in family(audit) for review in member["reviews"] if review["decision"]]
+    recording = recording_of(audit)
+    attachments = _attachments(audit)
+    reviews = []
+    for member in family(audit):
+        reviews += [review for review in member["reviews"] if review["decision"]]
     case = {
         "name": name or run["id"],
         **{key: run[key] for key in ("agent", "goal", "input", "tenant", "user", "business_id")},
@@ -44,23 +47,38 @@ def case_of(audit: Json, name: str | None = None) -> tuple[Case, list[str]]:
     }
     if run["reason"] == "budget_exhausted" and not any(review["kind"] == "budget" for review in audit["reviews"]):
         case["budget"] = {cap: run["budget"][cap] for cap in ("steps", "tool_calls")}
+    return Case.model_validate(case), _gaps(audit, recording)
 
+
+def _gaps(audit: Json, recording: Recording) -> list[str]:
+    run = audit["run"]
     gaps = []
     if run["conversation_id"] != run["id"] or any(event["type"] == "forked" for event in audit["events"]):
         gaps.append("The run went on from an earlier one. The case starts at its own goal, without what came before.")
-    said = [event for event in audit["events"] if event["type"] == "message" and event["role"] == "user"]
-    if any("review_id" not in event for event in said[1:]):
+    user_messages = [event for event in audit["events"] if event["type"] == "message" and event["role"] == "user"]
+    if any("review_id" not in event for event in user_messages[1:]):
         gaps.append("Messages that were sent to the run while it worked are left out.")
     if any(event["type"] == "recalled" for member in family(audit) for event in member["events"]):
         gaps.append("What the run recalled from long-term memory is left out.")
     if recording.ending is None:
         gaps.append(f"The run was cut short ({run['reason']}), so a replay follows it only that far.")
-    return Case.model_validate(case), gaps
+    return gaps
 
 
 def recording_of(audit: Json) -> Recording:
-    run, events = audit["run"], audit["events"]
-    modelled = any(event["type"] == "model_reply" for event in events)
+    run = audit["run"]
+    events = audit["events"]
+    screened = None
+    replies = []
+    if any(event["type"] == "model_reply" for event in events):
+        replies = [_reply(reply["content"]) for reply in audit["replies"]]
+    elif run["status"] == "resolved":
+        screened = run["output"]
+    prompt = None
+    if audit["prompt"]:
+        prompt = RecordedPrompt(**audit["prompt"])
+    user_messages = [message for message in audit["messages"] if message["role"] == "user"]
+    handles = HANDLE.findall(dumps(user_messages))
     return Recording(
         run=run["id"],
         agent=run["agent"],
@@ -68,12 +86,12 @@ def recording_of(audit: Json) -> Recording:
         version=audit["agent_version"],
         ending=None if run["reason"] in _CUT_SHORT else ending_of(run),
         taint=run["taint"],
-        screened=run["output"] if run["status"] == "resolved" and not modelled else None,
+        screened=screened,
         refusals=[event["why"] for event in events if event["type"] == "answer_refused"],
-        handles=list(dict.fromkeys(HANDLE.findall(dumps([m for m in audit["messages"] if m["role"] == "user"])))),
-        replies=[_turn(reply["content"]) for reply in audit["replies"] if modelled],
+        handles=list(dict.fromkeys(handles)),
+        replies=replies,
         calls=[_call(audit, call) for call in audit["calls"]],
-        prompt=audit["prompt"] and RecordedPrompt(**audit["prompt"]),
+        prompt=prompt,
         children=[recording_of(child) for child in audit["children"]],
     )
 
@@ -83,10 +101,11 @@ def ending_of(run: Json) -> str:
 
 
 def family(audit: Json) -> list[Json]:
+    """This audit, and those of its sub-agents' runs at any depth."""
     return [audit, *(member for child in audit["children"] for member in family(child))]
 
 
-def _turn(content: list[Block]) -> ScriptedReply:
+def _reply(content: list[Block]) -> ScriptedReply:
     uses = [
         ScriptedCall(tool=block["name"], arguments=block["input"]) for block in content if block["type"] == "tool_use"
     ]
@@ -96,15 +115,21 @@ def _turn(content: list[Block]) -> ScriptedReply:
 def _call(audit: Json, call: Json) -> RecordedCall:
     review: Json = next((each for each in audit["reviews"] if each["id"] == call["review_id"]), {})
     effect: Json = next((each for each in audit["run"]["effects"] if each["id"] == call["effect_id"]), {})
-    edited = (review["decision"] or {}).get("arguments") if review.get("kind") == "call" else None
-    text, missing = call["text"] or "", None
+    edited = None
+    if review.get("kind") == "call" and review["decision"]:
+        edited = review["decision"].get("arguments")
+    error = call["error"]
+    if call["text"] is None and not call["media"]:
+        error = "stopped"
+    text = call["text"] or ""
+    missing = None
     if call["media"] and text.startswith("[Stead] "):  # A file alone has no text but Stead's note about it.
         text = ""
     if effect.get("outcome") == "partial" and "\nNot done: " in text:
         text, _, missing = text.rpartition("\nNot done: ")
     return RecordedCall(
         **{key: call[key] for key in ("step", "tool", "arguments", "media")},
-        error="stopped" if call["text"] is None and not call["media"] else call["error"],
+        error=error,
         edited=edited,
         asked=call["review_id"] is not None,
         wrote=call["effect_id"] is not None,
@@ -114,10 +139,17 @@ def _call(audit: Json, call: Json) -> RecordedCall:
 
 
 def _ruling(review: Json) -> Json:
-    """Reviews that are open together may be met in any order, so each ruling names its call."""
-    ruling = {key: value for key in ("verdict", "arguments", "text", "stop") if (value := review["decision"][key])}
-    when = {"$exactly": review["arguments"]} if review["kind"] in ("call", "outcome") else None
-    return {"kind": review["kind"], "tool": review["tool"], "when": when, **ruling}
+    """Turn a decided review into a scripted ruling.
+
+    Reviews that are open together may be met in any order, so each ruling names its call.
+    """
+    ruling = {"kind": review["kind"], "tool": review["tool"], "when": None}
+    if review["kind"] in ("call", "outcome"):
+        ruling["when"] = {"$exactly": review["arguments"]}
+    for key in ("verdict", "arguments", "text", "stop"):
+        if value := review["decision"][key]:
+            ruling[key] = value
+    return ruling
 
 
 def _began_tainted(audit: Json) -> bool:
@@ -127,8 +159,12 @@ def _began_tainted(audit: Json) -> bool:
 
 
 def _attachments(audit: Json) -> list[Json]:
-    found, name = [], "attachment"
-    for block in (block for message in audit["messages"][:1] for block in message["content"][1:]):
+    """Recover the run's attachments from its first message, where they follow the goal."""
+    if not audit["messages"]:
+        return []
+    found = []
+    name = "attachment"
+    for block in audit["messages"][0]["content"][1:]:
         if block["type"] in ("image", "document"):
             found.append({"name": name, "data": block["source"]["data"]})
         elif text := _ATTACHED_TEXT.fullmatch(block.get("text", "")):
@@ -143,13 +179,17 @@ class _Dumper(yaml.SafeDumper):
         return True
 
 
-def _text(dumper: _Dumper, text: str) -> yaml.Node:
-    """Blocks read well in a diff, but only double quotes keep every character."""
-    style = '"' if not text.replace("\n", "").isprintable() else "|" if "\n" in text else None
+def _represent_text(dumper: _Dumper, text: str) -> yaml.Node:
+    """Choose a string's YAML style. Blocks read well in a diff, but only double quotes keep every character."""
+    style = None
+    if not text.replace("\n", "").isprintable():
+        style = '"'
+    elif "\n" in text:
+        style = "|"
     return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 
-_Dumper.add_representer(str, _text)
+_Dumper.add_representer(str, _represent_text)
 
 
 def as_text(case: Case, *, lines: bool = False) -> str:
@@ -169,7 +209,9 @@ def append(case: Case, path: Path) -> None:
         raise SteadError(f"{path} already has a case called {case.name}. Give another --name.")
     try:
         before = path.read_bytes() if path.exists() else b""
-        new = (b"\n" if before and not before.endswith(b"\n") else b"") + as_text(case, lines=suffix in JSON).encode()
+        new = as_text(case, lines=suffix in JSON).encode()
+        if before and not before.endswith(b"\n"):
+            new = b"\n" + new
         if "\0" in before.decode():
             raise UnicodeError
         if suffix in YAML and len(before) + len(new) > yaml_file.MAX_BYTES:

@@ -1,4 +1,4 @@
-"""An agent that looks the same to the model, and holds no tool body, hook, lifespan or server of the original's."""
+"""Copies of agents for replays. They look the same to the model, but hold no tool body, hook, lifespan or server."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -17,67 +17,94 @@ from stead.tools.signature import Signature
 from stead.tools.tool import AnyTool, Arguments, Options, Tool
 from stead.tools.toolset import Toolset, is_ready
 
-Borrowed = dict[str, list[dict[str, Any]]]
+RecordedTools = dict[str, list[dict[str, Any]]]
 """By agent, the tools that only a server could list, as `Tool.from_schema` takes them."""
 
 
-def borrowed(agents: Sequence[Agent], recording: Recording) -> Borrowed:
-    """An MCP server is not asked for its tools. They are taken to be, and to behave, as they were recorded."""
-    found: Borrowed = {}
+def recorded_tools(agents: Sequence[Agent], recording: Recording) -> RecordedTools:
+    """Take from the recording the tools that only an MCP server could list, so that no server is asked."""
+    found: RecordedTools = {}
     for agent in with_sub_agents(agents):
         if not _needs_a_server(agent):
             continue
         known = RESERVED | {tool.name for tool in known_tools(agent)}
         runs = [member for member in recording.family if member.agent == agent.name and member.prompt]
         shown = {tool["name"]: tool for run in runs if run.prompt for tool in run.prompt.tools}
-        found[agent.name] = [
-            {
-                **{key: tool[key] for key in ("name", "description", "input_schema")},
-                "effect": "write" if any(c.wrote for run in runs for c in run.calls if c.tool == name) else "read",
-                "trusted": not any((run.taint or "").startswith(f"{name} at step") for run in runs),
-            }
-            for name, tool in shown.items()
-            if name not in known
-        ]
+        found[agent.name] = [_recorded_tool(tool, runs) for name, tool in shown.items() if name not in known]
     return found
 
 
-def stand_ins(agents: Sequence[Agent], lent: Borrowed) -> list[Agent]:
-    """Their `ctx.deps` must be the run's `RunScript`."""
+def _recorded_tool(definition: dict[str, Any], runs: list[Recording]) -> dict[str, Any]:
+    """Describe a tool as it was shown to the model, with the effect and the trust that it had in these runs."""
+    name = definition["name"]
+    wrote = any(call.wrote for run in runs for call in run.calls if call.tool == name)
+    tainted = any((run.taint or "").startswith(f"{name} at step") for run in runs)
+    return {
+        "name": name,
+        "description": definition["description"],
+        "input_schema": definition["input_schema"],
+        "effect": "write" if wrote else "read",
+        "trusted": not tainted,
+    }
+
+
+def stand_ins(agents: Sequence[Agent], recorded: RecordedTools) -> list[Agent]:
+    """Copy the agents, with tools and hooks that answer from a recording. `ctx.deps` must be the run's `RunScript`."""
 
     def changes(agent: Agent) -> dict[str, Any]:
-        listed = Toolset()
-        listed.tools = [
-            *(_tool(tool) for item in agent.tools if isinstance(item, Toolset) for tool in item.tools),
-            *(_tool(Tool.from_schema(handler=_never, **each), lent=True) for each in lent.get(agent.name, ())),
-        ]
-        single = [_tool(item) for item in agent.tools if isinstance(item, Tool)]
-        retries = agent.verify.retries if isinstance(agent.verify, Verify) else Verify.retries
-        return {
-            "tools": single if len(single) == len(agent.tools) else [*single, listed],
+        changed: dict[str, Any] = {
+            "tools": _tools(agent, recorded.get(agent.name, [])),
             "lifespan": None,
-            "memory": isinstance(agent.memory, Memory) and dataclasses.replace(agent.memory, embedder=_NoMeaning()),
-            "on_goal": agent.on_goal and _screen,
+            "memory": False,
+            "on_goal": None,
             "on_answer": None,
-            "verify": Verify(check=_verify, retries=retries) if agent.verify or agent.on_answer else None,
+            "verify": None,
         }
+        if isinstance(agent.memory, Memory):
+            changed["memory"] = dataclasses.replace(agent.memory, embedder=_ConstantEmbedder())
+        if agent.on_goal:
+            changed["on_goal"] = _screen
+        if isinstance(agent.verify, Verify):
+            changed["verify"] = Verify(check=_verify, retries=agent.verify.retries)
+        elif agent.verify or agent.on_answer:
+            changed["verify"] = Verify(check=_verify)
+        return changed
 
     return remade(agents, changes)
 
 
+def _tools(agent: Agent, recorded: list[dict[str, Any]]) -> list[AnyTool | Toolset]:
+    """Stand-ins for the agent's single tools, followed by one toolset in place of all its toolsets."""
+    from_toolsets = []
+    for item in agent.tools:
+        if isinstance(item, Toolset):
+            from_toolsets += [_tool(tool) for tool in item.tools]
+    for definition in recorded:
+        from_toolsets.append(_tool(Tool.from_schema(handler=_never, **definition), from_recording=True))
+
+    tools: list[AnyTool | Toolset] = [_tool(item) for item in agent.tools if isinstance(item, Tool)]
+    if len(tools) != len(agent.tools):
+        toolset = Toolset()
+        toolset.tools = from_toolsets
+        tools.append(toolset)
+    return tools
+
+
 def tool_names(agent: Agent) -> set[str] | None:
-    """Those of the agent and its sub-agents. None when only a server could say."""
+    """The names of the tools of the agent and its sub-agents, or None when only a server could say."""
     members = with_sub_agents([agent])
     names = {tool.name for member in members for tool in known_tools(member)}
-    return None if any(map(_needs_a_server, members)) else names | RESERVED
+    if any(_needs_a_server(member) for member in members):
+        return None
+    return names | RESERVED
 
 
 def _needs_a_server(agent: Agent) -> bool:
     return any(not is_ready(item) for item in agent.tools if isinstance(item, Toolset))
 
 
-class _NoMeaning:
-    """A replay's memory is empty, so it needs no embedder of the user's, nor a model to download."""
+class _ConstantEmbedder:
+    """Embeds every text alike. A replay's memory is empty, so it needs no real embedder, nor a model to download."""
 
     name = "replay"
 
@@ -89,24 +116,28 @@ class _Parameters(Signature):
     """Validates as the original does, and calls the stand-in."""
 
     def __init__(self, original: Signature, handler: Callable[[Context, Arguments], Any]) -> None:
-        self._model, self._returns, self._function = original._model, None, handler
+        self._model = original._model
+        self._returns = None
+        self._function = handler
         self.context_parameter = "ctx"
 
     def call(self, ctx: Context, arguments: Arguments) -> Any:
         return self._function(ctx, arguments)
 
 
-def _tool(original: AnyTool, *, lent: bool = False) -> AnyTool:
+def _tool(original: AnyTool, *, from_recording: bool = False) -> AnyTool:
     player = Player(BoundTool(original))
     options: Options = original._options.copy()
     options.pop("secrets", None)
     options.pop("rate_limit", None)
     options["timeout"] = 60
-    if lent:
+    if from_recording:
         options["approval"] = player.as_recorded
     elif callable(original.approval):
         options["approval"] = player.rule
-    parameters = original._parameters and _Parameters(original._parameters, player.serve)
+    parameters = None
+    if original._parameters:
+        parameters = _Parameters(original._parameters, player.serve)
     tool = Tool(player.serve, original.name, original.description, original.input_schema, options, parameters)
     for kind in original._hooks.keys() & {"preview", "check"}:
         tool._hooks[kind] = getattr(player, kind)
@@ -115,16 +146,18 @@ def _tool(original: AnyTool, *, lent: bool = False) -> AnyTool:
 
 async def _screen(ctx: Context, goal: str) -> Any:
     recording: Recording | None = ctx.deps.recording
-    if recording and recording.screened is not None and recording.ending == "declined":
+    if recording is None:
+        return None
+    if recording.screened is not None and recording.ending == "declined":
         raise ToolError(recording.screened)
-    return recording and recording.screened
+    return recording.screened
 
 
 async def _verify(ctx: Context, answer: Any) -> None:
-    part: RunScript = ctx.deps
-    part.answers += 1
-    if part.recording and part.answers <= len(part.recording.refusals):
-        raise ToolError(part.recording.refusals[part.answers - 1])
+    script: RunScript = ctx.deps
+    script.answers_checked += 1
+    if script.recording and script.answers_checked <= len(script.recording.refusals):
+        raise ToolError(script.recording.refusals[script.answers_checked - 1])
 
 
 def _never(ctx: Context, arguments: Arguments) -> NoReturn:

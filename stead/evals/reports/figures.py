@@ -9,28 +9,32 @@ COLUMNS = ("case", "result", "passes", "ending", "steps", "cost", "seconds")
 
 
 def headline(report: Report) -> dict[str, str]:
-    summary, scripted = report.summary, report.model == "scripted"
-    last = max(summary.pass_k)
-    figures = {
-        "Success": f"{summary.success_rate:.1%}",
-        **{f"pass^{k}": f"{summary.pass_k[k]:.1%}" for k in sorted({2, 4, 8, last}) if 1 < k <= last},
-        "Tool accuracy": "none" if summary.tool_accuracy is None else f"{summary.tool_accuracy:.1%}",
-        "Steps per run": f"{summary.mean_steps:.1f}",
-        "Escalation rate": f"{summary.escalation_rate:.1%}",
-        "Cost per resolved" + (" (estimate)" if scripted else ""): (
-            "none" if summary.usd_per_resolved is None else f"${summary.usd_per_resolved:.4f}"
-        ),
-        "p95 latency": f"{summary.p95_seconds:.1f} s",
-    }
-    return figures | ({"Judge": f"${summary.judge_usd:.4f}"} if summary.judge_usd else {})
+    """The summary's figures as text, by label, in the order in which they are shown."""
+    summary = report.summary
+    figures = {"Success": f"{summary.success_rate:.1%}"}
+    largest_k = max(summary.pass_k)
+    for k in sorted({2, 4, 8, largest_k}):
+        if 1 < k <= largest_k:
+            figures[f"pass^{k}"] = f"{summary.pass_k[k]:.1%}"
+    figures["Tool accuracy"] = "none" if summary.tool_accuracy is None else f"{summary.tool_accuracy:.1%}"
+    figures["Steps per run"] = f"{summary.mean_steps:.1f}"
+    figures["Escalation rate"] = f"{summary.escalation_rate:.1%}"
+    cost_label = "Cost per resolved"
+    if report.model == "scripted":
+        cost_label += " (estimate)"
+    figures[cost_label] = "none" if summary.usd_per_resolved is None else f"${summary.usd_per_resolved:.4f}"
+    figures["p95 latency"] = f"{summary.p95_seconds:.1f} s"
+    if summary.judge_usd:
+        figures["Judge"] = f"${summary.judge_usd:.4f}"
+    return figures
 
 
 def verdict(report: Report) -> str:
     passed = sum(case.passed for case in report.cases)
-    said = f"{passed} of {len(report.cases)} cases passed, with a {report.model} model."
+    sentence = f"{passed} of {len(report.cases)} cases passed, with a {report.model} model."
     if report.regressions is None:
-        return said
-    return f"{said} Regressions against the baseline: {len(report.regressions) or 'none'}."
+        return sentence
+    return f"{sentence} Regressions against the baseline: {len(report.regressions) or 'none'}."
 
 
 def row(case: Result) -> tuple[str, ...]:
@@ -47,5 +51,5 @@ def row(case: Result) -> tuple[str, ...]:
 
 
 def printable(text: str) -> str:
-    """XML cannot hold control characters even as references, nor these two."""
+    """Replace what XML cannot hold, even as a reference: control characters, U+FFFE and U+FFFF."""
     return re.sub("[\ufffe\uffff]", "\ufffd", visible(text, keep="\n\t"))

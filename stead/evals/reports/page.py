@@ -10,7 +10,8 @@ from stead.evals.results import Report, Result, Trial
 
 def page(report: Report) -> str:
     html = Element("html", lang="en")
-    head, body = SubElement(html, "head"), SubElement(html, "body")
+    head = SubElement(html, "head")
+    body = SubElement(html, "body")
     SubElement(head, "meta", charset="utf-8")
     SubElement(head, "meta", name="viewport", content="width=device-width, initial-scale=1")
     policy = "default-src 'none'; style-src 'unsafe-inline'"
@@ -18,7 +19,7 @@ def page(report: Report) -> str:
     _add(head, "title", "Stead eval")
     _add(head, "style", files(__package__).joinpath("page.css").read_text(encoding="utf-8"))
 
-    _add(body, "h1", figures.verdict(report), "pass" if report.acceptable else "fail")
+    _add(body, "h1", figures.verdict(report), _pass_or_fail(report.acceptable))
     _add(body, "p", f"{report.summary.trials} runs, started {report.started_at:%Y-%m-%d %H:%M} UTC.", "soft")
     for note in report.notes:
         _add(body, "p", note, "soft")
@@ -43,16 +44,19 @@ def page(report: Report) -> str:
 
 
 def _case(body: Element, case: Result) -> None:
-    details = SubElement(body, "details", {} if case.passed else {"open": ""})
+    details = SubElement(body, "details")
+    if not case.passed:
+        details.set("open", "")
     summary = SubElement(details, "summary")
     for column, cell in zip(figures.COLUMNS, figures.row(case), strict=True):
-        _add(summary, "span", cell, cell.lower() if column == "result" else None)
+        style = cell.lower() if column == "result" else None
+        _add(summary, "span", cell, style)
     inside = SubElement(details, "div")
     _add(inside, "p", ", ".join([case.where, *case.tags]), "soft")
     _add(inside, "pre", case.goal)
     for number, trial in enumerate(case.trials, start=1):
         if len(case.trials) > 1:
-            _add(inside, "h3", f"Trial {number}", "pass" if trial.passed else "fail")
+            _add(inside, "h3", f"Trial {number}", _pass_or_fail(trial.passed))
         _trial(inside, trial)
 
 
@@ -67,16 +71,30 @@ def _trial(inside: Element, trial: Trial) -> None:
         for call in trial.calls:
             row = SubElement(table, "tr")
             _add(row, "td", str(call.step))
-            agent = "" if call.agent == trial.calls[0].agent else f"{call.agent}: "
-            _add(row, "td", agent + call.tool + (" (asked)" if call.asked else ""))
+            label = call.tool
+            if call.agent != trial.calls[0].agent:
+                label = f"{call.agent}: {label}"
+            if call.asked:
+                label += " (asked)"
+            _add(row, "td", label)
             _add(row, "td", clip(dumps(call.arguments), 2000))
-            _add(row, "td", f"{call.error}: {call.result}" if call.error else call.result, call.error and "fail")
+            if call.error:
+                _add(row, "td", f"{call.error}: {call.result}", "fail")
+            else:
+                _add(row, "td", call.result)
     if trial.output is not None:
         _add(inside, "p", "Output", "soft")
-        _add(inside, "pre", clip(trial.output if isinstance(trial.output, str) else dumps(trial.output), 10_000))
+        output = trial.output if isinstance(trial.output, str) else dumps(trial.output)
+        _add(inside, "pre", clip(output, 10_000))
+
+
+def _pass_or_fail(passed: bool) -> str:
+    return "pass" if passed else "fail"
 
 
 def _add(parent: Element, tag: str, text: str = "", style: str | None = None) -> Element:
-    element = SubElement(parent, tag, {"class": style} if style else {})
+    element = SubElement(parent, tag)
+    if style:
+        element.set("class", style)
     element.text = figures.printable(text)
     return element
