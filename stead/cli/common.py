@@ -10,38 +10,40 @@ if TYPE_CHECKING:
     from stead.client import Client
 
 
-def _moment(text: str) -> datetime:
+def _parse_time(text: str) -> datetime:
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:
         raise typer.BadParameter("Give a date or a time, such as 2027-01-31 or 2027-01-31T09:00+01:00.") from None
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    if moment.tzinfo is None:
+        return moment.replace(tzinfo=UTC)
+    return moment
 
 
 TenantFilter = Annotated[str | None, typer.Option(help="For the operator, who by default sees every tenant.")]
 Since = Annotated[
     datetime | None,
-    typer.Option(parser=_moment, metavar="TIME", help="From this date or time on. UTC unless it has a zone."),
+    typer.Option(parser=_parse_time, metavar="TIME", help="From this date or time on. UTC unless it has a zone."),
 ]
-Until = Annotated[datetime | None, typer.Option(parser=_moment, metavar="TIME", help="Before this date or time.")]
+Until = Annotated[datetime | None, typer.Option(parser=_parse_time, metavar="TIME", help="Before this date or time.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
-FOLLOWING = 120
+FOLLOW_RETRY_SECONDS = 120
 """The seconds of outage that a command rides out once it follows a run. Before that, a person wants to hear at once."""
 
 
-_open = ExitStack()
+_open_clients = ExitStack()
 
 
 def close_afterwards(command: typer.Context) -> None:
-    command.call_on_close(_open.close)
+    command.call_on_close(_open_clients.close)
 
 
 def connect(retry_seconds: float = 3) -> "Client":
     """A client that lasts as long as the command."""
     from stead.client import Client
 
-    return _open.enter_context(Client(retry_seconds=retry_seconds))
+    return _open_clients.enter_context(Client(retry_seconds=retry_seconds))
 
 
 def sign_in_link(client: "Client") -> str:

@@ -1,4 +1,4 @@
-"""`stead demo`: the whole story, on a stack of its own that is thrown away afterwards."""
+"""`stead demo`: a refund that survives a killed worker, on a stack that is thrown away afterwards."""
 
 import os
 import sqlite3
@@ -12,7 +12,6 @@ from stead.cli.common import sign_in_link
 from stead.cli.output import print_event, print_review, print_run, print_table, say
 from stead.client import Client, Event, Review, Run
 from stead.core.errors import SteadError
-from stead.core.records import Verdict
 from stead.local.stack import Stack
 from stead.testing import Call, FakeModel, Reply, Request
 
@@ -29,7 +28,7 @@ _SCRIPT = [
 ]
 
 
-def play() -> None:
+def run_demo() -> None:
     with suppress(KeyboardInterrupt), ExitStack() as held:
         home = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="stead-demo-")))
         # The demo never touches servers that the environment names.
@@ -47,7 +46,7 @@ def play() -> None:
         say("Starting Temporal, Postgres, the API and a worker…")
         stack = held.enter_context(Stack(home, "stead.demo.shop", port=None, temporal_port=None, env=env, quiet=True))
         client = held.enter_context(Client(stack.url, stack.api_key))
-        run = _tell(stack, client, home / "shop.db")
+        run = _show_refund(stack, client, home / "shop.db")
         if follow.at_terminal():
             say(f"\nThe console: {sign_in_link(client)}")
             with suppress(EOFError):
@@ -59,10 +58,13 @@ def play() -> None:
 def _scripted(request: Request) -> Reply:
     if request.turn == 3 and (request.results[0].is_error or "edited" in request.results[0].text):
         return Reply("The shipping is refunded. A reviewer decided otherwise about the kettle, and will be in touch.")
-    return _SCRIPT[request.turn] if request.turn < len(_SCRIPT) else Reply("Both are refunded, and the email is sent.")
+    if request.turn < len(_SCRIPT):
+        return _SCRIPT[request.turn]
+    return Reply("Both are refunded, and the email is sent.")
 
 
-def _tell(stack: Stack, client: Client, shop: Path) -> Run:
+def _show_refund(stack: Stack, client: Client, shop: Path) -> Run:
+    """Submit the demo's run and follow it, killing the worker during the first refund."""
     say(f'\nPOST /v1/runs {{"agent": "support", "goal": "{GOAL}"}}\n', "bold")
     run = client.submit("support", GOAL, business_id="A-17")
     killed_at: list[float] = []
@@ -74,18 +76,19 @@ def _tell(stack: Stack, client: Client, shop: Path) -> Run:
         print_event(event)
         if event.type == "attempt" and fields["tool"] == "refund" and not killed_at:
             deadline = time.monotonic() + 2
-            while not _rows(shop, "SELECT 1 FROM refunds") and time.monotonic() < deadline:
+            while not _query(shop, "SELECT 1 FROM refunds") and time.monotonic() < deadline:
                 time.sleep(0.05)
             killed_at.append(time.monotonic())
             say(f"     The money has left, and Stead has not heard back yet: kill -9 {stack.kill_worker()}", "bold red")
             say("     Starting a new worker…")
             stack.start_worker()
 
-    run = follow.follow(client, run.id, on_event, follow.offer if follow.at_terminal() else _approve)
+    on_review = follow.offer if follow.at_terminal() else _approve
+    run = follow.follow(client, run.id, on_event, on_review)
     print_run(run)
     say("\nThe shop's own books:", "bold")
-    books = _rows(shop, "SELECT 'refund', order_id, '$' || amount FROM refunds")
-    books += _rows(shop, "SELECT 'email', recipient, subject FROM outbox")
+    books = _query(shop, "SELECT 'refund', order_id, '$' || amount FROM refunds")
+    books += _query(shop, "SELECT 'email', recipient, subject FROM outbox")
     print_table(("what", "to", "detail"), books, "Nothing.")
     return run
 
@@ -93,11 +96,14 @@ def _tell(stack: Stack, client: Client, shop: Path) -> Run:
 def _approve(client: Client, review: Review) -> None:
     print_review(review)
     say("There is no terminal to ask, so the demo decides by itself.")
-    verdicts: dict[str, Verdict] = {"question": "answer", "outcome": "happened"}
-    text = "Yes, go ahead." if review.kind == "question" else None
-    client.decide(review, verdicts.get(review.kind, "approve"), text=text, by="demo")
+    if review.kind == "question":
+        client.decide(review, "answer", text="Yes, go ahead.", by="demo")
+    elif review.kind == "outcome":
+        client.decide(review, "happened", by="demo")
+    else:
+        client.decide(review, "approve", by="demo")
 
 
-def _rows(shop: Path, query: str) -> list[tuple[str, ...]]:
+def _query(shop: Path, query: str) -> list[tuple[str, ...]]:
     with closing(sqlite3.connect(shop)) as db:
         return db.execute(query).fetchall()

@@ -8,7 +8,10 @@ from stead.telemetry import logs
 
 
 def settings_with_stack(unless: str) -> Settings:
-    """Someone who names a server of their own in `unless` is never given the local stack's key or addresses."""
+    """Load the settings, after filling gaps in the environment from the running local stack.
+
+    Someone who names a server of their own in the variable `unless` is never given that stack's key or addresses.
+    """
     local = read_env(Settings.load().home) or {}
     if os.environ.get(unless, "") in ("", local.get(unless)):
         for name, value in local.items():

@@ -20,8 +20,9 @@ if TYPE_CHECKING:
 
 class _RunByDefault(TyperGroup):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        named = not args or args[0] in (*self.commands, "--help")
-        return super().parse_args(ctx, args if named else ["run", *args])
+        if args and args[0] not in (*self.commands, "--help"):
+            args = ["run", *args]
+        return super().parse_args(ctx, args)
 
 
 app = typer.Typer(
@@ -31,7 +32,7 @@ app = typer.Typer(
 )
 
 
-def _many(name: str, text: str) -> Any:
+def _repeatable(name: str, text: str) -> Any:
     return typer.Option(name, help=f"{text} It can be repeated.")
 
 
@@ -40,9 +41,9 @@ def run(
     cases: Annotated[list[Path], typer.Argument(help="YAML or JSON Lines files, or folders of them.")],
     agents: Annotated[str, typer.Option(help="A Python file or module, or a YAML file.")],
     scripted: Annotated[bool, typer.Option("--scripted", help="Use the cases' own replies. Needs no key.")] = False,
-    tag: Annotated[list[str] | None, _many("--tag", "Only cases with this tag.")] = None,
-    skip_tag: Annotated[list[str] | None, _many("--skip-tag", "No cases with this tag.")] = None,
-    case: Annotated[list[str] | None, _many("--case", "Only the case of this name.")] = None,
+    tag: Annotated[list[str] | None, _repeatable("--tag", "Only cases with this tag.")] = None,
+    skip_tag: Annotated[list[str] | None, _repeatable("--skip-tag", "No cases with this tag.")] = None,
+    case: Annotated[list[str] | None, _repeatable("--case", "Only the case of this name.")] = None,
     repeat: Annotated[int, typer.Option(min=1, max=1000, help="Trials of each case.")] = 1,
     concurrency: Annotated[int, typer.Option(min=1, max=200)] = 8,
     timeout: Annotated[int, typer.Option(min=1, help="Seconds for one trial.")] = 600,
@@ -66,14 +67,17 @@ def run(
     from stead.worker.loading import load_agents
 
     chosen = select(case_files.load(cases), tag or [], skip_tag or [], case or [])
-    earlier = baseline and baselines.load(baseline, "scripted" if scripted else "live")
+    earlier = None
+    if baseline:
+        earlier = baselines.load(baseline, "scripted" if scripted else "live")
     for path in filter(None, [json, junit, html]):
         _check_writable(path, cases)
     provider = Settings.load().model_provider
-    served, model = load_agents(agents)[1], None if scripted else _live_model(provider)
+    _, loaded_agents = load_agents(agents)
+    model = None if scripted else _live_model(provider)
     suite = Suite(
         chosen,
-        served,
+        loaded_agents,
         model,
         provider=provider,
         repeat=repeat,
@@ -86,10 +90,12 @@ def run(
     if earlier:
         report.regressions = list(baselines.regressions(report, earlier, tolerance / 100))
     _print(report)
-    for target, render in ((json, lambda it: it.model_dump_json(indent=2) + "\n"), (junit, as_junit), (html, page)):
-        if target and baseline and target.resolve() == baseline.resolve() and not report.acceptable:
+    for target, render in ((json, _as_json), (junit, as_junit), (html, page)):
+        if target is None:
+            continue
+        if baseline and target.resolve() == baseline.resolve() and not report.acceptable:
             typer.echo(f"{baseline} is left as it was, or this regression would become the baseline.", err=True)
-        elif target:
+        else:
             try:
                 target.write_text(render(report), encoding="utf-8")
             except OSError as error:
@@ -97,12 +103,16 @@ def run(
     raise typer.Exit(0 if report.acceptable else 3)
 
 
+def _as_json(report: "Report") -> str:
+    return report.model_dump_json(indent=2) + "\n"
+
+
 @app.command()
 def record(
     run: str,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Add it to this .yaml or .jsonl file.")] = None,
     name: Annotated[str | None, typer.Option(help="By default, the run's id.")] = None,
-    tag: Annotated[list[str] | None, _many("--tag", "A tag for the case.")] = None,
+    tag: Annotated[list[str] | None, _repeatable("--tag", "A tag for the case.")] = None,
 ) -> None:
     """Print an ended run as a case. It holds the run's exact text, so it takes an admin's key."""
     from stead.cli.output import say, warn
@@ -123,14 +133,15 @@ def record(
 
 
 def _check_writable(path: Path, cases: list[Path]) -> None:
-    """Now, rather than after the runs have been paid for."""
+    """Refuse a report's path now, rather than after the runs have been paid for."""
     if any(path.resolve() == given.resolve() for given in cases):
         raise SteadError(f"{path} holds the cases. Write the report to another file.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise SteadError(f"Cannot write {path}: {error.strerror}.") from error
-    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+    existing = path if path.exists() else path.parent
+    if path.is_dir() or not os.access(existing, os.W_OK):
         raise SteadError(f"Cannot write {path}: it is a folder, or read-only.")
 
 
@@ -144,6 +155,7 @@ def _live_model(provider: str) -> "Model":
 
 
 def _run(suite: "Suite", model: "Model | None", total: int) -> "Report":
+    """Run the suite on throwaway servers, with a progress bar. A signal stops it and cleans up."""
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
@@ -151,21 +163,25 @@ def _run(suite: "Suite", model: "Model | None", total: int) -> "Report":
     from stead.evals.servers import throwaway
     from stead.local import signals
 
-    console, failed = Console(stderr=True), 0
+    console = Console(stderr=True)
+    failed = 0
     columns = (TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
     progress = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
     bar = progress.add_task("Starting servers", total=total)
 
     def advance(trial: Trial) -> None:
         nonlocal failed
-        failed += not trial.passed
-        progress.update(bar, advance=1, description=f"{failed} failed" if failed else "Running")
+        if not trial.passed:
+            failed += 1
+            progress.update(bar, description=f"{failed} failed")
+        progress.update(bar, advance=1)
 
     def interrupt(_: int) -> None:
         raise KeyboardInterrupt
 
     async def main() -> "Report":
-        task, loop = asyncio.current_task(), asyncio.get_running_loop()
+        task = asyncio.current_task()
+        loop = asyncio.get_running_loop()
 
         def cancel(_: int) -> None:
             assert task
@@ -191,7 +207,9 @@ def _print(report: "Report") -> None:
     from stead.evals.reports import figures
 
     print_table(figures.COLUMNS, map(figures.row, report.cases), "")
-    for case in (case for case in report.cases if not case.passed):
+    for case in report.cases:
+        if case.passed:
+            continue
         say(f"\n{case.name} ({case.where})", "bold red")
         for failure in case.failures:
             say(f"  {failure}")

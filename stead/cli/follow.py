@@ -8,8 +8,8 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 
+from stead.cli.live_text import LiveText
 from stead.cli.output import Json, print_event, print_review, say, warn
-from stead.cli.preview import Preview
 from stead.cli.waits import WaitReporter
 from stead.client import Client, Delta, Event, Narration, Review, Run
 from stead.core.errors import APIError, SteadError
@@ -22,7 +22,10 @@ def at_terminal() -> bool:
 
 
 def whoami(review: Review) -> str | None:
-    """Under four eyes a name is a claim to be a second person, which only `--by` makes."""
+    """The name to put on a decision by default: the user's login name.
+
+    It is None under four eyes, where a name is a claim to be a second person, which only `--by` makes.
+    """
     if review.four_eyes:
         return None
     try:
@@ -38,45 +41,51 @@ def follow(
     on_review: Callable[[Client, Review], None] | None = None,
 ) -> Run:
     """Show a run's events until it ends, and return it. Each review that is still open is offered once."""
-    preview = Preview()
+    live_text = LiveText()
 
-    def tell(line: str) -> None:
+    def report_wait(line: str) -> None:
         if on_event is None:
             warn(line)
             return
-        with preview.hidden():
+        with live_text.hidden():
             say(f"     {line}", "yellow")
 
     def show(event: Event) -> None:
         if on_event:
             on_event(event)
-        if event.type == "review_opened" and not (run := client.get(run_id)).ended_at:
-            for review in (each for each in run.reviews if each.id == dict(event)["review_id"]):
+        if event.type != "review_opened":
+            return
+        run = client.get(run_id)
+        if run.ended_at:
+            return
+        for review in run.reviews:
+            if review.id == dict(event)["review_id"]:
                 (on_review or offer)(client, review)
 
     with (
-        closing(preview),
-        closing(WaitReporter(client, run_id, tell)) as waits,
+        closing(live_text),
+        closing(WaitReporter(client, run_id, report_wait)) as waits,
         closing(client.stream(run_id)) as stream,
     ):
         for item in stream:
             with waits.paused():
                 if isinstance(item, Delta | Narration):
                     if on_event:
-                        preview.add(item.text, thinking=isinstance(item, Narration))
+                        live_text.add(item.text, thinking=isinstance(item, Narration))
                 elif isinstance(item, Event):
-                    with preview.hidden():
+                    with live_text.hidden():
                         show(item)
                 else:
-                    preview.close()
+                    live_text.close()
     return client.get(run_id)
 
 
 def offer(client: Client, review: Review) -> None:
+    """Show a review and, at a terminal, ask for a decision. If none is made, say how to make one later."""
     print_review(review)
     while at_terminal():
         try:
-            if (ruling := _ask(review)) is None:
+            if (ruling := _ask_for_ruling(review)) is None:
                 break
             client.decide(review, by=whoami(review), **ruling)
             return
@@ -89,7 +98,7 @@ def offer(client: Client, review: Review) -> None:
     say(_hint(review))
 
 
-def quietly(client: Client, run_id: str) -> Run:
+def follow_quietly(client: Client, run_id: str) -> Run:
     """Follow a run with nothing on standard output."""
     return follow(client, run_id, None, lambda client, review: warn(_hint(review)))
 
@@ -106,13 +115,20 @@ def parse_json(text: str, what: str) -> Any:
         raise SteadError(f"{what} is not JSON: {error}.") from error
 
 
-def _ask(review: Review) -> Json | None:
+def _ask_for_ruling(review: Review) -> Json | None:
+    """Prompt for the arguments of `Client.decide`. None leaves the review for later."""
     if review.kind == "question":
         text = input("Answer (empty to leave it for later): ").strip()
-        return {"verdict": "answer", "text": text} if text else None
+        if not text:
+            return None
+        return {"verdict": "answer", "text": text}
     if review.kind == "outcome":
-        choice = _choose("[h]appened, [n]ot happened or [l]ater? ", "hnl")
-        return None if choice == "l" else {"verdict": "happened" if choice == "h" else "not_happened"}
+        match _choose("[h]appened, [n]ot happened or [l]ater? ", "hnl"):
+            case "h":
+                return {"verdict": "happened"}
+            case "n":
+                return {"verdict": "not_happened"}
+        return None
     match _choose("[a]pprove, [e]dit, [r]eject, [s]top the run or [l]ater? ", "aersly"):
         case "a" | "y":
             return {"verdict": "approve"}

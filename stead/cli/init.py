@@ -36,7 +36,9 @@ def init(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path(".")) -
                 file.write((files("stead.cli") / "starter" / f"{name.lstrip('.')}.txt").read_bytes())
             say(f"Wrote {folder / name}")
     except OSError as error:
-        why = "it is not a folder" if isinstance(error, FileExistsError) and not folder.is_dir() else error.strerror
+        why = error.strerror
+        if isinstance(error, FileExistsError) and not folder.is_dir():
+            why = "it is not a folder"
         raise SteadError(f"Cannot write in {folder}: {why}.") from error
     say("\nNext:", "bold")
     if folder.resolve() != Path.cwd():

@@ -21,7 +21,10 @@ def create(
     from stead.cli import output
 
     issued = connect().request("POST", "keys", body={"tenant": tenant, "name": name, "roles": role, "groups": group})
-    output.print_json(issued) if as_json else output.say(issued["key"])
+    if as_json:
+        output.print_json(issued)
+    else:
+        output.say(issued["key"])
 
 
 @app.command("list")
@@ -30,9 +33,11 @@ def list_keys(tenant: TenantFilter = None, since: Since = None, until: Until = N
     from stead.cli import output
 
     found = connect().items("keys", query={"tenant": tenant, "since": since, "until": until})
-    rows = [
-        (k["id"], k["tenant"], k["name"], " ".join(k["roles"]), " ".join(k["groups"]), k["revoked_at"]) for k in found
-    ]
+    rows = []
+    for key in found:
+        roles = " ".join(key["roles"])
+        groups = " ".join(key["groups"])
+        rows.append((key["id"], key["tenant"], key["name"], roles, groups, key["revoked_at"]))
     if as_json:
         output.print_json(found)
     else:

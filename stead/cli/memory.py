@@ -49,7 +49,7 @@ def search(
     as_json: AsJson = False,
 ) -> None:
     """Search the scope of one --user or one --agent, by key and by words."""
-    asked = {
+    parameters = {
         "q": query,
         "user": user,
         "agent": agent,
@@ -59,7 +59,7 @@ def search(
         "limit": limit,
         "tenant": tenant,
     }
-    _print(connect().request("GET", "memories", query=asked)["items"], as_json)
+    _print(connect().request("GET", "memories", query=parameters)["items"], as_json)
 
 
 @app.command()
@@ -103,7 +103,10 @@ def delete(
         raise SteadError("Give either an entry's id, or --run, --user or --agent.")
     if memory_id:
         connect().request("DELETE", "memories", memory_id)
-    output.say(f"Deleted {memory_id or connect().request('DELETE', 'memories', query=filters)['deleted']}.")
+        output.say(f"Deleted {memory_id}.")
+    else:
+        count = connect().request("DELETE", "memories", query=filters)["deleted"]
+        output.say(f"Deleted {count}.")
 
 
 def _print(found: Any, as_json: bool) -> None:
@@ -112,11 +115,15 @@ def _print(found: Any, as_json: bool) -> None:
     if as_json:
         output.print_json(found)
         return
-    rows = [
-        (e["id"], e["kind"], f"{e['scope']} {e[e['scope']]}", e["key"], e["source"], _state(e), e["text"])
-        for e in (found if isinstance(found, list) else [found])
-    ]
+    entries = found if isinstance(found, list) else [found]
+    rows = [_row(entry) for entry in entries]
     output.print_table(("memory", "kind", "scope", "key", "source", "state", "text"), rows, "Nothing is remembered.")
+
+
+def _row(entry: dict[str, Any]) -> tuple[Any, ...]:
+    scope = entry["scope"]  # "user" or "agent", which is also the field that names the owner.
+    owner = f"{scope} {entry[scope]}"
+    return (entry["id"], entry["kind"], owner, entry["key"], entry["source"], _state(entry), entry["text"])
 
 
 def _state(entry: dict[str, Any]) -> str:

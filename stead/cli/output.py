@@ -29,21 +29,29 @@ _HIDDEN = re.compile(
 
 
 def console() -> Console:
-    made = Console(markup=False, highlight=False, emoji=False)
-    if not made.is_terminal:
-        made.width = 200
-    return made
+    terminal = Console(markup=False, highlight=False, emoji=False)
+    if not terminal.is_terminal:
+        terminal.width = 200
+    return terminal
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    return json.dumps(value, ensure_ascii=False)
 
 
 def exact(value: Any) -> str:
-    """For what a call acts on: every character can be seen. Prose keeps its emoji and its wide spaces."""
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    """Show a value with every invisible character escaped. This is for what a call acts on.
+
+    Prose goes through `plain` instead, and keeps its emoji and its wide spaces.
+    """
+    text = _as_text(value)
     return _HIDDEN.sub(lambda found: found[0].encode("unicode_escape").decode(), visible(text, keep="\n\t"))
 
 
 def plain(value: Any, style: str = "") -> Text:
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return Text(visible(text, keep="\n\t"), style=style)
+    return Text(visible(_as_text(value), keep="\n\t"), style=style)
 
 
 def say(text: Any, style: str = "") -> None:
@@ -55,7 +63,7 @@ def warn(text: str) -> None:
 
 
 def print_json(value: Any) -> None:
-    """In ASCII, so that it is as safe in a terminal as it is exact in a pipe."""
+    """Print JSON in ASCII, so that it is as safe in a terminal as it is exact in a pipe."""
     print(json.dumps(value, indent=2, default=lambda record: BaseModel.model_dump(record, mode="json")))
 
 
@@ -66,39 +74,44 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]], empty: st
     for row in rows:
         cells = ["" if cell is None else str(cell) for cell in row]
         table.add_row(*(plain(visible(cell), _COLOURS.get(cell, "")) for cell in cells))
-    console().print(table if table.row_count else plain(empty))
+    if table.row_count:
+        console().print(table)
+    else:
+        console().print(plain(empty))
 
 
 def print_event(event: Event) -> None:
-    if line := _line(dict(event)):
-        say(clip(visible(line[0]), 300), line[1])
+    if line := _event_line(dict(event)):
+        text, style = line
+        say(clip(visible(text), 300), style)
 
 
 def print_review(review: Review) -> None:
-    fields = {
-        "Action" if review.kind in ("call", "plan", "budget") else "Question": exact(review.summary),
-        "Tool": review.tool,
-        "Arguments": None if review.arguments is None else exact(review.arguments),
-        "Defaults": exact(review.defaults) if review.defaults else None,
-        "Preview": review.preview and exact(review.preview),
-        "Model says": review.reasoning,
-        "Risk": review.risk,
-        "Why it asks": review.why,
-        "Untrusted": ", ".join(review.untrusted_arguments) + " came only from untrusted content"
-        if review.untrusted_arguments
-        else None,
-        "Warning": "\n".join(review.warnings),
-        "Reviewers": review.reviewers,
-        "Expires": f"{review.expires_at:%Y-%m-%d %H:%M:%S} UTC",
-    }
+    label = "Action" if review.kind in ("call", "plan", "budget") else "Question"
+    fields: Json = {label: exact(review.summary), "Tool": review.tool}
+    if review.arguments is not None:
+        fields["Arguments"] = exact(review.arguments)
+    if review.defaults:
+        fields["Defaults"] = exact(review.defaults)
+    if review.preview:
+        fields["Preview"] = exact(review.preview)
+    fields["Model says"] = review.reasoning
+    fields["Risk"] = review.risk
+    fields["Why it asks"] = review.why
+    if review.untrusted_arguments:
+        fields["Untrusted"] = ", ".join(review.untrusted_arguments) + " came only from untrusted content"
+    fields["Warning"] = "\n".join(review.warnings)
+    fields["Reviewers"] = review.reviewers
+    fields["Expires"] = f"{review.expires_at:%Y-%m-%d %H:%M:%S} UTC"
     title = plain(f"{review.kind} review {review.id}")
     if review.staff:
         title.append(", for staff: the user does not see it")
-    console().print(Panel(_fields(fields), title=title, border_style="yellow", expand=False))
+    console().print(Panel(_field_table(fields), title=title, border_style="yellow", expand=False))
 
 
 def print_run(run: Run) -> None:
-    usage, handoff = run.usage, dict(run.handoff or {})
+    usage = run.usage
+    handoff = dict(run.handoff or {})
     status = ", ".join(filter(None, [run.status, run.reason]))
     say(f"\n{run.id}: {status}", f"bold {_COLOURS.get(run.status, '')}")
     fields = {
@@ -115,13 +128,17 @@ def print_run(run: Run) -> None:
         "Tainted by": run.taint,
         "Used": f"{usage.steps} steps, {usage.tool_calls} tool calls, {usage.tokens:,} tokens"
         f" ({usage.cache_hit_rate:.0%} of input cached), ${usage.usd:.4f}",
-        "Not undone": "\n".join(f"{left.tool}: {left.why}" for left in run.undo.not_undone) if run.undo else None,
     }
-    console().print(_fields(fields))
+    if run.undo:
+        fields["Not undone"] = "\n".join(f"{left.tool}: {left.why}" for left in run.undo.not_undone)
+    console().print(_field_table(fields))
     if run.temporal_url:
         say(run.temporal_url, "dim")
     say("")
-    rows = [(e.step, exact(signature(e.tool, e.arguments, 100)), e.outcome, e.review_id) for e in run.effects]
+    rows = []
+    for effect in run.effects:
+        call = exact(signature(effect.tool, effect.arguments, 100))
+        rows.append((effect.step, call, effect.outcome, effect.review_id))
     print_table(("step", "effect", "outcome", "review"), rows, "It changed nothing.")
 
 
@@ -132,7 +149,7 @@ def describe_wait(wait: WaitingFor) -> str:
     return f"{_AWAITED.get(wait.kind, wait.kind)} ({times} UTC): {clip(exact(wait.summary), 300)}"
 
 
-def _fields(fields: Json) -> Table:
+def _field_table(fields: Json) -> Table:
     table = Table.grid(padding=(0, 2))
     table.add_column(style="bold", no_wrap=True)
     table.add_column(overflow="fold")
@@ -142,15 +159,18 @@ def _fields(fields: Json) -> Table:
     return table
 
 
-def _line(event: Json) -> tuple[str, str] | None:
+def _event_line(event: Json) -> tuple[str, str] | None:
+    """The text and the style of an event's line, or None for an event that is not shown."""
     match event["type"]:
         case "model_reply" if event["text"] and event["stop_reason"] == "tool_use":
             return f"{event['step']:>3}  {' '.join(event['text'].split())}", "italic"
         case "tool_call":
             return f"{event['step']:>3}  → {exact(signature(event['tool'], event['arguments']))}", "cyan"
         case "tool_result":
-            error = f"{event['error']}: " if event["error"] else ""
-            return f"     ← {error}{clip(' '.join(event['result'][:400].split()), 150)}", "red" if error else "dim"
+            result = clip(" ".join(event["result"][:400].split()), 150)
+            if event["error"]:
+                return f"     ← {event['error']}: {result}", "red"
+            return f"     ← {result}", "dim"
         case "attempt" if event["number"] > 1:
             return f"     attempt {event['number']} at {event['tool']}, with the same idempotency key", "yellow"
         case "repeat_held":
@@ -158,8 +178,10 @@ def _line(event: Json) -> tuple[str, str] | None:
         case "review_opened":
             return f"     waits for a person: {exact(event['summary'])}", "yellow"
         case "review_decided":
-            edited = f", edited to {exact(event['arguments'])}" if event.get("arguments") else ""
-            return f"     {event['verdict']}, by {event['by'] or 'nobody named'} ({event['via']}){edited}", "yellow"
+            line = f"     {event['verdict']}, by {event['by'] or 'nobody named'} ({event['via']})"
+            if event.get("arguments"):
+                line += f", edited to {exact(event['arguments'])}"
+            return line, "yellow"
         case "model_failed":
             return f"     {event['error']}", "red"
         case "review_expired" | "loop_warning" | "compacted" | "signal_refused":

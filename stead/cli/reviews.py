@@ -49,11 +49,15 @@ def approve(
     """Approve a call, as it is or edited."""
     from stead.cli.follow import parse_json
 
-    changes = None if arguments is None else parse_json(arguments, "--arguments")
-    if arguments is not None and not isinstance(changes, dict):
-        raise SteadError("--arguments must be a JSON object.")
+    changes = None
+    if arguments is not None:
+        changes = parse_json(arguments, "--arguments")
+        if not isinstance(changes, dict):
+            raise SteadError("--arguments must be a JSON object.")
     review = _find(target)
-    edited = None if changes is None else {**(review.arguments or {}), **changes}
+    edited = None
+    if changes is not None:
+        edited = {**(review.arguments or {}), **changes}
     _decide(review, by, verdict="approve", arguments=edited, text=text)
 
 
@@ -81,8 +85,9 @@ def answer(
     if target.startswith("run_") and text not in ("happened", "not_happened"):
         receiver = connect().message(target, text, untrusted=untrusted)
         output.say(f"Sent to {receiver.id}.")
-        for question in (review for review in receiver.reviews if review.staff):
-            output.warn(f"A message does not answer the question for staff. Use: stead answer {question.id} TEXT")
+        for review in receiver.reviews:
+            if review.staff:
+                output.warn(f"A message does not answer the question for staff. Use: stead answer {review.id} TEXT")
     elif (review := _find(target)).kind != "outcome":
         _decide(review, by, verdict="answer", text=text, untrusted=untrusted)
     elif text in ("happened", "not_happened"):
@@ -104,5 +109,7 @@ def _decide(review: "Review", by: str | None, **ruling: Any) -> None:
     from stead.cli import follow, output
 
     connect().decide(review, by=by or follow.whoami(review), **ruling)
-    edit = f" (edited to {output.exact(ruling['arguments'])})" if ruling.get("arguments") else ""
-    output.say(f"Recorded {ruling['verdict']}: {output.exact(review.summary)}{edit}")
+    line = f"Recorded {ruling['verdict']}: {output.exact(review.summary)}"
+    if ruling.get("arguments"):
+        line += f" (edited to {output.exact(ruling['arguments'])})"
+    output.say(line)

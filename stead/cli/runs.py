@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from stead.cli.common import FOLLOWING, AsJson, Since, TenantFilter, Until, connect
+from stead.cli.common import FOLLOW_RETRY_SECONDS, AsJson, Since, TenantFilter, Until, connect
 
 if TYPE_CHECKING:
     from stead.client import Run
@@ -48,14 +48,17 @@ def run(
     if not (card := client.request("GET", "agents", agent))["served"]:
         output.warn(f"No worker serves {card['name']} now. The run waits for one on the queue {card['queue']}.")
     if detach:
-        output.print_json(started) if as_json else output.say(started.id)
+        if as_json:
+            output.print_json(started)
+        else:
+            output.say(started.id)
         return
     if as_json:
-        ended = follow.quietly(connect(FOLLOWING), started.id)
+        ended = follow.follow_quietly(connect(FOLLOW_RETRY_SECONDS), started.id)
         output.print_json(ended)
     else:
         output.say(f"{started.id} (Ctrl-C leaves it running)", "dim")
-        ended = follow.follow(connect(FOLLOWING), started.id)
+        ended = follow.follow(connect(FOLLOW_RETRY_SECONDS), started.id)
         output.print_run(ended)
     raise typer.Exit(0 if ended.status == "resolved" else NOT_RESOLVED)
 
@@ -90,7 +93,7 @@ def runs(
     if as_json:
         output.print_json(found)
         return
-    rows = [(r.id, r.agent, r.status, r.reason, f"{r.usage.usd:.4f}", r.goal[:50]) for r in found]
+    rows = [(run.id, run.agent, run.status, run.reason, f"{run.usage.usd:.4f}", run.goal[:50]) for run in found]
     output.print_table(("run", "agent", "status", "reason", "usd", "goal"), rows, "No runs.")
 
 
@@ -104,7 +107,10 @@ def agents(tenant: TenantFilter = None, since: Since = None, until: Until = None
         output.print_json(found)
         return
     shown = ("name", "effect", "approval", "trusted", "version")
-    rows = [(a["name"], *(tool.get(name) for name in shown)) for a in found for tool in a["tools"] or [{}]]
+    rows = []
+    for agent in found:
+        for tool in agent["tools"] or [{}]:  # An agent without tools still gets a row.
+            rows.append((agent["name"], *(tool.get(name) for name in shown)))
     output.print_table(("agent", "tool", *shown[1:]), rows, "No worker has published an agent yet.")
 
 
@@ -119,8 +125,10 @@ def show(
     from stead.cli import output
 
     found = connect().get(run_id)
-    if follow:
-        found = (following.quietly if as_json else following.follow)(connect(FOLLOWING), run_id)
+    if follow and as_json:
+        found = following.follow_quietly(connect(FOLLOW_RETRY_SECONDS), run_id)
+    elif follow:
+        found = following.follow(connect(FOLLOW_RETRY_SECONDS), run_id)
     elif not as_json:
         for event in connect().events(run_id):
             output.print_event(event)
@@ -140,7 +148,7 @@ def cancel(run_id: RunId, as_json: AsJson = False) -> None:
 @app.command()
 def undo(run_id: RunId, as_json: AsJson = False) -> None:
     """Undo an ended run's effects, newest first. Exits with 3 if any is left."""
-    undone = connect(FOLLOWING).wait(connect().undo(run_id))
+    undone = connect(FOLLOW_RETRY_SECONDS).wait(connect().undo(run_id))
     _print(undone, as_json)
     raise typer.Exit(NOT_RESOLVED if undone.undo and undone.undo.not_undone else 0)
 
@@ -158,7 +166,7 @@ def fork(
     forked = connect().fork(run_id, step, text=text).id
     output.say(forked)
     if not detach:
-        output.print_run(follow.follow(connect(FOLLOWING), forked))
+        output.print_run(follow.follow(connect(FOLLOW_RETRY_SECONDS), forked))
 
 
 def _print(run: "Run", as_json: bool) -> None:

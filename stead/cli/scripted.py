@@ -5,10 +5,11 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+from stead.core import tool_names
 from stead.core.errors import SteadError
 from stead.core.text import clip, dumps
 from stead.evals import case_files
-from stead.evals.cases import ScriptedReply
+from stead.evals.cases import Case, Script, ScriptedReply
 from stead.model import compaction
 from stead.testing import Call, FakeModel, Fault, Reply, Request
 
@@ -17,7 +18,7 @@ Scripts = dict[str, Sequence[ScriptedReply]]
 
 @contextmanager
 def scripted_model(path: Path) -> Iterator[tuple[dict[str, str], str]]:
-    """The variables that point workers at it, and a goal that it has replies for."""
+    """Serve the cases' replies as a model. Yield the variables that point workers at it, and a goal that it knows."""
     first = next(iter(_read(path)))
     with FakeModel(record=False) as model:
         model.script(partial(_answer, path))
@@ -25,21 +26,34 @@ def scripted_model(path: Path) -> Iterator[tuple[dict[str, str], str]]:
 
 
 def _read(path: Path) -> Scripts:
+    """The replies of every case and sub-agent, by goal. The first script for a goal wins."""
     scripts: Scripts = {}
-    for case in (case for case in case_files.load([path]) if case.replies):
-        scripts.setdefault(case.goal, case.replies or [])
-        # A sub-agent's script need not name its goal, which is then in the parent's call.
-        replies = [*(case.replies or []), *(reply for child in case.sub_agents for reply in child.replies)]
-        asked = [call.arguments for reply in replies for call in reply.calls if call.tool == "delegate"]
+    for case in case_files.load([path]):
+        if not case.replies:
+            continue
+        scripts.setdefault(case.goal, case.replies)
         for child in case.sub_agents:
-            goals = (
-                [child.goal] if child.goal else [each.get("goal") for each in asked if each.get("agent") == child.agent]
-            )
-            if goal := next((goal for goal in goals if isinstance(goal, str) and goal not in scripts), None):
+            goal = next((goal for goal in _goals_for(child, case) if goal not in scripts), None)
+            if goal:
                 scripts[goal] = child.replies
     if not scripts:
         raise SteadError(f"No case in {path} has `replies`, so nothing can stand in for the model.")
     return scripts
+
+
+def _goals_for(child: Script, case: Case) -> list[str]:
+    """The goal that a sub-agent's script names, or else the goals that the case's replies delegate to that agent."""
+    if child.goal:
+        return [child.goal]
+    replies = list(case.replies or [])
+    for script in case.sub_agents:
+        replies += script.replies
+    goals = []
+    for reply in replies:
+        for call in reply.calls:
+            if call.tool == tool_names.DELEGATE and call.arguments.get("agent") == child.agent:
+                goals.append(call.arguments.get("goal"))
+    return [goal for goal in goals if isinstance(goal, str)]
 
 
 def _answer(path: Path, request: Request) -> Reply | Fault:
@@ -56,4 +70,7 @@ def _answer(path: Path, request: Request) -> Reply | Fault:
     if request.turn >= len(scripts[goal]):
         return Fault(400, message=f"The model is scripted, and {path} has no more replies for this goal.")
     reply = scripts[goal][request.turn]
-    return Reply(*filter(str.strip, [reply.say]), *(Call(call.tool, call.arguments) for call in reply.calls))
+    calls = [Call(call.tool, call.arguments) for call in reply.calls]
+    if reply.say.strip():
+        return Reply(reply.say, *calls)
+    return Reply(*calls)

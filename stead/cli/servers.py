@@ -19,9 +19,9 @@ Port = Annotated[int, typer.Option(min=1, max=65535)]
 @app.command()
 def demo() -> None:
     """Watch a refund survive a killed worker and wait for your approval."""
-    from stead.cli.demo import play
+    from stead.cli.demo import run_demo
 
-    play()
+    run_demo()
 
 
 @app.command()
@@ -46,14 +46,14 @@ def up(
     if scripted and not (agents and workers):
         raise SteadError("--scripted needs a worker with agents, as in: stead up agents.py --scripted cases.yaml")
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as held:
-        given: dict[str, str] = {}
+        model_env: dict[str, str] = {}
         goal = "a goal"
         if scripted:
             from stead.cli.scripted import scripted_model
 
-            given, goal = held.enter_context(scripted_model(scripted))
+            model_env, goal = held.enter_context(scripted_model(scripted))
         stack = held.enter_context(
-            Stack(home, agents, port=port, temporal_port=temporal_port, workers=workers, env=given, reload=reload)
+            Stack(home, agents, port=port, temporal_port=temporal_port, workers=workers, env=model_env, reload=reload)
         )
         link = _first_link(stack.url, stack.api_key)
         say("Stead is up. Ctrl-C stops it.", "bold green")
@@ -154,7 +154,11 @@ def migrate(
     async def apply() -> None:
         db = await Database.connect(url, 1, settings.encryption_key)
         try:
-            print("\n".join(f"Applied {name}" for name in await schema.migrate(db)) or "The schema is up to date.")
+            applied = await schema.migrate(db)
+            for name in applied:
+                print(f"Applied {name}")
+            if not applied:
+                print("The schema is up to date.")
             if reseal:
                 await resealing.check_key(db)
                 print(f"Encrypted {await resealing.reseal(db)} rows under the first key.")

@@ -39,7 +39,9 @@ def stats(
     """Show how agents are doing."""
     from stead.cli import output
 
-    since = since or (until or datetime.now(UTC)) - timedelta(days=days)
+    if since is None:
+        end = until or datetime.now(UTC)
+        since = end - timedelta(days=days)
     query = {
         "agent": agent,
         "tenant": tenant,
@@ -61,10 +63,17 @@ def stats(
 
 
 def _lines(row: dict[str, Any]) -> list[tuple[str, str]]:
-    values = {**row, **{f"human_{name}": value for name, value in (row["human"] or {}).items()}}
-    lines = [
-        (label, form.format(float(value) if isinstance(value, str) else value))
-        for label, name, form in _ROWS
-        if (value := values.get(name)) is not None
-    ]
-    return [*lines, ("endings", ", ".join(f"{reason} {count}" for reason, count in row["endings"].items()))]
+    values = dict(row)
+    for name, value in (row["human"] or {}).items():
+        values[f"human_{name}"] = value
+    lines = []
+    for label, name, template in _ROWS:
+        value = values.get(name)
+        if value is None:
+            continue
+        if isinstance(value, str):  # Money comes as text.
+            value = float(value)
+        lines.append((label, template.format(value)))
+    endings = ", ".join(f"{reason} {count}" for reason, count in row["endings"].items())
+    lines.append(("endings", endings))
+    return lines

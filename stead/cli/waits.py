@@ -12,14 +12,14 @@ QUIET_SECONDS = 3
 
 
 class WaitReporter:
-    def __init__(self, client: Client, run_id: str, tell: Callable[[str], None]) -> None:
+    def __init__(self, client: Client, run_id: str, print_line: Callable[[str], None]) -> None:
         self._client = client
         self._run_id = run_id
-        self._tell = tell
+        self._print_line = print_line
         self._terminal = threading.Lock()
         self._closed = threading.Event()
         self._quiet = True
-        self._told: set[tuple[str, str]] = set()
+        self._reported: set[tuple[str, str]] = set()
         threading.Thread(target=self._watch, daemon=True).start()
 
     @contextmanager
@@ -48,6 +48,6 @@ class WaitReporter:
         waits = {(wait.kind, wait.summary): wait for wait in run.waiting_for if wait.kind != "review"}
         with self._terminal:
             for key, wait in waits.items():
-                if key not in self._told and not self._closed.is_set():
-                    self._tell(f"Waiting for {describe_wait(wait)}")
-        self._told = set(waits)
+                if key not in self._reported and not self._closed.is_set():
+                    self._print_line(f"Waiting for {describe_wait(wait)}")
+        self._reported = set(waits)

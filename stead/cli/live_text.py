@@ -12,8 +12,8 @@ from stead.cli import output
 _KEPT_CHARACTERS = 8000
 
 
-class Preview:
-    """Shows nothing unless standard output is a terminal."""
+class LiveText:
+    """Shows the model's text as it arrives, if standard output is a terminal."""
 
     def __init__(self) -> None:
         self._console = output.console()
@@ -38,7 +38,7 @@ class Preview:
 
     @contextmanager
     def hidden(self) -> Iterator[None]:
-        """Make way for lines that stay."""
+        """Hide the text during the block, so that it can print lines that stay."""
         self._hide()
         yield
         self._show()
