@@ -10,9 +10,9 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 import httpx2
 
 from stead.client import operations
-from stead.client.exchange import Exchange, Outcome, Plan
+from stead.client.exchange import Exchange, Outcome, Steps
 from stead.client.operations import View
-from stead.client.stream import Item, Position
+from stead.client.stream import Item, StreamReader
 from stead.client.target import http_options
 from stead.core.records import Run
 
@@ -20,34 +20,40 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-def _blocking(operation: Callable[Concatenate[Exchange, P], Plan[T]]) -> Callable[Concatenate["Client", P], T]:
+def _blocking(operation: Callable[Concatenate[Exchange, P], Steps[T]]) -> Callable[Concatenate["Client", P], T]:
+    """Make an operation into a method of `Client`, which performs the operation's steps one by one."""
+
     @functools.wraps(operation, assigned=("__name__", "__doc__"))
     def method(client: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        plan, outcome = operation(client._api, *args, **kwargs), None
+        steps = operation(client._api, *args, **kwargs)
+        outcome = None
         while True:
             try:
-                step = plan.send(outcome)
+                step = steps.send(outcome)
             except StopIteration as done:
                 result: T = done.value
                 return result
-            outcome = client._take(step)
+            outcome = client._perform(step)
 
     return method
 
 
 def _awaited(
-    operation: Callable[Concatenate[Exchange, P], Plan[T]],
+    operation: Callable[Concatenate[Exchange, P], Steps[T]],
 ) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
+    """Make an operation into a method of `AsyncClient`."""
+
     @functools.wraps(operation, assigned=("__name__", "__doc__"))
     async def method(client: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        plan, outcome = operation(client._api, *args, **kwargs), None
+        steps = operation(client._api, *args, **kwargs)
+        outcome = None
         while True:
             try:
-                step = plan.send(outcome)
+                step = steps.send(outcome)
             except StopIteration as done:
                 result: T = done.value
                 return result
-            outcome = await client._take(step)
+            outcome = await client._perform(step)
 
     return method
 
@@ -80,23 +86,23 @@ class Client:
 
     def stream(self, run: Run | str, *, view: View = "trace", after: int = 0) -> Generator[Item, None, None]:
         """Each stored event once and in order, with previews between them, until the run ends."""
-        position = Position(self._api, operations.id_of(run), view, after)
+        reader = StreamReader(self._api, operations.id_of(run), view, after)
         while True:
             outcome: Outcome | None = None
             try:
-                with closing(self._http.send(position.request(), stream=True)) as response:
-                    if position.opens(response):
+                with closing(self._http.send(reader.request(), stream=True)) as response:
+                    if reader.accept(response):
                         for frame in httpx2.EventSource(response, max_event_size=None):
-                            yield from position.take(frame.data)
-                            if position.ended:
+                            yield from reader.read_frame(frame.data)
+                            if reader.ended:
                                 return
                     else:
                         response.read()
                         outcome = response
             except httpx2.RequestError as error:
                 outcome = error
-            yield from position.drop_preview()
-            time.sleep(position.pause_after(outcome))
+            yield from reader.drop_preview()
+            time.sleep(reader.pause_after(outcome))
 
     def close(self) -> None:
         self._http.close()
@@ -107,7 +113,7 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _take(self, step: httpx2.Request | float) -> Outcome | None:
+    def _perform(self, step: httpx2.Request | float) -> Outcome | None:
         if not isinstance(step, httpx2.Request):
             time.sleep(step)
             return None
@@ -142,25 +148,25 @@ class AsyncClient:
 
     async def stream(self, run: Run | str, *, view: View = "trace", after: int = 0) -> AsyncGenerator[Item, None]:
         """Each stored event once and in order, with previews between them, until the run ends."""
-        position = Position(self._api, operations.id_of(run), view, after)
+        reader = StreamReader(self._api, operations.id_of(run), view, after)
         while True:
             outcome: Outcome | None = None
             try:
-                async with aclosing(await self._http.send(position.request(), stream=True)) as response:
-                    if position.opens(response):
+                async with aclosing(await self._http.send(reader.request(), stream=True)) as response:
+                    if reader.accept(response):
                         async for frame in httpx2.EventSource(response, max_event_size=None):
-                            for item in position.take(frame.data):
+                            for item in reader.read_frame(frame.data):
                                 yield item
-                            if position.ended:
+                            if reader.ended:
                                 return
                     else:
                         await response.aread()
                         outcome = response
             except httpx2.RequestError as error:
                 outcome = error
-            for item in position.drop_preview():
+            for item in reader.drop_preview():
                 yield item
-            await asyncio.sleep(position.pause_after(outcome))
+            await asyncio.sleep(reader.pause_after(outcome))
 
     async def close(self) -> None:
         await self._http.aclose()
@@ -171,7 +177,7 @@ class AsyncClient:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    async def _take(self, step: httpx2.Request | float) -> Outcome | None:
+    async def _perform(self, step: httpx2.Request | float) -> Outcome | None:
         if not isinstance(step, httpx2.Request):
             await asyncio.sleep(step)
             return None

@@ -1,7 +1,6 @@
-"""One request with its retries, as a plan that does no I/O, so that both clients follow the same one."""
+"""One request with its retries, as a generator of steps that does no I/O, so that both clients can share it."""
 
 import json
-import math
 import random
 import time
 import uuid
@@ -21,30 +20,34 @@ from stead.core.text import clean, describe
 T = TypeVar("T")
 
 Outcome = httpx2.Response | httpx2.RequestError
-Plan = Generator[httpx2.Request | float, Outcome | None, T]
+Steps = Generator[httpx2.Request | float, Outcome | None, T]
 """Yields a request to send and is given its outcome, or yields seconds to sleep."""
 
 _LONG_POLL = 25
-_PASSING = (None, 429, 502, 503, 504)
+_RETRYABLE_STATUSES = (None, 429, 502, 503, 504)
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout)
 
 
 @dataclass
-class Patience:
+class Backoff:
     """How long to keep trying, counted from the first failure."""
 
     seconds: float
-    _since: float | None = None
+    _first_failure: float | None = None
     _pause: float = field(default=0.1, init=False)
 
-    def pause_after(self, error: APIError, deadline: float = math.inf) -> float:
+    def pause_after(self, error: APIError, deadline: float | None = None) -> float:
         """The seconds to sleep before the next try. Raises the error when there is to be none."""
         now = time.monotonic()
-        self._since = now if self._since is None else self._since
-        left = min(self._since + self.seconds, deadline) - now
-        if error.status not in _PASSING or left <= (error.retry_after or 0):
+        if self._first_failure is None:
+            self._first_failure = now
+        left = self._first_failure + self.seconds - now
+        if deadline is not None:
+            left = min(left, deadline - now)
+        if error.status not in _RETRYABLE_STATUSES or left <= (error.retry_after or 0):
             raise error
-        pause, self._pause = self._pause * random.uniform(0.5, 1), min(self._pause * 2, 3)
+        pause = self._pause * random.uniform(0.5, 1)
+        self._pause = min(self._pause * 2, 3)
         return min((error.retry_after or 0) + pause, left)
 
 
@@ -63,14 +66,15 @@ class Exchange:
         key: str | None = None,
         repeatable: bool = False,
         poll_until: float | None = None,
-    ) -> Plan[Any]:
+    ) -> Steps[Any]:
         """The answer's JSON. A request that could take effect twice is repeated only if it surely took none.
 
         With `poll_until`, a monotonic time, it is a long poll, and neither it nor its retries go far past that.
         """
-        request = self.build(method, path, query, body, {"Idempotency-Key": key} if key else {})
+        headers = {"Idempotency-Key": key} if key else {}
+        request = self.build(method, path, query, body, headers)
         repeatable = repeatable or key is not None or method in ("GET", "PUT")
-        patience = Patience(self.retry_seconds)
+        backoff = Backoff(self.retry_seconds)
         while True:
             if poll_until is not None:
                 seconds = round(min(max(0, poll_until - time.monotonic()), _LONG_POLL), 3)
@@ -78,14 +82,16 @@ class Exchange:
             outcome = yield request
             assert outcome is not None
             if isinstance(outcome, httpx2.Response) and outcome.is_success:
+                if outcome.status_code == 204:
+                    return None
                 try:
-                    return outcome.json() if outcome.status_code != 204 else None
+                    return outcome.json()
                 except ValueError:
                     raise self.failure(outcome, key) from None
             error = self.failure(outcome, key)
             if not (repeatable or isinstance(outcome, _NEVER_SENT) or error.status == 429):
                 raise error
-            yield patience.pause_after(error, math.inf if poll_until is None else poll_until)
+            yield backoff.pause_after(error, poll_until)
 
     def build(
         self,
@@ -100,14 +106,18 @@ class Exchange:
             if part in ("", ".", ".."):  # It would name another route.
                 raise APIError(f"There is nothing with the id {part!r}.", 404)
         url = "/".join(["/v1", *(quote(part, safe="", errors="replace") for part in path)])
-        params = {name: _parameter(value) for name, value in _given(query).items()}
+        params = {name: _parameter(value) for name, value in _without_none(query).items()}
         try:
+            content = None
+            if body is not None:
+                content = json.dumps(_without_none(body), default=to_jsonable_python)
+                headers = {**headers, "Content-Type": "application/json"}
             return self.http.build_request(
                 method,
                 url,
                 params=params,
-                content=None if body is None else json.dumps(_given(body), default=to_jsonable_python),
-                headers={**headers, **({} if body is None else {"Content-Type": "application/json"})},
+                content=content,
+                headers=headers,
                 timeout=httpx2.USE_CLIENT_DEFAULT if timeout is None else timeout,
             )
         except (httpx2.InvalidURL, TypeError, ValueError, RecursionError) as error:
@@ -125,7 +135,7 @@ class Exchange:
         try:
             message = str(outcome.json()["detail"])
         except (ValueError, LookupError, TypeError):
-            advice = "Is Stead running behind it?" if outcome.status_code in _PASSING else "Check STEAD_URL."
+            advice = "Is Stead running behind it?" if outcome.status_code in _RETRYABLE_STATUSES else "Check STEAD_URL."
             message = f"{where} answered {outcome.status_code}, and not as Stead does. {advice}"
         return APIError(message, outcome.status_code, retry_after.seconds(outcome.headers.get("retry-after")), key)
 
@@ -143,8 +153,10 @@ def _parameter(value: Any) -> Any:
         if value.utcoffset() is None:
             raise SteadError(f"The time {value} has no time zone. Give it one, as in datetime.now(UTC).")
         return value.isoformat()
-    return clean(value) if isinstance(value, str) else value
+    if isinstance(value, str):
+        return clean(value)
+    return value
 
 
-def _given(values: Mapping[str, Any] | None) -> dict[str, Any]:
+def _without_none(values: Mapping[str, Any] | None) -> dict[str, Any]:
     return {name: value for name, value in (values or {}).items() if value is not None}

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from stead.client import exchange
-from stead.client.exchange import Exchange, Plan
+from stead.client.exchange import Exchange, Steps
 from stead.client.reading import read
 from stead.core.blocks import MAX_DOCUMENT_BYTES
 from stead.core.budget import Budget, Duration, to_seconds
@@ -38,43 +38,48 @@ def submit(
     budget: Budget | Mapping[str, Any] | None = None,
     tools: Sequence[str] | None = None,
     idempotency_key: str | None = None,
-) -> Plan[Run]:
+) -> Steps[Run]:
     """Start a run. `budget` and `tools` can only narrow the agent's."""
+    if isinstance(budget, Budget):
+        budget = budget.model_dump(mode="json", exclude_unset=True)
     body = {
         "agent": agent,
         "goal": goal,
         "input": input,
-        "attachments": [each if isinstance(each, Mapping) else _file(each) for each in attachments],
+        "attachments": [_attachment(each) for each in attachments],
         "untrusted": untrusted,
         "business_id": business_id,
         "user": user,
-        "budget": budget.model_dump(mode="json", exclude_unset=True) if isinstance(budget, Budget) else budget,
+        "budget": budget,
         "tools": tools,
     }
     return read(Run, (yield from _post(api, ["runs"], body, idempotency_key)))
 
 
-def get(api: Exchange, run: Run | str) -> Plan[Run]:
+def get(api: Exchange, run: Run | str) -> Steps[Run]:
     """The run as it is now."""
     return read(Run, (yield from api.call("GET", ["runs", id_of(run)])))
 
 
-def wait(api: Exchange, run: Run | str, *, timeout: Duration | None = None, for_review: bool = False) -> Plan[Run]:
+def wait(api: Exchange, run: Run | str, *, timeout: Duration | None = None, for_review: bool = False) -> Steps[Run]:
     """The run once it has ended and any undo has finished or, with `for_review`, once it has an open review.
 
     Raises `TimeoutError` after `timeout`. The run goes on.
     """
     path = ["runs", id_of(run)]
-    deadline = time.monotonic() + (math.inf if timeout is None else to_seconds(timeout))
+    deadline = math.inf
+    if timeout is not None:
+        deadline = time.monotonic() + to_seconds(timeout)
 
     while True:
-        now = read(Run, (yield from api.call("GET", path, poll_until=deadline)))
-        undoing = now.undo is not None and now.undo.status == "running"
-        if not undoing and (now.ended_at or (for_review and now.reviews)):
-            return now
+        current = read(Run, (yield from api.call("GET", path, poll_until=deadline)))
+        undoing = current.undo is not None and current.undo.status == "running"
+        if not undoing and (current.ended_at or (for_review and current.reviews)):
+            return current
         if time.monotonic() >= deadline:
-            raise TimeoutError(f"The run {now.id} is still {'being undone' if undoing else now.status}.")
-        if now.status != "running" and not (undoing or for_review):
+            state = "being undone" if undoing else current.status
+            raise TimeoutError(f"The run {current.id} is still {state}.")
+        if current.status != "running" and not (undoing or for_review):
             # The poll above returns at once while a person is asked. This one returns when the run ends.
             yield from api.call("GET", [*path, "events"], query={"cursor": _PAST_EVERY_EVENT}, poll_until=deadline)
         yield 0.02  # A server that is shutting down answers every poll at once.
@@ -93,7 +98,7 @@ def runs(
     since: Moment = None,
     until: Moment = None,
     limit: int | None = 50,
-) -> Plan[list[Run]]:
+) -> Steps[list[Run]]:
     """Runs, newest first. `limit=None` gives them all."""
     query = {
         "agent": agent,
@@ -119,7 +124,7 @@ def events(
     tenant: str | None = None,
     since: Moment = None,
     until: Moment = None,
-) -> Plan[list[Event]]:
+) -> Steps[list[Event]]:
     """The events stored so far whose `seq` is above `after`."""
     query = {"view": view, "cursor": after, "tenant": tenant, "since": since, "until": until}
     found = yield from items(api, "runs", id_of(run), "events", query=query)
@@ -136,7 +141,7 @@ def reviews(
     since: Moment = None,
     until: Moment = None,
     limit: int | None = None,
-) -> Plan[list[Review]]:
+) -> Steps[list[Review]]:
     """Reviews, oldest first. `status=None` includes the settled ones."""
     query = {"status": status, "kind": kind, "tenant": tenant, "since": since, "until": until}
     if run is not None:
@@ -144,7 +149,7 @@ def reviews(
     return [read(Review, each) for each in (yield from items(api, "reviews", query=query, limit=limit))]
 
 
-def review(api: Exchange, review: Review | str) -> Plan[Review]:
+def review(api: Exchange, review: Review | str) -> Steps[Review]:
     """The review as it is now, with its decision if it has one."""
     return read(Review, (yield from api.call("GET", ["reviews", id_of(review)])))
 
@@ -160,7 +165,7 @@ def decide(
     by: str | None = None,
     untrusted: bool = False,
     idempotency_key: str | None = None,
-) -> Plan[Review]:
+) -> Steps[Review]:
     """Settle a review. It returns only if this call settled it: status 409 means that something else did.
 
     `arguments` edits an approved call, and replaces all of its arguments. `untrusted` marks an outsider's answer.
@@ -173,26 +178,26 @@ def decide(
 
 def message(
     api: Exchange, run: Run | str, text: str, *, untrusted: bool = False, idempotency_key: str | None = None
-) -> Plan[Run]:
+) -> Steps[Run]:
     """Answer an open question, steer a live run, or start the conversation's next. Returns the run that got it."""
     body = {"text": text, "untrusted": untrusted}
     return read(Run, (yield from _post(api, ["runs", id_of(run), "messages"], body, idempotency_key)))
 
 
-def cancel(api: Exchange, run: Run | str) -> Plan[Run]:
+def cancel(api: Exchange, run: Run | str) -> Steps[Run]:
     """Let nothing new start. A write in flight finishes first, so `wait` for the ending."""
     return read(Run, (yield from api.call("POST", ["runs", id_of(run), "cancel"], repeatable=True)))
 
 
 def fork(
     api: Exchange, run: Run | str, step: int, *, text: str | None = None, idempotency_key: str | None = None
-) -> Plan[Run]:
+) -> Steps[Run]:
     """Start a new run from after `step` of this one."""
     body = {"step": step, "text": text}
     return read(Run, (yield from _post(api, ["runs", id_of(run), "fork"], body, idempotency_key)))
 
 
-def undo(api: Exchange, run: Run | str, *, idempotency_key: str | None = None) -> Plan[Run]:
+def undo(api: Exchange, run: Run | str, *, idempotency_key: str | None = None) -> Steps[Run]:
     """Start undoing an ended run's effects. After `wait`, the run's `undo` says how that went."""
     return read(Run, (yield from _post(api, ["runs", id_of(run), "undo"], None, idempotency_key)))
 
@@ -203,26 +208,26 @@ def request(
     *path: str,
     query: Mapping[str, Any] | None = None,
     body: Mapping[str, Any] | None = None,
-) -> Plan[Any]:
+) -> Steps[Any]:
     """The JSON of any route under /v1. Each part of `path` is quoted, and values of None are left out."""
     return (yield from api.call(method, path, query=query, body=body))
 
 
 def items(
     api: Exchange, *path: str, query: Mapping[str, Any] | None = None, limit: int | None = None
-) -> Plan[list[Any]]:
+) -> Steps[list[Any]]:
     """The JSON items of any list under /v1, across its pages."""
     found: list[Any] = []
-    asked = dict(query or {})
+    page_query = dict(query or {})
     while limit is None or len(found) < limit:
-        asked["limit"] = _PAGE if limit is None else min(_PAGE, limit - len(found))
-        page = yield from api.call("GET", path, query=asked)
+        page_query["limit"] = _PAGE if limit is None else min(_PAGE, limit - len(found))
+        page = yield from api.call("GET", path, query=page_query)
         if not (isinstance(page, dict) and isinstance(page.get("items"), list)):
             raise SteadError(f"The answer to /v1/{'/'.join(path)} is not a list. Check STEAD_URL.")
         found += page["items"]
         if not page.get("next"):
             break
-        asked["cursor"] = page["next"]
+        page_query["cursor"] = page["next"]
     return found[:limit]
 
 
@@ -233,11 +238,13 @@ def id_of(record: Run | Review | str) -> str:
     return name
 
 
-def _post(api: Exchange, path: list[str], body: dict[str, Any] | None, key: str | None) -> Plan[Any]:
+def _post(api: Exchange, path: list[str], body: dict[str, Any] | None, key: str | None) -> Steps[Any]:
     return api.call("POST", path, body=body, key=exchange.idempotency_key(key))
 
 
-def _file(given: os.PathLike[str]) -> dict[str, str]:
+def _attachment(given: os.PathLike[str] | Mapping[str, str]) -> Mapping[str, str]:
+    if isinstance(given, Mapping):
+        return given
     # A bare string may be an outsider's text, which must not name a file of this machine.
     if not isinstance(given, os.PathLike):
         raise SteadError('An attachment is a Path, or a mapping such as {"name": "note.txt", "text": "..."}.')

@@ -1,4 +1,4 @@
-"""Records from a server that may be newer than this client."""
+"""Parses records from a server that may be newer than this client."""
 
 import copy
 import re
@@ -12,7 +12,7 @@ Record = TypeVar("Record", bound=BaseModel)
 
 
 def read(kind: type[Record], document: Any) -> Record:
-    """Fields that were added are left out, and an enumeration's new value is kept as it came."""
+    """Parse a record. Unknown fields are left out, and an enumeration's unknown value is kept as it came."""
     try:
         return _validate(kind, document)
     except ValidationError as error:
@@ -25,19 +25,24 @@ def read(kind: type[Record], document: Any) -> Record:
     # The server shares these models and needs them strict, so a known value stands in while the rest is checked.
     document = copy.deepcopy(document)
     for each in problems:
-        _holder(document, each["loc"])[each["loc"][-1]] = re.findall(r"'(.*?)'", each["ctx"]["expected"])[0]
+        known_value = re.findall(r"'(.*?)'", each["ctx"]["expected"])[0]
+        _set(document, each["loc"], known_value)
     record = _validate(kind, document)
     for each in problems:
-        _holder(record, each["loc"])[each["loc"][-1]] = each["input"]
+        _set(record, each["loc"], each["input"])
     return record
 
 
 def _validate(kind: type[Record], document: Any) -> Record:
-    return kind.model_validate(document, extra="allow" if kind.model_config.get("extra") == "allow" else "ignore")
+    if kind.model_config.get("extra") == "allow":
+        return kind.model_validate(document, extra="allow")
+    return kind.model_validate(document, extra="ignore")
 
 
-def _holder(value: Any, place: tuple[int | str, ...]) -> Any:
-    """The dict or list that holds the value at `place`."""
+def _set(holder: Any, place: tuple[int | str, ...], value: Any) -> None:
+    """Set the value at `place` in nested models, dicts and lists, without validating it."""
     for step in place[:-1]:
-        value = getattr(value, str(step)) if isinstance(value, BaseModel) else value[step]
-    return vars(value) if isinstance(value, BaseModel) else value
+        holder = getattr(holder, str(step)) if isinstance(holder, BaseModel) else holder[step]
+    if isinstance(holder, BaseModel):
+        holder = vars(holder)
+    holder[place[-1]] = value

@@ -7,7 +7,7 @@ from typing import Literal
 import httpx2
 from pydantic import BaseModel
 
-from stead.client.exchange import Exchange, Outcome, Patience
+from stead.client.exchange import Backoff, Exchange, Outcome
 from stead.client.reading import read
 from stead.core.errors import SteadError
 from stead.core.records import Event
@@ -41,8 +41,8 @@ class Reset(BaseModel):
 Item = Event | Delta | Narration | Reset
 
 
-class Position:
-    """How far a reader has come, and whether it holds a preview."""
+class StreamReader:
+    """Turns frames into items, and tracks the last event read and whether a preview is showing."""
 
     def __init__(self, api: Exchange, run_id: str, view: str, after: int) -> None:
         self.ended = False
@@ -52,19 +52,20 @@ class Position:
         self._seq = after
         self._previewing = False
         self._opened: float | None = None
-        self._patience = Patience(api.retry_seconds)
+        self._backoff = Backoff(api.retry_seconds)
 
     def request(self) -> httpx2.Request:
         self._opened = None
         query = {"view": self._view, "cursor": self._seq}
         return self._api.build("GET", self._path, query, None, {"Accept": MEDIA_TYPE})
 
-    def opens(self, response: httpx2.Response) -> bool:
+    def accept(self, response: httpx2.Response) -> bool:
+        """Return whether the response is a stream, and if so note when it opened."""
         if response.is_success and response.headers.get("Content-Type", "").startswith(MEDIA_TYPE):
             self._opened = time.monotonic()
         return self._opened is not None
 
-    def take(self, data: str) -> list[Item]:
+    def read_frame(self, data: str) -> list[Item]:
         """What one frame gives the reader. A kind of frame that was added since gives nothing."""
         try:
             frame = json.loads(data or "{}")
@@ -75,21 +76,28 @@ class Position:
             event = read(Event, frame)
             if event.seq <= self._seq:
                 return []
-            self._seq, self._patience = event.seq, Patience(self._api.retry_seconds)
+            self._seq = event.seq
+            self._backoff = Backoff(self._api.retry_seconds)
             return [event]
         if kind in ("delta", "narration"):
             self._previewing = True
-            return [read(Delta, frame) if kind == "delta" else read(Narration, frame)]
+            if kind == "delta":
+                return [read(Delta, frame)]
+            return [read(Narration, frame)]
         self.ended = kind == "end"
-        return self.drop_preview() if kind in ("reset", "end") else []
+        if kind in ("reset", "end"):
+            return self.drop_preview()
+        return []
 
     def drop_preview(self) -> list[Item]:
-        held, self._previewing = self._previewing, False
-        return [Reset()] if held else []
+        if not self._previewing:
+            return []
+        self._previewing = False
+        return [Reset()]
 
     def pause_after(self, outcome: Outcome | None) -> float:
         """The seconds before the next connection. None is a stream that closed before the run's end."""
         # A proxy may cut a quiet stream again and again while a run waits for days. That is no outage.
         if self._opened is not None and time.monotonic() - self._opened > _HEALTHY_SECONDS:
-            self._patience = Patience(self._api.retry_seconds)
-        return self._patience.pause_after(self._api.failure(outcome or httpx2.ReadError("the stream closed early")))
+            self._backoff = Backoff(self._api.retry_seconds)
+        return self._backoff.pause_after(self._api.failure(outcome or httpx2.ReadError("the stream closed early")))

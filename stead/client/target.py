@@ -39,7 +39,10 @@ def _find(url: str | None, api_key: str | None) -> tuple[str, str]:
     if api_key is None:
         # The local stack's key goes to no other server.
         is_local = url.rstrip("/") == local.get("STEAD_URL")
-        if not (api_key := settings.api_key or (local["STEAD_API_KEY"] if is_local else None)):
+        api_key = settings.api_key
+        if not api_key and is_local:
+            api_key = local["STEAD_API_KEY"]
+        if not api_key:
             raise SteadError(f"Set STEAD_API_KEY to a key for {_parse(url)}.")
     return url, api_key
 
