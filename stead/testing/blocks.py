@@ -73,31 +73,38 @@ def read_ttls(holder: Json, path: str) -> tuple[str, ...]:
     return (control.get("ttl", "5m"),)
 
 
-def unmarked(holder: Json) -> Json:
-    """Sorted, because only the order of keys inside inputs and schemas reaches the model."""
+def canonical(holder: Json) -> Json:
+    """Drop `cache_control` and nulls, and sort the keys: only their order in inputs and schemas reaches the model."""
     return {key: holder[key] for key in sorted(holder) if key != "cache_control" and holder[key] is not None}
 
 
 def read_block(block: Json, role: str, path: str) -> Block:
     _check(block, role, path)
-    kind, plain, ttls = block["type"], unmarked(block), read_ttls(block, f"{path}.")
+    kind = block["type"]
+    plain = canonical(block)
+    ttls = read_ttls(block, f"{path}.")
     inner: list[Block] = []
     if kind == "tool_result":
         content = blocks_of(plain.pop("content", None) or None)
         inner = [read_block(part, kind, f"{path}.content.{index}") for index, part in enumerate(content)]
         _check_result(block, inner, path)
     data = serialize(plain)
-    is_media = kind == "image" or (kind == "document" and block["source"]["type"] not in ("text", "content"))
+    tokens = count_tokens(data) + sum(part.tokens for part in inner)
+    if kind == "image" or (kind == "document" and block["source"]["type"] not in ("text", "content")):
+        tokens = MEDIA_TOKENS
+    loads = tuple(name for part in inner for name in part.loads)
+    if kind == "tool_reference":
+        loads = (block["tool_name"],)
     return Block(
         type=kind,
         digest=digest(b"".join([role.encode(), data, *(part.digest for part in inner)])),
-        tokens=MEDIA_TOKENS if is_media else count_tokens(data) + sum(part.tokens for part in inner),
+        tokens=tokens,
         ttls=(*(ttl for part in inner for ttl in part.ttls), *ttls),
         id=next((block[key] for key in ("id", "tool_use_id", "signature", "data") if key in block), ""),
         thought=block.get("thinking", ""),
         running=block.get("status") == "running",
         has_image=kind == "image" or any(part.has_image for part in inner),
-        loads=(block["tool_name"],) if kind == "tool_reference" else tuple(n for part in inner for n in part.loads),
+        loads=loads,
     )
 
 

@@ -40,14 +40,18 @@ class Cache:
         totals = list(accumulate([block.tokens for block in prompt.blocks]))
         minimum = Traits.of(body["model"]).cache_minimum
         marks = [(index, ttl) for index, ttl in marks if totals[index] >= minimum]
-        keys = _keys(body, prompt, {near for index, _ in marks for near in _reach(prompt.blocks, index)})
+        candidates: set[int] = set()
+        for index, _ in marks:
+            candidates.update(_look_back(prompt.blocks, index))
+        keys = _keys(body, prompt, candidates)
         read = 0
         for index, key in keys.items():
             used, seconds = self._entries.get(key, (now, 0))
             if now < used + seconds:
                 self._entries[key] = now, seconds
                 read = totals[index]
-        written, cached = dict.fromkeys(_SECONDS, 0), read
+        written = dict.fromkeys(_SECONDS, 0)
+        cached = read
         for index, ttl in marks:
             self._entries[keys[index]] = now, _SECONDS[ttl]
             written[ttl] += max(totals[index] - cached, 0)
@@ -63,9 +67,10 @@ class Cache:
         }
 
 
-def _reach(blocks: list[Block], start: int) -> range:
+def _look_back(blocks: list[Block], start: int) -> range:
     """The blocks at which a breakpoint looks for an entry. A run of calls, or of results, is one position."""
-    index, positions = start, 0
+    index = start
+    positions = 0
     while index >= 0 and positions < LOOK_BACK:
         kind = blocks[index].type
         index -= 1
@@ -80,7 +85,9 @@ def _keys(body: Json, prompt: Prompt, indexes: set[int]) -> dict[int, bytes]:
     effort = (body.get("output_config") or {}).get("effort")
     has_image = any(block.has_image for block in prompt.blocks)
     settings = serialize([body.get("tool_choice") or {"type": "auto"}, body.get("thinking"), effort, has_image])
-    prefix, done, keys = hashlib.blake2b(body["model"].encode(), digest_size=16), 0, {}
+    prefix = hashlib.blake2b(body["model"].encode(), digest_size=16)
+    done = 0
+    keys = {}
     for index in sorted(indexes):
         prefix.update(b"".join([block.digest for block in prompt.blocks[done : index + 1]]))
         done = index + 1

@@ -29,7 +29,8 @@ class Refused(Exception):
 
 
 def error_body(status: int, message: str, request_id: str, error_code: str | None = None) -> Json:
-    error: Json = {"type": ERROR_TYPES.get(status, ERROR_TYPES[500 if status >= 500 else 400]), "message": message}
+    general_status = 500 if status >= 500 else 400
+    error: Json = {"type": ERROR_TYPES.get(status, ERROR_TYPES[general_status]), "message": message}
     if error_code:
         error["details"] = {"error_code": error_code}
     return {"type": "error", "error": error, "request_id": request_id}

@@ -60,24 +60,32 @@ def filler(deltas: int) -> Reply:
 
 
 def compose(reply: Reply, body: Json, usage: Json, signer: Signer) -> Draft:
-    parts, stop_reason = reply.parts, reply.stop_reason
+    """Build the message for a reply, as the request's `tool_choice` and `max_tokens` allow."""
+    parts = reply.parts
+    stop_reason = reply.stop_reason
     if parts and (body.get("tool_choice") or {}).get("type") == "none":
         parts = tuple(part for part in parts if isinstance(part, str)) or (NO_TOOLS,)
-        stop_reason = None if stop_reason == "tool_use" else stop_reason
-    stop_reason = stop_reason or ("tool_use" if any(isinstance(part, Call) for part in parts) else "end_turn")
+        if stop_reason == "tool_use":
+            stop_reason = None
+    if not stop_reason:
+        has_calls = any(isinstance(part, Call) for part in parts)
+        stop_reason = "tool_use" if has_calls else "end_turn"
 
     sources = [(reply.thinking or "").encode()]
-    sources += [part.encode() if isinstance(part, str) else serialize(part.arguments) for part in parts]
+    sources += [_source(part) for part in parts]
     whole = b"".join(sources)
-    tokens = max(count_tokens(whole), 1) if reply.output_tokens is None else reply.output_tokens
-    room = len(whole)
+    tokens = reply.output_tokens
+    if tokens is None:
+        tokens = max(count_tokens(whole), 1)
+    bytes_left = len(whole)
     if tokens > body["max_tokens"]:
-        room = room * body["max_tokens"] // tokens
-        tokens, stop_reason = body["max_tokens"], "max_tokens"
+        bytes_left = bytes_left * body["max_tokens"] // tokens
+        tokens = body["max_tokens"]
+        stop_reason = "max_tokens"
     kept = []
     for source in sources:
-        kept.append(source[: max(room, 0)].decode(errors="ignore"))
-        room -= len(source)
+        kept.append(source[: max(bytes_left, 0)].decode(errors="ignore"))
+        bytes_left -= len(source)
 
     blocks: list[tuple[Json, str]] = []
     if reply.thinking is not None:
@@ -101,6 +109,12 @@ def compose(reply: Reply, body: Json, usage: Json, signer: Signer) -> Draft:
         dropped = {"type": "thinking_dropped", "reason": "prefix_binding_mismatch"}
         message["input_transformations"] = [{**dropped, "path": path} for path in signer.dropped]
     return Draft(message, [source for _, source in blocks])
+
+
+def _source(part: str | Call) -> bytes:
+    if isinstance(part, str):
+        return part.encode()
+    return serialize(part.arguments)
 
 
 def _block(part: str | Call, source: str) -> Json:

@@ -113,18 +113,16 @@ class FakeModel:
         prompt, marks, signer = self._check(request, counting=False)
         if prompt.tokens > self.context_window:
             raise Refused(f"prompt is too long: {prompt.tokens} tokens > {self.context_window} maximum")
-        body, goal = request.body, request.goal
+        body = request.body
+        goal = request.goal
         script = next((script for script in reversed(self._scripts) if script.match in goal), None)
         if script is None:
             raise Refused(f"FakeModel: no script matches {goal[:200]!r}. Add one with script().")
         turn = await script.answer(request, self._threads)
-        # Without a stream, an error in the middle of a reply reaches the client as a plain status.
-        if isinstance(turn, Fault) and (
-            turn._kind == "status" or (turn._kind == "mid_stream" and not body.get("stream"))
-        ):
+        if isinstance(turn, Fault) and _is_plain_status(turn, body):
             await send_error(exchange, request, turn)
             return
-        reply = turn if isinstance(turn, Reply) else script.upcoming(request) or filler(turn._after)
+        reply = _reply_to_send(turn, script, request)
         usage = self._cache.use(body, prompt, marks, request.at)
         try:
             draft = compose(reply, body, usage, signer)
@@ -150,8 +148,20 @@ class FakeModel:
         }
 
 
+def _is_plain_status(fault: Fault, body: Json) -> bool:
+    """Whether the fault reaches the client as an HTTP status. Without a stream, an error in mid-reply does too."""
+    return fault._kind == "status" or (fault._kind == "mid_stream" and not body.get("stream"))
+
+
+def _reply_to_send(turn: Reply | Fault, script: Script, request: Request) -> Reply:
+    """The turn's own reply or, for a fault, the reply that it breaks off."""
+    if isinstance(turn, Reply):
+        return turn
+    return script.upcoming(request) or filler(turn._after)
+
+
 def _parse(raw: bytes) -> Json:
-    """Like the API, and unlike the standard library, this parser rejects lone surrogates and NaN."""
+    """Parse a body, or return {} for a bad one. Like the API, and unlike `json`, it rejects lone surrogates and NaN."""
     try:
         body = from_json(raw, allow_inf_nan=False)
     except ValueError:

@@ -3,7 +3,7 @@
 import marshal
 from dataclasses import dataclass, replace
 
-from stead.testing.blocks import Block, count_tokens, digest, read_block, read_ttls, serialize, unmarked
+from stead.testing.blocks import Block, canonical, count_tokens, digest, read_block, read_ttls, serialize
 from stead.testing.errors import Json, Refused, check_fields
 from stead.testing.request import blocks_of
 
@@ -34,7 +34,7 @@ class Prompt:
 
 
 class Reader:
-    """Remembers each message it has checked, since a conversation sends all of them again at every step."""
+    """Reads a request into a `Prompt`. It caches checked messages, since a conversation resends them at every step."""
 
     def __init__(self) -> None:
         self._known: dict[bytes, tuple[tuple[Block, ...], bool]] = {}
@@ -70,10 +70,13 @@ def _read_tools(tools: list[Json]) -> tuple[list[Block], dict[str, Block | None]
     head: list[Block] = []
     deferred: dict[str, Block | None] = {}
     for index, tool in enumerate(tools):
-        data = serialize(unmarked(tool))
+        data = serialize(canonical(tool))
         block = Block("tool", digest(data), count_tokens(data), read_ttls(tool, f"tools.{index}."))
-        deferred[tool.get("name", "")] = block if tool.get("defer_loading") else None
-        if not tool.get("defer_loading"):
+        name = tool.get("name", "")
+        if tool.get("defer_loading"):
+            deferred[name] = block
+        else:
+            deferred[name] = None
             head.append(block)
     return head, deferred
 

@@ -6,7 +6,9 @@ from stead.testing.errors import Json
 
 
 def blocks_of(content: str | list[Json] | None) -> list[Json]:
-    return [{"type": "text", "text": content}] if isinstance(content, str) else content or []
+    if isinstance(content, str):
+        return [{"type": "text", "text": content}]
+    return content or []
 
 
 def _text_of(content: str | list[Json] | None) -> str:

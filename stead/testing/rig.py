@@ -93,7 +93,7 @@ async def _serving(servers: Servers, fake: FakeModel) -> AsyncIterator[tuple[Api
 
 @asynccontextmanager
 async def _empty_database(url: str) -> AsyncIterator[str]:
-    """So that no test meets another's memories, spending or business ids."""
+    """Create a database for one test, so that it meets no other test's memories, spending or business ids."""
     name = f"test_{secrets.token_hex(8)}"
     connection = await asyncpg.connect(url)
     try:

@@ -30,7 +30,10 @@ _EFFORTS = ("low", "medium", "high", "xhigh", "max")
 
 @functools.cache
 def known_parameters() -> dict[str, set[str]]:
-    """The SDK takes seconds to import, which a test that only wants `make_context` should not pay."""
+    """The request fields that Anthropic's SDK declares, for the stable API and for the beta one.
+
+    The SDK is imported late. That takes seconds, which a test that only wants `make_context` should not pay.
+    """
     from anthropic.types import message_create_params as stable
     from anthropic.types.beta import message_create_params as beta
 
@@ -42,7 +45,9 @@ def check_parameters(body: Json, betas: str, *, counting: bool) -> None:
     for name in ("temperature", "top_p", "top_k"):
         if name in body:
             raise Refused(f"`{name}` is not supported in this version of the API. Remove it from the request.")
-    required = {"model", "messages"} if counting else {"model", "messages", "max_tokens"}
+    required = {"model", "messages"}
+    if not counting:
+        required.add("max_tokens")
     check_fields(body, "", required, known_parameters()["beta" if betas else "stable"])
     if not counting and not (isinstance(body["max_tokens"], int) and 0 <= body["max_tokens"] <= MAX_OUTPUT_TOKENS):
         raise Refused(f"max_tokens: {body['max_tokens']!r} is not an integer from 0 to {MAX_OUTPUT_TOKENS}")
@@ -110,8 +115,12 @@ def _check_tool_choice(body: Json, traits: Traits) -> None:
 
 
 def check_order(body: Json, prompt: Prompt, paused: set[bytes]) -> None:
-    """`paused` holds the last block of each reply that stopped with pause_turn."""
-    traits, turns = Traits.of(body["model"]), prompt.turns
+    """Check the order of roles, calls and results.
+
+    `paused` holds the last block of each reply that stopped with pause_turn.
+    """
+    traits = Traits.of(body["model"])
+    turns = prompt.turns
     for position, turn in enumerate(turns):
         if turn.role != "system":
             continue

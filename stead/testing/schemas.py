@@ -42,7 +42,8 @@ def check_strict(body: Json, traits: Traits) -> None:
         for node in _nodes(schema):
             _check_node(node, path, traits)
             optional += len(node.get("properties", {}).keys() - set(node.get("required", ())))
-            unions += "anyOf" in node or isinstance(node.get("type"), list)
+            if "anyOf" in node or isinstance(node.get("type"), list):
+                unions += 1
         _check_references(schema, schema, path, ("#",), set())
     if optional > MAX_OPTIONAL:
         raise Refused(f"Schemas contain too many optional parameters ({optional}). The maximum is {MAX_OPTIONAL}.")
@@ -84,8 +85,9 @@ def _check_references(schema: object, root: Json, path: str, trail: tuple[str, .
             raise Refused(f"{path}: external $ref is not supported: {reference}")
         target: Any = root
         for step in reference.split("/")[1:]:
+            key = int(step) if isinstance(target, list) else step.replace("~1", "/").replace("~0", "~")
             try:
-                target = target[int(step) if isinstance(target, list) else step.replace("~1", "/").replace("~0", "~")]
+                target = target[key]
             except LookupError:
                 raise Refused(f"{path}: $ref points to nothing: {reference}") from None
         _check_references(target, root, path, (*trail, reference), cleared)

@@ -21,14 +21,18 @@ class Script:
         if isinstance(turns, str | Reply | Fault):
             raise TypeError(f"A script is a list or a function. Write script([{turns!r}]).")
         self.match = match
-        self._function = turns if callable(turns) else None
+        self._function: Responder | None = None
         self._replies: list[Reply | Responder] = []
-        self._setbacks: dict[int, list[Reply | Fault]] = {}
+        self._failures: dict[int, list[Reply | Fault]] = {}
+        """Faults and discarded replies, by the position of the reply that they come before."""
         self._served: Counter[tuple[str, int, int]] = Counter()
-        for turn in () if callable(turns) else turns:
+        if callable(turns):
+            self._function = turns
+            return
+        for turn in turns:
             item = Reply(turn) if isinstance(turn, str) else turn
             if isinstance(item, Fault) or (isinstance(item, Reply) and _is_discarded(item)):
-                self._setbacks.setdefault(len(self._replies), []).append(item)
+                self._failures.setdefault(len(self._replies), []).append(item)
             elif isinstance(item, Reply) or callable(item):
                 self._replies.append(item)
             else:
@@ -36,25 +40,30 @@ class Script:
 
     async def answer(self, request: Request, threads: Executor) -> Reply | Fault:
         if self._function:
-            return await _ask(self._function, request, threads)
+            return await _run_responder(self._function, request, threads)
         position = request.turn
-        for index, setback in enumerate(self._setbacks.get(position, ())):
+        for index, failure in enumerate(self._failures.get(position, ())):
             key = (request.goal, position, index)
-            if self._served[key] < setback.times:
+            if self._served[key] < failure.times:
                 self._served[key] += 1
-                return setback
+                return failure
         if position >= len(self._replies):
             raise Refused(
                 f"FakeModel: the request is past the end of the script for {request.goal[:200]!r}. "
                 f"It needs reply {position + 1}, and the script has {len(self._replies)}."
             )
         reply = self._replies[position]
-        return reply if isinstance(reply, Reply) else await _ask(reply, request, threads)
+        if isinstance(reply, Reply):
+            return reply
+        return await _run_responder(reply, request, threads)
 
     def upcoming(self, request: Request) -> Reply | None:
         """The reply that a broken stream starts with. A function isn't asked, since it may count its calls."""
-        reply = self._replies[request.turn] if request.turn < len(self._replies) else None
-        return reply if isinstance(reply, Reply) else None
+        if request.turn < len(self._replies):
+            reply = self._replies[request.turn]
+            if isinstance(reply, Reply):
+                return reply
+        return None
 
 
 def _is_discarded(reply: Reply) -> bool:
@@ -63,11 +72,12 @@ def _is_discarded(reply: Reply) -> bool:
     return empty or reply.stop_reason in _DISCARDED
 
 
-async def _ask(function: Responder, request: Request, threads: Executor) -> Reply | Fault:
+async def _run_responder(function: Responder, request: Request, threads: Executor) -> Reply | Fault:
     try:
         # In a thread, so that a function which blocks holds up only its own request.
-        given = await asyncio.get_running_loop().run_in_executor(threads, _call, function, request)
-        answer = await given if inspect.isawaitable(given) else given
+        answer = await asyncio.get_running_loop().run_in_executor(threads, _call, function, request)
+        if inspect.isawaitable(answer):
+            answer = await answer
     except Exception as error:
         # A 500 would be retried, and the test would hang instead of showing its mistake.
         raise Refused(f"FakeModel: the script raised {error!r}") from error

@@ -131,7 +131,8 @@ class Server(uvicorn.Server):
         # ASGI has no way to drop a connection, short of raising an error that uvicorn would log.
         connections: set[Any] = self.server_state.connections
         transports = [each.transport for each in connections if each.client == scope["client"]]
-        chunks, more = [], True
+        chunks = []
+        more = True
         while more:
             message = await receive()
             if message["type"] == "http.disconnect":

@@ -24,9 +24,12 @@ class Traits:
 
     @classmethod
     def of(cls, model: str) -> "Traits":
-        """An unknown id gets the rules of the newest model, which are the strictest."""
+        """The traits of a model's id. An unknown one gets those of the newest model, which are the strictest."""
         found = _ID.search(model)
-        return cls(found[1], (int(found[2]), int(found[3] or 0))) if found else cls("opus", (5, 6))
+        if found is None:
+            return cls("opus", (5, 6))
+        line, major, minor = found.groups()
+        return cls(line, (int(major), int(minor or 0)))
 
     @property
     def cache_minimum(self) -> int:
@@ -34,7 +37,9 @@ class Traits:
 
     @property
     def binds_thinking(self) -> bool:
-        return self.version >= ((5, 1) if self.line in ("fable", "mythos") else (5, 5))
+        if self.line in ("fable", "mythos"):
+            return self.version >= (5, 1)
+        return self.version >= (5, 5)
 
     @property
     def takes_forced_tools(self) -> bool:
@@ -60,4 +65,6 @@ class Traits:
             return ("adaptive",)
         if self.version >= (4, 7):
             return ("adaptive", "disabled")
-        return ("adaptive", "enabled", "disabled") if self.version == (4, 6) else ("enabled", "disabled")
+        if self.version == (4, 6):
+            return ("adaptive", "enabled", "disabled")
+        return ("enabled", "disabled")

@@ -74,22 +74,27 @@ class Fault:
         if type not in statuses:
             raise ValueError(f"{type!r} is not an error type of the API. Use one of: {', '.join(statuses)}.")
         fault = cls(statuses[type], times=times)
-        fault._kind, fault._after = "mid_stream", after
+        fault._kind = "mid_stream"
+        fault._after = after
         return fault
 
     @classmethod
     def cut(cls, after: int = 4, *, times: int = 1) -> Self:
         """The response ends cleanly after `after` deltas, with no stop reason."""
         fault = cls(500, times=times)
-        fault._kind, fault._after = "cut", after
+        fault._kind = "cut"
+        fault._after = after
         return fault
 
     @classmethod
     def drop(cls, after: int = 4, *, times: int = 1) -> Self:
         """The connection closes after `after` deltas."""
         fault = cls(500, times=times)
-        fault._kind, fault._after = "drop", after
+        fault._kind = "drop"
+        fault._after = after
         return fault
 
     def __repr__(self) -> str:
-        return f"Fault({self.status})" if self._kind == "status" else f"Fault.{self._kind}(after={self._after})"
+        if self._kind == "status":
+            return f"Fault({self.status})"
+        return f"Fault.{self._kind}(after={self._after})"
