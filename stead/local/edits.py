@@ -17,37 +17,40 @@ _ENVIRONMENTS = ("pyvenv.cfg", "conda-meta")
 class Edits:
     """Watches the Python and YAML files in and below the agents file's folder, or the working folder for a module.
 
-    A notification only prompts a look. The files' own times decide, which also covers a folder that is moved.
+    A notification only prompts a scan. The files' own times decide, which also covers a folder that is moved.
     """
 
     def __init__(self, agents: str, home: Path) -> None:
-        self.root = Path(agents).resolve().parent if Path(agents).suffix.lower() in _SOURCES else Path.cwd()
+        self.root = _folder_to_watch(agents)
         self._home = home
         self._watched: set[Path] = set()
         self._stale = True
-        self._notices: Generator[object, None, None] | None = None
-        self._files = self._look()
+        self._notifications: Generator[object, None, None] | None = None
+        self._files = self._scan()
 
     def poll(self) -> list[Path]:
         """The files that were edited, added or deleted since the last call. It waits a tenth of a second for one."""
-        if not self._noticed():
+        if not self._wait_for_notification():
             return []
-        before, self._files = self._files, self._look()
+        before = self._files
+        self._files = self._scan()
         return sorted({path for path, _ in before.items() ^ self._files.items()})
 
     def close(self) -> None:
-        if self._notices:
-            self._notices.close()
+        if self._notifications:
+            self._notifications.close()
 
-    def _look(self) -> dict[Path, tuple[int, int]]:
+    def _scan(self) -> dict[Path, tuple[int, int]]:
+        """Return each source file's time and size, and renew the watch if the folders have changed."""
         while True:
             folders, files = self._walk()
             if folders == self._watched and not self._stale:
                 return files
             # Folder by folder: a recursive watch would take in each write of Postgres, and all of a virtualenv.
             self.close()
-            self._watched, self._stale = folders, False
-            self._notices = watchfiles.watch(
+            self._watched = folders
+            self._stale = False
+            self._notifications = watchfiles.watch(
                 *folders,
                 watch_filter=self._matters,
                 recursive=False,
@@ -55,11 +58,11 @@ class Edits:
                 yield_on_timeout=True,
                 ignore_permission_denied=True,
             )
-            self._noticed()  # This starts the watch. The next walk sees what was written before it.
+            self._wait_for_notification()  # This starts the watch. The next walk sees what was written before it.
 
-    def _noticed(self) -> bool:
+    def _wait_for_notification(self) -> bool:
         try:
-            return bool(self._notices and next(self._notices))
+            return bool(self._notifications and next(self._notifications))
         except FileNotFoundError:  # A folder went away before its watch began.
             self._stale = True
             return True
@@ -76,7 +79,8 @@ class Edits:
         return folder or _is_source(path)
 
     def _walk(self) -> tuple[set[Path], dict[Path, tuple[int, int]]]:
-        folders, files = set(), {}
+        folders = set()
+        files = {}
         for folder, below, names in os.walk(self.root):
             folders.add(Path(folder))
             below[:] = [name for name in below if self._may_hold_sources(Path(folder, name))]
@@ -92,6 +96,13 @@ class Edits:
         if folder.name.startswith(".") or folder.name in _NOT_SOURCE or folder == self._home:
             return False
         return not any(os.path.exists(folder / name) for name in _ENVIRONMENTS)
+
+
+def _folder_to_watch(agents: str) -> Path:
+    path = Path(agents)
+    if path.suffix.lower() in _SOURCES:
+        return path.resolve().parent
+    return Path.cwd()
 
 
 def _is_source(path: Path) -> bool:

@@ -14,7 +14,7 @@ _TAIL_BYTES = 4096
 
 
 def say(line: str) -> None:
-    """Whatever a tool prints comes through here too, so no escape code gets past."""
+    """Print a line to stderr, without escape codes, since whatever a tool prints comes through here too."""
     # A closed terminal must not get in the way of stopping the children.
     with suppress(OSError, ValueError):
         # In one write, which `print` does not make, or two children's lines run together.
@@ -68,9 +68,12 @@ class Log:
     def _follow(self) -> None:
         with suppress(FileNotFoundError), self.path.open("rb") as file:
             file.seek(self._start)
-            partial, finished = b"", False
+            partial = b""
+            finished = False
             while not finished:
                 finished = self._finished.wait(0.1)
                 *lines, partial = (partial + file.read()).split(b"\n")
-                for line in [*lines, partial] if finished and partial else lines:
+                if finished and partial:
+                    lines.append(partial)
+                for line in lines:
                     say(line.decode(errors="replace").removesuffix("\r"))

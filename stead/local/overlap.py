@@ -11,7 +11,7 @@ from stead.core.errors import SteadError
 VARIABLE = "STEAD_SERVERS_READY"
 """Set by the stack for its children: a file that it makes once its servers answer."""
 
-_PATIENCE = 150
+_WAIT_SECONDS = 150
 
 
 @contextmanager
@@ -24,9 +24,9 @@ def importing() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
-    deadline = time.monotonic() + _PATIENCE
-    mark = os.environ.pop(VARIABLE, None)
-    while mark and not os.path.exists(mark):
+    deadline = time.monotonic() + _WAIT_SECONDS
+    ready_file = os.environ.pop(VARIABLE, None)
+    while ready_file and not os.path.exists(ready_file):
         if time.monotonic() > deadline:
             raise SteadError("The local stack's servers never became ready.")
         time.sleep(0.02)

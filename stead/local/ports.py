@@ -39,7 +39,9 @@ def is_free(port: int) -> bool:
 
 def require_free(port: int, purpose: str, flag: str | None = None) -> None:
     """Raise an error that says why `port` cannot be used, if it cannot."""
-    choose = f"choose another port with {flag}" if flag else "choose another port"
+    choose = "choose another port"
+    if flag:
+        choose += f" with {flag}"
     if not 0 < port < 65536:
         raise SteadError(f"Port {port}, for {purpose}, is not between 1 and 65535: {choose}.")
     try:

@@ -38,8 +38,8 @@ class Postgres(Service):
         self._data = self.directory / "data"
         self._password = self.directory / "password"
         self._lock = self._data / "postmaster.pid"
-        record = self.directory / f"postgres{processes.SUFFIX}"
-        super().__init__("Postgres", record, log or self.directory / "postgres.log")
+        pid_file = self.directory / f"postgres{processes.SUFFIX}"
+        super().__init__("Postgres", pid_file, log or self.directory / "postgres.log")
 
     @property
     def url(self) -> str:
@@ -120,7 +120,10 @@ class Postgres(Service):
             return []
 
     def _release_stale_lock(self) -> None:
-        """Postgres trusts any process with the pid in its lock file, even a zombie or a stranger after a reboot."""
+        """Mark a dead server's lock file as stale, or raise if that server still runs.
+
+        Postgres trusts any process with the pid in its lock file, even a zombie or a stranger after a reboot.
+        """
         lines = self._lock_lines()
         if not lines or not lines[0].isdigit():
             self._lock.unlink(missing_ok=True)

@@ -11,7 +11,8 @@ SUFFIX = ".process"
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 
-def record(path: Path, pid: int) -> None:
+def write_pid_file(path: Path, pid: int) -> None:
+    """Save a process's pid and start time, by which `end_leftovers` knows it again."""
     with suppress(psutil.NoSuchProcess):
         path.write_text(json.dumps({"pid": pid, "started": _started(psutil.Process(pid))}))
 

@@ -22,7 +22,8 @@ class Restarter:
 
     def tend(self) -> None:
         """Notice a death, or restart after one. It never waits, so one child's trouble holds up no other."""
-        service, now = self._service, self._clock()
+        service = self._service
+        now = self._clock()
         if service.pid is not None:
             return
         if self._due is None:
@@ -31,7 +32,8 @@ class Restarter:
             service.log.finish()
             self._schedule(f"{service.title} {service.ending()} (see {service.log.path}).")
         elif now >= self._due:
-            self._due, self._launched = None, now
+            self._due = None
+            self._launched = now
             try:
                 service.launch()
             except SteadError as error:

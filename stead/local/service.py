@@ -19,17 +19,17 @@ START_SECONDS = 120.0
 
 
 class Service(ABC):
-    """Runs in a session of its own, so that Ctrl-C reaches only the parent, which stops its children in order."""
+    """A child process in a session of its own, so that Ctrl-C reaches only the parent, which stops it in order."""
 
     stop_signal = signal.SIGTERM
     stop_seconds = 10.0
     passing_failures: tuple[str, ...] = ()
     """Output of a failed start that is worth another try."""
 
-    def __init__(self, title: str, record: Path, log: Path) -> None:
+    def __init__(self, title: str, pid_file: Path, log: Path) -> None:
         self.title = title
         self.log = Log(log)
-        self._record = record
+        self._pid_file = pid_file
         self._process: subprocess.Popen[bytes] | None = None
 
     @abstractmethod
@@ -41,8 +41,10 @@ class Service(ABC):
 
     @property
     def pid(self) -> int | None:
-        """None unless the process is running."""
-        return self._process.pid if self._process and self._process.poll() is None else None
+        """The process's id, or None unless it is running."""
+        if self._process and self._process.poll() is None:
+            return self._process.pid
+        return None
 
     def start(self) -> None:
         """Start the process and block until it is ready. A failed start leaves nothing running."""
@@ -69,7 +71,7 @@ class Service(ABC):
                     processes.kill_tree(psutil.Process(self._process.pid))
             self._process.wait()
             self._process = None
-            self._record.unlink(missing_ok=True)
+            self._pid_file.unlink(missing_ok=True)
         self.log.finish()
 
     def ask_to_stop(self) -> None:
@@ -79,7 +81,9 @@ class Service(ABC):
     def ending(self) -> str:
         """How the process ended, in words that follow its title."""
         status = self._process.returncode if self._process else -signal.SIGKILL
-        return f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+        if status < 0:
+            return f"was killed by signal {-status}"
+        return f"exited with status {status}"
 
     def failure(self, what: str) -> SteadError:
         tail = self.log.tail()
@@ -97,8 +101,8 @@ class Service(ABC):
         self.stop()
 
     def _spawn(self, command: Sequence[str | Path], env: Mapping[str, str], cwd: Path | None = None) -> None:
-        self._record.parent.mkdir(parents=True, exist_ok=True)
-        # An interrupt between the fork and the record would leave a child that nobody knows of.
+        self._pid_file.parent.mkdir(parents=True, exist_ok=True)
+        # An interrupt between the fork and the pid file would leave a child that nobody knows of.
         with self.log.open() as output, signals.postponed():
             try:
                 self._process = subprocess.Popen(
@@ -114,7 +118,7 @@ class Service(ABC):
                 raise SteadError(
                     f"Cannot run {command[0]} ({error.strerror}). If it is in Stead's cache, delete that folder."
                 ) from error
-            processes.record(self._record, self._process.pid)
+            processes.write_pid_file(self._pid_file, self._process.pid)
 
     def _run(self, step: str, command: Sequence[str | Path], env: Mapping[str, str], cwd: Path) -> None:
         """Run a set-up command to its end, recorded and logged like the service itself."""

@@ -52,11 +52,11 @@ class Stack:
         self._port = ports.reserve() if port is None else port
         self._temporal_port = temporal_port
         self._worker_count = workers
-        self._given = {"STEAD_LOG_FORMAT": "text", **os.environ, **env}
+        self._environment = {"STEAD_LOG_FORMAT": "text", **os.environ, **env}
         self._quiet = quiet
         self._reload = reload
         self._edits: Edits | None = None
-        self._held = ExitStack()
+        self._exit_stack = ExitStack()
         self._servers: list[Service] = []
         self._apis: list[Service] = []
         self._workers: list[Service] = []
@@ -66,9 +66,9 @@ class Stack:
 
     def __enter__(self) -> Self:
         try:
-            self._held.enter_context(signals.handled(self._on_signal))
-            self._held.enter_context(state.locked(self.home))
-            self._held.callback(self._stop)
+            self._exit_stack.enter_context(signals.handled(self._on_signal))
+            self._exit_stack.enter_context(state.locked(self.home))
+            self._exit_stack.callback(self._stop)
             self._start()
         except BaseException:
             # This drains too: a worker takes up unfinished runs as soon as it is ready, whatever else is not.
@@ -78,7 +78,7 @@ class Stack:
 
     def __exit__(self, *_: object) -> None:
         self._closing = True
-        self._held.close()
+        self._exit_stack.close()
 
     def kill_worker(self) -> int:
         """SIGKILL a worker, and return the pid it had."""
@@ -111,27 +111,32 @@ class Stack:
                 if self._edits is None:
                     time.sleep(0.1)
                 elif edited := self._edits.poll():
-                    more = f" and {len(edited) - 1} more" if edited[1:] else ""
-                    say(f"{edited[0].relative_to(self._edits.root)}{more} changed. Reloading.")
+                    changed = str(edited[0].relative_to(self._edits.root))
+                    if len(edited) > 1:
+                        changed += f" and {len(edited) - 1} more"
+                    say(f"{changed} changed. Reloading.")
                     self._replace_workers()
 
     def _replace_workers(self) -> None:
-        """As in a rolling deploy: the old workers drain only once the new ones serve."""
+        """Start new workers, and drain the old ones only once the new ones serve, as in a rolling deploy."""
         old = list(self._workers)
-        leaving = fresh = [self._add_worker() for _ in range(self._worker_count)]
+        fresh = [self._add_worker() for _ in range(self._worker_count)]
         try:
             for worker in fresh:
                 worker.launch()
             wait_until_ready(fresh)
-            leaving = old
         except SteadError as error:
             say(f"The edit was not loaded, and the workers go on as they were. {error}")
-        for worker in leaving:
+            self._drain(fresh)
+        else:
+            self._drain(old)
+            say("Reloaded.")
+
+    def _drain(self, workers: list[Service]) -> None:
+        for worker in workers:
             self._draining[worker] = time.monotonic() + worker.stop_seconds
             self._workers.remove(worker)
             worker.ask_to_stop()
-        if leaving is old:
-            say("Reloaded.")
 
     def _start(self) -> None:
         for directory in (self.home, self.home / "temporal", self.home / "postgres"):
@@ -144,36 +149,42 @@ class Stack:
                 raise SteadError(f"Port {self._port} is needed by Temporal or its web UI: choose another with --port.")
 
         self.url = f"http://{ports.HOST}:{self._port}"
-        self.api_key = self._given.get("STEAD_API_KEY") or state.secret(self.home / "api_key", prefix="stead_")
-        self.temporal_ui_url = temporal.ui_url if temporal else self._given.get("STEAD_TEMPORAL_UI_URL") or None
+        self.api_key = self._environment.get("STEAD_API_KEY") or state.secret(self.home / "api_key", prefix="stead_")
+        if temporal:
+            self.temporal_ui_url = temporal.ui_url
+        else:
+            self.temporal_ui_url = self._environment.get("STEAD_TEMPORAL_UI_URL") or None
         self.env = {
             "STEAD_URL": self.url,
             "STEAD_API_KEY": self.api_key,
-            "STEAD_DATABASE_URL": postgres.url if postgres else self._given["STEAD_DATABASE_URL"],
-            "TEMPORAL_ADDRESS": temporal.address if temporal else self._given["TEMPORAL_ADDRESS"],
+            "STEAD_DATABASE_URL": postgres.url if postgres else self._environment["STEAD_DATABASE_URL"],
+            "TEMPORAL_ADDRESS": temporal.address if temporal else self._environment["TEMPORAL_ADDRESS"],
         }
-        if key := self._given.get("STEAD_ENCRYPTION_KEY"):
+        if key := self._environment.get("STEAD_ENCRYPTION_KEY"):
             self.env["STEAD_ENCRYPTION_KEY"] = key
         if self.temporal_ui_url:
             self.env["STEAD_TEMPORAL_UI_URL"] = self.temporal_ui_url
 
         ready = self.home / "servers.ready"
         ready.unlink(missing_ok=True)
-        self._given[overlap.VARIABLE] = str(ready)
+        self._environment[overlap.VARIABLE] = str(ready)
         if temporal:
             # A key, a namespace or a profile that is meant for another Temporal would only break this one.
-            self._given = {name: value for name, value in self._given.items() if not name.startswith("TEMPORAL_")}
-            self._given["TEMPORAL_CONFIG_FILE"] = os.devnull
+            self._environment = {
+                name: value for name, value in self._environment.items() if not name.startswith("TEMPORAL_")
+            }
+            self._environment["TEMPORAL_CONFIG_FILE"] = os.devnull
 
         # Temporal goes first, so that it boots while Postgres makes its data folder.
         self._servers = [server for server in (temporal, postgres) if server]
-        self._apis = [app.api(self.home, self._port, self._given | self.env)]
-        for _ in range(self._worker_count if self._agents is not None else 0):
-            self._add_worker()
+        self._apis = [app.api(self.home, self._port, self._environment | self.env)]
+        if self._agents is not None:
+            for _ in range(self._worker_count):
+                self._add_worker()
         if self._reload and self._agents is not None:
             from stead.local.edits import Edits
 
-            self._edits = self._held.enter_context(closing(Edits(self._agents, self.home)))
+            self._edits = self._exit_stack.enter_context(closing(Edits(self._agents, self.home)))
         for child in [*self._servers, *self._workers, *self._apis]:
             child.launch()
         wait_until_ready(self._servers)
@@ -187,22 +198,24 @@ class Stack:
         logs = self.home / "logs"
         postgres = Postgres(self.home / "postgres", log=logs / "postgres.log")
         temporal = Temporal(self.home / "temporal", self._temporal_port, log=logs / "temporal.log")
-        database_url = self._given.get("STEAD_DATABASE_URL", "")
-        address = self._given.get("TEMPORAL_ADDRESS", "")
+        database_url = self._environment.get("STEAD_DATABASE_URL", "")
+        address = self._environment.get("TEMPORAL_ADDRESS", "")
         # A shell that exported `stead env` still names this home's own servers, which have stopped since.
         if postgres.made(database_url):
             database_url = ""
             host, _, port = address.partition(":")
             if temporal.directory.exists() and host == ports.HOST and port.isdigit() and ports.is_free(int(port)):
                 address = ""
-        return None if database_url else postgres, None if address else temporal
+        postgres_to_run = None if database_url else postgres
+        temporal_to_run = None if address else temporal
+        return postgres_to_run, temporal_to_run
 
     def _add_worker(self) -> Service:
         if self._agents is None:
             raise SteadError("A worker needs agents to serve. Name a file or module, as in: stead up agents.py")
         taken = {worker.title for worker in [*self._workers, *self._draining]}
         number = next(number for number in itertools.count(1) if f"Worker {number}" not in taken)
-        self._workers.append(app.worker(self.home, number, self._agents, self._given | self.env))
+        self._workers.append(app.worker(self.home, number, self._agents, self._environment | self.env))
         return self._workers[-1]
 
     def _echo(self) -> None:

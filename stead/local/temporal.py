@@ -38,8 +38,8 @@ class Temporal(Service):
         self.ui_port = ports.reserve() if port is None else port + UI_OFFSET
         self.address = f"{ports.HOST}:{self.port}"
         self.ui_url = f"http://{ports.HOST}:{self.ui_port}"
-        record = self.directory / f"temporal{processes.SUFFIX}"
-        super().__init__("Temporal", record, log or self.directory / "temporal.log")
+        pid_file = self.directory / f"temporal{processes.SUFFIX}"
+        super().__init__("Temporal", pid_file, log or self.directory / "temporal.log")
 
     @property
     def program(self) -> Path:
@@ -81,9 +81,11 @@ class Temporal(Service):
 
 @functools.cache
 def _no_news_flags(program: Path) -> tuple[str, ...]:
-    """A version whose UI fetches no news has no flag against it, and would refuse one."""
+    """The flag that stops the UI from fetching news, if this version has it. One without it would refuse the flag."""
     try:
         usage = subprocess.run([program, "server", "start-dev", "--help"], capture_output=True, text=True).stdout
     except OSError:
         return ()
-    return (_NO_NEWS,) if _NO_NEWS in usage else ()
+    if _NO_NEWS in usage:
+        return (_NO_NEWS,)
+    return ()

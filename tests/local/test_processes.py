@@ -9,7 +9,7 @@ from stead.local import processes
 @pytest.fixture
 def recorded(tmp_path):
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as child:
-        processes.record(tmp_path / "child.process", child.pid)
+        processes.write_pid_file(tmp_path / "child.process", child.pid)
         yield child
 
 
