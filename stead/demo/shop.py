@@ -49,9 +49,8 @@ class Shop:
     def order(self, order_id: str) -> Order:
         for items, total in self.sql("SELECT items, total FROM orders WHERE id = ?", order_id):
             refunds = self.sql("SELECT amount FROM refunds WHERE order_id = ?", order_id)
-            return Order(
-                id=order_id, items=items, total=total, refunded=sum((Decimal(a) for (a,) in refunds), Decimal(0))
-            )
+            refunded = sum((Decimal(amount) for (amount,) in refunds), Decimal(0))
+            return Order(id=order_id, items=items, total=total, refunded=refunded)
         raise ToolError("No such order. Ask the customer for the id on their receipt.")
 
 
@@ -68,8 +67,11 @@ def get_order(ctx: Context, order_id: str) -> Order:
 
 
 def small_refunds_unattended(ctx: Context, arguments: dict[str, Any]) -> Literal["never", "always"]:
-    earlier = [Decimal(str(e.arguments["amount"])) for e in ctx.effects if e.tool == "refund" and e.outcome != "failed"]
-    return "never" if sum(earlier) + Decimal(str(arguments["amount"])) <= UNATTENDED_LIMIT else "always"
+    total = Decimal(str(arguments["amount"]))
+    for effect in ctx.effects:
+        if effect.tool == "refund" and effect.outcome != "failed":
+            total += Decimal(str(effect.arguments["amount"]))
+    return "never" if total <= UNATTENDED_LIMIT else "always"
 
 
 @tool(
@@ -112,7 +114,9 @@ def email_customer(ctx: Context, order_id: str, subject: str, body: str) -> str:
 def look_in_outbox(ctx: Context, arguments: dict[str, Any]) -> Happened | NotHappened:
     """The outbox would send a second copy, so an interrupted email is looked up rather than sent again."""
     sent = ctx.deps.sql("SELECT 1 FROM outbox WHERE reference = ?", ctx.idempotency_key)
-    return Happened("Sent.") if sent else NotHappened()
+    if sent:
+        return Happened("Sent.")
+    return NotHappened()
 
 
 support = Agent(
