@@ -14,9 +14,11 @@ def clip_json(value: Any, limit: int) -> tuple[Any, int]:
         nonlocal left
         left -= 2
         if isinstance(item, str):
-            room = max(left, 0)
-            left -= min(len(item), room)
-            return item if len(item) <= room else _start_of(item, room)
+            available = max(left, 0)
+            left -= min(len(item), available)
+            if len(item) <= available:
+                return item
+            return _start_of(item, available)
         if isinstance(item, list):
             items: list[Any] = []
             for each in item:
@@ -38,6 +40,6 @@ def clip_json(value: Any, limit: int) -> tuple[Any, int]:
 
 
 def _start_of(text: str, length: int) -> str:
-    """The last word goes, since half a card number or address would not be recognized and masked."""
+    """Cut a text, and drop its last word: half a card number or address would not be recognized and masked."""
     kept = text[:length]
     return kept[:-200] + _CUT_WORD.sub("", kept[-200:]) + "…"

@@ -29,27 +29,36 @@ class Tried:
 def write_handoff(
     ending: Ending, account: str | None, calls: Sequence[Tried], effects: Sequence[Effect], unanswered: Sequence[Review]
 ) -> Handoff:
-    needed = " ".join(f"Undecided ({review.id}): {clip(review.summary, 300)}" for review in unanswered[:3])
-    changed = any(effect.outcome not in ("failed", "undone") for effect in effects)
-    undo = ", and whether to undo the changes" if changed else ""
+    undecided = " ".join(f"Undecided ({review.id}): {clip(review.summary, 300)}" for review in unanswered[:3])
     return Handoff(
         summary=ending.detail or f"The run ended: {ending.reason}.",
         account=account,
-        tried=_few(_counted([call.tool for call in calls])),
-        failed=_few(_counted([call.error for call in calls if call.error])),
-        changed=_few([signature(e.tool, e.arguments) for e in effects if e.outcome == "done"]),
-        unfinished=[
-            f"{signature(e.tool, e.arguments)} is {e.outcome}: {clip(e.detail or 'no detail', 200)}"
-            for e in effects
-            if e.outcome in ("partial", "unknown")
-        ],
-        decision_needed=needed or _NEEDED.get(ending.reason, f"Decide whether to go on{undo}."),
+        tried=_latest(_count_repeats([call.tool for call in calls])),
+        failed=_latest(_count_repeats([call.error for call in calls if call.error])),
+        changed=_latest([signature(effect.tool, effect.arguments) for effect in effects if effect.outcome == "done"]),
+        unfinished=[_unfinished_line(effect) for effect in effects if effect.outcome in ("partial", "unknown")],
+        decision_needed=undecided or _decision_needed(ending, effects),
     )
 
 
-def _counted(lines: list[str]) -> list[str]:
+def _decision_needed(ending: Ending, effects: Sequence[Effect]) -> str:
+    if ending.reason in _NEEDED:
+        return _NEEDED[ending.reason]
+    if any(effect.outcome not in ("failed", "undone") for effect in effects):
+        return "Decide whether to go on, and whether to undo the changes."
+    return "Decide whether to go on."
+
+
+def _unfinished_line(effect: Effect) -> str:
+    detail = clip(effect.detail or "no detail", 200)
+    return f"{signature(effect.tool, effect.arguments)} is {effect.outcome}: {detail}"
+
+
+def _count_repeats(lines: list[str]) -> list[str]:
     return [line if count == 1 else f"{line} ({count} times)" for line, count in Counter(lines).items()]
 
 
-def _few(lines: list[str]) -> list[str]:
-    return lines if len(lines) <= _LINES else [f"… {len(lines) - _LINES} earlier ones", *lines[-_LINES:]]
+def _latest(lines: list[str]) -> list[str]:
+    if len(lines) <= _LINES:
+        return lines
+    return [f"… {len(lines) - _LINES} earlier ones", *lines[-_LINES:]]

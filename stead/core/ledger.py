@@ -97,4 +97,7 @@ def backoff(attempt: int) -> float:
 def ledger_news(entries: Sequence[Entry]) -> list[str]:
     """Lines that tell a model of the writes whose outcome may have changed since it saw their results."""
     changed = [entry for entry in entries if entry.outcome == "undone" or entry.outcome_review_id]
-    return [f"The ledger now says that {signature(e.tool, e.arguments)} is {e.outcome}." for e in changed[-50:]]
+    return [
+        f"The ledger now says that {signature(entry.tool, entry.arguments)} is {entry.outcome}."
+        for entry in changed[-50:]
+    ]

@@ -55,19 +55,27 @@ class Gate:
 
 
 def gate(effect: EffectKind, outbound: bool, approval: Approval, taint: str | None, *, by_rule: bool = False) -> Gate:
+    """Decide whether a call must ask a person first, and why."""
     if approval == "always":
-        return Gate(asks="The tool's approval rule asks for this call." if by_rule else "The tool always asks.")
+        if by_rule:
+            return Gate(asks="The tool's approval rule asks for this call.")
+        return Gate(asks="The tool always asks.")
     reasons = []
     if effect == "irreversible":
         reasons.append("The tool is irreversible.")
     if taint and (outbound or effect in ("write", "irreversible")):
         reasons.append(f"The run has read untrusted content, from {taint}.")
     why = " ".join(reasons) or None
-    return Gate(waived=why) if approval == "never" else Gate(asks=why)
+    if approval == "never":
+        return Gate(waived=why)
+    return Gate(asks=why)
 
 
 def check_decider(review: Review, by: str | None, caller: Caller | None, *, user: str | None, keys: list[str]) -> None:
-    """Refuse someone who may not settle this review. No caller means a raw signal; the rest name the submitter."""
+    """Refuse someone who may not settle this review.
+
+    `caller` is None for a raw signal. `user` and `keys` identify whoever submitted the run.
+    """
     if caller is None:
         if review.reviewers or review.four_eyes:
             raise Forbidden("This review is restricted to certain people, so it must be decided through the API.")

@@ -21,12 +21,12 @@ _LONGEST_WORD = 200
 class _TrustedText:
     text: str
     echoes: str = ""
-    """The arguments of the call that returned it. It does not vouch for what the model itself sent."""
+    """The arguments of the call that returned the text. A value that only echoes them is not made trusted by it."""
 
 
 def only_untrusted(arguments: dict[str, Any], messages: list[Message], instructions: str) -> list[str]:
     """The paths of the values that occur in untrusted text, and nowhere that is trusted."""
-    untrusted, trusted = _sort_texts(messages, instructions)
+    untrusted, trusted = _split_by_trust(messages, instructions)
     values = ((path, value) for path, value in _leaves(arguments, "") if len(value) >= 2)
     marked = []
     for path, value in islice(values, _MOST_VALUES):
@@ -38,21 +38,24 @@ def only_untrusted(arguments: dict[str, Any], messages: list[Message], instructi
     return marked
 
 
-def _sort_texts(messages: list[Message], instructions: str) -> tuple[list[str], list[_TrustedText]]:
+def _split_by_trust(messages: list[Message], instructions: str) -> tuple[list[str], list[_TrustedText]]:
     untrusted: list[str] = []
     trusted = [_TrustedText(instructions.casefold())]
-    asked: dict[str, str] = {}
+    arguments_by_call: dict[str, str] = {}
     for message in messages:
         for block in message["content"]:
             if block["type"] == "tool_use":
-                asked[block["id"]] = dumps(block["input"]).casefold()
+                arguments_by_call[block["id"]] = dumps(block["input"]).casefold()
             elif message["role"] == "user":
-                is_error = block["type"] == "tool_result" and block.get("is_error", False)
-                echoes = asked.get(block["tool_use_id"], "") if block["type"] == "tool_result" else ""
-                for text in (part["text"] for part in blocks.walk([block]) if part["type"] == "text"):
+                is_error = False
+                echoes = ""
+                if block["type"] == "tool_result":
+                    is_error = block.get("is_error", False)
+                    echoes = arguments_by_call.get(block["tool_use_id"], "")
+                for text in blocks.texts(blocks.walk([block])):
                     fenced, unfenced = _split_fences(text)
                     untrusted += [each.casefold() for each in fenced]
-                    # Errors and Stead's notices repeat what the model said, so they vouch for nothing.
+                    # Errors and Stead's notices repeat what the model said, so they make no value trusted.
                     if not (is_error or text.startswith("[Stead]")):
                         trusted.append(_TrustedText(unfenced.casefold(), echoes))
     return untrusted, trusted
@@ -88,7 +91,10 @@ class _Search:
 
 
 def _whole_word(form: str) -> re.Pattern[str] | None:
-    """The value comes first and its left boundary is checked last, so that `re` can skip from match to match."""
+    """Compile a pattern that finds a value as a whole word. None for a value too long to need one.
+
+    The value comes first and its left boundary is checked last, so that `re` can skip from match to match.
+    """
     if len(form) > _LONGEST_WORD:
         return None
     itself = f".{{{len(form)}}}"

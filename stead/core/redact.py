@@ -28,7 +28,7 @@ _LABELLED_SECRET = re.compile(
 _LABELLED_NUMBER = re.compile(
     rf"((?:{_ACCOUNT}|({_TELEPHONE}))(?:{_GIVEN}(?:{_QUOTE})?| is | ))[+(]?\d[\d ().-]{{4,30}}\d", re.IGNORECASE
 )
-_TELLING_NAME = re.compile(rf"(?:^|[_-]|(?<=[a-z])(?=[A-Z]))(?i:{_SECRET}|{_ACCOUNT}|{_TELEPHONE})$")
+_SENSITIVE_NAME = re.compile(rf"(?:^|[_-]|(?<=[a-z])(?=[A-Z]))(?i:{_SECRET}|{_ACCOUNT}|{_TELEPHONE})$")
 _IBAN = re.compile(r"\b[A-Z]{2}\d{2}(?: ?[A-Z0-9]{4}){2,7}(?: ?[A-Z0-9]{1,3})?\b")
 _CARD = re.compile(r"(?<![\w-])(?<!\d\.)[2-6](?:\d{12,18}|\d{3}(?:[ -]\d{4}){3}|\d{3}[ -]\d{6}[ -]\d{5})(?![\w-])")
 _SSN = re.compile(r"(?<![\w-])\d{3}-\d{2}-\d{4}(?![\w-])")
@@ -49,16 +49,16 @@ _SETTLED = re.compile(
 )
 _CONTEXT = 300
 
-_added: list[re.Pattern[str]] = []
+_operator_patterns: list[re.Pattern[str]] = []
 
 
 def set_patterns(patterns: Iterable[re.Pattern[str]]) -> None:
-    """The operator's own patterns. Like the configuration of logging, they hold for the whole process."""
-    _added[:] = patterns
+    """Set the operator's own patterns. Like the configuration of logging, they hold for the whole process."""
+    _operator_patterns[:] = patterns
 
 
 def redact(text: str) -> str:
-    for pattern in _added:
+    for pattern in _operator_patterns:
         text = pattern.sub("[redacted]", text)
     # In JSON a line break is the two characters \n, whose letter would seem to be part of the next word.
     return "".join(map(_redact_line, _ESCAPE.split(_PRIVATE_KEY.sub("[credential]", text))))
@@ -68,41 +68,57 @@ class StreamingRedactor:
     """Redacts a text that arrives in parts. Its end is held back for as long as it could become something to mask."""
 
     def __init__(self) -> None:
-        self._told = ""
+        self._context = ""
+        """The end of what has been shown, unredacted."""
         self._held = ""
 
     def add(self, part: str) -> str:
-        """What can now be shown."""
-        held = self._held = self._held + part
-        if "-----BEGIN" in held:
+        """Take the next part, and return the redacted text that can now be shown."""
+        self._held += part
+        if "-----BEGIN" in self._held:
             return ""
-        # The operator's patterns may span any words.
-        cut = held.rfind("\n") + 1 if _added else max((found.end() for found in _SETTLED.finditer(held)), default=0)
-        before, after = redact(self._told), redact(self._told + held[:cut])
+        cut = _settled_length(self._held)
+        settled = self._context + self._held[:cut]
+        before = redact(self._context)
+        after = redact(settled)
         if not after.startswith(before):
             return ""
-        self._told, self._held = (self._told + held[:cut])[-_CONTEXT:], held[cut:]
+        self._context = settled[-_CONTEXT:]
+        self._held = self._held[cut:]
         return after[len(before) :]
 
 
+def _settled_length(text: str) -> int:
+    """How much of a text's start is redacted the same way whatever follows it."""
+    if _operator_patterns:  # The operator's patterns may span any words.
+        return text.rfind("\n") + 1
+    return max((found.end() for found in _SETTLED.finditer(text)), default=0)
+
+
 def redact_json(value: Any) -> Any:
-    """A value is also masked when its name gives it away."""
+    """Redact a JSON value's keys and texts. A field with a sensitive name, such as `password`, is masked whole."""
+    if isinstance(value, str):
+        return redact(value)
     if isinstance(value, dict):
         masked: dict[str, Any] = {}
         for key, item in value.items():
             name = redact(key)
-            telling = item and item is not True and _TELLING_NAME.search(key)
-            masked[f"{name} {len(masked)}" if name in masked else name] = "[redacted]" if telling else redact_json(item)
+            if name in masked:  # Two keys can be redacted to the same name.
+                name = f"{name} {len(masked)}"
+            if item and item is not True and _SENSITIVE_NAME.search(key):
+                masked[name] = "[redacted]"
+            else:
+                masked[name] = redact_json(item)
         return masked
     if isinstance(value, list):
         return [redact_json(item) for item in value]
     if isinstance(value, int) and value >= 10**12 and redact(str(value)) != str(value):
         return redact(str(value))
-    return redact(value) if isinstance(value, str) else value
+    return value
 
 
 def _redact_line(text: str) -> str:
-    """Each pattern runs only on a text that has what it needs, which is far quicker to look for."""
+    """Apply the built-in patterns. Each runs only if the text has a sign of it, which is far quicker to look for."""
     if len(text) < 4:
         return text
     if _TOKEN_SIGN.search(text):
@@ -112,12 +128,12 @@ def _redact_line(text: str) -> str:
     if "@" in text:
         text = _EMAIL.sub("[email]", text)
     if _IBAN_SIGN.search(text):
-        text = _IBAN.sub(_without_iban, text)
+        text = _IBAN.sub(_mask_iban, text)
     if not _NUMBER_SIGN.search(text):
         return text
-    text = _CARD.sub(lambda found: "[card]" if _passes_luhn(found[0]) else found[0], text)
+    text = _CARD.sub(_mask_card, text)
     if _has_any(text, _NUMBER_LABEL_SIGNS):
-        text = _LABELLED_NUMBER.sub(lambda found: found[1] + ("[phone]" if found[2] else "[account]"), text)
+        text = _LABELLED_NUMBER.sub(_mask_labelled_number, text)
     return _PHONE.sub("[phone]", _SSN.sub("[account]", text))
 
 
@@ -127,8 +143,19 @@ def _has_any(text: str, words: tuple[str, ...]) -> bool:
     return not text.isascii() or any(word in lowered for word in words)
 
 
-def _without_iban(found: re.Match[str]) -> str:
-    """The pattern may have taken a following word, such as EUR, for the last group."""
+def _mask_card(found: re.Match[str]) -> str:
+    return "[card]" if _passes_luhn(found[0]) else found[0]
+
+
+def _mask_labelled_number(found: re.Match[str]) -> str:
+    label, telephone_label = found.groups()
+    if telephone_label:
+        return f"{label}[phone]"
+    return f"{label}[account]"
+
+
+def _mask_iban(found: re.Match[str]) -> str:
+    """Mask a match whose checksum holds. The pattern may have taken a next word, such as EUR, for the last group."""
     for number in (found[0], found[0].rpartition(" ")[0]):
         if number and _is_iban(number):
             return "[account]" + found[0][len(number) :]
@@ -136,15 +163,22 @@ def _without_iban(found: re.Match[str]) -> str:
 
 
 def preview(text: str, limit: int = 200) -> str:
-    """One short, redacted line. `limit` is in bytes, as Temporal's limits are."""
-    return clip_bytes(visible(" ".join(redact(text[: limit * 4]).split())), limit)
+    """Return the start of a text as one redacted line. `limit` is in bytes, as Temporal's limits are."""
+    one_line = " ".join(redact(text[: limit * 4]).split())
+    return clip_bytes(visible(one_line), limit)
 
 
 def _passes_luhn(number: str) -> bool:
     digits = [int(char) for char in reversed(number) if char.isdigit()]
-    return sum(sum(divmod(digit * (1 + place % 2), 10)) for place, digit in enumerate(digits)) % 10 == 0
+    total = sum(digits[::2])
+    for digit in digits[1::2]:
+        tens, ones = divmod(digit * 2, 10)
+        total += tens + ones
+    return total % 10 == 0
 
 
 def _is_iban(text: str) -> bool:
     packed = text.replace(" ", "")
-    return int("".join(str(int(char, 36)) for char in packed[4:] + packed[:4])) % 97 == 1
+    rotated = packed[4:] + packed[:4]
+    digits = "".join(str(int(char, 36)) for char in rotated)
+    return int(digits) % 97 == 1

@@ -4,7 +4,7 @@ import math
 
 
 def seconds(header: str | None) -> float | None:
-    """None unless it is a length of time. The header's other form, a date, would depend on the sender's clock."""
+    """Read the header as seconds, or return None. Its other form, a date, would depend on the sender's clock."""
     try:
         number = float(header or "")
     except ValueError:

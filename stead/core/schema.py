@@ -23,8 +23,8 @@ def complaints(schema: Mapping[str, Any], value: Any, unknown: Sequence[tuple[st
     if problem := json_problem(value):
         return problem
     try:
-        inexcusable = (error for error in iter_errors(schema, value) if not _excused(error, unknown))
-        errors = list(islice(inexcusable, _COUNTED))
+        relevant = (error for error in iter_errors(schema, value) if not _is_about_unknown(error, unknown))
+        errors = list(islice(relevant, _COUNTED))
         # Of a union's branches, the one that came closest says more than "none of them fits".
         found = [(closest.absolute_path, closest.message) for error in errors if (closest := best_match([error]))]
     except TooSlow:
@@ -76,14 +76,20 @@ def schema_problem(schema: Mapping[str, Any]) -> str | None:
 
 
 def nested_defaults(schema: Any, at: tuple[str | int, ...] = ()) -> dict[str, Any]:
-    """Each default by its place, but for those of the root's own properties."""
-    parts = schema.items() if isinstance(schema, dict) else enumerate(schema) if isinstance(schema, list) else ()
+    """Collect each default by its path, except those of the root's own properties."""
+    children: Iterable[tuple[Any, Any]]
+    if isinstance(schema, dict):
+        children = schema.items()
+    elif isinstance(schema, list):
+        children = enumerate(schema)
+    else:
+        return {}
     found: dict[str, Any] = {}
-    for key, part in parts:
+    for key, child in children:
         if key != "default" or at[-1:] == ("properties",):
-            found |= nested_defaults(part, (*at, key))
+            found |= nested_defaults(child, (*at, key))
         elif not (len(at) == 2 and at[0] == "properties"):
-            found["/".join(map(str, at))] = part
+            found["/".join(map(str, at))] = child
     return found
 
 
@@ -92,16 +98,20 @@ def explain(errors: Iterable[Mapping[str, Any]]) -> str:
     return _join([(error["loc"], error["msg"]) for error in islice(errors, _COUNTED)])
 
 
-def _excused(error: ValidationError, unknown: Sequence[tuple[str | int, ...]]) -> bool:
+def _is_about_unknown(error: ValidationError, unknown: Sequence[tuple[str | int, ...]]) -> bool:
+    """Whether an error is inside a value that is yet to be filled in, or in a union that holds such a value."""
     at = tuple(error.absolute_path)
     undecided = error.validator in ("anyOf", "oneOf")
     return any(at[: len(path)] == path or (undecided and path[: len(at)] == at) for path in unknown)
 
 
 def _join(found: list[tuple[Any, str]]) -> str:
-    lines = [
-        clip(f"{'.'.join(map(str, path))}: {message}" if path else message, 300) for path, message in found[:_SHOWN]
-    ]
+    lines = []
+    for path, message in found[:_SHOWN]:
+        line = message
+        if path:
+            line = f"{'.'.join(map(str, path))}: {message}"
+        lines.append(clip(line, 300))
     if len(found) >= _COUNTED:
         lines.append("and many more")
     elif len(found) > _SHOWN:

@@ -18,7 +18,9 @@ _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 def clean(text: str) -> str:
     """Replace what a Postgres text column or UTF-8 cannot hold."""
-    return text if text.isascii() and "\x00" not in text else _UNSTORABLE.sub("\ufffd", text)
+    if text.isascii() and "\x00" not in text:
+        return text
+    return _UNSTORABLE.sub("\ufffd", text)
 
 
 def dumps(value: Any) -> str:
@@ -34,7 +36,7 @@ def digest(*parts: Any) -> str:
 
 def json_problem(value: Any) -> str | None:
     """Why a parsed JSON value cannot be kept exactly as it is, or None when it can. It takes linear time."""
-    found = _first_flaw(value, 0)
+    found = _first_problem(value, 0)
     if found is None:
         return None
     problem, path = found
@@ -49,7 +51,7 @@ def json_problem(value: Any) -> str | None:
     return f"{clip(visible(where), _PATH_SHOWN) or 'the value'} {problem}"
 
 
-def _first_flaw(value: Any, depth: int) -> tuple[str, list[str | int]] | None:
+def _first_problem(value: Any, depth: int) -> tuple[str, list[str | int]] | None:
     """Return the problem and the path to it. The path is built on the way out, so a sound value costs none."""
     if depth > MAX_DEPTH:
         return f"is nested more than {MAX_DEPTH} levels deep", []
@@ -63,11 +65,11 @@ def _first_flaw(value: Any, depth: int) -> tuple[str, list[str | int]] | None:
             return "is not a finite number", []
     elif isinstance(value, dict):
         for key, child in value.items():
-            if found := _first_flaw(key, depth) or _first_flaw(child, depth + 1):
+            if found := _first_problem(key, depth) or _first_problem(child, depth + 1):
                 return found[0], [str(key), *found[1]]
     elif isinstance(value, list):
         for index, child in enumerate(value):
-            if found := _first_flaw(child, depth + 1):
+            if found := _first_problem(child, depth + 1):
                 return found[0], [index, *found[1]]
     return None
 
@@ -78,24 +80,30 @@ def clip(text: str, limit: int) -> str:
 
 def clip_bytes(text: str, limit: int) -> str:
     data = clean(text[: limit + 1]).encode()
-    return data.decode() if len(data) <= limit else data[: limit - 3].decode(errors="ignore") + "…"
+    if len(data) <= limit:
+        return data.decode()
+    return data[: limit - 3].decode(errors="ignore") + "…"
 
 
 def visible(text: str, *, keep: str = "") -> str:
     """Spell out control, invisible and direction-changing characters, so that people see what is there."""
     if text.isascii() and text.isprintable():
         return text
-    return "".join(
-        char
-        if char in keep or unicodedata.category(char) not in ("Cc", "Cf", "Cs", "Zl", "Zp")
-        else char.encode("unicode_escape").decode()
-        for char in text
-    )
+    shown = []
+    for char in text:
+        if char in keep or unicodedata.category(char) not in ("Cc", "Cf", "Cs", "Zl", "Zp"):
+            shown.append(char)
+        else:
+            shown.append(char.encode("unicode_escape").decode())
+    return "".join(shown)
 
 
 def signature(tool: str, arguments: dict[str, Any], limit: int = 200) -> str:
     """A call on one line: `refund(order_id=A-17)`."""
-    shown = (f"{name}={clip(v if isinstance(v, str) else dumps(v), 60)}" for name, v in arguments.items())
+    shown = []
+    for name, value in arguments.items():
+        text = value if isinstance(value, str) else dumps(value)
+        shown.append(f"{name}={clip(text, 60)}")
     return clip(visible(f"{tool}({', '.join(shown)})"), limit)
 
 
@@ -104,7 +112,12 @@ def describe(error: BaseException, mask: Callable[[str], str] | None = None) -> 
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     try:
-        message = mask(str(error)) if mask else str(error)
+        message = str(error)
+        if mask:
+            message = mask(message)
     except Exception:
         message = ""
-    return clean(clip(f"{type(error).__name__}: {message}" if message else type(error).__name__, 2000))
+    line = type(error).__name__
+    if message:
+        line += f": {message}"
+    return clean(clip(line, 2000))

@@ -60,7 +60,7 @@ def is_from_signature(schema: Schema) -> bool:
 
 
 def validator(schema: Schema) -> SchemaValidator:
-    """Raises `SchemaError` for a schema whose types cannot be rebuilt."""
+    """Build a validator from a tool's schema. Raises `SchemaError` if its types cannot be rebuilt."""
     definitions: list[Any] = [
         {**_rebuild(definition), "ref": f"#/$defs/{name}"} for name, definition in schema.get("$defs", {}).items()
     ]
@@ -95,7 +95,7 @@ def _rebuild(schema: Schema | bool) -> CoreSchema:
 
 
 def _union(branches: list[Schema]) -> CoreSchema:
-    """A `Decimal` is two branches: a number that has the bounds, and a string that has only a pattern."""
+    """Rebuild a union. A `Decimal` is two branches: a number that has the bounds, and a string with only a pattern."""
     has_amount = any(map(_is_amount, branches)) and any(branch.get("type") == "number" for branch in branches)
     choices: list[CoreSchema] = []
     for branch in branches:
@@ -112,7 +112,7 @@ def _is_amount(schema: Schema) -> bool:
 
 
 def _limits(schema: Schema, kind: Callable[[str], Any]) -> dict[str, Any]:
-    """The schema has each limit as a float, so one that a float may have rounded is left out."""
+    """Return a number's limits under pydantic's names, without any that the schema's floats may have rounded."""
     given = {name: schema[keyword] for keyword, name in _NUMERIC.items() if keyword in schema}
     return {name: kind(str(limit)) for name, limit in given.items() if abs(limit) < _EXACT_IN_A_FLOAT}
 

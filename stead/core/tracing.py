@@ -8,12 +8,17 @@ _TRACEPARENT = re.compile(r"00-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a
 
 
 def valid(traceparent: str | None) -> str | None:
-    """The standard says to ignore a malformed header."""
-    return traceparent if traceparent and _TRACEPARENT.fullmatch(traceparent) else None
+    """Return the header if it is well formed. The standard says to ignore one that is not."""
+    if traceparent and _TRACEPARENT.fullmatch(traceparent):
+        return traceparent
+    return None
 
 
 def trace_id(root_id: str, traceparent: str | None) -> int:
-    return int(traceparent[3:35] if traceparent else (digest(root_id) + digest(root_id, 1))[:32], 16)
+    """Return the id of the caller's trace, or else one derived from the root run's id."""
+    if traceparent:
+        return int(traceparent[3:35], 16)
+    return int((digest(root_id) + digest(root_id, 1))[:32], 16)
 
 
 def span_id(run_id: str, *position: object) -> int:

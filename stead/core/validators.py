@@ -1,4 +1,4 @@
-"""JSON Schema validators that give up, because a few nested references can ask for years of work."""
+"""JSON Schema validators with a time limit, because a few nested references can ask for years of work."""
 
 import functools
 import time
@@ -11,7 +11,7 @@ from jsonschema.validators import extend, validator_for
 from referencing import Registry
 
 SECONDS = 0.5
-"""Of the thread's own CPU time, so that a loaded machine refuses nothing that an idle one accepts."""
+"""The base time limit. It is in the thread's CPU time, so a loaded machine refuses nothing that an idle one accepts."""
 _SECONDS_PER_PART = 0.0005
 MAX_SECONDS = 20
 
@@ -32,20 +32,23 @@ def iter_errors(schema: Mapping[str, Any], value: Any) -> Iterator[ValidationErr
 
 
 def errors_in_schema(schema: Mapping[str, Any]) -> list[ValidationError]:
-    """Raises `TooSlow`."""
+    """Check a schema against its dialect's meta-schema. Raises `TooSlow`."""
     dialect = _dialect(schema)
     return list(_errors(_timed(dialect)(dialect.META_SCHEMA, format_checker=dialect.FORMAT_CHECKER), dict(schema)))
 
 
 def _errors(validator: Any, value: Any) -> Iterator[ValidationError]:
-    allowed = min(SECONDS + _SECONDS_PER_PART * _parts(value), MAX_SECONDS)
+    allowed = min(SECONDS + _SECONDS_PER_PART * _count_values(value), MAX_SECONDS)
     _deadline.set(time.thread_time() + allowed)
     yield from validator.iter_errors(value)
 
 
-def _parts(value: Any) -> int:
-    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return 1 + sum(map(_parts, inner))
+def _count_values(value: Any) -> int:
+    if isinstance(value, dict):
+        return 1 + sum(map(_count_values, value.values()))
+    if isinstance(value, list):
+        return 1 + sum(map(_count_values, value))
+    return 1
 
 
 def _dialect(schema: Any, default: Any = Draft202012Validator) -> Any:
@@ -58,7 +61,7 @@ def _timed(dialect: Any) -> Any:
     untimed = timed.evolve
 
     def evolve(self: Any, **changes: Any) -> Any:
-        """Every step into a subschema comes through here."""
+        """Check the deadline. jsonschema calls this for every step into a subschema."""
         if time.thread_time() > _deadline.get():
             raise TooSlow
         schema = changes.get("schema", self.schema)
@@ -72,12 +75,17 @@ def _timed(dialect: Any) -> Any:
 
 
 def _unique_items(validator: Any, wanted: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
-    """jsonschema's own compares every pair of objects, in one step that no deadline can interrupt."""
-    if wanted and isinstance(value, list) and len(set(map(_frozen, value))) < len(value):
+    """Check `uniqueItems` in linear time.
+
+    jsonschema's own check compares every pair of objects, in one step that no deadline can interrupt.
+    """
+    if wanted and isinstance(value, list) and len(set(map(_hashable, value))) < len(value):
         yield ValidationError(f"{value!r} has non-unique elements")
 
 
-def _frozen(value: Any) -> Hashable:
+def _hashable(value: Any) -> Hashable:
     if isinstance(value, dict):
-        return frozenset((key, _frozen(item)) for key, item in value.items())
-    return tuple(map(_frozen, value)) if isinstance(value, list) else (isinstance(value, bool), value)
+        return frozenset((key, _hashable(item)) for key, item in value.items())
+    if isinstance(value, list):
+        return tuple(map(_hashable, value))
+    return isinstance(value, bool), value  # In Python, unlike JSON, true equals 1.
