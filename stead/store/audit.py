@@ -6,15 +6,15 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from stead.core.blocks import unfenced
+from stead.core import blocks
 from stead.core.calls import Call
 from stead.core.records import Event, Review, Run
-from stead.core.tool_names import PROPOSE_PLAN
+from stead.core.tool_names import PROPOSE_PLAN, READ_RESULT
 from stead.store import calls, reviews, runs, transcript, views
 from stead.store.database import Connection, Database
 from stead.store.runs import RunRow
 
-_HANDLE = re.compile(r'read_result\(handle="(\w+)"\)')
+_HANDLE = re.compile(rf'{READ_RESULT}\(handle="(\w+)"\)')
 
 
 class AuditedReply(BaseModel):
@@ -58,9 +58,7 @@ async def audit(db: Database, run_id: str, tenant: str | None) -> Audit:
     children = [await audit(db, child, tenant) for child in view.children]
     async with db.connection() as connection:
         run = await runs.get(connection, run_id)
-        prompt_hash = run.progress.opening.prompt
-        stored = prompt_hash and await transcript.load_prompt(connection, prompt_hash)
-        frozen = json.loads(stored) if stored else None
+        prompt = await _frozen_prompt(connection, run)
         select = "SELECT step, body FROM messages WHERE conversation_id = $1 AND run_id = $2 ORDER BY seq"
         messages = await connection.fetch(select, run.conversation_id, run.id)
         copied = "SELECT body FROM messages WHERE conversation_id = $1 AND run_id IS NULL ORDER BY seq"
@@ -72,7 +70,7 @@ async def audit(db: Database, run_id: str, tenant: str | None) -> Audit:
             run=view,
             key_id=run.key_id,
             agent_version=run.version,
-            prompt=frozen and {name: frozen[name] for name in ("model", "system", "tools")},
+            prompt=prompt,
             untrusted=run.untrusted,
             tools=run.tools,
             replies=[
@@ -92,21 +90,42 @@ async def audit(db: Database, run_id: str, tenant: str | None) -> Audit:
         )
 
 
+async def _frozen_prompt(connection: Connection, run: RunRow) -> dict[str, Any] | None:
+    prompt_hash = run.progress.opening.prompt
+    if not prompt_hash:
+        return None
+    stored = await transcript.load_prompt(connection, prompt_hash)
+    if not stored:
+        return None
+    frozen = json.loads(stored)
+    return {name: frozen[name] for name in ("model", "system", "tools")}
+
+
 async def _audited(connection: Connection, run: RunRow, call: Call) -> AuditedCall:
-    texts = [block["text"] for block in call.result or () if block["type"] == "text"]
-    text = unfenced(texts[0]) if texts else None
-    if call.result and call.result[0]["type"] != "text":
-        text = ""  # Only files. Any text after them is Stead's own notice.
-    elif call.tool == PROPOSE_PLAN:
-        text = "\n".join(texts)
-    elif call.error and texts:
-        text = unfenced(texts[1]) if texts[1:] else json.loads(texts[0])["message"]
-    elif (
-        texts[1:]
-        and (handle := _HANDLE.search(texts[-1]))
-        and (whole := await transcript.load_result(connection, run, handle[1]))
-    ):
-        text = whole[1]
+    text = await _whole_text(connection, run, call)
     media = [block for block in call.result or () if block["type"] != "text"]
     shared = {name: getattr(call, name) for name in AuditedCall.model_fields if name not in ("text", "media")}
     return AuditedCall(**shared, text=text, media=media)
+
+
+async def _whole_text(connection: Connection, run: RunRow, call: Call) -> str | None:
+    """Return a call's whole result, or its error's message, without what Stead added for the model."""
+    if call.result and call.result[0]["type"] != "text":
+        return ""  # Only files. Any text after them is Stead's own notice.
+    texts = blocks.texts(call.result or ())
+    if call.tool == PROPOSE_PLAN:
+        return "\n".join(texts)
+    if not texts:
+        return None
+    if call.error:
+        if len(texts) > 1:
+            return blocks.unfenced(texts[1])
+        message: str = json.loads(texts[0])["message"]
+        return message
+    # A long result was cut for the model, and the notice after it holds the handle of the whole.
+    if len(texts) > 1 and (handle := _HANDLE.search(texts[-1])):
+        stored = await transcript.load_result(connection, run, handle[1])
+        if stored:
+            _, whole = stored
+            return whole
+    return blocks.unfenced(texts[0])

@@ -27,7 +27,10 @@ async def of_step(connection: Connection, run_id: str, step: int, *, to_change: 
 
 
 async def dependencies(connection: Connection, part: Call, owner: str) -> list[Call]:
-    """For a part: the open call of its `owner`, the parts that it needs, and the earlier ones that fell short."""
+    """Return the calls that a step of a plan depends on.
+
+    They are the open call of the tool `owner`, the steps that it needs, and earlier steps that failed or were partial.
+    """
     clause = (
         "WHERE run_id = $1 AND step = $2 AND (tool = $5 AND result IS NULL"
         " OR plan_step = ANY($3) OR plan_step < $4 AND (error IS NOT NULL OR partial)) ORDER BY index"
@@ -45,6 +48,7 @@ async def of_run(connection: Connection, run_id: str) -> list[Call]:
 
 
 async def that_started(connection: Connection, run_id: str, child_id: str) -> tuple[int, int]:
+    """Return the step and index of the call that started a sub-agent's run."""
     ((step, index),) = await connection.fetch(
         "SELECT step, index FROM calls WHERE run_id = $1 AND child_id = $2", run_id, child_id
     )
@@ -54,7 +58,7 @@ async def that_started(connection: Connection, run_id: str, child_id: str) -> tu
 async def result_texts(
     connection: Connection, run_id: str, places: list[tuple[int, int]]
 ) -> dict[tuple[int, int], str]:
-    """By step and index."""
+    """Return the texts of these calls' results, by step and index."""
     records = await connection.fetch(
         "SELECT step, index, result FROM calls"
         " JOIN unnest($2::int[], $3::int[]) AS wanted (step, index) USING (step, index) WHERE run_id = $1",
@@ -86,7 +90,10 @@ async def recent(connection: Connection, run_id: str, count: int, after_step: in
 
 async def tried(connection: Connection, run_id: str) -> list[Tried]:
     select = "SELECT tool, error, gist, arguments FROM calls WHERE run_id = $1 ORDER BY step, index"
-    return [
-        Tried(tool, f"{signature(tool, arguments, 120)}: {gist}" if error else None)
-        for tool, error, gist, arguments in await connection.fetch(select, run_id)
-    ]
+    found = []
+    for tool, error, summary, arguments in await connection.fetch(select, run_id):
+        failure = None
+        if error:
+            failure = f"{signature(tool, arguments, 120)}: {summary}"
+        found.append(Tried(tool, failure))
+    return found

@@ -30,7 +30,7 @@ class Cipher:
         return base64.b64encode(nonce + self._keys[0].encrypt(nonce, text.encode(), place.encode())).decode()
 
     def open(self, sealed: str, place: str = "") -> str | None:
-        """None when no key opens it."""
+        """Decrypt a sealed text, or return None when no key opens it."""
         data = base64.b64decode(sealed)
         for key in self._keys:
             try:

@@ -14,7 +14,10 @@ async def request(tx: RunTx) -> None:
 
 
 async def due(connection: Connection, queue: str, *, overdue: bool) -> list[str]:
-    """Those whose root run has ended, with no workflow yet. With `overdue`, also those whose workflow may be lost."""
+    """List the runs to consolidate: those whose root run has ended, and that have no workflow for it yet.
+
+    With `overdue`, also those whose workflow may have been lost.
+    """
     records = await connection.fetch(
         """SELECT id FROM runs WHERE id IN (
             SELECT run_id FROM consolidations JOIN runs AS root ON root.id = root_id
@@ -39,19 +42,22 @@ async def mark_started(connection: Connection, run_id: str) -> None:
 
 
 async def claim(connection: Connection, run_id: str) -> bool:
-    """True once for each run, in the transaction that writes its entries."""
+    """Claim a run's consolidation, in the transaction that writes its entries. It returns True once for each run."""
     return await connection.execute("DELETE FROM consolidations WHERE run_id = $1", run_id) == "DELETE 1"
 
 
 async def events_of(connection: Connection, run_id: str, type: str) -> list[tuple[datetime, dict[str, Any]]]:
-    """A message comes with its exact words, which the trace has redacted."""
+    """Return a run's events of one type, with their times. A message has its exact words, not the redacted ones."""
     select = "SELECT at, data, exact FROM events WHERE run_id = $1 AND type = $2 ORDER BY seq"
-    return [
-        (at, data | {"text": exact} if exact else data)
-        for at, data, exact in await connection.fetch(select, run_id, type)
-    ]
+    found = []
+    for at, data, exact in await connection.fetch(select, run_id, type):
+        if exact:
+            data["text"] = exact
+        found.append((at, data))
+    return found
 
 
 async def proposals(connection: Connection, run_id: str) -> int:
+    """Count the facts that a run has proposed to remember."""
     count = "SELECT count(*) FROM calls WHERE run_id = $1 AND tool = $2 AND gist IS NOT NULL AND error IS NULL"
     return int(await connection.fetchval(count, run_id, REMEMBER))

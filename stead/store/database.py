@@ -74,7 +74,7 @@ class Database:
                 command_timeout=_COMMAND_SECONDS,
                 statement_cache_size=0 if pooled else _CACHED_STATEMENTS,
                 init=partial(_use_json, cipher),
-                reset=_keep_as_is,
+                reset=_skip_reset,
             )
         except (OSError, ValueError, pg.PostgresError, pg.InterfaceError) as error:
             where = urlsplit(url).netloc.rpartition("@")[2] if "[" not in url else "that address"
@@ -94,9 +94,9 @@ class Database:
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Connection]:
         try:
-            lent = await self._pool.acquire(timeout=15)
+            acquired = await self._pool.acquire(timeout=15)
             try:
-                yield Connection(lent)
+                yield Connection(acquired)
             except TimeoutError:
                 # What left this connection half-open, such as a failover, has likely done so to the idle ones too.
                 await self._pool.expire_connections()
@@ -104,7 +104,7 @@ class Database:
             finally:
                 # The pool closes a connection that it cannot take back. That error must not replace a cancellation.
                 with suppress(*_AWAY, pg.InterfaceError):
-                    await self._pool.release(lent, timeout=_RELEASE_SECONDS)
+                    await self._pool.release(acquired, timeout=_RELEASE_SECONDS)
         except (*_AWAY, pg.InterfaceError) as error:
             if isinstance(error, ValueError):  # A value that asyncpg cannot encode is a bug, not an outage.
                 raise
@@ -169,10 +169,11 @@ async def _roll_back(connection: Connection) -> None:
 
 
 async def _use_json(cipher: Cipher, connection: Any) -> None:
-    encode, decode = partial(sealing.encode, cipher), partial(sealing.decode, cipher)
+    encode = partial(sealing.encode, cipher)
+    decode = partial(sealing.decode, cipher)
     await connection.set_type_codec("json", encoder=encode, decoder=decode, schema="pg_catalog")
     await connection.set_type_codec("jsonb", encoder=dumps, decoder=json.loads, schema="pg_catalog")
 
 
-async def _keep_as_is(connection: Any) -> None:
-    """Stead leaves no session state behind, so the pool's reset would be a wasted round trip."""
+async def _skip_reset(connection: Any) -> None:
+    """Skip the pool's reset of a connection. Stead leaves no session state behind, so it would waste a round trip."""

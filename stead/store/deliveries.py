@@ -67,15 +67,23 @@ async def any_due(connection: Connection) -> bool:
 
 
 async def claim(connection: Connection, busy: Sequence[str], each: int, most: int, lease: timedelta) -> list[Claim]:
-    """`busy` names a webhook once for each attempt that the caller has in flight. None gets more than `each`."""
+    """Claim up to `most` due deliveries for one attempt, so that no webhook has more than `each` in flight.
+
+    `busy` names a webhook once for each attempt that the caller already has in flight.
+    """
     return [Claim(*record) for record in await connection.fetch(_CLAIM, busy, each, most, lease)]
 
 
-async def record(
+async def save_outcome(
     connection: Connection, claim: Claim, response_status: int | None, error: str | None, retry_in: timedelta | None
 ) -> None:
-    """A success always counts. A failure counts only while no later attempt has been claimed."""
-    status = "delivered" if error is None else "failed" if retry_in is None else "pending"
+    """Record how an attempt went. A success always counts, and a failure only if no later attempt has been claimed."""
+    if error is None:
+        status = "delivered"
+    elif retry_in is None:
+        status = "failed"
+    else:
+        status = "pending"
     await connection.execute(
         "UPDATE deliveries SET status = $3, response_status = $4, error = $5, next_attempt_at = now() + $6"
         " WHERE id = $1 AND ($3 = 'delivered' OR attempts = $2 AND status = 'pending')",

@@ -40,7 +40,9 @@ class Retention(BaseModel):
 
 async def get_retention(connection: Connection, tenant: str) -> Retention:
     record = await connection.fetchrow("SELECT * FROM retention WHERE tenant = $1", tenant)
-    return Retention(**{name: record[name] for name in Retention.model_fields}) if record else Retention()
+    if record is None:
+        return Retention()
+    return Retention(**{name: record[name] for name in Retention.model_fields})
 
 
 async def set_retention(connection: Connection, tenant: str, retention: Retention) -> None:
@@ -83,7 +85,7 @@ async def of_user(connection: Connection, tenant: str, user: str) -> list[str]:
 
 
 async def forget_user(connection: Connection, tenant: str, user: str) -> None:
-    """Today's spend stays until tomorrow, or erasure would reset a daily cap."""
+    """Delete a user's memories, secrets and past spend. Today's spend stays, or erasure would reset a daily cap."""
     await memories.delete_all(connection, tenant=tenant, user=user)
     await connection.execute('DELETE FROM secrets WHERE tenant = $1 AND "user" = $2', tenant, user)
     for table in ("spend", "turned_away"):
@@ -102,8 +104,11 @@ async def delete_content(
     """Delete or blank all that these runs have outside their own rows. Retention leaves memories and recent keys."""
     for table in _BY_CONVERSATION:
         await connection.execute(f"DELETE FROM {table} WHERE conversation_id = ANY($1)", conversations)
-    for table in (*_BY_RUN, "memories", "requests") if on_request else _BY_RUN:
+    for table in _BY_RUN:
         await connection.execute(f"DELETE FROM {table} WHERE run_id = ANY($1)", related)
+    if on_request:
+        await connection.execute("DELETE FROM memories WHERE run_id = ANY($1)", related)
+        await connection.execute("DELETE FROM requests WHERE run_id = ANY($1)", related)
     await connection.execute(f"{_DELETE_OLD_REQUESTS} AND runs.id = ANY($1)", related)
     await connection.execute("DELETE FROM events WHERE run_id = ANY($1) AND type NOT IN ('hold', 'erased')", related)
     await connection.execute(
@@ -119,7 +124,9 @@ async def delete_content(
             "summary": "Erased",
             "why": "Erased",
         }
-        decision = record["decision"] and {**record["decision"], "text": None, "arguments": None}
+        decision = record["decision"]
+        if decision:
+            decision = {**decision, "text": None, "arguments": None}
         await connection.execute(
             "UPDATE reviews SET content = $2, decision = $3, status = replace(status, 'open', 'withdrawn')"
             " WHERE id = $1",

@@ -35,7 +35,7 @@ class History:
 
 
 @dataclass(frozen=True)
-class _Known:
+class _Cached:
     by_seq: dict[int, Effect] = field(default_factory=dict)
     last_seqs: dict[str, int] = field(default_factory=dict)
     unsettled: frozenset[str] = frozenset()
@@ -49,7 +49,7 @@ class Histories:
     """Keeps live runs' writes, and reads only those that are new or may have changed."""
 
     def __init__(self, max_bytes: int = 50_000_000) -> None:
-        self._kept: OrderedDict[str, _Known] = OrderedDict()
+        self._cache: OrderedDict[str, _Cached] = OrderedDict()
         self._size = 0
         self._max = max_bytes
 
@@ -57,7 +57,7 @@ class Histories:
         (root,) = await connection.fetch(_CONVERSATION, root_id)
         if root["ended"]:  # From now on an undo can change any entry.
             self.forget(root_id)
-        known = self._kept.get(root_id, _Known())
+        known = self._cache.get(root_id, _Cached())
         earlier = known.earlier
         if root["earlier_events"] != known.earlier_events:
             entries = await effects.of_families(connection, root["earlier"])
@@ -79,16 +79,18 @@ class Histories:
                 unsettled.add(record["id"])
 
         if not root["ended"]:
-            self._keep(root_id, _Known(by_seq, last_seqs, frozenset(unsettled), earlier, root["earlier_events"], size))
+            self._remember(
+                root_id, _Cached(by_seq, last_seqs, frozenset(unsettled), earlier, root["earlier_events"], size)
+            )
         return History(root["conversation_id"], tuple(map(by_seq.__getitem__, sorted(by_seq))), earlier)
 
     def forget(self, root_id: str) -> None:
-        if known := self._kept.pop(root_id, None):
+        if known := self._cache.pop(root_id, None):
             self._size -= known.size
 
-    def _keep(self, root_id: str, known: _Known) -> None:
+    def _remember(self, root_id: str, known: _Cached) -> None:
         self.forget(root_id)
-        self._kept[root_id] = known
+        self._cache[root_id] = known
         self._size += known.size
         while self._size > self._max:
-            self.forget(next(iter(self._kept)))
+            self.forget(next(iter(self._cache)))

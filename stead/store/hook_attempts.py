@@ -18,7 +18,7 @@ class Unfinished:
 
 
 async def begin(connection: Connection, attempt_id: str, run_id: str, name: str, worker: str) -> Unfinished:
-    """Safe to repeat."""
+    """Record that an attempt has begun, and return the others that have not returned. Safe to repeat."""
     (record,) = await connection.fetch(
         """WITH begun AS (INSERT INTO hook_attempts VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING)
         SELECT count(DISTINCT worker) FILTER (WHERE worker != $4),

@@ -38,12 +38,13 @@ class IssuedKey(Key):
 
 
 def key_hash(key: str) -> str:
-    """Keys are long and random, so a fast hash is enough."""
+    """Hash a key for storage. Keys are long and random, so a fast hash is enough."""
     return hashlib.sha256(key.encode(errors="replace")).hexdigest()
 
 
 async def issue(connection: Connection, new: NewKey) -> IssuedKey:
-    key_id, key = new_id("key"), f"stead_{secrets.token_urlsafe(32)}"
+    key_id = new_id("key")
+    key = f"stead_{secrets.token_urlsafe(32)}"
     created_at = await connection.fetchval(
         "INSERT INTO keys (id, tenant, name, hash, roles, groups) VALUES ($1, $2, $3, $4, $5, $6) RETURNING created_at",
         *(key_id, new.tenant, new.name, key_hash(key), new.roles, new.groups),

@@ -39,11 +39,16 @@ async def put(connection: Connection, tenant: str, limits: Limits) -> None:
 
 
 async def active_runs(connection: Connection, tenant: str) -> int:
-    """Call it after `lock`. A statement of its own sees the runs of those who held the lock before."""
+    """Count the tenant's running root runs.
+
+    Call it after `lock`: as a statement of its own, it sees the runs of those who held the lock before.
+    """
     select = "SELECT count(*) FROM runs WHERE tenant = $1 AND status = 'running' AND ancestors = '{}'"
     return int(await connection.fetchval(select, tenant))
 
 
 async def _select(connection: Connection, clause: str, tenant: str) -> Limits:
     record = await connection.fetchrow(f"SELECT * FROM limits WHERE {clause}", tenant)
-    return Limits(**{name: record[name] for name in Limits.model_fields}) if record else Limits()
+    if record is None:
+        return Limits()
+    return Limits(**{name: record[name] for name in Limits.model_fields})

@@ -22,7 +22,10 @@ MAX_KEY = 200
 
 
 def shelf(tenant: str, scope: Scope, owner: str | None, *, episodes: bool) -> str:
-    """Episodes lie apart, so that many similar runs cannot crowd the facts out of a search."""
+    """Return the id of a shelf: the entries of one owner that are searched and locked together.
+
+    Episodes have a shelf of their own, so that many similar runs cannot crowd the facts out of a search.
+    """
     return digest(tenant, scope, owner, episodes)
 
 
@@ -69,7 +72,7 @@ async def select(connection: Connection, clause: str, *values: Any) -> list[Memo
 
 
 async def lock(connection: Connection, *shelves: str) -> None:
-    """Whoever adds to a shelf, or changes which of its entries are current, holds this until the commit."""
+    """Lock shelves until the commit. Take it before adding to one, or changing which of its entries are current."""
     for each in sorted(set(shelves)):
         await connection.execute("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))", each)
 
@@ -125,11 +128,17 @@ async def listed(
     tainted: bool | None,
     **filters: str | None,
 ) -> list[MemoryEntry]:
-    """Newest first."""
+    """List the entries that match, newest first."""
     condition, values = await _matching(connection, **filters)
     condition, values = during.narrow("created_at", condition, values)
-    condition += " AND expires_at > now()" if superseded else f" AND {CURRENT}"
-    condition += "" if tainted is None else f" AND taint IS {'NOT ' * tainted}NULL"
+    if superseded:
+        condition += " AND expires_at > now()"
+    else:
+        condition += f" AND {CURRENT}"
+    if tainted:
+        condition += " AND taint IS NOT NULL"
+    elif tainted is not None:
+        condition += " AND taint IS NULL"
     clause = f"WHERE {condition} AND seq < ${len(values) + 1} ORDER BY seq DESC LIMIT ${len(values) + 2}"
     return await select(connection, clause, *values, before, limit)
 
@@ -139,7 +148,10 @@ async def delete(connection: Connection, entry: MemoryEntry) -> None:
 
 
 async def delete_all(connection: Connection, **filters: str | None) -> int:
-    """Ended runs that match and are not yet consolidated never will be, or what was deleted would come back."""
+    """Delete the entries that match, and return how many there were.
+
+    The pending consolidations of matching runs are dropped too, or what was deleted would come back.
+    """
     condition, values = await _matching(connection, **filters)
     await connection.execute(f"DELETE FROM consolidations USING runs WHERE id = run_id AND {condition}", *values)
     deleted = await connection.execute(f"DELETE FROM memories WHERE {condition}", *values, timeout=600)
@@ -154,7 +166,7 @@ async def delete_expired(connection: Connection) -> None:
 
 
 async def _matching(connection: Connection, **filters: str | None) -> tuple[str, list[Any]]:
-    """A run stands for its sub-agents' runs too."""
+    """Turn filters into an SQL condition and its parameters. A `run_id` also matches that run's sub-agents."""
     run_id = filters.pop("run_id", None)
     condition, values = where(**filters)
     if run_id is None:

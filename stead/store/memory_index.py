@@ -54,7 +54,10 @@ async def ensure(db: Database) -> None:
 
 
 async def register(db: Database, embedder: str, audience: str) -> None:
-    """From now on the embedder is owed every entry of this audience, those already there included."""
+    """Register an embedder for an audience, and put the audience's current entries in its backlog.
+
+    An audience is one agent's own entries, by its name, or as "" the entries of all users.
+    """
     async with db.transaction() as connection:
         insert = "INSERT INTO memory_embedders VALUES ($1, $2) ON CONFLICT DO NOTHING RETURNING true"
         if await connection.fetchval(insert, audience, embedder):
@@ -98,7 +101,7 @@ async def add_vector(connection: Connection, entry: MemoryEntry, vector: Vector)
 
 
 async def refresh(connection: Connection, entry: MemoryEntry) -> None:
-    """After a change of its key or its expiry."""
+    """Update an entry's words and vectors after a change of its key or its expiry."""
     await add_words(connection, [entry])
     await connection.execute("UPDATE memory_vectors SET expires_at = $2 WHERE memory = $1", entry.seq, entry.expires_at)
 
@@ -121,12 +124,14 @@ async def take_backlog(
         *(embedder, audiences, limit),
     )
     fresh = {record["memory"]: record["fresh"] for record in records}
-    found = await memories.select(connection, "WHERE seq = ANY($1) ORDER BY seq", list(fresh)) if fresh else []
+    if not fresh:
+        return []
+    found = await memories.select(connection, "WHERE seq = ANY($1) ORDER BY seq", list(fresh))
     return [(entry, fresh[entry.seq]) for entry in found]
 
 
 async def nearest(connection: Connection, shelf: str, vector: Vector, limit: int) -> dict[int, float]:
-    """Exact, with each entry's cosine. Call it in a transaction."""
+    """Find the entries nearest to a vector by an exact scan, each with its cosine. Call it in a transaction."""
     # Shelves differ in size by orders of magnitude, so no one plan suits them all.
     await connection.execute("SET LOCAL plan_cache_mode = force_custom_plan; SET LOCAL jit = off")
     records = await connection.fetch(

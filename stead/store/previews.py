@@ -1,4 +1,4 @@
-"""A reply's text while the model writes it. It hangs on the call's reservation, and goes when that does."""
+"""A reply's live text, while the model writes it. It belongs to the call's reservation, and is deleted with it."""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
@@ -18,7 +18,7 @@ class Piece(NamedTuple):
 
 
 async def watch(connection: Connection, run_id: str, seconds: float) -> None:
-    """Ask workers for a run's previews. They write none that nobody has asked for."""
+    """Ask workers to store a run's live text for this long. They store none that nobody has asked for."""
     await connection.execute(
         "INSERT INTO watched VALUES ($1, now() + make_interval(secs => $2))"
         " ON CONFLICT (run_id) DO UPDATE SET until = excluded.until",
@@ -35,7 +35,7 @@ async def watched(connection: Connection, run_ids: Sequence[str]) -> set[str]:
 
 
 async def add(connection: Connection, pieces: Sequence[Piece]) -> None:
-    """Safe to repeat. A piece of a call that is over, or is being recorded just now, is dropped."""
+    """Store pieces of live text. Safe to repeat. Those of a call that is over, or is being recorded, are dropped."""
     await connection.executemany(
         "INSERT INTO previews SELECT run_id, id, $3, $4, $5, $6, $7 FROM reservations WHERE run_id = $1 AND id = $2"
         " FOR KEY SHARE SKIP LOCKED ON CONFLICT DO NOTHING",
@@ -44,7 +44,7 @@ async def add(connection: Connection, pieces: Sequence[Piece]) -> None:
 
 
 async def read(connection: Connection, run_id: str, reservation: str, start: int) -> list[Piece]:
-    """From `start` on, up to the first gap. A crash of Postgres leaves one, because it empties the table."""
+    """Read the pieces from `start` up to the first gap. A crash of Postgres leaves a gap, as it empties the table."""
     select = "SELECT * FROM previews WHERE run_id = $1 AND reservation = $2 AND seq >= $3 ORDER BY seq"
     pieces = [Piece(*record) for record in await connection.fetch(select, run_id, reservation, start)]
     return [piece for expected, piece in enumerate(pieces, start) if piece.seq == expected]

@@ -33,11 +33,13 @@ async def reseal(db: Database) -> int:
         listed = ", ".join(columns)
         assignments = ", ".join(f"{column} = ${number}" for number, column in enumerate(columns, start=2))
         # A row's address changes when it is updated, so rows are found by their key.
-        key = await _key_of(db, table)
+        key = await _primary_key(db, table)
         after: list[object] = []
         while True:
-            places = ", ".join(f"${number}" for number in range(1, len(after) + 1))
-            beyond = f"WHERE ({key}) > ({places})" if after else ""
+            beyond = ""
+            if after:
+                places = ", ".join(f"${number}" for number in range(1, len(after) + 1))
+                beyond = f"WHERE ({key}) > ({places})"
             async with db.transaction() as connection:
                 select = f"SELECT ctid, {listed}, {key} FROM {table} {beyond} ORDER BY {key} LIMIT {_BATCH}"
                 rows = [list(row) for row in await connection.fetch(f"{select} FOR NO KEY UPDATE", *after)]
@@ -51,7 +53,7 @@ async def reseal(db: Database) -> int:
         return count + await secrets.reseal(connection, db.cipher)
 
 
-async def _key_of(db: Database, table: str) -> str:
+async def _primary_key(db: Database, table: str) -> str:
     async with db.connection() as connection:
         key = await connection.fetchval(
             "SELECT string_agg(quote_ident(attname), ', ' ORDER BY array_position(indkey, attnum)) FROM pg_index"

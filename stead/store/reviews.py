@@ -58,7 +58,7 @@ async def get(connection: Connection, review_id: str, tenant: str | None = None)
 
 
 async def still_open(connection: Connection, run_ids: Sequence[str]) -> list[Review]:
-    """Those of these runs, and of their sub-agents."""
+    """List the open reviews of these runs and of their sub-agents."""
     return await _of_families(connection, run_ids, "status = 'open'")
 
 
@@ -91,7 +91,7 @@ async def search(
 
 
 async def mark_decided(connection: Connection, review_id: str, decision: Decision, *, delivered: bool) -> bool:
-    """The compare-and-set. False when the review was already settled or its time is up."""
+    """Record a decision by compare-and-set. False when the review was already settled or its time is up."""
     changed = await connection.execute(
         "UPDATE reviews SET status = 'decided', decision = $2, delivered = $3, verdict = $4, decided_at = now()"
         " WHERE id = $1 AND status = 'open' AND expires_at > clock_timestamp()",
@@ -101,7 +101,7 @@ async def mark_decided(connection: Connection, review_id: str, decision: Decisio
 
 
 async def mark_expired(connection: Connection, review_id: str) -> list[Review]:
-    """Returns the review, if it was still open."""
+    """Expire a review. Returns a list that holds it if it was still open, and is empty otherwise."""
     update = "UPDATE reviews SET status = 'expired' WHERE id = $1 AND status = 'open' RETURNING *"
     return [_load(record).review for record in await connection.fetch(update, review_id)]
 

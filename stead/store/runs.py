@@ -71,8 +71,11 @@ class RunRow:
 
     @property
     def version(self) -> str | None:
+        """The agent's version: the start of the hash of the prompt that the run froze."""
         prompt = self.progress.opening.prompt
-        return prompt and prompt[:12]
+        if prompt is None:
+            return None
+        return prompt[:12]
 
     @property
     def screened(self) -> bool:
@@ -121,7 +124,7 @@ class Watermark:
 
 
 watermark: ContextVar[Watermark | None] = ContextVar("watermark", default=None)
-"""Set by an activity. `locked` then holds the record against it, and raises it with each commit."""
+"""Set by an activity. `locked` checks the run's event count against it, and moves it up with each commit."""
 
 
 @dataclass
@@ -167,7 +170,10 @@ class RunTx:
         data |= names
         for name, text in free_text.items():
             start, _ = clip_json(text, _TEXT_IN_A_WEBHOOK * 2)
-            data[name] = start and clip(redact_json(start), _TEXT_IN_A_WEBHOOK)
+            if start:
+                data[name] = clip(redact_json(start), _TEXT_IN_A_WEBHOOK)
+            else:
+                data[name] = start
         self._outbox.append((type, data))
 
     def spoken_to_by(self, key_id: str) -> None:
@@ -277,7 +283,7 @@ async def create(connection: Connection, run: RunRow) -> RunTx:
 
 
 async def create_if_missing(connection: Connection, run: RunRow) -> None:
-    """Call it in a transaction."""
+    """Insert a run unless its row exists. Call it in a transaction."""
     await connection.execute("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))", run.id)
     if not await connection.fetchval("SELECT true FROM runs WHERE id = $1", run.id):
         await RUNS.insert(connection, [run])
@@ -288,7 +294,7 @@ async def move(connection: Connection, run_id: str, queue: str) -> None:
 
 
 async def lock_latest(connection: Connection, conversation_id: str) -> RunTx:
-    """The conversation's newest run. The first run's lock makes those who would continue it take turns."""
+    """Lock the conversation's newest run. Locking its first run too makes those who would continue it take turns."""
     await lock(connection, conversation_id)
     return await lock(connection, await latest_id(connection, conversation_id))
 

@@ -13,11 +13,15 @@ class Unreadable(Exception):
 
 def encode(cipher: Cipher, value: Any) -> str:
     # The leading space marks a sealed value: Postgres keeps it, and no value's own text starts with one.
-    return f' "{cipher.seal(dumps(value))}"' if cipher else dumps(value)
+    if cipher:
+        return f' "{cipher.seal(dumps(value))}"'
+    return dumps(value)
 
 
 def decode(cipher: Cipher, stored: str) -> Any:
-    text = cipher.open(stored[2:-1]) if stored.startswith(' "') else stored
+    if not stored.startswith(' "'):
+        return json.loads(stored)
+    text = cipher.open(stored[2:-1])
     if text is None:
         raise Unreadable("The database holds content that no key in STEAD_ENCRYPTION_KEY opens.")
     return json.loads(text)

@@ -22,7 +22,7 @@ async def put(connection: Connection, cipher: Cipher, tenant: str, user: str | N
     await connection.execute(
         'INSERT INTO secrets VALUES ($1, $2, $3, $4) ON CONFLICT (tenant, "user", name)'
         " DO UPDATE SET sealed = $4, updated_at = now()",
-        *(tenant, user or "", name, cipher.seal(value, _place(tenant, user or "", name))),
+        *(tenant, user or "", name, cipher.seal(value, _associated_data(tenant, user or "", name))),
     )
 
 
@@ -39,22 +39,26 @@ async def listed(connection: Connection, tenant: str) -> list[Secret]:
 async def values(
     connection: Connection, cipher: Cipher, tenant: str, user: str | None, names: Collection[str]
 ) -> dict[str, str | None]:
-    """The user's own secret wins over the tenant's. None for one that this process has no key to."""
+    """Decrypt secrets by name. The user's own wins over the tenant's, and one that no key here opens is None."""
     records = await connection.fetch(
         """SELECT * FROM secrets WHERE tenant = $1 AND "user" IN ('', $2) AND name = ANY($3) ORDER BY "user" """,
         *(tenant, user or "", list(names)),
     )
-    return {r["name"]: cipher.open(r["sealed"], _place(tenant, r["user"], r["name"])) for r in records}
+    found = {}
+    for record in records:
+        name = record["name"]
+        found[name] = cipher.open(record["sealed"], _associated_data(tenant, record["user"], name))
+    return found
 
 
-def _place(tenant: str, user: str, name: str) -> str:
-    """Sealed with the value, so that one copied into another row does not open."""
+def _associated_data(tenant: str, user: str, name: str) -> str:
+    """Name a secret's row. It is authenticated with the value, so that a value copied to another row does not open."""
     return f"{tenant}/{name}/{user}"
 
 
 async def reseal(connection: Connection, cipher: Cipher) -> int:
     records = await connection.fetch("SELECT * FROM secrets FOR UPDATE")
     for tenant, user, name, sealed, _ in records:
-        if (value := cipher.open(sealed, _place(tenant, user, name))) is not None:
+        if (value := cipher.open(sealed, _associated_data(tenant, user, name))) is not None:
             await put(connection, cipher, tenant, user, name, value)
     return len(records)

@@ -23,19 +23,22 @@ class Session:
     csrf_hash: str | None
 
     def issued(self, csrf: str) -> bool:
+        """Whether this is the CSRF token that the session was given at sign-in."""
         return hmac.compare_digest(key_hash(csrf), self.csrf_hash or "")
 
 
 async def start(
     connection: Connection, kind: Kind, key_id: str | None, operator_key: str, csrf: str | None = None
 ) -> tuple[str, datetime]:
-    """A new token, and when it expires."""
+    """Create a session or a sign-in link, and return its token and when it expires."""
     token = secrets.token_urlsafe(32)
     plain, signed = _hashes(token, operator_key)
+    token_hash = plain if key_id else signed
+    csrf_hash = key_hash(csrf) if csrf else None
     await connection.execute("DELETE FROM sessions WHERE expires_at < now()")
     expires_at = await connection.fetchval(
         "INSERT INTO sessions VALUES ($1, $2, $3, $4, now() + $5) RETURNING expires_at",
-        *(plain if key_id else signed, kind, key_id, csrf and key_hash(csrf), LIFETIMES[kind]),
+        *(token_hash, kind, key_id, csrf_hash, LIFETIMES[kind]),
     )
     return token, expires_at
 
@@ -58,6 +61,9 @@ async def cookie_name(connection: Connection) -> str:
 
 
 def _hashes(token: str, operator_key: str) -> tuple[str, str]:
-    """The operator's tokens are hashed under the operator's key, so that a new key ends them all."""
+    """Return a token's plain hash, and its hash under the operator's key.
+
+    The operator's tokens are stored under the second, so that a new key ends them all.
+    """
     plain = key_hash(token)
     return plain, hmac.new(key_hash(operator_key).encode(), plain.encode(), "sha256").hexdigest()

@@ -28,13 +28,13 @@ async def day_left(connection: Connection, tenant: str, user: str | None, now: d
         return None
     found = []
     for name in ("usd_per_day", "usd_per_user_per_day"):
-        if limits[name] is not None and (who := _holder(name, user)) is not None:
+        if limits[name] is not None and (spender := _spender(name, user)) is not None:
             # One statement, so that a reservation being settled is seen exactly once.
             ((spent, reserved),) = await connection.fetch(
                 'SELECT (SELECT coalesce(sum(usd), 0) FROM spend WHERE tenant = $1 AND day = $2 AND "user" = $3),'
                 " (SELECT coalesce(sum(usd), 0) FROM reservations"
                 "  WHERE tenant = $1 AND day = $2 AND ($3 = '' OR \"user\" = $3))",
-                *(tenant, day_of(now), who),
+                *(tenant, day_of(now), spender),
             )
             found.append(DayLeft(limits[name] - spent, limits[name] - spent - reserved, name))
     if not found:
@@ -48,14 +48,14 @@ async def has_ended_a_run(connection: Connection, cap: str, tenant: str, user: s
     return bool(
         await connection.fetchval(
             'SELECT EXISTS (SELECT FROM turned_away WHERE tenant = $1 AND day = $2 AND "user" = $3)',
-            *(tenant, day_of(now), _holder(cap, user)),
+            *(tenant, day_of(now), _spender(cap, user)),
         )
     )
 
 
 async def note_ended_run(connection: Connection, cap: str, run: RunRow, now: datetime) -> None:
     insert = "INSERT INTO turned_away VALUES ($1, $2, $3) ON CONFLICT DO NOTHING"
-    await connection.execute(insert, run.tenant, day_of(now), _holder(cap, run.user))
+    await connection.execute(insert, run.tenant, day_of(now), _spender(cap, run.user))
 
 
 async def add_reservation(connection: Connection, run: RunRow, reservation: str, day: date, worst: Usage) -> None:
@@ -75,16 +75,17 @@ async def delete_reservation(connection: Connection, run_id: str) -> None:
 
 async def charge(connection: Connection, run: RunRow, day: date | None, usd: Decimal) -> None:
     """Add to the day's spend of the run's tenant, and of its user."""
-    holders = ["", run.user] if run.user else [""]
+    spenders = ["", run.user] if run.user else [""]
     slot = zlib.crc32(run.id.encode()) % 16
     await connection.write(
         "INSERT INTO spend SELECT $1, $2, unnest($3::text[]), $4, $5"
         ' ON CONFLICT (tenant, day, "user", slot) DO UPDATE SET usd = spend.usd + excluded.usd',
-        *(run.tenant, day, holders, slot, usd),
+        *(run.tenant, day, spenders, slot, usd),
     )
 
 
-def _holder(cap: str, user: str | None) -> str | None:
+def _spender(cap: str, user: str | None) -> str | None:
+    """Return the `user` that a cap's spend is stored under, which is empty for the tenant's own cap."""
     return "" if cap == "usd_per_day" else user
 
 

@@ -86,7 +86,7 @@ async def count(
     by_version: bool = False,
     period: Period | None = None,
 ) -> list[Stats]:
-    """Over the runs that were live at some time between `since` and `until`."""
+    """Compute statistics over the runs that were live at some time between `since` and `until`."""
 
     async def grouped(columns: str) -> dict[tuple[Any, ...], list[Any]]:
         found = defaultdict(list)
@@ -98,9 +98,11 @@ async def count(
     humans = {card.name: card.human for card in await workers.agents(connection)}
     found = []
     for key, (row,) in runs.items():
-        (used,) = calls[key] or [{"calls": 0, "errors": 0}]
-        (asked,) = reviews[key] or [{"decided": 0, "median": None, "reflex": 0}]
-        each = (row["ended_usd"] / row["resolved"]).quantize(Decimal("1e-6")) if row["resolved"] else None
+        (call_counts,) = calls[key] or [{"calls": 0, "errors": 0}]
+        (review_counts,) = reviews[key] or [{"decided": 0, "median": None, "reflex": 0}]
+        usd_per_resolved_run = None
+        if row["resolved"]:
+            usd_per_resolved_run = (row["ended_usd"] / row["resolved"]).quantize(Decimal("1e-6"))
         found.append(
             Stats(
                 **{name: row[name] for name in ("agent", "period", "runs", "ended", "waiting", "usd")},
@@ -109,14 +111,14 @@ async def count(
                 success_rate=_share(row["resolved"], row["ended"]),
                 escalation_rate=_share(row["escalated"], row["ended"]),
                 steps_per_run=row["steps"],
-                usd_per_resolved_run=each,
+                usd_per_resolved_run=usd_per_resolved_run,
                 p95_seconds=row["p95"],
-                tool_calls=used["calls"],
-                tool_error_rate=_share(used["errors"], used["calls"]),
+                tool_calls=call_counts["calls"],
+                tool_error_rate=_share(call_counts["errors"], call_counts["calls"]),
                 cache_hit_rate=_share(row["cached"], row["prompt"]),
-                decisions=asked["decided"],
-                median_seconds_to_decision=asked["median"],
-                reflex_approval_rate=_share(asked["reflex"], asked["decided"]),
+                decisions=review_counts["decided"],
+                median_seconds_to_decision=review_counts["median"],
+                reflex_approval_rate=_share(review_counts["reflex"], review_counts["decided"]),
                 human=humans.get(row["agent"]),
             )
         )
@@ -128,7 +130,7 @@ def _share(part: Any, whole: Any) -> float | None:
 
 
 async def unknown_effects(connection: Connection) -> dict[str, int]:
-    """By agent, however old."""
+    """Count the writes whose outcome is unknown, by agent, however old they are."""
     select = "SELECT agent, count(*) FROM effects JOIN runs ON runs.id = run_id WHERE outcome = 'unknown'"
     return {
         record["agent"]: record["count"]

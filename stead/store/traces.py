@@ -20,7 +20,10 @@ async def claim(connection: Connection, runs: int, events: int) -> list[tuple[st
 
 
 async def give_back(connection: Connection, claimed: list[tuple[str, int, int]]) -> None:
-    """A range that another worker has gone past stays lost: going back would repeat that worker's spans."""
+    """Move claimed cursors back after a failed export.
+
+    A range that another worker has gone past stays lost: going back would repeat that worker's spans.
+    """
     await connection.executemany("UPDATE trace_cursors SET seq = $2 WHERE run_id = $1 AND seq = $3", claimed)
 
 

@@ -15,7 +15,7 @@ async def save_prompt(connection: Connection, prompt_hash: str, body: str) -> No
 
 
 async def load_prompt(connection: Connection, prompt_hash: str) -> str | None:
-    """None once every run that used it has been erased."""
+    """Return a frozen prompt, or None once every run that used it has been erased."""
     body: str | None = await connection.fetchval("SELECT body FROM prompts WHERE hash = $1", prompt_hash)
     return body
 
@@ -77,6 +77,7 @@ async def copy(tx: RunTx, conversation_id: str) -> None:
 
 
 async def post(tx: RunTx, blocks: list[Block]) -> None:
+    """Put a message in the conversation's inbox, where it waits for the model's next step."""
     insert = "INSERT INTO inbox (conversation_id, run_id, blocks) VALUES ($1, $2, $3)"
     await tx.connection.execute(insert, tx.run.conversation_id, tx.run.id, blocks)
 
@@ -115,47 +116,52 @@ async def load_result(connection: Connection, run: RunRow, handle: str) -> tuple
     """A long result's untrusted source, if it has one, and its text."""
     select = "SELECT source, body FROM results WHERE conversation_id = $1 AND handle = $2"
     record = await connection.fetchrow(select, run.conversation_id, handle)
-    return None if record is None else (record["source"], record["body"])
+    if record is None:
+        return None
+    return record["source"], record["body"]
 
 
 class Transcripts:
     """Reads the current segment, and keeps recent ones so that a step fetches only what is new."""
 
     def __init__(self, max_characters: int = 50_000_000) -> None:
-        self._kept: OrderedDict[str, tuple[int, list[Message], int]] = OrderedDict()
+        self._cache: OrderedDict[str, tuple[int, list[Message], int]] = OrderedDict()
         self._size = 0
         self._max = max_characters
 
     async def committed(self, connection: Connection, run: RunRow, end: int) -> list[Message]:
-        """The segment up to `end`. Only messages already committed may be asked for, since they are kept."""
+        """Return the current segment's messages before `end`. They are cached, so ask only for committed ones."""
         first = run.progress.transcript.first_message
         start, messages, size = self.forget(run.id) or (first, [], 0)
         if start != first or first + len(messages) > end:
-            messages, size = [], 0
+            messages = []
+            size = 0
         select = "SELECT body FROM messages WHERE conversation_id = $1 AND seq >= $2 AND seq < $3 ORDER BY seq"
         if first + len(messages) < end:
             records = await connection.fetch(select, run.conversation_id, first + len(messages), end)
             messages = messages + [record["body"] for record in records]
             size += sum(len(dumps(record["body"])) for record in records)
-        self._keep(run.id, first, messages, size)
+        self._remember(run.id, first, messages, size)
         return messages
 
     def extend(self, tx: RunTx) -> None:
-        """Spare the next step from reading back what a transaction has appended. Only once it has committed."""
-        if tx.appended and tx.run.id in self._kept:
-            first, messages, size = self._kept[tx.run.id]
+        """Add a committed transaction's messages to the cache, so that the next step need not read them back."""
+        if tx.appended and tx.run.id in self._cache:
+            first, messages, size = self._cache[tx.run.id]
             if first == tx.run.progress.transcript.first_message and first + len(messages) == min(tx.appended):
                 stored = dumps(list(tx.appended.values()))
-                self._keep(tx.run.id, first, messages + json.loads(stored), size + len(stored))
+                self._remember(tx.run.id, first, messages + json.loads(stored), size + len(stored))
 
-    def _keep(self, run_id: str, first: int, messages: list[Message], size: int) -> None:
+    def _remember(self, run_id: str, first: int, messages: list[Message], size: int) -> None:
         self.forget(run_id)
-        self._kept[run_id] = (first, messages, size)
+        self._cache[run_id] = (first, messages, size)
         self._size += size
         while self._size > self._max:
-            self.forget(next(iter(self._kept)))
+            self.forget(next(iter(self._cache)))
 
     def forget(self, run_id: str) -> tuple[int, list[Message], int] | None:
-        kept = self._kept.pop(run_id, None)
-        self._size -= kept[2] if kept else 0
-        return kept
+        cached = self._cache.pop(run_id, None)
+        if cached:
+            _, _, size = cached
+            self._size -= size
+        return cached

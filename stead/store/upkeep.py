@@ -18,7 +18,7 @@ FROM (
 
 
 async def to_check(connection: Connection, queue: str, suspects: Sequence[str], limit: int) -> list[str]:
-    """Live runs that may have lost their workflow, and in turn a few of those that look well."""
+    """Pick live runs to check: first those that may have lost their workflow, then those checked longest ago."""
     records = await connection.fetch(
         """UPDATE runs SET checked_at = now() WHERE id IN (
             SELECT id FROM runs WHERE queue = $1 AND ended_at IS NULL AND created_at < now() - interval '2 s'
@@ -51,7 +51,7 @@ async def seconds_used(connection: Connection, run: RunRow) -> float:
 
 
 async def audit_window(connection: Connection, queue: str) -> tuple[datetime, datetime] | None:
-    """The next span of time whose workflows have yet to be held against the runs. Temporal's lists lag a little."""
+    """The next span of time in which to check that each workflow has its run. Temporal's lists lag a little."""
     record = await connection.fetchrow(
         "SELECT audited_to, least(audited_to + interval '10 min', now() - interval '5 s') FROM queues"
         " WHERE name = $1 AND audited_to < now() - interval '6 s'",

@@ -14,7 +14,7 @@ from stead.store.time_range import ALL_TIME, TimeRange
 async def search(
     db: Database, before: int, limit: int, during: TimeRange = ALL_TIME, **filters: str | None
 ) -> list[tuple[int, Run]]:
-    """Newest first. One snapshot, so that a run's status, effects and reviews agree."""
+    """List runs, newest first. They are read in one snapshot, so that a run's status, effects and reviews agree."""
     condition, values = where(**filters)
     condition, values = during.narrow("created_at", condition, values)
     select = (
@@ -25,24 +25,24 @@ async def search(
         records = await connection.fetch(select, *values, before, limit)
         ids = [record["id"] for record in records]
         entries = await effects.of_families(connection, ids)
-        below = await family.descendants(connection, ids)
-        waiting = await reviews.still_open(connection, ids)
+        descendants = await family.descendants(connection, ids)
+        open_reviews = await reviews.still_open(connection, ids)
         rows = [RUNS.load(record) for record in records]
-        held_up = await waiting_for.of_runs(connection, rows, below, waiting)
+        waits = await waiting_for.of_runs(connection, rows, descendants, open_reviews)
     found = []
     for record, row in zip(records, rows, strict=True):
         fields = {name: getattr(row, name) for name in Run.model_fields if hasattr(row, name)}
-        members = {row.id, *(run_id for run_id, ancestors in below.items() if row.id in ancestors)}
+        members = {row.id, *(run_id for run_id, ancestors in descendants.items() if row.id in ancestors)}
         fields["parent_id"] = row.ancestors[0] if row.ancestors else None
-        fields["children"] = [run_id for run_id, ancestors in below.items() if ancestors[0] == row.id]
+        fields["children"] = [run_id for run_id, ancestors in descendants.items() if ancestors[0] == row.id]
         fields["usage"] = RunUsage.of(row.usage)
         fields["effects"] = [
             entry.effect
             for entry in entries
             if (entry.run_id in members or entry.id in row.inherited) and entry.undoes is None
         ]
-        fields["reviews"] = [review for review in waiting if review.run_id in members]
-        fields["waiting_for"] = held_up.get(row.id, [])
+        fields["reviews"] = [review for review in open_reviews if review.run_id in members]
+        fields["waiting_for"] = waits.get(row.id, [])
         found.append((record["seq"], Run(**fields)))
     return found
 
@@ -61,15 +61,20 @@ async def events(
     condition = "run_id = $1 AND seq > $2::bigint AND (NOT $4 OR type = 'message')"
     condition, values = during.narrow("at", condition, [run_id, after, limit, messages])
     records = await connection.fetch(f"SELECT * FROM events WHERE {condition} ORDER BY seq LIMIT $3", *values)
-    bare = [r["data"] for r in records if r["type"] == "tool_result" and "result" not in r["data"]]
-    if bare:
-        texts = await calls.result_texts(connection, run_id, [(data["step"], data["index"]) for data in bare])
-        for data in bare:
-            data["result"] = texts.get((data["step"], data["index"]), "")
-    return [
-        Event(seq=r["seq"], type=r["type"], at=r["at"], **r["data"] | ({"text": r["exact"]} if messages else {}))
-        for r in records
+    without_text = [
+        record["data"] for record in records if record["type"] == "tool_result" and "result" not in record["data"]
     ]
+    if without_text:
+        texts = await calls.result_texts(connection, run_id, [(data["step"], data["index"]) for data in without_text])
+        for data in without_text:
+            data["result"] = texts.get((data["step"], data["index"]), "")
+    found = []
+    for record in records:
+        data = record["data"]
+        if messages:
+            data["text"] = record["exact"]
+        found.append(Event(seq=record["seq"], type=record["type"], at=record["at"], **data))
+    return found
 
 
 async def agents_last_served(connection: Connection, during: TimeRange) -> set[str]:
@@ -86,7 +91,7 @@ class RunSnapshot(NamedTuple):
     reason: Reason | None
     undoing: bool
     reservation: str | None
-    """The model call that `pieces` counts the preview of."""
+    """The model call whose live text `pieces` counts."""
     pieces: int
 
     @property

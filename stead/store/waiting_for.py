@@ -12,7 +12,7 @@ from stead.store.runs import RunRow
 async def of_runs(
     connection: Connection, rows: Sequence[RunRow], descendants: Mapping[str, list[str]], open_reviews: Sequence[Review]
 ) -> dict[str, list[WaitingFor]]:
-    """By run, with its sub-agents' waits. `descendants` gives each sub-agent's run with its ancestors."""
+    """List each run's waits, with its sub-agents'. `descendants` gives each sub-agent's run with its ancestors."""
     at_work = {row.id: row for row in rows if row.ended_at is None or row.undoing}
     found: dict[str, list[WaitingFor]] = {run_id: [] for run_id in at_work}
     if not at_work:
@@ -24,7 +24,9 @@ async def of_runs(
                 found[member].append(wait)
 
     for review in open_reviews:
-        until = review.expires_at - OUTCOME_LIFETIME if review.kind == "outcome" else review.expires_at
+        until = review.expires_at
+        if review.kind == "outcome":
+            until -= OUTCOME_LIFETIME
         add(review.run_id, WaitingFor(kind="review", since=review.created_at, until=until, summary=review.summary))
     for row in at_work.values():
         if row.ended_at:  # An undo waits for no review.
@@ -32,9 +34,9 @@ async def of_runs(
     for run_id, delay in await delays.of_runs(connection, [*at_work, *descendants]):
         add(run_id, delay)
 
-    needy = [row for row in at_work.values() if row.status != "waiting"]
-    unserved = await workers.unserved(connection, {(row.queue, row.agent) for row in needy})
-    for row in needy:
+    need_a_worker = [row for row in at_work.values() if row.status != "waiting"]
+    unserved = await workers.unserved(connection, {(row.queue, row.agent) for row in need_a_worker})
+    for row in need_a_worker:
         if (row.queue, row.agent) in unserved and all(wait.kind != "worker" for wait in found[row.id]):
             select = "SELECT at FROM events WHERE run_id = $1 AND seq = $2"
             since = await connection.fetchval(select, row.id, row.event_seq) or row.created_at

@@ -42,7 +42,7 @@ class CreatedWebhook(Webhook):
 
 
 async def create(connection: Connection, tenant: str, new: NewWebhook) -> CreatedWebhook:
-    """Call it in a transaction."""
+    """Add a webhook, with a new signing secret. Call it in a transaction."""
     await connection.execute("SELECT pg_advisory_xact_lock($1, hashtext($2))", _LOCK, tenant)
     if await connection.fetchval("SELECT count(*) FROM webhooks WHERE tenant = $1", tenant) >= MAX_PER_TENANT:
         raise Conflict(f"A tenant may have {MAX_PER_TENANT} webhooks. Delete one first.")
@@ -71,7 +71,7 @@ async def delete(connection: Connection, webhook: Webhook) -> None:
 
 
 async def disable(connection: Connection, webhook_id: str) -> None:
-    """Call it in a transaction."""
+    """Disable a webhook, and fail its pending deliveries. Call it in a transaction."""
     # Only this strongest lock waits for those who are adding a delivery, which would otherwise stay pending.
     await connection.execute("SELECT FROM webhooks WHERE id = $1 FOR UPDATE", webhook_id)
     await connection.execute("UPDATE webhooks SET disabled_at = coalesce(disabled_at, now()) WHERE id = $1", webhook_id)
@@ -83,7 +83,13 @@ async def disable(connection: Connection, webhook_id: str) -> None:
 
 
 def _load(record: Any) -> Webhook:
+    """Make a `Webhook` from its row, without the parts of the URL that may be a credential."""
     url = urlsplit(record["url"])
-    path = "/…" if record["format"] == "slack" else url.path + ("?…" if url.query else "")
+    if record["format"] == "slack":
+        path = "/…"
+    elif url.query:
+        path = f"{url.path}?…"
+    else:
+        path = url.path
     fields = {name: record[name] for name in Webhook.model_fields}
     return Webhook(**{**fields, "url": f"{url.scheme}://{url.netloc}{path}"})

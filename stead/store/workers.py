@@ -112,7 +112,7 @@ async def give_up_lease(connection: Connection, worker: str) -> None:
 
 
 async def holds_lease(connection: Connection, worker: str) -> bool | None:
-    """None for a worker that has left for good."""
+    """Whether a worker's lease is still valid. None for a worker that has left for good."""
     held: bool | None = await connection.fetchval(
         "SELECT lease_until > clock_timestamp() FROM workers WHERE id = $1", worker
     )

@@ -25,14 +25,15 @@ class Change:
 
 
 def change(based_on: str | None, before: Files, after: Files, contents: Mapping[bytes, bytes]) -> Change:
+    """Work out what to write and delete, to take the stored workspace from `before` to `after`."""
     batches: list[list[tuple[bytes, bytes]]] = []
-    room = 0
+    bytes_left = 0
     for digest, compressed in contents.items():
-        if room <= 0:
+        if bytes_left <= 0:
             batches.append([])
-            room = _BATCH_BYTES
+            bytes_left = _BATCH_BYTES
         batches[-1].append((digest, compressed))
-        room -= len(compressed)
+        bytes_left -= len(compressed)
     return Change(
         based_on,
         new_id("workspace"),
@@ -54,7 +55,7 @@ async def version(connection: Connection, conversation_id: str) -> str | None:
 
 
 async def load(connection: Connection, conversation_id: str) -> tuple[Files, dict[bytes, bytes]]:
-    """These belong together only if the version is the same before and after."""
+    """Read a workspace's files and contents. They belong together only if `version` is the same before and after."""
     select = "SELECT path, mode, modified_ns, digest FROM workspace_files WHERE conversation_id = $1"
     files = {os.fsdecode(row[0]): (row[1], row[2], row[3]) for row in await connection.fetch(select, conversation_id)}
     select = "SELECT digest, compressed FROM workspace_contents WHERE conversation_id = $1"
@@ -62,7 +63,10 @@ async def load(connection: Connection, conversation_id: str) -> tuple[Files, dic
 
 
 async def save(connection: Connection, conversation_id: str, change: Change) -> bool:
-    """In a transaction. False, with nothing written, when the workspace is no longer what the change is based on."""
+    """Write a change. Call it in a transaction.
+
+    Returns False, with nothing written, when the workspace is no longer what the change is based on.
+    """
     moved = await connection.fetchval(
         "INSERT INTO workspaces VALUES ($1, $2) ON CONFLICT (conversation_id)"
         " DO UPDATE SET version = $2 WHERE workspaces.version = $3 RETURNING true",

@@ -13,7 +13,10 @@ def guard(settings: Settings) -> Guard:
 
 
 def check(settings: Settings, url: str) -> None:
-    """Raises `Blocked`. A name is looked up at each attempt and not here, since its addresses can change."""
+    """Raise `Blocked` for a URL that a webhook may not use.
+
+    A host name is looked up at each attempt and not here, since its addresses can change.
+    """
     checking = guard(settings)
     parsed = checking.check(url)
     port = parsed.port or (443 if parsed.scheme == "https" else 80)

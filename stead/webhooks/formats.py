@@ -21,16 +21,24 @@ _SLACK_TITLES = {
 
 
 def body(claim: Claim, public_url: str | None) -> bytes:
-    page = f"reviews/{claim.data['review_id']}" if "review_id" in claim.data else f"runs/{claim.data['run_id']}"
-    link = public_url and f"{public_url.rstrip('/')}/#/{page}"
+    link = _console_link(claim.data, public_url)
     if claim.format == "slack":
         return dumps(slack(claim.type, claim.data, link)).encode()
     timestamp = f"{claim.created_at.astimezone(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
     return dumps({"type": claim.type, "timestamp": timestamp, "data": {**claim.data, "url": link}}).encode()
 
 
+def _console_link(data: dict[str, Any], public_url: str | None) -> str | None:
+    if not public_url:
+        return public_url
+    console = public_url.rstrip("/")
+    if "review_id" in data:
+        return f"{console}/#/reviews/{data['review_id']}"
+    return f"{console}/#/runs/{data['run_id']}"
+
+
 def headers(claim: Claim, content: bytes, now: float) -> dict[str, str]:
-    """As the Standard Webhooks specification has them."""
+    """Sign a delivery, and return its headers as the Standard Webhooks specification has them."""
     key = base64.b64decode(claim.secret.removeprefix("whsec_"))
     signature = hmac.digest(key, f"{claim.id}.{int(now)}.".encode() + content, "sha256")
     return {
@@ -42,21 +50,27 @@ def headers(claim: Claim, content: bytes, now: float) -> dict[str, str]:
 
 
 def slack(type: str, data: dict[str, Any], link: str | None) -> dict[str, Any]:
-    """Only Stead's own words go where Slack reads markup. Everyone else's go in `plain_text`."""
+    """Write an event as a Slack message.
+
+    Only Stead's own words go where Slack reads markup. Everyone else's go in `plain_text`.
+    """
     facts = {"Agent": data["agent"], "Business id": redact(data["business_id"] or ""), "Run": data["run_id"]}
     if type == "run.ended":
         title = f"A run ended: {', '.join(filter(None, [data['status'], data['reason']]))}"
         lines = {"": data["detail"]}
     else:
-        title = _SLACK_TITLES[data["kind"]] if type == "review.opened" else "A review expired undecided"
         lines = {"": data["summary"], "Why: ": data["why"], "Risk: ": data["risk"]}
         if type == "review.opened":
+            title = _SLACK_TITLES[data["kind"]]
             facts["Expires"] = f"{datetime.fromisoformat(data['expires_at']).astimezone(UTC):%Y-%m-%d %H:%M} UTC"
-    blocks = [
-        {"type": "header", "text": _plain(title)},
-        *({"type": "section", "text": _plain(label + text)} for label, text in lines.items() if text and text.strip()),
-        {"type": "context", "elements": [_plain(f"{name}: {fact}") for name, fact in facts.items() if fact]},
-    ]
+        else:
+            title = "A review expired undecided"
+    blocks: list[dict[str, Any]] = [{"type": "header", "text": _plain(title)}]
+    for label, text in lines.items():
+        if text and text.strip():
+            blocks.append({"type": "section", "text": _plain(label + text)})
+    elements = [_plain(f"{name}: {fact}") for name, fact in facts.items() if fact]
+    blocks.append({"type": "context", "elements": elements})
     if link:
         markup = f"<{html.escape(link, quote=False)}|Open in Stead>"
         blocks.append({"type": "section", "text": {"type": "mrkdwn", "text": markup, "verbatim": True}})

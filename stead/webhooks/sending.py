@@ -1,4 +1,4 @@
-"""Empties the outbox. Every worker does, and none needs to know of the others."""
+"""Sends the deliveries in the webhooks' outbox. Every worker does so, and none needs to know of the others."""
 
 import asyncio
 import logging
@@ -22,7 +22,8 @@ from stead.webhooks import addresses, formats
 
 log = logging.getLogger(__name__)
 
-_MINUTE, _HOUR = 60, 3600
+_MINUTE = 60
+_HOUR = 3600
 _BACKOFF = (5, 30, 2 * _MINUTE, 10 * _MINUTE, 30 * _MINUTE, _HOUR, 2 * _HOUR, 4 * _HOUR, 8 * _HOUR, 8 * _HOUR)
 _LEASE = timedelta(seconds=addresses.ATTEMPT_SECONDS * 2)
 _POLL_SECONDS = 1.0
@@ -46,7 +47,7 @@ async def delivering(db: Database, settings: Settings) -> AsyncIterator[None]:
 
 
 def retry_in(attempts: int, header: str = "") -> timedelta | None:
-    """None when that was the last attempt. The jitter spreads out what one outage failed together."""
+    """How long to wait for the next attempt, or None after the last. Jitter spreads out what one outage failed."""
     if attempts > len(_BACKOFF):
         return None
     asked = min(retry_after.seconds(header) or 0, _HOUR)
@@ -59,31 +60,31 @@ class _Sender:
         self._public_url = settings.public_url
         self._guard = addresses.guard(settings)
         self._guard.resolve = partial(system_resolver, threads=lookups)
-        self._flights: dict[asyncio.Task[None], str] = {}
-        self._landed = asyncio.Event()
+        self._in_flight: dict[asyncio.Task[None], str] = {}
+        self._attempt_ended = asyncio.Event()
 
     async def poll(self) -> None:
         while True:
-            self._landed.clear()
+            self._attempt_ended.clear()
             try:
                 for claim in await self._claim():
-                    flight = asyncio.create_task(self._deliver(claim))
-                    self._flights[flight] = claim.webhook_id
-                    flight.add_done_callback(self._land)
+                    task = asyncio.create_task(self._deliver(claim))
+                    self._in_flight[task] = claim.webhook_id
+                    task.add_done_callback(self._on_attempt_done)
             except DatabaseAway as error:
                 log.debug("Webhooks wait for Postgres: %s", error)
             except Exception:
                 log.exception("Could not read the webhooks' outbox")
             with suppress(TimeoutError):
                 async with asyncio.timeout(_POLL_SECONDS):
-                    await self._landed.wait()
+                    await self._attempt_ended.wait()
 
     async def drain(self, seconds: float) -> None:
-        """What is still in flight after that is sent again when its claim has lapsed."""
-        if self._flights:
-            _, late = await asyncio.wait(self._flights, timeout=seconds)
-            for flight in late:
-                flight.cancel()
+        """Wait for the attempts in flight, then cancel the rest. Those are sent again when their claims lapse."""
+        if self._in_flight:
+            _, late = await asyncio.wait(self._in_flight, timeout=seconds)
+            for task in late:
+                task.cancel()
             await asyncio.gather(*late, return_exceptions=True)
 
     async def _claim(self) -> list[Claim]:
@@ -92,24 +93,27 @@ class _Sender:
                 return []
         # In a transaction, so that a row which this process cannot unseal loses no attempt.
         async with self._db.transaction() as connection:
-            busy = list(self._flights.values())
+            busy = list(self._in_flight.values())
             return await deliveries.claim(connection, busy, _AT_ONCE_FOR_A_WEBHOOK, _AT_ONCE - len(busy), _LEASE)
 
-    def _land(self, flight: "asyncio.Task[None]") -> None:
-        webhook_id = self._flights.pop(flight)
-        self._landed.set()
-        if not flight.cancelled() and (error := flight.exception()):
+    def _on_attempt_done(self, task: "asyncio.Task[None]") -> None:
+        webhook_id = self._in_flight.pop(task)
+        self._attempt_ended.set()
+        if not task.cancelled() and (error := task.exception()):
             log.warning("The outcome of a delivery to %s was not recorded, so it is sent again: %s", webhook_id, error)
 
     async def _deliver(self, claim: Claim) -> None:
         response, error = await self._attempt(claim)
-        status = response.status if response else None
-        header = response.headers.get("retry-after", "") if response else ""
+        status = None
+        header = ""
+        if response:
+            status = response.status
+            header = response.headers.get("retry-after", "")
         wait = retry_in(claim.attempts, header) if error else None
         if error and wait is None:
             log.warning("Gave up on the delivery %s to the webhook %s", claim.id, claim.webhook_id)
         async with self._db.connection() as connection:
-            await deliveries.record(connection, claim, status, error, wait)
+            await deliveries.save_outcome(connection, claim, status, error, wait)
         if status == 410:
             async with self._db.transaction() as connection:
                 await webhooks.disable(connection, claim.webhook_id)
@@ -128,5 +132,7 @@ class _Sender:
             return None, "Stead met a bug of its own. The worker's log has the traceback."
         if 200 <= response.status < 300:
             return response, None
-        hint = " Redirects are not followed." if 300 <= response.status < 400 else ""
-        return response, f"The endpoint answered {response.status}.{hint}"
+        problem = f"The endpoint answered {response.status}."
+        if 300 <= response.status < 400:
+            problem += " Redirects are not followed."
+        return response, problem
