@@ -60,7 +60,7 @@ def create_app(backend: Backend) -> FastAPI:
 class _Server(uvicorn.Server):
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """Signals are for whoever owns the process."""
+        """Install no signal handlers: signals belong to whoever owns the process."""
         yield
 
 

@@ -1,4 +1,4 @@
-"""What routes work with."""
+"""What every route depends on: the backend, the caller, and the common parameters."""
 
 import re
 from dataclasses import dataclass
@@ -33,6 +33,7 @@ class Backend:
         return self.linked(await views.run(self.db, run_id, tenant))
 
     def linked(self, run: Run) -> Run:
+        """Add the run's link to Temporal's web UI."""
         run.temporal_url = self.temporal.url(run.id)
         return run
 
@@ -43,8 +44,12 @@ class Page(BaseModel, Generic[Item]):
 
     @classmethod
     def of(cls, found: list[tuple[int, Item]], limit: int) -> "Page[Item]":
-        """`found` holds one item more than the limit when there is another page."""
-        return cls(items=[item for _, item in found[:limit]], next=str(found[limit - 1][0]) if found[limit:] else None)
+        """Make a page from items with their positions. `found` has one more than `limit` if another page follows."""
+        items = [item for _, item in found[:limit]]
+        if len(found) <= limit:
+            return cls(items=items, next=None)
+        last_position, _ = found[limit - 1]
+        return cls(items=items, next=str(last_position))
 
 
 def position(cursor: str | None, start: int) -> int:
@@ -63,7 +68,7 @@ async def _backend(request: Request) -> Backend:
 
 
 async def _caller(request: Request, _: Annotated[object, Depends(HTTPBearer(auto_error=False))]) -> Caller:
-    """The guard has authenticated the request. The scheme is named here for the OpenAPI document."""
+    """Return the caller that the guard authenticated. The scheme is named here only for the OpenAPI document."""
     caller: Caller = request.state.caller
     return caller
 

@@ -7,8 +7,11 @@ from pydantic import BaseModel, ValidatorFunctionWrapHandler, WrapValidator
 Body = TypeVar("Body")
 
 
-def _uncoerced(sent: Any, validate: ValidatorFunctionWrapHandler) -> Any:
-    """Pydantic reads "no" as false and true as 1. Its strict mode would also refuse 1.0, and money as a string."""
+def _refuse_coercion(sent: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    """Validate a body, and refuse a number or boolean that was sent as another type.
+
+    Pydantic reads "no" as false and true as 1. Its strict mode would also refuse 1.0, and money as a string.
+    """
     body = validate(sent)
     if body is sent:  # FastAPI's own pass, over a body that `Route` has validated.
         return body
@@ -24,5 +27,5 @@ def _uncoerced(sent: Any, validate: ValidatorFunctionWrapHandler) -> Any:
     return body
 
 
-Exact = Annotated[Body, WrapValidator(_uncoerced)]
+Exact = Annotated[Body, WrapValidator(_refuse_coercion)]
 """A body whose numbers and booleans were sent as such."""

@@ -28,8 +28,10 @@ class Guard:
             request.state.caller = await identity.authenticate(self._backend, request)
             if "\x00" in scope["path"] + unquote(scope["query_string"].decode("latin-1")):
                 raise Invalid("The URL holds a NUL character.")
-            body = await self._read(request)
-            request.state.body = await off_loop(parse_body, body) if body else None
+            body = await self._read_body(request)
+            request.state.body = None
+            if body:
+                request.state.body = await off_loop(parse_body, body)
         except (Refused, DatabaseAway) as error:
             await problems.respond(error)(scope, receive, send)
             return
@@ -42,7 +44,9 @@ class Guard:
         unread: list[Message] = [{"type": "http.request", "body": body}]
 
         async def replay() -> Message:
-            return unread.pop() if unread else await receive()
+            if unread:
+                return unread.pop()
+            return await receive()
 
         async def send_private(message: Message) -> None:
             # A proxy may cache what it served for a cookie, and a browser keeps it after sign-out.
@@ -54,7 +58,7 @@ class Guard:
 
         await self._app(scope, replay, send_private)
 
-    async def _read(self, request: Request) -> bytes:
+    async def _read_body(self, request: Request) -> bytes:
         limit = self._backend.settings.max_body_bytes
         too_large = TooLarge(f"A request body may have at most {limit:,} bytes.")
         declared = request.headers.get("content-length", "")

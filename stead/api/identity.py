@@ -24,8 +24,11 @@ async def authenticate(backend: Backend, request: Request) -> Caller:
 
 
 def credential(request: Request, scheme: str) -> str | None:
+    """Return the value of the Authorization header, if it has this scheme."""
     given, _, value = request.headers.get("authorization", "").partition(" ")
-    return value.strip() or None if given.lower() == scheme else None
+    if given.lower() != scheme:
+        return None
+    return value.strip() or None
 
 
 async def by_key(backend: Backend, request: Request) -> Caller:
@@ -43,11 +46,14 @@ async def by_key(backend: Backend, request: Request) -> Caller:
 
 async def by_cookie(backend: Backend, request: Request, *, csrf: bool) -> Caller:
     async with backend.db.connection() as connection:
-        return await holder(connection, await session_of(backend, connection, request, csrf=csrf))
+        return await caller_of(connection, await session_of(backend, connection, request, csrf=csrf))
 
 
 async def session_of(backend: Backend, connection: Connection, request: Request, *, csrf: bool) -> Session:
-    """The CSRF token is told once, at sign-in, so the cookie alone can never change anything."""
+    """Return the session of the request's cookie, and with `csrf` check the request's CSRF token.
+
+    That token is given out only once, at sign-in, so the cookie alone can never change anything.
+    """
     token = request.cookies.get(await cookie_name(connection, request))
     if not token:
         raise Unauthenticated(_NO_KEY)
@@ -60,16 +66,18 @@ async def session_of(backend: Backend, connection: Connection, request: Request,
     return session
 
 
-async def holder(connection: Connection, session: Session) -> Caller:
-    """The key is read afresh each time, so a revocation holds at once."""
-    caller = await keys.authenticate_id(connection, session.key_id) if session.key_id else OPERATOR
+async def caller_of(connection: Connection, session: Session) -> Caller:
+    """Return whose session it is. The key is read again each time, so revoking it takes effect at once."""
+    if not session.key_id:
+        return OPERATOR
+    caller = await keys.authenticate_id(connection, session.key_id)
     if caller is None:
         raise Unauthenticated(_ENDED)
     return caller
 
 
-async def still_stands(backend: Backend, connection: Connection, request: Request) -> bool:
-    """For a request that lasts: whether its key and its session are still good. It counts against no rate limit."""
+async def is_still_valid(backend: Backend, connection: Connection, request: Request) -> bool:
+    """Whether the key and the session of a long request are still valid. This counts against no rate limit."""
     if "authorization" not in request.headers:
         try:
             await session_of(backend, connection, request, csrf=False)
@@ -86,7 +94,10 @@ async def cookie_name(connection: Connection, request: Request) -> str:
 
 
 def require_same_origin(request: Request) -> None:
-    """SameSite lets other ports and sibling hosts through. Over plain HTTP, browsers send only Origin."""
+    """Refuse a request that a page from another origin sent.
+
+    SameSite lets other ports and sibling hosts through. Over plain HTTP, browsers send only Origin.
+    """
     if site := request.headers.get("sec-fetch-site"):
         same = site in ("same-origin", "none")
     elif origin := request.headers.get("origin"):
@@ -98,6 +109,6 @@ def require_same_origin(request: Request) -> None:
 
 
 def is_https(request: Request) -> bool:
-    """Behind a proxy that ends TLS, the browser's Origin still tells."""
+    """Whether the browser used HTTPS. Behind a proxy that ends TLS, its Origin header still shows that."""
     forwarded = request.headers.get("x-forwarded-proto", "").partition(",")[0].strip()
     return "https" in (request.scope["scheme"], forwarded, request.headers.get("origin", "").partition(":")[0])

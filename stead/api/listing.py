@@ -26,7 +26,7 @@ _BATCH = 64
 
 
 def _rfc_3339(text: str) -> str:
-    """Pydantic would take `since=7` for seven seconds after 1970."""
+    """Require an RFC 3339 time. Pydantic alone would take `since=7` for seven seconds after 1970."""
     if not re.fullmatch(r"\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d+)?([Zz]|[+-]\d\d:\d\d)", text):
         raise ValueError("give a time like 2027-01-31T09:00:00Z, with a + written as %2B")
     return text

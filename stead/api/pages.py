@@ -63,7 +63,11 @@ def _respond(request: Request, name: str) -> Response:
 
 @cache
 def _files() -> dict[str, tuple[bytes, str]]:
-    """A request picks a name from these, and never reaches the file system."""
-    found = (path for path in (files("stead.api") / "console").iterdir() if PurePath(path.name).suffix in _TYPES)
-    contents = {path.name: path.read_bytes() for path in found}
-    return {name: (content, f'"{hashlib.sha256(content).hexdigest()[:20]}"') for name, content in contents.items()}
+    """Load the console's files, each with its ETag. A request picks from these, and never reaches the file system."""
+    loaded = {}
+    for path in (files("stead.api") / "console").iterdir():
+        if PurePath(path.name).suffix in _TYPES:
+            content = path.read_bytes()
+            etag = f'"{hashlib.sha256(content).hexdigest()[:20]}"'
+            loaded[path.name] = (content, etag)
+    return loaded

@@ -31,7 +31,10 @@ def parse_body(body: bytes) -> Any:
 
 
 def _has_too_many_fields(value: Any) -> bool:
-    """No body has so many, and pydantic would stop every other thread while it made an error for each."""
+    """Whether an object outside the free-form fields has more fields than any valid body does.
+
+    Pydantic would stop every other thread while it made an error for each of them.
+    """
     if isinstance(value, list):
         return any(map(_has_too_many_fields, value))
     if not isinstance(value, dict):

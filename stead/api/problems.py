@@ -81,9 +81,9 @@ def respond(error: Exception) -> JSONResponse:
             status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
             return _problem(status, str(error), retry_after=error.retry_after)
         case DatabaseAway():
-            return _away("Postgres", error)
+            return _unavailable("Postgres", error)
         case TemporalAway():
-            return _away("Temporal", error)
+            return _unavailable("Temporal", error)
         case RequestValidationError():
             found = ({**each, "loc": each["loc"][1:] or each["loc"]} for each in error.errors())
             return _problem(422, explain(found))
@@ -93,7 +93,7 @@ def respond(error: Exception) -> JSONResponse:
     return _problem(500, "Stead met a bug of its own. The API's log has the traceback.", {"Connection": "close"})
 
 
-def _away(server: str, error: Exception) -> JSONResponse:
+def _unavailable(server: str, error: Exception) -> JSONResponse:
     log.warning("%s is away: %s", server, error)
     return _problem(503, f"{server} is not answering. Try again, with the same Idempotency-Key.", retry_after=2)
 

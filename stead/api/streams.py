@@ -1,4 +1,4 @@
-"""A run's events as Server-Sent Events: stored ones, which can be resumed, and previews between them."""
+"""A run's events as Server-Sent Events: stored ones, which can be resumed, and a reply's live text between them."""
 
 import asyncio
 import time
@@ -29,8 +29,8 @@ _PAGE = 100
 
 
 @dataclass(frozen=True)
-class _Place:
-    """How far a stream has come. Streams at the same place share one read."""
+class _Position:
+    """How far a stream has come. Streams at the same position share one read."""
 
     run_id: str
     messages: bool
@@ -40,23 +40,28 @@ class _Place:
 
 
 @dataclass(frozen=True)
-class _News:
+class _Update:
+    """What one read found, and the position after it."""
+
     snapshot: RunSnapshot
-    place: _Place
-    events: str
+    position: _Position
+    event_frames: str
     pieces: list[Piece]
 
 
 class Stream(StreamingResponse):
-    """Holds a connection to Postgres only while it reads, and one page of events while it writes."""
+    """The response that streams a run's events.
+
+    It holds a connection to Postgres only while it reads, and one page of events while it writes.
+    """
 
     def __init__(self, backend: Backend, request: Request, run_id: str, after: int, messages: bool) -> None:
         self._backend = backend
         self._request = request
-        self._place = _Place(run_id, messages, after)
-        # A client that resumes may hold a preview from its last connection.
-        self._previewing = after > 0
-        self._redacting: dict[str, StreamingRedactor] = defaultdict(StreamingRedactor)
+        self._position = _Position(run_id, messages, after)
+        # A client that resumes may still show live text from its last connection.
+        self._has_live_text = after > 0
+        self._redactors: dict[str, StreamingRedactor] = defaultdict(StreamingRedactor)
         headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
         super().__init__(self._frames(), headers=headers, media_type=MEDIA_TYPE)
 
@@ -79,7 +84,8 @@ class Stream(StreamingResponse):
                 task.result()
 
     async def _frames(self) -> AsyncIterator[str]:
-        watch, run_id = self._backend.watch, self._place.run_id
+        watch = self._backend.watch
+        run_id = self._position.run_id
         yield "retry: 1000\n\n" + self._reset()
         credentials = [self._request.headers.get(name) for name in ("authorization", "cookie")]
         checked_at = -KEEP_ALIVE_SECONDS
@@ -90,67 +96,85 @@ class Stream(StreamingResponse):
                         return
                     checked_at = time.monotonic()
                     yield ": alive\n\n"
-                news = await watch.reads.join(self._place, lambda: _read(self._backend.db, self._place))
+                update = await watch.reads.join(self._position, lambda: _read(self._backend.db, self._position))
             except DatabaseAway:
                 yield ": waiting for Postgres\n\n"
                 await asyncio.sleep(1)
                 continue
-            if news is None:
+            if update is None:
                 return
-            if frames := self._tell(news):
+            if frames := self._advance(update):
                 yield frames
-            if self._place.seq < news.snapshot.seq:
+            if self._position.seq < update.snapshot.seq:
                 continue
-            if news.snapshot.over:
-                yield _frame(type="end", status=news.snapshot.status, reason=news.snapshot.reason)
+            if update.snapshot.over:
+                yield _frame(type="end", status=update.snapshot.status, reason=update.snapshot.reason)
                 return
             seconds = checked_at + KEEP_ALIVE_SECONDS - time.monotonic()
-            await watch.until(run_id, lambda snapshot, read=news.snapshot: snapshot != read, seconds)  # type: ignore[misc]
+            await watch.until(run_id, lambda snapshot, read=update.snapshot: snapshot != read, seconds)  # type: ignore[misc]
 
     async def _renew(self) -> bool:
-        """False when the key has been revoked, or the session has ended, since the stream was opened."""
+        """Ask workers to go on writing live text, and return whether the stream's key and session are still valid."""
         async with self._backend.db.connection() as connection:
-            await previews.watch(connection, self._place.run_id, KEEP_ALIVE_SECONDS * 3)
-            return await identity.still_stands(self._backend, connection, self._request)
+            await previews.watch(connection, self._position.run_id, KEEP_ALIVE_SECONDS * 3)
+            return await identity.is_still_valid(self._backend, connection, self._request)
 
-    def _tell(self, news: _News) -> str:
-        frames = [self._reset() if news.place.reservation != self._place.reservation else "", news.events]
-        for piece in news.pieces:
-            if self._place.messages:
-                text = piece.text if piece.public else ""
-            else:
-                text = self._redacting[piece.kind].add(piece.text)
-            if text:
-                self._previewing = True
+    def _advance(self, update: _Update) -> str:
+        """Move the stream past an update, and return the frames to send for it."""
+        frames = []
+        if update.position.reservation != self._position.reservation:
+            frames.append(self._reset())
+        frames.append(update.event_frames)
+        for piece in update.pieces:
+            if text := self._text_to_show(piece):
+                self._has_live_text = True
                 frames.append(_frame(type=piece.kind, step=piece.step, text=text))
-        self._place = news.place
+        self._position = update.position
         return "".join(frames)
 
+    def _text_to_show(self, piece: Piece) -> str:
+        if self._position.messages:
+            return piece.text if piece.public else ""
+        return self._redactors[piece.kind].add(piece.text)
+
     def _reset(self) -> str:
-        previewing, self._previewing = self._previewing, False
-        self._redacting.clear()
-        return _frame(type="reset") if previewing else ""
+        """Forget the live text so far. If the client has any, return the frame that tells it to do so too."""
+        self._redactors.clear()
+        if not self._has_live_text:
+            return ""
+        self._has_live_text = False
+        return _frame(type="reset")
 
 
-async def _read(db: Database, place: _Place) -> _News | None:
-    """Only up to one pulse, so that a preview never comes before an earlier event or after its own."""
-    run_id = place.run_id
+async def _read(db: Database, position: _Position) -> _Update | None:
+    """Read what follows a position, or return None if the run is gone.
+
+    It reads no further than one snapshot, so that live text never comes before an earlier event or after its own.
+    """
+    run_id = position.run_id
     async with db.connection() as connection:
         snapshot = (await views.snapshots(connection, [run_id])).get(run_id)
         if snapshot is None:
             return None
-        found = (
-            await views.events(connection, run_id, place.seq, _PAGE, place.messages) if snapshot.seq > place.seq else []
-        )
-        found = [event for event in found if event.seq <= snapshot.seq]
-        seq = found[-1].seq if len(found) == _PAGE else max(snapshot.seq, place.seq)
-        start, pieces = place.pieces if snapshot.reservation == place.reservation else 0, []
-        if snapshot.reservation and snapshot.pieces > start and seq >= snapshot.seq:
-            pieces = await previews.read(connection, run_id, snapshot.reservation, start)
-    events = await off_loop(_event_frames, found) if found else ""
-    return _News(
-        snapshot, _Place(run_id, place.messages, seq, snapshot.reservation, start + len(pieces)), events, pieces
-    )
+
+        events = []
+        if snapshot.seq > position.seq:
+            page = await views.events(connection, run_id, position.seq, _PAGE, position.messages)
+            events = [event for event in page if event.seq <= snapshot.seq]
+        seq = max(snapshot.seq, position.seq)
+        if len(events) == _PAGE:  # More may follow.
+            seq = events[-1].seq
+
+        first_piece = position.pieces if snapshot.reservation == position.reservation else 0
+        pieces = []
+        if snapshot.reservation and snapshot.pieces > first_piece and seq >= snapshot.seq:
+            pieces = await previews.read(connection, run_id, snapshot.reservation, first_piece)
+
+    event_frames = ""
+    if events:
+        event_frames = await off_loop(_event_frames, events)
+    next_position = _Position(run_id, position.messages, seq, snapshot.reservation, first_piece + len(pieces))
+    return _Update(snapshot, next_position, event_frames, pieces)
 
 
 def _event_frames(events: list[Event]) -> str:

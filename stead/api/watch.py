@@ -26,6 +26,7 @@ class Watch:
         self.closed = False
 
     async def until(self, run_id: str, condition: Condition, seconds: float) -> None:
+        """Wait until the run's snapshot meets the condition, for at most `seconds`."""
         if self.closed:
             return
         met = asyncio.Event()
@@ -38,7 +39,7 @@ class Watch:
         finally:
             del self._waiting[met]
 
-    async def for_news(self, run_id: str, seen: int, deadline: float) -> bool:
+    async def for_event(self, run_id: str, seen: int, deadline: float) -> bool:
         """Wait for an event after `seen`. False when there was no time left to wait."""
         if self.closed or (seconds := deadline - time.monotonic()) <= 0:
             return False
@@ -53,13 +54,14 @@ class Watch:
 
     async def _poll(self) -> None:
         while self._waiting and not self.closed:
-            asked, began = dict(self._waiting), time.monotonic()
+            waiting = dict(self._waiting)
+            began = time.monotonic()
             try:
                 async with self._db.connection() as connection:
-                    snapshots = await views.snapshots(connection, list({run_id for run_id, _ in asked.values()}))
+                    snapshots = await views.snapshots(connection, list({run_id for run_id, _ in waiting.values()}))
             except DatabaseAway:
                 snapshots = {}  # Everyone wakes, finds Postgres away, and says so.
-            for met, (run_id, condition) in asked.items():
+            for met, (run_id, condition) in waiting.items():
                 if run_id not in snapshots or condition(snapshots[run_id]):
                     met.set()
             # Thousands of runs make the query slow, and it is then asked less often.

@@ -61,5 +61,5 @@ async def list_events(
                 raise Invalid("A stream takes no `since` or `until`. Start it from a `cursor`.")
             return streams.Stream(back, request, run_id, after, messages)
         ready = not wait or run.ended_at or await fetch(after, 1)
-        if ready or not await back.watch.for_news(run_id, run.event_seq, deadline):
+        if ready or not await back.watch.for_event(run_id, run.event_seq, deadline):
             return await read_page(fetch, after, limit)

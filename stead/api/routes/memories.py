@@ -97,14 +97,15 @@ class Deleted(BaseModel):
 @router.get("")
 async def list_memories(given: Annotated[Listing, Query()], back: Back, who: Who) -> Page[MemoryEntry]:
     """Newest first. With `q`, best first: an exact key, then by the share of the words that an entry holds."""
-    tenant = await _tenant(back, who, given)
+    tenant = await _authorized_tenant(back, who, given)
     during = TimeRange(given.since, given.until)
     if given.q:
         found = []
-        filtered = given.kind or given.since or given.until
+        has_filter = given.kind or given.since or given.until
+        limit = 1000 if has_filter else given.limit
         for episodes in (False, True):
             shelf = memories.shelf(tenant, given.one_scope(), given.user or given.agent, episodes=episodes)
-            found += await search(back.db, shelf, given.q, None, 1000 if filtered else given.limit)
+            found += await search(back.db, shelf, given.q, None, limit)
         found.sort(key=lambda entry: -(entry.relevance or 0))
         wanted = [entry for entry in found if given.kind in (None, entry.kind) and entry.created_at in during]
         return Page(items=wanted[: given.limit])
@@ -119,14 +120,19 @@ async def list_memories(given: Annotated[Listing, Query()], back: Back, who: Who
 async def add_memory(body: Exact[NewMemory], back: Back, who: Who) -> MemoryEntry:
     """It is found by its words at once, and by meaning when a worker has embedded it."""
     now = datetime.now(UTC)
+    default_kind: Kind = "fact"
+    observation = f"Added with the key {who.key_id}."
+    if body.run_id:
+        default_kind = "procedure"
+        observation = f"Promoted with the key {who.key_id}."
     entry = MemoryEntry(
         **body.model_dump(include={"user", "agent", "key", "run_id"}),
-        tenant=await _tenant(back, who, body),
+        tenant=await _authorized_tenant(back, who, body),
         scope=body.one_scope(),
-        kind=body.kind or ("procedure" if body.run_id else "fact"),
+        kind=body.kind or default_kind,
         text=body.text or "",
         source="person",
-        observation=f"{'Promoted' if body.run_id else 'Added'} with the key {who.key_id}.",
+        observation=observation,
         created_at=now,
         expires_at=now + timedelta(seconds=body.lifetime),
     )
@@ -140,7 +146,7 @@ async def add_memory(body: Exact[NewMemory], back: Back, who: Who) -> MemoryEntr
 @router.delete("")
 async def delete_memories(given: Annotated[Selection, Query()], back: Back, who: Who) -> Deleted:
     """Everything from one run and its sub-agents, about one user, or of one agent. Filters combine."""
-    tenant = await _tenant(back, who, given)
+    tenant = await _authorized_tenant(back, who, given)
     if not (given.user or given.agent or given.run_id):
         raise Invalid("Say what to delete: give `run_id`, `user` or `agent`.")
     async with back.db.transaction() as connection:
@@ -171,7 +177,8 @@ async def delete_memory(memory_id: str, back: Back, who: Who) -> None:
         await memories.delete(connection, entry)
 
 
-async def _tenant(back: Backend, who: Caller, given: Selection) -> str:
+async def _authorized_tenant(back: Backend, who: Caller, given: Selection) -> str:
+    """Check that the caller is an admin and that memory is set up, and return the tenant that the request is about."""
     who.require("admin")
     if given.tenant and who.scope not in (None, given.tenant):
         raise NotFound("There is no such tenant.")
@@ -183,15 +190,18 @@ async def _tenant(back: Backend, who: Caller, given: Selection) -> str:
 
 
 async def _promote(connection: Connection, entry: MemoryEntry, run_id: str) -> None:
+    """Fill in a procedure from the run that it is promoted from."""
     run = await runs.get(connection, run_id, entry.tenant)
     run.require_content()
     if (run.status, run.reason) != ("resolved", None):
         raise Conflict(f"Only a run that reached its goal can be promoted. This one is {run.reason or run.status}.")
     if entry.user and run.user not in (None, entry.user):
         raise Invalid("user: that run was another user's.")
-    entry.user, entry.agent = entry.user or run.user, entry.agent or run.agent
+    entry.user = entry.user or run.user
+    entry.agent = entry.agent or run.agent
     if not entry.text:
         # Nobody has read this text yet, so it is as tainted as its run.
-        entry.text, entry.taint = drafts.procedure(run, await calls.of_run(connection, run_id)), run.taint
+        entry.text = drafts.procedure(run, await calls.of_run(connection, run_id))
+        entry.taint = run.taint
     if len(entry.text) > MAX_TEXT:
         raise Invalid(f"That run's steps take more than {MAX_TEXT:,} characters. Give a shorter `text`.")

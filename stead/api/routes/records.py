@@ -78,13 +78,14 @@ async def set_retention(tenant: Tenant, body: Exact[Retention], back: Back, who:
     return body
 
 
-def _serialize(part: object) -> bytes:
+def _serialize(value: object) -> bytes:
     """Write an audit's JSON one call, message or event at a time, since pydantic stops other threads while it works."""
-    if isinstance(part, audit.Audit):
-        return b"{%b}" % b",".join(b"%b:%b" % (to_json(name), _serialize(value)) for name, value in part)
-    if isinstance(part, list):
-        return b"[%b]" % b",".join(map(_serialize, part))
-    return to_json(part)
+    if isinstance(value, audit.Audit):
+        fields = [b"%b:%b" % (to_json(name), _serialize(field)) for name, field in value]
+        return b"{%b}" % b",".join(fields)
+    if isinstance(value, list):
+        return b"[%b]" % b",".join(map(_serialize, value))
+    return to_json(value)
 
 
 async def _set_hold(run_id: str, back: Back, who: Who, *, held: bool) -> None:

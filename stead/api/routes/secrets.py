@@ -1,4 +1,4 @@
-"""Secrets for tools. They go in and never come out."""
+"""Secrets for tools. The API stores them, and never returns their values."""
 
 from typing import Annotated
 

@@ -42,13 +42,14 @@ async def create_sign_in_link(request: Request, back: Back, who: Who) -> SignInL
 async def sign_in(request: Request, response: Response, back: Back) -> SignedIn:
     """Takes `Authorization: Bearer KEY` or `Link TOKEN`: a header, which no other site can have a browser send."""
     identity.require_same_origin(request)
-    operator_key, csrf = back.settings.api_key or "", secrets.token_urlsafe(32)
+    operator_key = back.settings.api_key or ""
+    csrf = secrets.token_urlsafe(32)
     if link := identity.credential(request, "link"):
         async with back.db.transaction() as connection:
             taken = await sessions.take(connection, "link", link, operator_key)
             if taken is None:
                 raise Unauthenticated("This sign-in link has been used, or has expired.")
-            caller = await identity.holder(connection, taken)
+            caller = await identity.caller_of(connection, taken)
     else:
         caller = await identity.by_key(back, request)
     async with back.db.connection() as connection:
@@ -68,7 +69,7 @@ async def get_session(request: Request, response: Response, back: Back) -> Signe
 
 @router.delete(_SESSION, status_code=204, include_in_schema=False)
 async def sign_out(request: Request, response: Response, back: Back) -> None:
-    """It does not count as a request of the key's, so a rate limit keeps nobody signed in."""
+    """End the session. This is not counted as a request of the key's, so a rate limit keeps nobody signed in."""
     async with back.db.connection() as connection:
         await identity.session_of(back, connection, request, csrf=True)
         name = await identity.cookie_name(connection, request)

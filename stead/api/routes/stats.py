@@ -72,7 +72,10 @@ async def get_metrics(request: Request, back: Back) -> bytes:
     made_at, text = getattr(request.app.state, "metrics", (None, b""))
     # It needs no key, so asking often must not cost more.
     if made_at is None or time.monotonic() - made_at > _FRESH_SECONDS:
-        request.app.state.metrics = (time.monotonic(), text) if made_at else (None, text)
+        if made_at:  # Requests that arrive during this refresh get the old text.
+            request.app.state.metrics = (time.monotonic(), text)
+        else:
+            request.app.state.metrics = (None, text)
         now = datetime.now(UTC)
         async with back.db.connection() as connection:
             text = _exposition(
@@ -84,16 +87,23 @@ async def get_metrics(request: Request, back: Back) -> bytes:
 
 
 def _exposition(found: list[Stats], unknown: dict[str, int]) -> bytes:
-    registry, labels = CollectorRegistry(), ["agent", "version"]
+    """Write the statistics in Prometheus's text format."""
+    registry = CollectorRegistry()
+    labels = ["agent", "version"]
     gauges = {
-        name: Gauge(f"stead_{name}", f"{told} Last hour.", labels, registry=registry) for name, told in _GAUGES.items()
+        name: Gauge(f"stead_{name}", f"{description} Last hour.", labels, registry=registry)
+        for name, description in _GAUGES.items()
     }
     endings = Gauge("stead_endings", "Ended runs by reason. Last hour.", [*labels, "reason"], registry=registry)
-    doubtful = Gauge("stead_unknown_effects", "Writes whose outcome nobody knows, now.", ["agent"], registry=registry)
+    unknown_effects = Gauge(
+        "stead_unknown_effects", "Writes whose outcome nobody knows, now.", ["agent"], registry=registry
+    )
     for agent in {*unknown, *(row.agent for row in found)}:
-        doubtful.labels(agent).set(unknown.get(agent, 0))
+        unknown_effects.labels(agent).set(unknown.get(agent, 0))
     for row in found:
-        values = {**dict(row), **{f"human_{name}": value for name, value in row.human or ()}}
+        values = dict(row)
+        for name, value in row.human or ():
+            values[f"human_{name}"] = value
         for name, gauge in gauges.items():
             if values.get(name) is not None:
                 gauge.labels(row.agent, row.version or "").set(float(values[name]))
