@@ -35,6 +35,7 @@ class MiniLM:
 
 
 def unit_vectors(embedder: Embedder, texts: list[str]) -> list[list[float]]:
+    """Embed the texts, check what the embedder returned, and scale each vector to length 1."""
     given = embedder.embed(texts)
     if inspect.iscoroutine(given):
         given.close()

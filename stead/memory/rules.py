@@ -9,7 +9,7 @@ from stead.store.memories import MemoryEntry, Source
 
 NEAR = 0.92
 """The cosine from which two entries may be duplicates."""
-_FOUND = 0.6
+_MIN_SHARE = 0.6
 _EXCERPT = 300
 _RANKS: dict[Source, int] = {"person": 2, "user": 1, "tool": 1, "record": 1, "model": 0}
 _WORD = re.compile(r"[^\W_]+(?:['\u2019]t)?")
@@ -26,47 +26,60 @@ class Observation:
     label: str
     text: str
     prompted: str = ""
-    """What the model itself wrote to get it. An echo of that vouches for nothing."""
+    """What the model itself wrote to get it. Words that only echo this do not support a fact."""
 
 
 def support(fact: str, observations: Sequence[Observation]) -> tuple[Source, str]:
     """The observation that holds most of the fact's words and all its names and numbers, with an excerpt."""
-    words, marks = _words(fact), _marks(fact)
-    best, most = None, _FOUND
+    words = _words(fact)
+    exact_words = _exact_words(fact)
+    best = None
+    best_share = _MIN_SHARE
     for observation in observations:
-        prompted, said = _words(observation.prompted), _words(observation.text)
+        prompted = _words(observation.prompted)
+        observed = _words(observation.text)
         wanted = words - prompted
-        share = len(wanted & said) / len(wanted) if wanted else 0
-        if share >= most and marks <= said | prompted:
-            best, most = observation, share
+        if not wanted:
+            continue
+        share = len(wanted & observed) / len(wanted)
+        if share >= best_share and exact_words <= observed | prompted:
+            best = observation
+            best_share = share
     if best is None:
         return "model", "The model's own conclusion."
     windows = (best.text[start : start + _EXCERPT] for start in range(0, len(best.text), _EXCERPT // 2))
-    return best.source, f"{best.label}: {max(windows, key=lambda window: len(words & _words(window)))}"
+    excerpt = max(windows, key=lambda window: len(words & _words(window)))
+    return best.source, f"{best.label}: {excerpt}"
 
 
 def may_merge(one: MemoryEntry, other: MemoryEntry) -> bool:
-    """Vectors barely tell A-17 from A-18, or "is" from "is not", so those have to agree as words."""
+    """Whether two similar entries say the same thing.
+
+    Vectors barely tell A-17 from A-18, or "is" from "is not", so those have to agree as words.
+    """
     return (
         one.kind == other.kind
         and (None in (one.key, other.key) or one.key == other.key)
-        and _marks(one.text) <= _words(other.text)
-        and _marks(other.text) <= _words(one.text)
+        and _exact_words(one.text) <= _words(other.text)
+        and _exact_words(other.text) <= _words(one.text)
         and (one.kind == "fact" or one.fingerprint == other.fingerprint or _same_ending(one, other))
     )
 
 
 def better_duplicate(one: MemoryEntry, other: MemoryEntry) -> MemoryEntry:
-    return max(one, other, key=lambda entry: (entry.taint is None, _rank(entry), *_age(entry)))
+    return max(one, other, key=lambda entry: (entry.taint is None, _rank(entry), *_recency(entry)))
 
 
 def holder_of_key(one: MemoryEntry, other: MemoryEntry) -> MemoryEntry:
-    """The newer one, unless it is tainted, or only the model's conclusion, and the other is more."""
-    return max(one, other, key=lambda entry: (entry.taint is None, _rank(entry) > 0, *_age(entry)))
+    """Choose which entry keeps a key: an untainted one, then one that is not a model's conclusion, then the newer."""
+    return max(one, other, key=lambda entry: (entry.taint is None, _rank(entry) > 0, *_recency(entry)))
 
 
 def renews(duplicate: MemoryEntry) -> bool:
-    """A model that repeats what it recalled must not keep that alive for ever, nor may an outsider."""
+    """Whether a duplicate extends the life of the entry that it is merged into.
+
+    A model that repeats what it recalled must not keep that alive for ever, nor may an outsider.
+    """
     return duplicate.taint is None and _rank(duplicate) > 0
 
 
@@ -78,7 +91,7 @@ def _rank(entry: MemoryEntry) -> int:
     return _RANKS["person" if entry.confirmed_at else entry.source]
 
 
-def _age(entry: MemoryEntry) -> tuple[datetime, int]:
+def _recency(entry: MemoryEntry) -> tuple[datetime, int]:
     return entry.confirmed_at or entry.created_at, entry.seq
 
 
@@ -86,19 +99,21 @@ def _words(text: str) -> set[str]:
     return {_stem(word) for word in _WORD.findall(text) if not _FILLER.fullmatch(word.casefold())}
 
 
-def _marks(text: str) -> set[str]:
+def _exact_words(text: str) -> set[str]:
     """Numbers, negations, and capitalized words other than the first of a sentence."""
-    marked = [
-        word
-        for sentence in re.split(r"[.!?:]\s+", text)
-        for place, word in enumerate(_WORD.findall(sentence))
-        if (place and word[0].isupper()) or any(map(str.isdigit, word)) or _NEGATION.fullmatch(word.casefold())
-    ]
-    return _words(" ".join(marked))
+    exact = []
+    for sentence in re.split(r"[.!?:]\s+", text):
+        for position, word in enumerate(_WORD.findall(sentence)):
+            is_name = position > 0 and word[0].isupper()
+            if is_name or any(map(str.isdigit, word)) or _NEGATION.fullmatch(word.casefold()):
+                exact.append(word)
+    return _words(" ".join(exact))
 
 
 def _stem(word: str) -> str:
     word = word.casefold()
     if _NEGATION.fullmatch(word):
         return "not"
-    return re.sub(r"(?<=\w{3})(?:ing|ed|es|e|s)$", "", word) if word.isalpha() else word
+    if not word.isalpha():
+        return word
+    return re.sub(r"(?<=\w{3})(?:ing|ed|es|e|s)$", "", word)

@@ -18,7 +18,7 @@ _SOURCES = {
 
 
 def lines(entries: Sequence[MemoryEntry], now: datetime) -> str:
-    """Each text is quoted, so that none can pass for another entry or for Stead's own words."""
+    """List entries, one a line. Each text is quoted, so that none can pass for another entry or for Stead's words."""
     return "\n".join(f"- {_label(entry, now)}: {dumps(entry.text)}" for entry in entries)
 
 
@@ -34,6 +34,9 @@ def _label(entry: MemoryEntry, now: datetime) -> str:
 
 def _age(age: timedelta) -> str:
     for unit, seconds in (("day", 86_400), ("hour", 3600), ("minute", 60)):
-        if (count := int(age.total_seconds() // seconds)) > 0:
-            return f"{count} {unit}{'s' * (count > 1)}"
+        count = int(age.total_seconds() // seconds)
+        if count == 1:
+            return f"1 {unit}"
+        if count > 1:
+            return f"{count} {unit}s"
     return "under a minute"
