@@ -27,7 +27,8 @@ from stead.telemetry import spans
 
 log = logging.getLogger(__name__)
 
-_RUNS, _EVENTS = 25, 50
+_RUNS_PER_BATCH = 25
+_EVENTS_PER_RUN = 50
 
 
 class Tracing:
@@ -36,11 +37,11 @@ class Tracing:
         self._provider = provider
         self._exporter = _exporter()
         self._sampler = TracerProvider(shutdown_on_exit=False).sampler
-        resource = Resource.create()
-        unnamed = str(resource.attributes.get("service.name")).startswith("unknown_service")
-        self._resource = resource.merge(Resource({"service.name": "stead"})) if unnamed else resource
+        self._resource = Resource.create()
+        if str(self._resource.attributes.get("service.name")).startswith("unknown_service"):
+            self._resource = self._resource.merge(Resource({"service.name": "stead"}))
         capture = os.environ.get("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "").lower()
-        self._content = capture in ("true", "span_only", "span_and_event")
+        self._captures_content = capture in ("true", "span_only", "span_and_event")
 
     async def begin(self, connection: Connection, run: RunRow) -> None:
         if self._sampled(run):
@@ -54,12 +55,12 @@ class Tracing:
     @asynccontextmanager
     async def exporting(self) -> AsyncIterator[None]:
         stop = asyncio.Event()
-        pause = _pause()
+        interval = _export_interval()
 
         async def keep_up() -> None:
             while not stop.is_set():
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(stop.wait(), pause)
+                    await asyncio.wait_for(stop.wait(), interval)
                 try:
                     while await self._export():
                         continue
@@ -78,10 +79,11 @@ class Tracing:
             self._exporter.shutdown()
 
     async def _export(self) -> bool:
+        """Export one batch of spans, and return whether to look for another at once."""
         made: list[ReadableSpan] = []
         ended: list[str] = []
         async with self._db.connection() as connection:
-            claimed = await traces.claim(connection, _RUNS, _EVENTS)
+            claimed = await traces.claim(connection, _RUNS_PER_BATCH, _EVENTS_PER_RUN)
 
         async def gather(run_id: str, after: int, upto: int) -> list[ReadableSpan]:
             found = []
@@ -89,7 +91,7 @@ class Tracing:
                 run = await runs.get(connection, run_id)
                 for event in await views.events(connection, run_id, after, upto - after):
                     if span := await spans.of_event(connection, run, event, self._provider):
-                        found.append(self._finished(run, span, event.at, await _parent(connection, run, span)))
+                        found.append(self._readable_span(run, span, event.at, await _parent(connection, run, span)))
                     if event.type == "run_ended":
                         ended.append(run_id)
                         break
@@ -100,15 +102,21 @@ class Tracing:
                 made += await retry_while_database_down(partial(gather, *claim))
             except Exception:  # A run that was erased meanwhile, say, must not cost the others their spans.
                 log.exception("Some spans of run %s could not be made", claim[0])
-        sent = not made or await asyncio.to_thread(self._exporter.export, made) is SpanExportResult.SUCCESS
+        sent = True
+        if made:
+            sent = await asyncio.to_thread(self._exporter.export, made) is SpanExportResult.SUCCESS
         async with self._db.connection() as connection:
-            await (traces.end(connection, ended) if sent else traces.give_back(connection, claimed))
+            if sent:
+                await traces.end(connection, ended)
+            else:
+                await traces.give_back(connection, claimed)
         return sent and bool(claimed)
 
-    def _finished(self, run: RunRow, span: spans.Span, end: datetime, parent: SpanContext | None) -> ReadableSpan:
+    def _readable_span(self, run: RunRow, span: spans.Span, end: datetime, parent: SpanContext | None) -> ReadableSpan:
+        content = span.content if self._captures_content else {}
         attributes = {
             **span.attributes,
-            **(span.content if self._content else {}),
+            **content,
             "gen_ai.conversation.id": run.conversation_id,
             "stead.run.id": run.id,
             "stead.tenant": run.tenant,
@@ -129,7 +137,7 @@ class Tracing:
         )
 
     def _sampled(self, run: RunRow) -> bool:
-        """The standard samplers decide by the trace's id and its caller, so a run and its children agree."""
+        """Whether a run is traced. The standard samplers go by the trace's id and caller, so its children agree."""
         caller = _caller(run)
         parent = trace.set_span_in_context(NonRecordingSpan(caller) if caller else trace.INVALID_SPAN)
         result = self._sampler.should_sample(parent, trace_id(run.root_id, run.traceparent), "invoke_agent")
@@ -151,11 +159,13 @@ async def _parent(connection: Connection, run: RunRow, span: spans.Span) -> Span
     if span.id != span_id(run.id):
         return _context(run, span_id(run.id))
     if run.ancestors:
-        return _context(run, span_id(run.ancestors[0], *await calls.that_started(connection, run.ancestors[0], run.id)))
+        parent_id = run.ancestors[0]
+        step, index = await calls.that_started(connection, parent_id, run.id)
+        return _context(run, span_id(parent_id, step, index))
     return _caller(run)
 
 
-def _pause() -> float:
+def _export_interval() -> float:
     with suppress(ValueError):
         if 0 < (milliseconds := float(os.environ.get("OTEL_BSP_SCHEDULE_DELAY") or 5000)) < math.inf:
             return milliseconds / 1000

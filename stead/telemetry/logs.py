@@ -18,7 +18,9 @@ class Formatter(logging.Formatter):
         self._as_json = as_json
 
     def format(self, record: logging.LogRecord) -> str:
-        trace = record.exc_text or (record.exc_info and self.formatException(record.exc_info))
+        trace = record.exc_text
+        if not trace and record.exc_info:
+            trace = self.formatException(record.exc_info)
         entry = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname,
@@ -28,7 +30,9 @@ class Formatter(logging.Formatter):
             "exception": redact(trace) if trace else None,
         }
         given = {name: value for name, value in entry.items() if value}
-        return json.dumps(given) if self._as_json else visible(" ".join(given.values()), keep="\n")
+        if self._as_json:
+            return json.dumps(given)
+        return visible(" ".join(given.values()), keep="\n")
 
 
 def start(as_json: bool) -> None:

@@ -34,46 +34,64 @@ async def of_event(connection: Connection, run: RunRow, event: Event, provider: 
         case "model_reply" | "model_failed":
             return _chat(run, data, provider)
         case "tool_result":
-            call = await calls.get(connection, run.id, data["step"], data["index"])
-            attributes = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": data["tool"]}
-            attributes |= {"gen_ai.tool.call.id": call.tool_use_id or None, "gen_ai.tool.type": "function"}
-            attributes |= {
-                "stead.step": call.step,
-                "stead.tool.version": call.version or None,
-                "stead.effect.id": call.effect_id,
-            }
-            content = {
-                "gen_ai.tool.call.arguments": dumps(redact_json(call.arguments)),
-                "gen_ai.tool.call.result": data["result"],
-            }
-            position = span_id(run.id, call.step, call.index)
-            return Span(
-                f"execute_tool {data['tool']}", position, call.began_at or event.at, attributes, content, call.error
-            )
+            return await _tool_call(connection, run, data, event.at)
         case "review_decided" | "review_expired" | "review_withdrawn":
-            review = (await reviews.get(connection, data["review_id"])).review
-            if review.run_id != run.id:
-                return None
-            attributes = {
-                "stead.review.id": review.id,
-                "stead.review.status": review.status,
-                "stead.review.tool": review.tool,
-            }
-            attributes["stead.review.verdict"] = data.get("verdict")
-            return Span(f"review {review.kind}", span_id(run.id, review.id), review.created_at, attributes)
+            return await _review(connection, run, data)
         case "run_ended":
-            # No token counts here: a backend that adds up spans would count them twice.
-            attributes = {"gen_ai.operation.name": "invoke_agent", "gen_ai.provider.name": _PROVIDERS[provider]}
-            attributes |= {
-                "gen_ai.agent.name": run.agent,
-                "gen_ai.agent.id": run.agent,
-                "gen_ai.agent.version": run.version,
-            }
-            attributes |= {"stead.status": data["status"], "stead.reason": data["reason"]}
-            content = {"gen_ai.input.messages": _message("user", redact(run.goal))}
-            error = None if data["status"] == "resolved" else data["reason"]
-            return Span(f"invoke_agent {run.agent}", span_id(run.id), run.created_at, attributes, content, error)
+            return _whole_run(run, data, provider)
     return None
+
+
+async def _tool_call(connection: Connection, run: RunRow, data: dict[str, Any], ended_at: datetime) -> Span:
+    call = await calls.get(connection, run.id, data["step"], data["index"])
+    return Span(
+        f"execute_tool {data['tool']}",
+        span_id(run.id, call.step, call.index),
+        call.began_at or ended_at,
+        attributes={
+            "gen_ai.operation.name": "execute_tool",
+            "gen_ai.tool.name": data["tool"],
+            "gen_ai.tool.call.id": call.tool_use_id or None,
+            "gen_ai.tool.type": "function",
+            "stead.step": call.step,
+            "stead.tool.version": call.version or None,
+            "stead.effect.id": call.effect_id,
+        },
+        content={
+            "gen_ai.tool.call.arguments": dumps(redact_json(call.arguments)),
+            "gen_ai.tool.call.result": data["result"],
+        },
+        error=call.error,
+    )
+
+
+async def _review(connection: Connection, run: RunRow, data: dict[str, Any]) -> Span | None:
+    review = (await reviews.get(connection, data["review_id"])).review
+    if review.run_id != run.id:
+        return None
+    attributes = {
+        "stead.review.id": review.id,
+        "stead.review.status": review.status,
+        "stead.review.tool": review.tool,
+        "stead.review.verdict": data.get("verdict"),
+    }
+    return Span(f"review {review.kind}", span_id(run.id, review.id), review.created_at, attributes)
+
+
+def _whole_run(run: RunRow, data: dict[str, Any], provider: str) -> Span:
+    # No token counts here: a backend that adds up spans would count them twice.
+    attributes = {
+        "gen_ai.operation.name": "invoke_agent",
+        "gen_ai.provider.name": _PROVIDERS[provider],
+        "gen_ai.agent.name": run.agent,
+        "gen_ai.agent.id": run.agent,
+        "gen_ai.agent.version": run.version,
+        "stead.status": data["status"],
+        "stead.reason": data["reason"],
+    }
+    content = {"gen_ai.input.messages": _message("user", redact(run.goal))}
+    error = None if data["status"] == "resolved" else data["reason"]
+    return Span(f"invoke_agent {run.agent}", span_id(run.id), run.created_at, attributes, content, error)
 
 
 def _chat(run: RunRow, data: dict[str, Any], provider: str) -> Span:
@@ -81,8 +99,9 @@ def _chat(run: RunRow, data: dict[str, Any], provider: str) -> Span:
         f"chat {data['requested']}",
         span_id(run.id, "event", data["seq"]),
         data["at"] - timedelta(seconds=data["seconds"]),
+        error=data.get("kind"),
+        client=True,
     )
-    span.client, span.error = True, data.get("kind")
     span.attributes = {
         "gen_ai.operation.name": "chat",
         "gen_ai.provider.name": _PROVIDERS[provider],
