@@ -40,14 +40,14 @@ class Settings(BaseSettings):
 
     @field_validator("public_url")
     @classmethod
-    def _a_page(cls, url: str | None) -> str | None:
+    def _check_public_url(cls, url: str | None) -> str | None:
         if url and not re.fullmatch(r"https?://[^\s<>|?#]{1,500}", url):
             raise ValueError("give a URL like https://stead.example.com")
         return url
 
     @field_validator("webhook_allow", mode="before")
     @classmethod
-    def _an_allow_list(cls, given: str | list[str]) -> list[str]:
+    def _parse_allow_list(cls, given: str | list[str]) -> list[str]:
         entries = given.replace(",", " ").split() if isinstance(given, str) else given
         if entries:
             from stead.net import AllowList  # It loads an HTTP library, which most commands can do without.
@@ -58,9 +58,12 @@ class Settings(BaseSettings):
     @property
     def traces(self) -> bool:
         """Whether OpenTelemetry's own variables ask for traces."""
-        named = ("OTEL_TRACES_EXPORTER", "OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
-        off = os.environ.get("OTEL_SDK_DISABLED", "").lower() == "true" or os.environ.get(named[0]) == "none"
-        return any(map(os.environ.get, named)) and not off
+        if os.environ.get("OTEL_SDK_DISABLED", "").lower() == "true":
+            return False
+        if os.environ.get("OTEL_TRACES_EXPORTER") == "none":
+            return False
+        variables = ("OTEL_TRACES_EXPORTER", "OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+        return any(os.environ.get(name) for name in variables)
 
     def require_database(self) -> str:
         if not self.database_url:
@@ -77,6 +80,6 @@ class Settings(BaseSettings):
             ) from error
         except ValidationError as error:
             first = error.errors()[0]
-            raise SteadError(
-                f"STEAD_{str(first['loc'][0]).upper()}: {first['msg'].removeprefix('Value error, ')}."
-            ) from error
+            variable = f"STEAD_{str(first['loc'][0]).upper()}"
+            problem = first["msg"].removeprefix("Value error, ")
+            raise SteadError(f"{variable}: {problem}.") from error

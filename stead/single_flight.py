@@ -14,12 +14,13 @@ class SingleFlight:
         self._tasks: dict[object, asyncio.Task[Any]] = {}
 
     def join(self, key: object, work: Callable[[], Coroutine[Any, Any, T]]) -> Awaitable[T]:
+        """Wait for the work under this key, starting it if need be. Cancelling the wait does not cancel the work."""
         return asyncio.shield(self.start(key, work))
 
     def start(self, key: object, work: Callable[[], Coroutine[Any, Any, T]]) -> "asyncio.Task[T]":
         if key not in self._tasks:
             self._tasks[key] = asyncio.create_task(work())
-            self._tasks[key].add_done_callback(lambda _: self._land(key))
+            self._tasks[key].add_done_callback(lambda _: self._on_done(key))
         return self._tasks[key]
 
     async def drain(self, seconds: float) -> int:
@@ -33,7 +34,7 @@ class SingleFlight:
         await asyncio.gather(*abandoned, return_exceptions=True)
         return len(abandoned)
 
-    def _land(self, key: object) -> None:
+    def _on_done(self, key: object) -> None:
         task = self._tasks.pop(key)
         if not task.cancelled():
             task.exception()  # Whoever joined has seen it, and the next caller starts afresh.

@@ -51,7 +51,7 @@ from stead.workflows.payloads import CONVERTER
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
-_PATIENCE = 5
+_REQUEST_SECONDS = 5
 _TASK_TIMEOUT = timedelta(seconds=5)
 _DENIED = (RPCStatusCode.UNAUTHENTICATED, RPCStatusCode.PERMISSION_DENIED)
 _ATTRIBUTES = (display.AGENT, display.TENANT, display.STATUS, display.BUSINESS_ID)
@@ -123,15 +123,17 @@ class Temporal:
 
     def url(self, run_id: str) -> str | None:
         base = self._settings.temporal_ui_url
-        return base and f"{base.rstrip('/')}/namespaces/{quote(self.client.namespace, safe='')}/workflows/{run_id}"
+        if not base:
+            return base
+        return f"{base.rstrip('/')}/namespaces/{quote(self.client.namespace, safe='')}/workflows/{run_id}"
 
     async def ping(self) -> None:
         # Not gRPC's health check, which Temporal Cloud refuses to a key that is limited to a namespace.
         request = DescribeNamespaceRequest(namespace=self.client.namespace)
-        await _ask(self.client.workflow_service.describe_namespace(request, timeout=timedelta(seconds=2)))
+        await _call(self.client.workflow_service.describe_namespace(request, timeout=timedelta(seconds=2)))
 
     async def start_run(self, run: RunRow, seconds_used: float = 0.0, *, replace: bool = False) -> None:
-        """Safe to repeat. With `replace`, a workflow that the run has on another queue is terminated."""
+        """Start a run's workflow. Safe to repeat. With `replace`, one that it has on another queue is terminated."""
         state = RunState(
             run.id,
             seconds=run.budget.seconds,
@@ -139,17 +141,18 @@ class Temporal:
             asks_for_time=run.progress.spending.asks_for_time,
             steps_per_history=self._settings.steps_per_history,
         )
-        values = (run.agent, run.tenant, "running", run.business_id and clip_bytes(run.business_id, 600))
+        values = (run.agent, run.tenant, "running", clip_bytes(run.business_id or "", 600))
         pairs = [SearchAttributePair(key, value) for key, value in zip(_ATTRIBUTES, values, strict=True) if value]
         budget = run.budget
         money = "no money cap" if budget.usd is None else f"${budget.usd}"
+        short_goal = preview(run.goal, 150).replace("`", "'")
         await self._start(
             AGENT_RUN,
             state,
             run,
             id=run.id,
             replace=replace,
-            static_summary=f"{run.agent}: {display.literal(preview(run.goal, 150).replace('`', chr(39)))}",
+            static_summary=f"{run.agent}: {display.literal(short_goal)}",
             static_details=(
                 f"**Goal:** {display.literal(preview(run.goal, 1000))}\n\n**Budget:** {budget.steps} steps, "
                 f"{budget.tool_calls} tool calls, {budget.tokens:,} tokens, {money}, {budget.seconds:g} s"
@@ -158,7 +161,7 @@ class Temporal:
         )
 
     async def start_undo(self, run: RunRow, *, replace: bool = False) -> None:
-        """Safe to repeat. A round that Temporal has seen finish is never started again."""
+        """Start the latest round of a run's undo. Safe to repeat: a round that Temporal saw finish never restarts."""
         await self._start(
             UNDO_RUN,
             run.id,
@@ -170,7 +173,7 @@ class Temporal:
         )
 
     async def start_consolidation(self, run: RunRow) -> None:
-        """Safe to repeat."""
+        """Start the workflow that writes an ended run's memories. Safe to repeat."""
         await self._start(
             CONSOLIDATION,
             run.id,
@@ -182,12 +185,14 @@ class Temporal:
 
     async def signal(self, run_id: str, review_id: str, verdict: str | None = None) -> None:
         """Tell a run that a review was settled. The janitor repeats a signal that is lost."""
-        payload = {"review_id": review_id} | ({"verdict": verdict} if verdict else {})
-        await _try(self.client.get_workflow_handle(run_id).signal(DECIDE, payload))
+        payload = {"review_id": review_id}
+        if verdict:
+            payload["verdict"] = verdict
+        await _best_effort(self.client.get_workflow_handle(run_id).signal(DECIDE, payload))
 
     async def cancel(self, run_id: str) -> None:
         """Interrupt a run whose record already says that it stops. The janitor repeats a request that is lost."""
-        await _try(self.client.get_workflow_handle(run_id).cancel())
+        await _best_effort(self.client.get_workflow_handle(run_id).cancel())
 
     async def state_of(self, workflow_id: str) -> WorkflowState:
         described = await _unless_missing(self.client.get_workflow_handle(workflow_id).describe())
@@ -195,10 +200,12 @@ class Temporal:
             return WorkflowState.MISSING
         if described.status in _CLOSED:
             return _CLOSED[described.status]
-        return WorkflowState.AT_WORK if described.raw_description.pending_activities else WorkflowState.IDLE
+        if described.raw_description.pending_activities:
+            return WorkflowState.AT_WORK
+        return WorkflowState.IDLE
 
     async def facts_of(self, run_id: str) -> RunFacts:
-        described = await _ask(self.client.get_workflow_handle(run_id).describe())
+        described = await _call(self.client.get_workflow_handle(run_id).describe())
         attributes = described.typed_search_attributes
         return RunFacts(
             tenant=attributes.get(display.TENANT) or described.raw_info.priority.fairness_key or "default",
@@ -213,7 +220,7 @@ class Temporal:
         request = GetWorkflowExecutionHistoryReverseRequest(
             namespace=self.client.namespace, execution=WorkflowExecution(workflow_id=run_id), maximum_page_size=40
         )
-        response = await _ask(self.client.workflow_service.get_workflow_execution_history_reverse(request))
+        response = await _call(self.client.workflow_service.get_workflow_execution_history_reverse(request))
         payloads = [
             payload
             for event in response.history.events
@@ -230,7 +237,7 @@ class Temporal:
         listing = self.client.list_workflows(f"WorkflowType = '{AGENT_RUN}' AND {span}")
         found: set[str] = set()
         while listing.current_page is None or listing.next_page_token:
-            await _ask(listing.fetch_next_page())
+            await _call(listing.fetch_next_page())
             found |= {execution.id for execution in listing.current_page or () if execution.task_queue == queue}
         return found
 
@@ -242,7 +249,7 @@ class Temporal:
         async def listed() -> list[str]:
             return [execution.id async for execution in self.client.list_workflows(query, limit=1000)]
 
-        return await _ask(listed())
+        return await _call(listed())
 
     async def schedule_janitor(self, queue: str, seconds: float) -> None:
         name = _janitor_id(queue)
@@ -257,15 +264,17 @@ class Temporal:
             except ScheduleAlreadyRunningError:
                 await self.client.get_schedule_handle(name).update(lambda _: ScheduleUpdate(schedule))
         except RPCError as error:
-            advice = " The key or certificate needs write access to the namespace." if error.status in _DENIED else ""
-            raise SteadError(f"Temporal did not take the schedule {name} ({error}).{advice}") from error
+            message = f"Temporal did not take the schedule {name} ({error})."
+            if error.status in _DENIED:
+                message += " The key or certificate needs write access to the namespace."
+            raise SteadError(message) from error
 
     async def restore_janitor(self, queue: str, seconds: float) -> bool:
         """Set Temporal up again if it has lost the janitor's schedule, and say whether it had."""
         if await _unless_missing(self.client.get_schedule_handle(_janitor_id(queue)).describe()):
             return False
-        await _ask(self._prepare_namespace())
-        await _ask(self.schedule_janitor(queue, seconds))
+        await _call(self._prepare_namespace())
+        await _call(self.schedule_janitor(queue, seconds))
         return True
 
     async def _start(self, workflow: str, argument: Any, run: RunRow, *, replace: bool = False, **options: Any) -> None:
@@ -273,26 +282,27 @@ class Temporal:
         if replace:
             options["id_reuse_policy"] = WorkflowIDReusePolicy.ALLOW_DUPLICATE
             options["id_conflict_policy"] = WorkflowIDConflictPolicy.TERMINATE_EXISTING
-        fairly = Priority(fairness_key=run.tenant)
+        priority = Priority(fairness_key=run.tenant)
 
         async def start() -> None:
             with contextlib.suppress(WorkflowAlreadyStartedError):
                 await self.client.start_workflow(
-                    workflow, argument, task_queue=run.queue, task_timeout=_TASK_TIMEOUT, priority=fairly, **options
+                    workflow, argument, task_queue=run.queue, task_timeout=_TASK_TIMEOUT, priority=priority, **options
                 )
 
         try:
-            await _ask(start())
+            await _call(start())
         except TemporalAway as error:
             if not (options.get("search_attributes") and _has_status(error, RPCStatusCode.INVALID_ARGUMENT)):
                 raise
             # A Temporal that has lost its data has lost the search attributes with it.
-            await _ask(self._prepare_namespace())
+            await _call(self._prepare_namespace())
             if not self._searchable:
                 options["search_attributes"] = None
-            await _ask(start())
+            await _call(start())
 
     async def _prepare_namespace(self) -> None:
+        """Check that the namespace can be used, and register Stead's search attributes if it lacks them."""
         query = " AND ".join(f"{key.name} = 'x'" for key in _ATTRIBUTES)
         for registered in (False, True):
             try:
@@ -315,7 +325,7 @@ class Temporal:
                 for key in _ATTRIBUTES:  # Temporal Cloud refuses this. There, a person registers them.
                     kinds = {key.name: IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD}
                     request = AddSearchAttributesRequest(namespace=self.client.namespace, search_attributes=kinds)
-                    await _try(self.client.operator_service.add_search_attributes(request))
+                    await _best_effort(self.client.operator_service.add_search_attributes(request))
             else:
                 self._searchable = True
                 return
@@ -337,7 +347,7 @@ def _has_status(error: TemporalAway, status: RPCStatusCode) -> bool:
 
 async def _unless_missing(request: Awaitable[T]) -> T | None:
     try:
-        return await _ask(request)
+        return await _call(request)
     except TemporalAway as error:
         if _has_status(error, RPCStatusCode.NOT_FOUND):
             return None
@@ -345,27 +355,36 @@ async def _unless_missing(request: Awaitable[T]) -> T | None:
 
 
 def _why_not_connected(config: ClientConnectConfig, error: Exception) -> str:
-    said = " ".join(str(error).split()) or "no answer"
+    cause = " ".join(str(error).split()) or "no answer"
     if key := config.get("api_key"):
-        said = said.replace(key, "[key]")
-    secure = bool(config.get("tls"))
-    advice = next((advice for signs, advice in _ADVICE if re.search(signs, said, re.IGNORECASE)), None) or (
-        "Check TEMPORAL_ADDRESS. TLS is on: the server may want TEMPORAL_TLS_CLIENT_CERT_PATH, or TEMPORAL_TLS=false."
-        if secure
-        else "Check TEMPORAL_ADDRESS. TLS is off: for a server with it, set TEMPORAL_TLS=true."
-    )
-    return f"Cannot connect to Temporal at {config['target_host']} ({clip(said, 400)}). {advice}"
+        cause = cause.replace(key, "[key]")
+    advice = _connection_advice(cause, tls=bool(config.get("tls")))
+    return f"Cannot connect to Temporal at {config['target_host']} ({clip(cause, 400)}). {advice}"
 
 
-async def _ask(request: Awaitable[T]) -> T:
+def _connection_advice(cause: str, *, tls: bool) -> str:
+    for pattern, advice in _ADVICE:
+        if re.search(pattern, cause, re.IGNORECASE):
+            return advice
+    if tls:
+        return (
+            "Check TEMPORAL_ADDRESS. "
+            "TLS is on: the server may want TEMPORAL_TLS_CLIENT_CERT_PATH, or TEMPORAL_TLS=false."
+        )
+    return "Check TEMPORAL_ADDRESS. TLS is off: for a server with it, set TEMPORAL_TLS=true."
+
+
+async def _call(request: Awaitable[T]) -> T:
+    """Await a request to Temporal. Raises `TemporalAway` if it fails or takes too long."""
     try:
-        return await asyncio.wait_for(request, _PATIENCE)
+        return await asyncio.wait_for(request, _REQUEST_SECONDS)
     except (RPCError, TimeoutError) as error:
         raise TemporalAway(clip(str(error), 300) or "no answer") from error
 
 
-async def _try(request: Awaitable[Any]) -> None:
+async def _best_effort(request: Awaitable[Any]) -> None:
+    """Await a request to Temporal, and only log a failure."""
     try:
-        await _ask(request)
+        await _call(request)
     except TemporalAway as error:
         log.debug("Temporal did not take a request: %s", error)

@@ -18,29 +18,35 @@ log = logging.getLogger(__name__)
 
 @asynccontextmanager
 async def entered(runner: Runner, agents: Iterable[DeployedAgent]) -> AsyncIterator[None]:
-    """Agents that share a lifespan share what it yields. One task enters and leaves them all, as anyio requires."""
+    """Hold the agents' lifespans and toolsets open until the block ends.
+
+    Agents that share a lifespan share what it yields. One task enters and leaves them all, as anyio requires.
+    """
     ready: concurrent.futures.Future[None] = concurrent.futures.Future()
     leave: concurrent.futures.Future[None] = concurrent.futures.Future()
-    current, agents = "", list(agents)
+    agents = list(agents)
+    starting_agent = ""
     # Toolsets connect before the worker's own mask is in place, and before any call has told it their credentials.
     log_mask = LogMask()
     log_mask.add(value for deployed in agents for value in deployed.hidden)
 
     async def hold() -> None:
-        nonlocal current
+        nonlocal starting_agent
         yielded: dict[int, Any] = {}
         async with AsyncExitStack() as stack:
             for deployed in agents:
-                current, lifespan = deployed.agent.name, deployed.agent.lifespan
+                starting_agent = deployed.agent.name
+                lifespan = deployed.agent.lifespan
                 if lifespan is not None and id(lifespan) not in yielded:
                     is_manager = hasattr(lifespan, "__aenter__") and not isinstance(lifespan, type)
-                    yielded[id(lifespan)] = await stack.enter_async_context(lifespan if is_manager else lifespan())
+                    manager = lifespan if is_manager else lifespan()
+                    yielded[id(lifespan)] = await stack.enter_async_context(manager)
                 deployed.deps = yielded.get(id(lifespan))
             # Side by side, so that the waits for servers which hang do not add up.
             toolsets = {id(toolset): (deployed, toolset) for deployed in agents for toolset in deployed.toolsets}
             starting = [(deployed, _serve(stack, toolset)) for deployed, toolset in toolsets.values()]
             for deployed, started in starting:
-                current = deployed.agent.name
+                starting_agent = deployed.agent.name
                 await started
             ready.set_result(None)
             await asyncio.wrap_future(leave)
@@ -51,7 +57,7 @@ async def entered(runner: Runner, agents: Iterable[DeployedAgent]) -> AsyncItera
             either: list[asyncio.Future[Any]] = [holding, asyncio.wrap_future(ready)]
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             if not ready.done():
-                raise SteadError(f"Agent {current} could not start: {holding.result().message}")
+                raise SteadError(f"Agent {starting_agent} could not start: {holding.result().message}")
             yield
         finally:
             if not leave.cancelled():

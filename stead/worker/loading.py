@@ -21,13 +21,17 @@ def load_agents(source: str) -> tuple[str, list[Agent]]:
     if path.suffix.lower() in (".yaml", ".yml"):
         from stead.worker import yaml_agents
 
-        return path.stem, _distinct(source, yaml_agents.load(path))
+        return path.stem, _checked(source, yaml_agents.load(path))
     is_file = path.suffix == ".py" or "/" in source
     if is_file and not path.is_file():
         raise SteadError(f"There is no file {source}.")
-    name = path.stem if is_file else source
     try:
-        module = import_file(path.resolve()) if is_file else _import_module(source)
+        if is_file:
+            name = path.stem
+            module = import_file(path.resolve())
+        else:
+            name = source
+            module = _import_module(source)
     except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and not is_file and f"{source}.".startswith(f"{error.name}."):
             raise SteadError(f"There is no file or module {source}.") from error
@@ -36,15 +40,16 @@ def load_agents(source: str) -> tuple[str, list[Agent]]:
     agents = list({id(value): value for value in vars(module).values() if isinstance(value, Agent)}.values())
     if not agents:
         raise SteadError(f"{source} defines no agent. Give an Agent(...) a name at the top level of the module.")
-    return name, _distinct(source, agents)
+    return name, _checked(source, agents)
 
 
-def _distinct(source: str, agents: list[Agent]) -> list[Agent]:
+def _checked(source: str, agents: list[Agent]) -> list[Agent]:
     if not agents:
         raise SteadError(f"{source} defines no agent.")
     names = [agent.name for agent in agents]
-    if twice := next((each for each in names if names.count(each) > 1), None):
-        raise SteadError(f"{source} defines two agents called {twice}.")
+    for name in names:
+        if names.count(name) > 1:
+            raise SteadError(f"{source} defines two agents called {name}.")
     return agents
 
 
@@ -55,7 +60,9 @@ def _import_module(name: str) -> ModuleType:
 
 def import_file(path: Path) -> ModuleType:
     # A file called email.py must not take the place of the module that is already loaded.
-    name = path.stem if path.stem not in sys.modules else f"stead_agents_{path.stem}"
+    name = path.stem
+    if name in sys.modules:
+        name = f"stead_agents_{name}"
     spec = importlib.util.spec_from_file_location(name, path)
     if spec is None or spec.loader is None:
         raise SteadError("it is not a Python file")
@@ -75,7 +82,12 @@ def locate(error: BaseException, source: str) -> str:
         for frame in traceback.extract_tb(error.__traceback__)
         if not frame.filename.startswith((ours + "/", "<", sys.prefix + "/lib", sys.base_prefix + "/lib"))
     ]
-    where = f"{frames[-1].filename}, line {frames[-1].lineno}" if frames else source
+    where = source
+    if frames:
+        where = f"{frames[-1].filename}, line {frames[-1].lineno}"
     if isinstance(error, ValidationError):
         return f"{where}: {error.title}: {explain(error.errors())}"
-    return f"{where}: {error if isinstance(error, SteadError) else ' '.join(describe(error).split())}"
+    if isinstance(error, SteadError):
+        return f"{where}: {error}"
+    one_line = " ".join(describe(error).split())
+    return f"{where}: {one_line}"

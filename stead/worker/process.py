@@ -42,11 +42,13 @@ def run_worker(source: str, queue: str | None, settings: Settings, health_host: 
 
 
 async def _health_server(host: str, port: int, running: list[Running], draining: Callable[[], bool]) -> Any:
-    """`/healthz` answers while the event loop does. `/readyz` also needs Postgres and Temporal."""
+    """Start the health server. `/healthz` answers while the event loop runs; `/readyz` needs Postgres and Temporal."""
 
-    async def unready() -> str | None:
-        if not running or draining():
-            return "draining" if running else "starting"
+    async def why_not_ready() -> str | None:
+        if not running:
+            return "starting"
+        if draining():
+            return "draining"
         if blocker := running[0].services.runner.blocker:
             return f"{blocker} blocks the event loop of async tools"
         if not running[0].services.lease.held:
@@ -60,10 +62,14 @@ async def _health_server(host: str, port: int, running: list[Running], draining:
     async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with contextlib.closing(writer), contextlib.suppress(OSError, EOFError, asyncio.LimitOverrunError):
             request = await asyncio.wait_for(reader.readuntil(b"\r\n\r\n"), 5)
-            problem = await unready() if b" /readyz" in request.partition(b"\r\n")[0] else None
+            request_line = request.partition(b"\r\n")[0]
+            problem = None
+            if b" /readyz" in request_line:
+                problem = await why_not_ready()
             if writer.is_closing():  # The prober has hung up, and uvloop raises on a write after that.
                 return
-            status, body = ("503 Service Unavailable", problem) if problem else ("200 OK", "ok")
+            status = "503 Service Unavailable" if problem else "200 OK"
+            body = problem or "ok"
             writer.write(
                 f"HTTP/1.1 {status}\r\nContent-Length: {len(body.encode())}\r\nConnection: close\r\n\r\n{body}".encode()
             )

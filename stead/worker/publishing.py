@@ -15,16 +15,18 @@ log = logging.getLogger(__name__)
 
 @asynccontextmanager
 async def published(services: Services, queue: str) -> AsyncIterator[None]:
-    told: dict[str, object] = {}
+    """Publish the public agents' cards, and keep them current until the block ends."""
+    published_tools: dict[str, object] = {}
 
     async def publish(names: list[str]) -> None:
         current = {name: services.agents[name].tools for name in names}
-        if changed := [services.agents[name] for name, tools in current.items() if told.get(name) is not tools]:
+        changed = [services.agents[name] for name, tools in current.items() if published_tools.get(name) is not tools]
+        if changed:
             async with services.db.connection() as connection:
                 await workers.publish(
                     connection, [deployed.card(services.runtime_tools, queue) for deployed in changed]
                 )
-            told.update(current)
+            published_tools.update(current)
 
     async def keep_current() -> None:
         failing: set[str] = set()
@@ -32,7 +34,7 @@ async def published(services: Services, queue: str) -> AsyncIterator[None]:
             await asyncio.sleep(0.5)
             if tick % 10 == 0:
                 with suppress(DatabaseAway):
-                    await _heartbeat(services, queue, told)
+                    await _heartbeat(services, queue, published_tools)
             for name in public:
                 try:
                     await publish([name])
@@ -59,8 +61,10 @@ async def published(services: Services, queue: str) -> AsyncIterator[None]:
                 await workers.withdraw(connection, services.lease.worker)
 
 
-async def _heartbeat(services: Services, queue: str, told: dict[str, object]) -> None:
+async def _heartbeat(services: Services, queue: str, published_tools: dict[str, object]) -> None:
+    """Say that this worker still serves its agents, and mark for publishing again those whose cards no longer hold."""
     async with services.db.connection() as connection:
         await workers.announce(connection, services.lease.worker, queue, list(services.agents))
-        for forgotten in told.keys() - await workers.heartbeat_agents(connection, queue, list(told)):
-            del told[forgotten]
+        still_published = await workers.heartbeat_agents(connection, queue, list(published_tools))
+        for forgotten in published_tools.keys() - still_published:
+            del published_tools[forgotten]

@@ -1,4 +1,4 @@
-"""What a worker keeps an eye on: its loop for async tools, and whether Temporal still has its janitor."""
+"""A worker's background checks: that its loop for async tools is not blocked, and that Temporal has its janitor."""
 
 import asyncio
 import logging
@@ -17,7 +17,7 @@ _JANITOR_CHECK_SECONDS = 5
 
 @asynccontextmanager
 async def watched(services: Services, queue: str) -> AsyncIterator[None]:
-    tasks = [asyncio.create_task(_report_blocks(services.runner))]
+    tasks = [asyncio.create_task(_report_blocked_loop(services.runner))]
     if services.settings.janitor_seconds:
         tasks.append(asyncio.create_task(_keep_janitor(services, queue)))
     try:
@@ -28,7 +28,7 @@ async def watched(services: Services, queue: str) -> AsyncIterator[None]:
         await asyncio.wait(tasks)
 
 
-async def _report_blocks(runner: Runner) -> None:
+async def _report_blocked_loop(runner: Runner) -> None:
     reported = None
     while True:
         await asyncio.sleep(1)
@@ -46,7 +46,10 @@ async def _report_blocks(runner: Runner) -> None:
 
 
 async def _keep_janitor(services: Services, queue: str) -> None:
-    """The janitor restarts the runs that Temporal has lost, but its own schedule is lost with them."""
+    """Restore the janitor's schedule whenever Temporal has lost it.
+
+    The janitor restarts the runs that Temporal has lost, but its own schedule is lost with them.
+    """
     while True:
         await asyncio.sleep(_JANITOR_CHECK_SECONDS)
         try:
