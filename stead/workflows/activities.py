@@ -70,7 +70,7 @@ async def sweep(queue: str) -> int:
 
 
 async def _call(state: RunState, name: str, argument: Watermarked, result: type[Report], summary: str) -> Report:
-    """Tell the activity how far the record is known to go, and learn how far it goes now."""
+    """Run an activity, passing it the run's known event count, and keep the count that it reports."""
     argument.events = state.events
     report = await _start(name, argument, result, summary)
     state.events = max(state.events, report.events)

@@ -33,15 +33,17 @@ class AgentRun:
         self._tasks.start(self._waits.take_signals())
         self._tasks.start(self._clock.keep())
         try:
-            await workflow.wait_condition(lambda: loop.done() or self._must_stop() or self._can_move_on())
-            reason = self._reason()
+            await workflow.wait_condition(lambda: loop.done() or self._must_stop() or self._should_continue_as_new())
+            reason = self._stop_reason()
         except asyncio.CancelledError:
             reason = "cancelled"
-        end = loop.result() if loop.done() and not self._tasks.failed else None
-        moving_on = end is None and reason is None and not self._must_stop()
+        end = None
+        if loop.done() and not self._tasks.failed:
+            end = loop.result()
+        continues_as_new = end is None and reason is None and not self._must_stop()
         self._clock.pause()
         self._tasks.cancel()
-        if moving_on:
+        if continues_as_new:
             workflow.continue_as_new(state)
         return self._report(end or await activities.end_run(StopRef(state.run_id, reason, events=state.events)))
 
@@ -70,7 +72,9 @@ class AgentRun:
         return None
 
     async def _act(self, step: int, call: PlannedCall) -> None:
-        wait, tries = call.wait, 0
+        """Carry out one call, through every review and sub-agent that it has to wait for."""
+        wait = call.wait
+        tries = 0
         while not self._stopped:
             await self._waits.settled(wait)
             self._acting += 1
@@ -78,11 +82,13 @@ class AgentRun:
             ref = CallRef(self._state.run_id, step, call.index, self._clock.left)
             report = await activities.call_tool(self._state, ref, call.summary)
             if report.child:
-                await self._delegate(report.child, tries := tries + 1)
+                tries += 1
+                await self._delegate(report.child, tries)
             self._acting -= 1
             self._stopped |= report.stopped
             # A call comes back with a review when its preview has changed, or when its outcome is unknown.
-            if (wait := report.wait) is None and report.child is None:
+            wait = report.wait
+            if wait is None and report.child is None:
                 return
             self._waits.watch(wait)
             self._notice_overlap()
@@ -109,7 +115,10 @@ class AgentRun:
         return self._waits_for_others() and not (self._counts_overlap and self._is_at_work())
 
     def _notice_overlap(self) -> None:
-        """Mark the history only once it matters, so that a released worker can still replay most runs."""
+        """Keep the clock running if a call is at work while the run also waits.
+
+        The patch marker is written only once it matters, so that a released worker can still replay most runs.
+        """
         if self._waits_for_others() and self._is_at_work():
             self._counts_overlap = workflow.patched("clock-runs-while-calls-work")
 
@@ -118,16 +127,21 @@ class AgentRun:
         self._waits.receive(payloads)
 
     def _must_stop(self) -> bool:
-        return self._stopped or self._waits.stopped or self._reason() is not None
+        return self._stopped or self._waits.stopped or self._stop_reason() is not None
 
-    def _reason(self) -> str | None:
+    def _stop_reason(self) -> str | None:
         """Why the workflow itself stops the run. Every other reason is already in the record."""
         if self._tasks.failed:
             return "internal_error"
-        return "budget_exhausted" if self._clock.run_out and not self._state.asks_for_time else None
+        if self._clock.run_out and not self._state.asks_for_time:
+            return "budget_exhausted"
+        return None
 
-    def _can_move_on(self) -> bool:
-        """Signals alone can fill a history. A new one finds the step, its reviews and their deadlines in the record."""
+    def _should_continue_as_new(self) -> bool:
+        """Whether to move to a new history in the middle of a wait, since signals alone can fill one.
+
+        The new one finds the step, its reviews and their deadlines in the record.
+        """
         return self._waits.waiting and not self._acting and workflow.info().is_continue_as_new_suggested()
 
     def _report(self, end: End) -> End:
@@ -139,11 +153,17 @@ class AgentRun:
 
 
 def _batches(calls: list[PlannedCall]) -> list[list[PlannedCall]]:
+    """Group the calls, in order, into batches that run together: up to 20 independent reads, or any other call."""
     batches: list[list[PlannedCall]] = []
     for call in calls:
-        last = batches[-1] if batches else []
-        if call.read and 0 < len(last) < 20 and all(other.read and other.index not in call.needs for other in last):
+        if batches and _can_join(batches[-1], call):
             batches[-1].append(call)
         else:
             batches.append([call])
     return batches
+
+
+def _can_join(batch: list[PlannedCall], call: PlannedCall) -> bool:
+    if not call.read or len(batch) >= 20:
+        return False
+    return all(other.read and other.index not in call.needs for other in batch)

@@ -9,11 +9,12 @@ from stead.workflows import display
 
 
 async def run_child(child: Child, parent: RunState, tries: int) -> float:
-    """Returns the seconds of budget that the child used. The record says how it ended, or that it has not."""
+    """Run a sub-agent, and return the seconds of budget it used. The record says how it ended, or that it has not."""
     ours = workflow.info().typed_search_attributes
     changed = {display.AGENT.name: child.agent, display.STATUS.name: "running"}
     keys = (display.AGENT, display.TENANT, display.STATUS, display.BUSINESS_ID)
     pairs = [SearchAttributePair(key, changed.get(key.name, value)) for key in keys if (value := ours.get(key))]
+    summary = child.summary.replace("`", "'")
     try:
         end: End = await workflow.execute_child_workflow(
             AGENT_RUN,
@@ -30,7 +31,7 @@ async def run_child(child: Child, parent: RunState, tries: int) -> float:
             # The default would terminate a child in mid-write. A parent that ends asks its children to cancel instead.
             parent_close_policy=workflow.ParentClosePolicy.ABANDON,
             cancellation_type=workflow.ChildWorkflowCancellationType.ABANDON,
-            static_summary=f"{child.agent}: {display.literal(child.summary.replace('`', chr(39)))}",
+            static_summary=f"{child.agent}: {display.literal(summary)}",
             search_attributes=TypedSearchAttributes(pairs),
         )
     except (ChildWorkflowError, WorkflowAlreadyStartedError):

@@ -19,15 +19,17 @@ class Clock:
 
     @property
     def left(self) -> float:
-        """What a new call goes by. It reaches 0 before `run_out` is true, since Temporal's timer fires late."""
+        """The seconds left for a new call. It reaches 0 before `run_out` is true, since Temporal's timer fires late."""
         running = 0.0 if self._since is None else workflow.time() - self._since
         return round(max(self._state.seconds - self._state.seconds_used - running, 0), 3)
 
     async def keep(self) -> None:
+        """Keep a timer on the rest of the budget whenever the clock is not paused."""
         state = self._state
         while True:
             await workflow.wait_condition(lambda: not self._paused() and not self.run_out)
-            limit, self._since = state.seconds, workflow.time()
+            limit = state.seconds
+            self._since = workflow.time()
             try:
                 await workflow.wait_condition(
                     lambda limit=limit: self._paused() or self._since is None or state.seconds != limit,  # type: ignore[misc]
@@ -36,7 +38,8 @@ class Clock:
                 )
                 self.pause()
             except TimeoutError:
-                state.seconds_used, self._since = limit, None
+                state.seconds_used = limit
+                self._since = None
 
     def pause(self) -> None:
         if self._since is not None:

@@ -22,9 +22,12 @@ _SHOWN = 10
 
 
 def literal(text: str) -> str:
-    """A workflow's summary and details are Markdown. A code span shows one line of anyone's text as it is."""
-    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
-    return f"{fence} {text} {fence}" if "`" in text else f"`{text or ' '}`"
+    """Put one line of anyone's text in a code span, since a workflow's summary and details are Markdown."""
+    if "`" not in text:
+        return f"`{text or ' '}`"
+    longest_run = max(len(run) for run in re.findall("`+", text))
+    fence = "`" * (longest_run + 1)
+    return f"{fence} {text} {fence}"
 
 
 def timer_name(wait: Wait) -> str:
@@ -33,9 +36,10 @@ def timer_name(wait: Wait) -> str:
 
 def progress(run_id: str, turn: Turn, waits: list[Wait]) -> None:
     _set_status("waiting" if waits else "running")
-    parts = [
-        f"**Step {turn.step}**, ${turn.usd} spent." + (f" The model said: {literal(turn.said)}" if turn.said else "")
-    ]
+    heading = f"**Step {turn.step}**, ${turn.usd} spent."
+    if turn.said:
+        heading += f" The model said: {literal(turn.said)}"
+    parts = [heading]
     for wait in waits[:_SHOWN]:
         until = datetime.fromtimestamp(wait.until, UTC)
         parts.append(
@@ -52,7 +56,10 @@ def progress(run_id: str, turn: Turn, waits: list[Wait]) -> None:
 
 def ended(end: End) -> None:
     _set_status(end.status)
-    workflow.set_current_details(f"**Ended:** {end.status}" + (f", {literal(end.reason)}" if end.reason else ""))
+    details = f"**Ended:** {end.status}"
+    if end.reason:
+        details += f", {literal(end.reason)}"
+    workflow.set_current_details(details)
 
 
 def _set_status(status: str) -> None:

@@ -48,15 +48,17 @@ class Waits:
             queued[0] = f" {text}"
             report = await activities.read_decision(self._state, RawDecision(self._state.run_id, text))
             queued.pop(0)
-            self._learn(report)
+            self._apply_report(report)
 
     def watch(self, wait: Wait | None) -> None:
+        """Start a wait's timer, unless the wait is already known."""
         if wait and wait.id not in self._open and wait.id not in self._settled:
             self._open[wait.id] = wait
-            self._tasks.start(self._time(wait))
+            self._tasks.start(self._expire_at_deadline(wait))
             self.show()
 
     async def settled(self, wait: Wait | None) -> None:
+        """Block until a wait is settled. If the run stops first, this never returns."""
         if wait:
             await workflow.wait_condition(lambda: wait.id in self._settled and not self.stopped)
 
@@ -64,7 +66,7 @@ class Waits:
         self._turn = turn or self._turn
         display.progress(self._state.run_id, self._turn, list(self._open.values()))
 
-    async def _time(self, wait: Wait) -> None:
+    async def _expire_at_deadline(self, wait: Wait) -> None:
         try:
             await workflow.wait_condition(
                 lambda: wait.id in self._settled,
@@ -72,9 +74,9 @@ class Waits:
                 timeout_summary=display.timer_name(wait),
             )
         except TimeoutError:
-            self._learn(await activities.expire_review(self._state, ReviewRef(self._state.run_id, wait.id)))
+            self._apply_report(await activities.expire_review(self._state, ReviewRef(self._state.run_id, wait.id)))
 
-    def _learn(self, report: ReviewReport) -> None:
+    def _apply_report(self, report: ReviewReport) -> None:
         self.stopped |= report.stopped
         if report.review_id and report.status != "open" and not self.stopped:
             self._settled.add(report.review_id)
