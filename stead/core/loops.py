@@ -73,6 +73,12 @@ def inspect(recent: Sequence[Seen], rules: Loops) -> Finding | None:
     return Finding("repeating", tools, len(repeats)) if len(repeats) >= rules.warn and not rechecking else None
 
 
+def had_succeeded(recent: Sequence[Seen]) -> bool:
+    """Whether the latest call repeats one that succeeded."""
+    *earlier, latest = recent
+    return any(seen.fingerprint == latest.fingerprint and seen.error is None for seen in earlier)
+
+
 def _trailing_repeats(recent: Sequence[Seen]) -> list[Seen]:
     known: set[str] = set()
     repeats: list[Seen] = []

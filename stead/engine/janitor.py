@@ -1,4 +1,4 @@
-"""Mends what a crash, a lost server or a deploy leaves behind. Each job, and each run in it, fails apart."""
+"""Mends what a crash, a lost server or a deploy leaves behind. A failure in one job or run does not stop the others."""
 
 import asyncio
 import logging
@@ -64,7 +64,7 @@ async def _load(services: Services, run_id: str) -> RunRow:
 
 
 async def _end(services: Services, run_id: str, work: Callable[[], Awaitable[object]]) -> bool:
-    """End a run that has no workflow to do it. Bugs are retried for as long as they are in an activity."""
+    """End a run that has no workflow. Internal errors are retried for as long as an activity would retry them."""
     job = retries.Job(run_id, "the ending", work, partial(ending.force_end, services, run_id))
     async with asyncio.timeout(_SECONDS_FOR_A_RUN):
         await retries.attempt(services, job)

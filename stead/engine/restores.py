@@ -1,4 +1,4 @@
-"""Tells the truth about a run when Postgres has been restored from a backup, and Temporal is ahead of it."""
+"""Escalates the runs whose record is behind Temporal, because Postgres has been restored from a backup."""
 
 import logging
 

@@ -23,7 +23,7 @@ UNSERVED_UNDO_SECONDS = 60.0
 """An undo can be asked for again, and holds up erasure meanwhile, so it waits less than a run."""
 _LONGEST_PAUSE = 30.0
 _AT_WORK_SECONDS = 2.0
-"""An attempt that has lasted this long is at work, so what put the earlier ones off is over."""
+"""Once a retry has run this long, the delay that `waiting_for` shows is cleared."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Job(Generic[T]):
     """Makes the activity's result when its work cannot be done."""
     is_retry: bool = False
     seconds_left: float | None = None
-    """Of the time budget. It is negative once that has run out."""
+    """Seconds left in the run's time budget. Negative once it has run out."""
     is_undo: bool = False
     has_record: bool = True
     """The run is known to have been recorded. If not, the API may have taken it back."""
@@ -86,7 +86,7 @@ async def _clear_delay(services: Services, job: Job[T], *, keep_bugs: bool = Fal
 
 
 async def _leave_to_others_if_blocked(services: Services) -> None:
-    """A queue's only worker goes on with what does not need the blocked loop."""
+    """If users' code blocks this worker's tool loop, leave the job to another worker, if there is one."""
 
     async def others_serve() -> bool:
         async with services.db.connection() as connection:

@@ -51,7 +51,10 @@ async def as_model(services: Services, run: RunRow, model: type[BaseModel] | Non
 async def context(
     services: Services, run: RunRow, bound: BoundTool | None, approval: Decision | None = None, key: str = ""
 ) -> Context:
-    """Call this outside any transaction: a workspace can take a while to restore. No callee means an agent's hook."""
+    """Build the context for a tool, or for one of the agent's hooks if `bound` is None.
+
+    Call this outside any transaction: a workspace can take a while to restore.
+    """
     deployed = services.deployed(run)
     values = {name: os.environ.get(name) for name in deployed.secrets}
     if values:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
+from stead.core.clipping import clip_json
 from stead.core.errors import RetryLater, ToolError
 from stead.core.ledger import MAX_ATTEMPTS, backoff
 from stead.engine.services import Services
@@ -24,6 +25,8 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 VALIDATOR_SECONDS = 60
+_PARSED_INLINE = 1000
+"""Arguments of fewer characters take less time to parse than to pass to a thread."""
 RENDER_SECONDS = 120
 
 
@@ -65,9 +68,12 @@ async def run(
 
 async def parse(services: Services, run: RunRow, bound: BoundTool, arguments: dict[str, Any]) -> Parsed:
     """Validate a call's arguments. Raises `ToolError` naming each bad field."""
-    if not bound.has_validators:
-        return await off_loop(bound.examine, arguments)
-    return await _validate(services, run, f"the validators of {bound.tool.name}", bound.examine, arguments)
+    if bound.has_validators:
+        return await _validate(services, run, f"the validators of {bound.tool.name}", bound.examine, arguments)
+    _, characters = clip_json(arguments, _PARSED_INLINE)
+    if bound.has_own_schema and characters < _PARSED_INLINE:
+        return bound.examine(arguments)
+    return await off_loop(bound.examine, arguments)
 
 
 async def parse_model(services: Services, run: RunRow, model: type[BaseModel], text: str) -> BaseModel:

@@ -12,9 +12,9 @@ from stead.store.runs import RunTx
 
 
 async def erase(connection: Connection, run_ids: Sequence[str], *, by: Caller | None) -> list[str]:
-    """Erase these runs and all that repeat their content, or none of them. Call it in a transaction.
+    """Erase these runs and every copy of their content, all or nothing. Call it in a transaction.
 
-    With no caller it is retention, which leaves memories to their own expiry.
+    `by` is None for retention, which leaves memories to their own expiry.
     """
     related = await erasure.related(connection, run_ids)
     locked = [await runs.lock(connection, run_id) for run_id in related]

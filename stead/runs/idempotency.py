@@ -31,7 +31,7 @@ class Once:
             await requests.bind(connection, self.tenant, self.key, run_id)
 
     async def is_repeat(self, connection: Connection, run_id: str) -> bool:
-        """Whether this request about a run was carried out before. If not, it has been once the transaction commits."""
+        """Return True if this request was already carried out. Otherwise record it in this transaction."""
         if await self.earlier_run(connection):
             return True
         await self.led_to(connection, run_id)

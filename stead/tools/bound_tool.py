@@ -51,6 +51,11 @@ class BoundTool:
         return self._parameters.review_schema if self._parameters else self.tool.input_schema
 
     @property
+    def has_own_schema(self) -> bool:
+        """Whether the schema comes from a function's annotations, and not from a server, which can make it costly."""
+        return self._parameters is not None
+
+    @property
     def wants_context(self) -> bool:
         plain = self._parameters is not None and self._parameters.context_parameter is None
         return not plain or bool(self.hooks) or callable(self.tool.approval)

@@ -14,9 +14,9 @@ from stead.local.programs import fetch
 from stead.model.messages_api import MessagesModel
 from stead.worker.serve import serving
 from tests.harness import eventually, make_agent, unique
-from tests.scripts import look
 
 GGUF = os.environ.get("LLAMA_CPP_GGUF")
+ANSWER_AT_ONCE = "Answer questions from your own knowledge, in one plain word. Never call a function."
 
 pytestmark = pytest.mark.skipif(not GGUF, reason="Set LLAMA_CPP_GGUF to a chat model's GGUF file to run this.")
 
@@ -26,16 +26,8 @@ async def llama(tmp_path):
     program = fetch("llama.cpp", ["llama.cpp * cpu*"] if os.uname().sysname == "Linux" else ["llama.cpp"])
     port, log = ports.reserve(), tmp_path / "llama.log"
     command = [program / "bin/llama-server", "--model", GGUF, "--host", ports.HOST, "--port", str(port), "--jinja"]
-    command += [
-        "--ctx-size",
-        "4096",
-        "--temp",
-        "0",
-        "--threads",
-        os.environ.get("LLAMA_CPP_THREADS", "1"),
-        "--parallel",
-        "1",
-    ]
+    command += ["--ctx-size", "4096", "--temp", "0", "--parallel", "1"]
+    command += ["--threads", os.environ.get("LLAMA_CPP_THREADS", "1")]
     with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output) as server:
         model = MessagesModel(api_key="any", base_url=f"http://{ports.HOST}:{port}")
         try:
@@ -47,8 +39,9 @@ async def llama(tmp_path):
             server.kill()
 
 
+@pytest.mark.timeout(600)
 async def test_conversation_completes_and_an_overflow_is_recognized(stead, llama):
-    agent = make_agent(look, model="local", budget=Budget(usd=None), max_tokens=300, instructions="Answer in one word.")
+    agent = make_agent(model="local", budget=Budget(usd=None), max_tokens=300, instructions=ANSWER_AT_ONCE)
     async with serving([agent], stead.queue, stead.settings, temporal=stead.temporal, model=llama):
         first = await stead.ended(await stead.submit(agent, "What is the capital of France?"), 200)
         second = await stead.ended(await stead.post(f"runs/{first['id']}/messages", text="And of Italy?"), 200)

@@ -15,7 +15,7 @@ from stead.store.runs import RunLock, RunRow, RunTx
 
 
 async def call_tool(services: Services, ref: CallRef) -> CallReport:
-    """A call goes on when its activity is cancelled, and a retry on the same worker joins it."""
+    """Advance one tool call. The work survives a cancelled activity, and a retry on the same worker joins it."""
     key = (ref.run_id, ref.step, ref.index)
     return await services.single_flight.join(key, lambda: retry_while_database_down(lambda: _advance(services, ref)))
 

@@ -45,7 +45,8 @@ async def judge(
 ) -> Judgement:
     """Judge a call whose turn has come or, with `earlier_in_step`, one that waits behind these writes.
 
-    Those are taken to run, or a limit could be split across them. Only at its turn can a call be found a repeat.
+    The step's earlier writes are assumed to run, so that splitting a write cannot evade a limit. Repeats are looked
+    for only when the call's turn has come.
     """
     tool = bound.tool
     try:

@@ -16,14 +16,13 @@ from stead.store.runs import RunRow, RunTx
 from stead.tools.results import Rendered
 
 WHY = "The agent was told that this write has already happened, and has asked for it again."
-NOTICE = (
-    "This call was already made and it succeeded, so it was not run again. Above is its result. It is done: do not"
-    " call {tool} with these arguments again. If nothing else is left to do, reply to the user now, in words."
+NOTICE = "This call was not run again, because it has already succeeded. Above is its result."
+REJECTED = "The same call succeeded earlier. Do not call it again."
+ALREADY_DONE = (
+    "That is already done. Do not call any function for it again. If the request is complete, answer in one plain"
+    " sentence: what did you do?"
 )
-REJECTED = (
-    "Nothing ran this time, but the same call succeeded earlier. It is done: do not call it again. If nothing else is"
-    " left to do, reply to the user now, in words."
-)
+"""Follows the step's results. A small model answers this question, and goes on calling after a bare order to stop."""
 
 
 def have_succeeded(twins: Sequence[Entry]) -> list[Entry]:
@@ -81,7 +80,7 @@ async def hold_back(tx: RunTx, call: Call, repeat: Repeat, *, trusted: bool) -> 
         call,
         repeat.result or Rendered("The result was lost."),
         source=tool_results.source_of(call, trusted or repeat.result is None),
-        notes=[NOTICE.format(tool=call.tool)],
+        notes=[NOTICE],
         write=earlier.fingerprint,
     )
 

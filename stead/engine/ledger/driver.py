@@ -38,7 +38,7 @@ class _Driver:
         self._entry = entry
         self._write = write
         self._claimed: int | None = None
-        """An attempt that this driver has asked for and not begun. Postgres may have granted it without saying so."""
+        """An attempt that was claimed but not begun. The claim may have committed even if the connection failed."""
         self._claimed_at = 0.0
         self._attempted = False
         self._could_not_begin = False
@@ -49,6 +49,8 @@ class _Driver:
                 case Move.ATTEMPT:
                     if time.monotonic() - self._claimed_at < _FRESH_SECONDS:
                         await self._attempt()
+                    if self._entry.outcome != "pending":
+                        return self._entry
                 case Move.RECONCILE:
                     await self._reconcile()
                 case Move.WAIT:
@@ -131,7 +133,7 @@ class _Driver:
             self._could_not_begin = True
             return
         if attempt.kind != "timeout":
-            await self._record(number, attempt)
+            self._entry = await self._record(number, attempt)
             return
 
         async def record_late() -> None:
@@ -153,7 +155,7 @@ class _Driver:
             if not entry.undoes:
                 user_code.ban_tool(tx, entry.tool)
 
-    async def _record(self, number: int, attempt: Attempt) -> None:
+    async def _record(self, number: int, attempt: Attempt) -> Entry:
         """Record how an attempt went. If that comes late, tell the workflow, which may be waiting or have gone on."""
         returned = await attempts.serialize(attempt.value) if attempt.kind == "returned" else None
         if attempt.kind == "exception":
@@ -170,6 +172,7 @@ class _Driver:
             await self._services.temporal.cancel(entry.run_id)
         elif entry.outcome_review_id:
             await self._services.temporal.signal(entry.run_id, entry.outcome_review_id)
+        return entry
 
     async def _reconcile(self) -> None:
         # `NotHappened` is believed only once the attempt's worker is known to be gone.

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 async def request(services: Services, tx: RunTx) -> None:
-    """In the transaction that ends the run. A worker that does not serve the agent leaves it to one that does."""
+    """Queue a run for consolidation, in the transaction that ends it. If the agent is unknown here, queue it anyway."""
     if _teaches(tx.run) and (tx.run.agent not in services.agents or memory_of(services, tx.run)):
         await consolidations.request(tx)
 

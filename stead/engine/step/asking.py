@@ -19,7 +19,10 @@ from stead.store.runs import RunRow
 async def ask(
     services: Services, run: RunRow, planned: PlannedRequest, reservation: str, seconds: float
 ) -> Turn | None:
-    """Ask the model, and return the recorded step. None when the call failed, and the run must be looked at anew."""
+    """Ask the model, and return the recorded step.
+
+    A call that fails raises `RetryLater`, or returns None if the caller should choose the next action again at once.
+    """
     try:
         reply = await _call(services, run, planned, reservation, seconds)
     except ModelFailure as error:
@@ -53,7 +56,11 @@ async def _call(services: Services, run: RunRow, planned: PlannedRequest, reserv
 async def _record(
     services: Services, run: RunRow, planned: PlannedRequest, reservation: str, reply: Reply
 ) -> tuple[RunRow, list[Call] | None]:
-    """Charge a reply and act on it. Returns the run and the reply's calls, or None if the reply no longer counts."""
+    """Charge a reply and act on it. Returns the run and the reply's calls.
+
+    The calls are None, and the reply is dropped, if its reservation has been charged in full meanwhile: by the run's
+    end, or by a worker that took the step over.
+    """
     validated = await replies.validate(services, run, planned, reply)
     async with runs.locked(services.db, run.id) as tx:
         if not spending.is_open(tx, reservation):

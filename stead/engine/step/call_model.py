@@ -1,7 +1,7 @@
 """Takes a run through one step: from the last step's results to the model's next reply."""
 
 from stead.core.budget import Usage
-from stead.core.errors import RecordBehind
+from stead.core.errors import RecordBehind, RetryLater
 from stead.core.protocol import End, StepRef, Turn
 from stead.core.records import Review
 from stead.core.steps import Step, next_step
@@ -26,22 +26,22 @@ async def call_model(services: Services, ref: StepRef) -> Turn:
     except NoSuchRun:
         if ref.events or ref.step > 1:
             raise
-        return Turn(0, end=End("abandoned", "cancelled"))  # The API took the run back, and told its caller so.
+        return Turn(0, end=End("abandoned", "cancelled"))  # The API withdrew it, unsure that the workflow had started.
 
 
 async def _advance(services: Services, ref: StepRef, reservation: str, clock: StepClock) -> Turn:
     """Each case either returns, or changes the record so that the next look finds the run further on.
 
-    The run's lock is kept from one case to the next, and is let go before anything slow.
+    The run's lock is kept from one case to the next, and is let go before a call to the model or to users' code.
     """
     async with RunLock(services.db, ref.run_id, on_commit=services.transcripts.extend) as lock:
 
-        async def ask(tx: RunTx, planned: Plan) -> Turn | None:
+        async def reserve_and_ask(tx: RunTx, planned: Plan) -> Turn | None:
             if isinstance(planned, PlannedRequest):
                 await spending.reserve(tx, reservation, planned.worst)
                 await lock.commit()
                 return await asking.ask(services, tx.run, planned, reservation, clock.seconds_for_a_call(tx.run))
-            if planned:
+            if isinstance(planned, RetryLater):
                 await lock.commit()  # A dead attempt's reservation is closed even while the run waits.
                 raise planned
             return None
@@ -94,7 +94,7 @@ async def _advance(services: Services, ref: StepRef, reservation: str, clock: St
                     await verify.run_check(services, run)
 
                 case Step.ASK_CRITIC:
-                    if turn := await ask(tx, await verify.plan_critic_request(services, tx)):
+                    if turn := await reserve_and_ask(tx, await verify.plan_critic_request(services, tx)):
                         return turn
 
                 case Step.FILTER_ANSWER:
@@ -106,7 +106,7 @@ async def _advance(services: Services, ref: StepRef, reservation: str, clock: St
                     if run.halted or run.progress.review_id:  # It was found to be in a loop.
                         continue
                     planned = await request_planning.plan_step(services, tx, messages, clock.has_run_out(run))
-                    if turn := await ask(tx, planned):
+                    if turn := await reserve_and_ask(tx, planned):
                         return turn
 
 

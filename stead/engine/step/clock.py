@@ -30,7 +30,7 @@ class StepClock:
         return min(max(left, 0) + GRACE_SECONDS, LONGEST_CALL_SECONDS)
 
     def _seconds_left(self, run: RunRow) -> float | None:
-        """None for a step that a workflow of the first release asked for."""
+        """None if the workflow is from a release that did not send `seconds_left`."""
         if self._ref.seconds_left is None or self._ref.seconds is None:
             return None
         raised_by = run.budget.seconds - self._ref.seconds

@@ -57,7 +57,7 @@ async def _act_on(services: Services, tx: RunTx, planned: PlannedRequest, failur
             # Otherwise one corrupt image would end this run and every later one of its conversation.
             marks.drop_earlier_files()
         case "deadline" if failures < MAX_FAILURES:
-            pass  # The next try finds the time budget spent, if that was the deadline.
+            pass  # Try again. If the time budget set the deadline, the next plan sees that it is spent.
         case "transient" if failures < MAX_FAILURES:
             backoff = min(0.5 * 2 ** (failures - 1), 60) * random.uniform(1, 1.25)
             # The API's own words may quote the prompt, so Temporal gets only the kind of failure.

@@ -24,6 +24,8 @@ from stead.store.runs import RunRow, RunTx
 MAX_DISCARDS = 3
 MAX_CORRECTIONS = 2
 LONGEST_REPLY = 64_000
+_FRAMING_TOKENS = 50
+"""A margin for what the API wraps around a reply when it is sent back."""
 
 
 class ReplyKind(Enum):
@@ -31,9 +33,9 @@ class ReplyKind(Enum):
     CALLS = auto()
     ANSWER = auto()
     PAUSE = auto()
-    """The model goes on when it is sent its own reply."""
+    """The API paused the turn. Sending the reply back resumes it."""
     SERVER_COMPACTION = auto()
-    """Its server has shortened the transcript, and it goes on when it is told to."""
+    """The provider compacted the transcript. A message that says to go on resumes the turn."""
 
     # Replies to a step, which are dropped.
     EMPTY = auto()
@@ -109,7 +111,7 @@ async def act_on(
     Unless a case ends the run, the workflow then runs those calls, if there are any, and asks for another step.
     """
     _count_as_step(tx, planned, reply)
-    if tx.run.halted:
+    if tx.run.halted:  # The reply is charged and traced, but not used.
         return []
     finished_text = reply.text if reply.stop is Stop.FINISHED else ""
     match validated.kind:
@@ -182,7 +184,7 @@ async def _add_to_transcript(tx: RunTx, reply: Reply) -> None:
     await transcript.append(tx, "assistant", reply.blocks)
     marks = tx.run.progress.transcript
     marks.measured_messages = marks.next_message
-    marks.measured_tokens = reply.usage.tokens + 50 if reply.usage.prompt_tokens else 0
+    marks.measured_tokens = reply.usage.tokens + _FRAMING_TOKENS if reply.usage.prompt_tokens else 0
     setbacks = tx.run.progress.setbacks
     setbacks.discards = 0
     setbacks.overflows = 0

@@ -22,7 +22,7 @@ from stead.store.spend import DayLeft
 from stead.threads import off_loop
 
 NO_ROOM_FOR_A_REPLY = "reply"
-"""Stands for the exhausted cap after a reply was cut off by the budget, until the next step works out which it is."""
+"""Put in `spending.exhausted` when the budget cut a reply short. `plan_step` then puts the cap's name there."""
 
 _MOST_MEDIA_BYTES = 20_000_000
 _LONGEST_CLOSING = 4096
@@ -44,7 +44,7 @@ class PlannedRequest:
     """The transcript's current segment. For a summary or a closing account, it is not what is sent."""
     worst: Usage
     cut_by_budget: bool = False
-    """The budget allows a shorter reply than was wanted."""
+    """`max_tokens` was lowered to fit the budget."""
     planned_at: float = field(default_factory=time.monotonic)
 
     @property
@@ -112,7 +112,8 @@ async def plan_step(services: Services, tx: RunTx, segment: list[Message], out_o
     draft = await _draft(run, prompt, segment, deployed.agent.max_tokens)
 
     asks_for_more = deployed.agent.on_budget == "ask" and not run.ancestors  # A child's budget is its parent's to give.
-    # A run that has done nothing has nothing to account for, and one that asks for more writes no account.
+    # Hold back enough for a closing account, unless the run would ask for more instead. A first step leaves that room
+    # too if it can, but is not refused for it: a run that has done nothing has nothing to account for.
     hold_back = not asks_for_more and run.usage.steps > 0
     max_tokens = largest_reply(
         caps.remaining, prompt.tariff, draft.prompt_tokens, draft.wanted, hold_back=not asks_for_more
@@ -205,7 +206,7 @@ def _planned(
         return RetryLater("Other runs hold reservations against the daily cap.", pause, "model")
     spending.waits = 0
 
-    # Forbidding tools loses the cache, so a summary is first asked for without that.
+    # Turning tools off invalidates the prompt cache, so the first request for a summary leaves them on.
     summary_in_words = bool(run.progress.setbacks.unusable_summaries or prompt.output_format)
     request = ModelRequest(
         run_id=run.id,
@@ -224,7 +225,7 @@ async def _plan_closing_account(
     """Plan the model's account of a run that has reached a cap, or end the run without one."""
     run = tx.run
     notice = [blocks.from_user([blocks.notice(_CLOSING)])]
-    # What was held back could not allow for the latest results, so they are cut short when they do not fit.
+    # The reserve was sized before the latest results arrived, so they are cut short if they do not fit.
     _, latest = compaction.split(segment)
     seen = len(segment) - len(latest[1:])
     if 0 < run.usage.steps < run.budget.steps and not run.progress.setbacks.must_compact:

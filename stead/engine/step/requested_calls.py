@@ -107,6 +107,7 @@ def _classify(checked: Checked, taint: str | None) -> None:
     call = checked.call
     for each in (call, *checked.parts):
         each.taint = taint
+    # `gated` means that the gate is done with the call, so one that needs no judging starts out that way.
     if isinstance(checked.tool, RuntimeTool):
         call.read = checked.tool.is_read
         call.gated = not checked.tool.needs_gate

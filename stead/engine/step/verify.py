@@ -1,7 +1,8 @@
 """What stands between the model's final answer and the user: a check by code, a critic, and the agent's filter.
 
 The answer is recorded first, and the next step takes it through them, so that a crash in a check costs no model call.
-An answer that fails goes back to the model. One that passes them all is given to the user, which ends the run.
+An answer that fails goes back to the model. One that passes them all is given to the user. That ends the run, unless
+the user has sent another message meanwhile.
 """
 
 import dataclasses
@@ -47,7 +48,7 @@ async def run_check(services: Services, run: RunRow) -> None:
     ran = await _run_hook(services, run, deployed.verify.check if deployed.verify else None)
     objection = await checks.objection(ran.value)
     async with runs.locked(services.db, run.id) as tx:
-        answer = await _answer_that_passed(services, tx, run, ran)
+        answer = await _answer_after_hook(services, tx, run, ran)
         if answer and objection:
             await _send_back(services, tx, objection)
         elif answer:
@@ -69,7 +70,7 @@ async def plan_critic_request(services: Services, tx: RunTx) -> Plan:
 
 
 async def take_verdict(services: Services, tx: RunTx, text: str) -> None:
-    """Act on the critic's reply. One that is no verdict is asked for again."""
+    """Act on the critic's verdict. If it cannot be parsed, the next step asks again, for three tries in all."""
     verification = tx.run.progress.verification
     assert verification.answer
     finding = critic.finding(text)
@@ -90,7 +91,7 @@ async def run_filter(services: Services, run: RunRow) -> None:
     ran = await _run_hook(services, run, services.deployed(run).agent.on_answer)
     replacement = await user_code.rendered(ran.value)
     async with runs.locked(services.db, run.id) as tx:
-        answer = await _answer_that_passed(services, tx, run, ran)
+        answer = await _answer_after_hook(services, tx, run, ran)
         if answer is None:
             return
         tx.run.progress.verification.answer = None
@@ -115,7 +116,7 @@ async def _run_hook(services: Services, run: RunRow, hook: Callable[..., Any] | 
     return await user_code.run(services, run.root_id, name, hook, ctx, output, timeout=HOOK_SECONDS)
 
 
-async def _answer_that_passed(services: Services, tx: RunTx, before: RunRow, ran: Attempt) -> Answer | None:
+async def _answer_after_hook(services: Services, tx: RunTx, before: RunRow, ran: Attempt) -> Answer | None:
     """The pending answer, if its hook returned and the run is still where it was. A hook that raised is dealt with."""
     progress = tx.run.progress
     answer = progress.verification.answer

@@ -157,7 +157,7 @@ def _run_child(child: RunRow, seconds_used: float) -> CallReport:
 
 
 async def _roll_up(tx: RunTx, call: Call, child: RunRow) -> None:
-    """Add an ended child's usage to its parent's, and give the call its result. So it happens once."""
+    """Add an ended child's usage to its parent's, and give the call its result, so that it is added only once."""
     tx.run.usage += child.usage
     hazards = tx.run.progress.hazards
     hazards.dangerous_tools = sorted({*hazards.dangerous_tools, *child.progress.hazards.dangerous_tools})

@@ -1,4 +1,4 @@
-"""What each kind of wait must be able to do. The workflow, the activities and the janitor know only this."""
+"""What each kind of wait must be able to do. Waking, expiring and resending go through this alone."""
 
 from dataclasses import dataclass
 from typing import Any, Protocol

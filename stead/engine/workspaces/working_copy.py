@@ -45,9 +45,9 @@ async def checkout(services: Services, run: RunRow, ctx: Context) -> Path | None
 
 
 async def capture(services: Services, run: RunRow, *, keep: bool, finished: bool = False) -> Save | None:
-    """After an attempt at a `local` call: how to record its changes along with its result.
+    """Return a function that saves a `local` call's changes, to be called in the transaction that stores its result.
 
-    Without `keep` its changes are dropped. So they are when they cannot be recorded, which raises `ToolError`.
+    Without `keep` the changes are dropped. Changes that cannot be saved are dropped too, and raise `ToolError`.
     `finished` says that the attempt's code is known to have stopped.
     """
     workspace = _Workspace.of(services, run)

@@ -48,6 +48,7 @@ async def test_repeat_gets_the_first_result_and_does_not_run(stead):
     assert not told.is_error
     assert run["effects"][0]["idempotency_key"] in told.text
     assert "not run again" in told.text
+    assert stead.model.requests[-1].body["messages"][-1]["content"][-1]["text"].endswith("what did you do?")
     (held,) = await stead.events(run, "repeat_held")
     assert (held["step"], held["effect_id"]) == (2, run["effects"][0]["id"])
 
