@@ -1,15 +1,15 @@
 """Declaring an agent."""
 
-import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, BeforeValidator, Field, InstanceOf, SkipValidation
 
 from stead.core.budget import Budget, Duration, Price, to_seconds
 from stead.core.errors import DefinitionError
 from stead.core.loops import Loops
+from stead.core.options import Flag, Refusal, WholeNumber, exactly, must_be, option_problem, requiring
 from stead.core.records import Human
 from stead.core.tool_names import RESERVED
 from stead.memory.options import Memory
@@ -18,169 +18,171 @@ from stead.tools.tool import AnyTool, Tool, check_hook
 from stead.tools.toolset import Toolset
 
 MAX_DEPTH = 3
+_YEAR_SECONDS = 366 * 86_400
+
+
+def _is_lifespan(value: Any) -> bool:
+    return value is None or callable(value) or hasattr(value, "__aenter__")
+
+
+def _as_list(value: Any) -> list[Any]:
+    if not isinstance(value, list | tuple):
+        raise ValueError("Other sequences, such as a string, are mistakes")
+    return list(value)
+
+
+_LIST_OR_TUPLE = BeforeValidator(_as_list)
+_NOT_BLANK = requiring(lambda value: isinstance(value, str) and value.strip())
+
+_Name = Annotated[
+    str,
+    Field(pattern=r"^[a-zA-Z0-9][a-zA-Z0-9_.-]{0,63}$"),
+    Refusal("a name takes 1 to 64 letters, digits, dots, hyphens and underscores"),
+]
+_Text = Annotated[str, _NOT_BLANK, must_be("some text")]
+_OptionalText = Annotated[str | None, must_be("some text")]
+_OptionalPrice = Annotated[InstanceOf[Price] | None, must_be("a Price(...)")]
+_ModelClass = Annotated[type[BaseModel] | None, must_be("a pydantic model class")]
+_Lifespan = Annotated[Any, requiring(_is_lifespan), must_be("an async context manager, or a function that returns one")]
+_Effort = Annotated[
+    Literal["low", "medium", "high", "xhigh", "max"] | None, must_be('"low", "medium", "high", "xhigh" or "max"')
+]
+# Validators that come before the type's own check run from last to first.
+_ReviewTimeout = Annotated[
+    Duration,
+    Field(gt=0, le=_YEAR_SECONDS),
+    exactly(int, float),
+    BeforeValidator(to_seconds),
+    must_be("more than 0 seconds and at most a year"),
+]
+_AnswerHook = Callable[[Context, Any], Any]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Verify:
     """Checks the final answer with code, with a critic model, or with both. A failure goes back `retries` times."""
 
-    check: Callable[[Context, Any], Any] | None = None
+    check: _AnswerHook | None = None
     """`(ctx, answer)`: raises `ToolError` with what must change."""
-    rubric: str | None = None
-    model: str | None = None
+    rubric: Annotated[str | None, must_be("one text")] = None
+    model: Annotated[str | None, must_be("one text")] = None
     """The critic, by default the agent's own model."""
-    price: Price | None = None
-    retries: int = 2
+    price: _OptionalPrice = None
+    retries: Annotated[WholeNumber, Field(ge=0), must_be("a whole number, at least 0")] = 2
 
     def __post_init__(self) -> None:
-        if not (callable(self.check) or (self.check is None and self.rubric)):
+        has_only_a_rubric = self.check is None and bool(self.rubric)
+        if not (callable(self.check) or has_only_a_rubric):
             raise DefinitionError("Verify needs a `check` function, a `rubric`, or both.")
-        for name in ("rubric", "model"):
-            if not isinstance(getattr(self, name), str | None):
-                raise DefinitionError(f"Verify: `{name}` must be one text.")
-        if not isinstance(self.price, Price | None):
-            raise DefinitionError("Verify: `price` must be a Price(...).")
-        if type(self.retries) is not int or self.retries < 0:
-            raise DefinitionError("Verify: `retries` must be a whole number, at least 0.")
+        if problem := option_problem(Verify, vars(self)):
+            raise DefinitionError(f"Verify: {problem}.")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Agent:
     """A model, its instructions, its tools and its limits. A worker serves every one in its agents module."""
 
-    name: str
-    model: str
-    instructions: str
-    tools: Sequence[AnyTool | Toolset] = ()
+    name: _Name
+    model: _Text
+    instructions: _Text
+    tools: Annotated[Sequence[SkipValidation[AnyTool | Toolset]], _LIST_OR_TUPLE, must_be("a list")] = ()
     """To keep an old version of a tool for calls that still wait, list both. The model is offered the highest."""
-    budget: Budget = field(default_factory=Budget)
-    input: type[BaseModel] | None = None
-    output: type[BaseModel] | None = None
-    lifespan: Any = None
+    budget: Annotated[InstanceOf[Budget], must_be("a Budget(...)")] = field(default_factory=Budget)
+    input: _ModelClass = None
+    output: _ModelClass = None
+    lifespan: _Lifespan = None
     """An async context manager, or a function that returns one. What it yields is `ctx.deps`."""
-    max_tokens: int = 8192
+    max_tokens: Annotated[WholeNumber, Field(ge=1), must_be("a whole number, at least 1")] = 8192
     """The most that one reply may take. A reply that is cut off is asked for again with more."""
-    effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None
-    review_timeout: Duration = 86_400
-    context_tokens: int | None = None
+    effort: _Effort = None
+    review_timeout: _ReviewTimeout = 86_400
+    context_tokens: Annotated[WholeNumber | None, Field(ge=1000), must_be("a whole number, at least 1000")] = None
     """The prompt size at which older steps are summarized. By default 60% of the model's window, at most 150,000."""
-    scope: str | None = None
+    scope: _OptionalText = None
     """What is out of scope, and what to answer then."""
-    price: Price | None = None
+    price: _OptionalPrice = None
     """Overrides the model's list price."""
-    loops: Loops | None = field(default_factory=Loops)
-    ask_user: bool = True
-    escalate: bool = True
-    on_budget: Literal["end", "ask"] = "end"
+    loops: Annotated[InstanceOf[Loops] | None, must_be("a Loops(...)")] = field(default_factory=Loops)
+    ask_user: Flag = True
+    escalate: Flag = True
+    on_budget: Annotated[Literal["end", "ask"], must_be('"end" or "ask"')] = "end"
     """With "ask", a run that is out of budget opens a review, so that a person can raise it."""
-    on_goal: Callable[[Context, str], Any] | None = None
+    on_goal: Annotated[Callable[[Context, str], Any] | None, must_be("a function")] = None
     """`(ctx, goal)`, before any model call: return an answer, raise `ToolError` to decline, or return None."""
-    on_answer: Callable[[Context, Any], Any] | None = None
+    on_answer: Annotated[_AnswerHook | None, must_be("a function")] = None
     """`(ctx, answer)`, last of all: return what the user gets instead, or None to keep it."""
-    verify: Verify | Callable[[Context, Any], Any] | None = None
-    strategy: Literal["react", "plan"] = "react"
-    agents: Sequence["Agent"] = ()
+    verify: Annotated[Annotated[Verify, exactly(Verify)] | _AnswerHook | None, must_be("a function")] = None
+    strategy: Annotated[Literal["react", "plan"], must_be('"react" or "plan"')] = "react"
+    agents: Annotated[Sequence["Agent"], _LIST_OR_TUPLE, must_be("a list of agents")] = ()
     """The sub-agents that it can delegate to."""
-    human: Human | None = None
+    human: Annotated[InstanceOf[Human] | None, must_be("a Human(...)")] = None
     """What the same work costs when a person does it, for statistics to show."""
-    description: str | None = None
+    description: _OptionalText = None
     """What a parent is told about this agent. By default, the start of its instructions."""
-    memory: Memory | bool | None = None
+    memory: Annotated[Memory | bool | None, must_be("True or a Memory(...)")] = None
     """Long-term memory. `True` stands for `Memory()`."""
 
     def __post_init__(self) -> None:
         if isinstance(self.memory, bool):
             object.__setattr__(self, "memory", Memory() if self.memory else None)
-        if problem := next(self._problems(), None):
+        problem = option_problem(Agent, vars(self)) or self._nesting_problem() or self._tool_problem()
+        if problem:
             raise DefinitionError(f"Agent {self.name}: {problem}.")
-        check = self.verify.check if isinstance(self.verify, Verify) else self.verify
-        for name, hook in (("on_goal", self.on_goal), ("on_answer", self.on_answer), ("verify", check)):
-            if hook:
-                check_hook(f"Agent {self.name}: `{name}`", hook, "ctx", "goal" if name == "on_goal" else "answer")
-
-    def _problems(self) -> Iterator[str]:
-        if not isinstance(self.name, str) or not re.fullmatch(r"[a-zA-Z0-9][a-zA-Z0-9_.-]{0,63}", self.name):
-            yield "a name takes 1 to 64 letters, digits, dots, hyphens and underscores"
-        for name in ("model", "instructions"):
-            if not isinstance(getattr(self, name), str) or not getattr(self, name).strip():
-                yield f"`{name}` must be some text"
-        for name, kind in (
-            ("budget", Budget),
-            ("price", Price | None),
-            ("loops", Loops | None),
-            ("human", Human | None),
-        ):
-            if not isinstance(getattr(self, name), kind):
-                yield f"`{name}` must be a {name.title()}(...)"
-        for name in ("input", "output"):
-            model = getattr(self, name)
-            if model is not None and not (isinstance(model, type) and issubclass(model, BaseModel)):
-                yield f"`{name}` must be a pydantic model class"
-        for name, least in (("max_tokens", 1), ("context_tokens", 1000)):
-            value = getattr(self, name)
-            if not (type(value) is int and value >= least) and (name, value) != ("context_tokens", None):
-                yield f"`{name}` must be a whole number, at least {least}"
-        wait = to_seconds(self.review_timeout)
-        if type(wait) not in (int, float) or not 0 < wait <= 366 * 86_400:
-            yield "`review_timeout` must be more than 0 seconds and at most a year"
-        if self.effort not in (None, "low", "medium", "high", "xhigh", "max"):
-            yield '`effort` must be "low", "medium", "high", "xhigh" or "max"'
-        for name in ("ask_user", "escalate"):
-            if not isinstance(getattr(self, name), bool):
-                yield f"`{name}` must be True or False"
-        for name in ("scope", "description"):
-            if not isinstance(getattr(self, name), str | None):
-                yield f"`{name}` must be some text"
-        if self.on_budget not in ("end", "ask"):
-            yield '`on_budget` must be "end" or "ask"'
-        if self.lifespan is not None and not (callable(self.lifespan) or hasattr(self.lifespan, "__aenter__")):
-            yield "`lifespan` must be an async context manager, or a function that returns one"
-        for name in ("on_goal", "on_answer", "verify"):
-            if (
-                (hook := getattr(self, name)) is not None
-                and not callable(hook)
-                and (name, type(hook)) != ("verify", Verify)
-            ):
-                yield f"`{name}` must be a function"
-        if not isinstance(self.memory, Memory | None):
-            yield "`memory` must be True or a Memory(...)"
-        if self.strategy not in ("react", "plan"):
-            yield '`strategy` must be "react" or "plan"'
-        if not isinstance(self.agents, list | tuple) or not all(isinstance(child, Agent) for child in self.agents):
-            yield "`agents` must be a list of agents"
-        if self._depth > MAX_DEPTH:
-            yield f"`agents` may nest at most {MAX_DEPTH} deep"
-        yield from self._tool_problems()
+        self._check_hooks()
 
     @property
     def _depth(self) -> int:
         return max((child._depth + 1 for child in self.agents), default=0)
 
-    def _tool_problems(self) -> Iterator[str]:
-        if not isinstance(self.tools, list | tuple):
-            yield "`tools` must be a list"
+    def _nesting_problem(self) -> str | None:
+        if self._depth > MAX_DEPTH:
+            return f"`agents` may nest at most {MAX_DEPTH} deep"
+        return None
+
+    def _tool_problem(self) -> str | None:
         seen = set()
         for item in known_tools(self):
             if not isinstance(item, Tool):
-                yield f'{getattr(item, "__name__", item)!r} is not a tool. Decorate it with @tool(effect="...")'
+                return f'{getattr(item, "__name__", item)!r} is not a tool. Decorate it with @tool(effect="...")'
             if item.name in RESERVED:
-                yield f"Stead offers a tool called {item.name} itself, so give yours another name"
+                return f"Stead offers a tool called {item.name} itself, so give yours another name"
             if (item.name, item.version) in seen:
-                yield f"it has two tools called {item.name}. Rename one, or give them different versions"
+                return f"it has two tools called {item.name}. Rename one, or give them different versions"
             seen.add((item.name, item.version))
+        return None
+
+    def _check_hooks(self) -> None:
+        if self.on_goal:
+            check_hook(f"Agent {self.name}: `on_goal`", self.on_goal, "ctx", "goal")
+        if self.on_answer:
+            check_hook(f"Agent {self.name}: `on_answer`", self.on_answer, "ctx", "answer")
+        check = self.verify.check if isinstance(self.verify, Verify) else self.verify
+        if check:
+            check_hook(f"Agent {self.name}: `verify`", check, "ctx", "answer")
 
 
 def known_tools(agent: Agent) -> list[AnyTool]:
-    """Its single tools and its toolsets'. An MCP server's are not known until a worker has asked it."""
-    return [tool for item in agent.tools for tool in (item.tools if isinstance(item, Toolset) else [item])]
+    """List an agent's single tools and its toolsets'. An MCP server's are not known until a worker has asked it."""
+    tools: list[AnyTool] = []
+    for item in agent.tools:
+        if isinstance(item, Toolset):
+            tools.extend(item.tools)
+        else:
+            tools.append(item)
+    return tools
 
 
 def with_sub_agents(agents: Iterable[Agent]) -> list[Agent]:
-    return list(dict.fromkeys(member for agent in agents for member in (agent, *with_sub_agents(agent.agents))))
+    """List these agents and their sub-agents at any depth, each once."""
+    found: list[Agent] = []
+    for agent in agents:
+        found.append(agent)
+        found.extend(with_sub_agents(agent.agents))
+    return list(dict.fromkeys(found))
 
 
 def remade(agents: Iterable[Agent], changes: Callable[[Agent], dict[str, Any]]) -> list[Agent]:
-    """Copies with these fields changed, in their sub-agents too. One that two agents share stays one."""
+    """Copy agents and their sub-agents with some fields changed. A sub-agent that two agents share is copied once."""
     made: dict[Agent, Agent] = {}
 
     def remake(agent: Agent) -> Agent:

@@ -8,14 +8,15 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
+from stead.core.decoding import decode_unlabelled
+
 from stead.core.errors import ToolError, TransientError
 from stead.net import AllowList, Blocked, Guard, NoAnswer, Response, Unreachable
 from stead.tools.credentials import PLACEHOLDER, in_headers
 
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
-_DECLARED_CHARSET = re.compile(rb"<(?:meta|\?xml)[^<>]{0,200}?(?:charset|encoding)\s*=\s*[\"']?([\w-]+)", re.IGNORECASE)
-_BOMS = {codecs.BOM_UTF8: "utf-8-sig", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
-_PASSING = (429, 502, 503, 504)
+_UNFINISHED_UTF8 = re.compile(rb"(?:[\xc2-\xdf]|[\xe0-\xef][\x80-\xbf]?|[\xf0-\xf4][\x80-\xbf]{0,2})\Z")
+_TRANSIENT_STATUSES = (429, 502, 503, 504)
 
 
 def _check_allow(entries: list[str]) -> list[str]:
@@ -27,7 +28,7 @@ def _check_headers(headers: dict[str, str]) -> dict[str, str]:
     for name, value in headers.items():
         if not _HEADER_NAME.fullmatch(name):
             raise ValueError("A header's name takes letters, digits and hyphens")
-        if not _sendable(value.strip()):
+        if not _is_sendable(value.strip()):
             raise ValueError(f"The value of {name} must be one line of ASCII")
     return {name: value.strip() for name, value in headers.items()}
 
@@ -46,7 +47,7 @@ class Headers:
 
     def filled(self, secrets: Mapping[str, str]) -> dict[str, str]:
         for name in self.secrets:
-            if name not in secrets or not _sendable(secrets[name].strip()):
+            if name not in secrets or not _is_sendable(secrets[name].strip()):
                 raise ToolError(f"The secret {name} is not set, or is not one line of ASCII.")
         return {
             header: PLACEHOLDER.sub(lambda found: secrets[found[1]].strip(), template)
@@ -55,14 +56,14 @@ class Headers:
 
 
 async def get(guard: Guard, url: str, headers: Mapping[str, str] | None = None) -> Response:
-    """A read, with its failures sorted into those that are worth another attempt and those that are not."""
+    """Send a GET request. Raises `TransientError` when another attempt may help, and `ToolError` when it will not."""
     try:
         response = await guard.request("GET", url, headers=headers)
     except Blocked as error:
         raise ToolError(str(error)) from error
     except (Unreachable, NoAnswer) as error:
         raise TransientError(str(error)) from error
-    if response.status in _PASSING:
+    if response.status in _TRANSIENT_STATUSES:
         raise TransientError(f"The server answered with status {response.status}.")
     return response
 
@@ -72,29 +73,38 @@ def media_type(response: Response) -> str:
 
 
 def text_of(response: Response) -> str | None:
-    """None for a body that is not text."""
+    """Decode a response's body, or return None when it is not text."""
     header = Message()
     header["content-type"] = response.headers.get("content-type", "")
     text = decode(response.body, header.get_content_charset(), cut=response.cut)
-    return None if "\0" in text[:8000] or response.body.startswith(b"%PDF-") else text
+    if "\0" in text[:8000] or response.body.startswith(b"%PDF-"):
+        return None
+    return text
 
 
 def decode(content: bytes, charset: str | None = None, *, cut: bool = False) -> str:
-    """By the byte order mark, the given charset or the declared one; without any, as UTF-8 or else Windows-1252."""
-    declared = _DECLARED_CHARSET.search(content[:2000])
-    marked = next((name for mark, name in _BOMS.items() if content.startswith(mark)), None)
-    for name in filter(None, [marked, charset, declared and declared[1].decode()]):
+    """Read a page as a browser does: by its byte order mark, else by `charset`, else by its own declaration.
+
+    Bytes that do not fit such a label are replaced, since pages often have a few. `cut` says that the content is only
+    the start of the page.
+    """
+    from bs4.dammit import EncodingDetector  # Slow to import, and only some agents read pages.
+
+    body, marked = EncodingDetector.strip_byte_order_mark(content)
+    declared = EncodingDetector.find_declared_encoding(body[:2000], is_html=True)
+    for label in filter(None, [marked, charset, declared]):
         try:
-            codec = codecs.lookup(name).name
+            codec = codecs.lookup(label).name
+            if codec in ("iso8859-1", "ascii"):  # On the web, both mean Windows-1252.
+                codec = "cp1252"
             if codec not in ("punycode", "idna"):  # Not charsets, and very slow.
-                return content.decode("cp1252" if codec in ("iso8859-1", "ascii") else codec, errors="replace")
+                return body.decode(codec, errors="replace")
         except (LookupError, ValueError):
             continue
-    try:
-        return codecs.getincrementaldecoder("utf-8")().decode(content, not cut)  # A cut may split a character.
-    except UnicodeDecodeError:
-        return content.decode("cp1252", errors="replace")
+    if cut:  # Half a character at the end would make the whole page invalid as UTF-8.
+        content = content[:-3] + _UNFINISHED_UTF8.sub(b"", content[-3:])
+    return decode_unlabelled(content)
 
 
-def _sendable(value: str) -> bool:
+def _is_sendable(value: str) -> bool:
     return value.isascii() and value.isprintable()

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import timedelta
 from decimal import ROUND_DOWN, ROUND_UP, Decimal
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, WithJsonSchema
 
@@ -19,6 +19,8 @@ _AS_NUMBER = {"type": "number", "minimum": 0, "maximum": 10**9}
 _AS_TEXT = {"type": "string", "pattern": r"^(0*[0-9]{1,9}(\.[0-9]{1,18})?|1000000000)$"}
 
 Duration = float | timedelta
+Amount = Decimal | float | str
+"""The forms in which a constructor takes money. The attribute is always a `Decimal`."""
 
 
 def to_seconds(value: Any) -> Any:
@@ -50,15 +52,32 @@ class Budget(BaseModel):
     usd: Money | None = Decimal(5)
     seconds: Seconds = 1800
 
+    if TYPE_CHECKING:
+        # Type checkers would otherwise accept only the attributes' own types, and not the forms that pydantic converts.
+        def __init__(
+            self,
+            *,
+            steps: int = ...,
+            tool_calls: int = ...,
+            tokens: int = ...,
+            usd: Amount | None = ...,
+            seconds: Duration = ...,
+        ) -> None: ...
+
 
 def wider_caps(asked: Budget, base: Budget) -> list[str]:
-    """The caps that `asked` sets and that are wider than the base's."""
-    pairs = {name: (getattr(asked, name), getattr(base, name)) for name in sorted(asked.model_fields_set)}
-    return [name for name, (mine, its) in pairs.items() if its is not None and (mine is None or mine > its)]
+    """List the caps that `asked` sets and that are wider than the base's. None is the widest."""
+    wider = []
+    for name in sorted(asked.model_fields_set):
+        asked_cap = getattr(asked, name)
+        base_cap = getattr(base, name)
+        if base_cap is not None and (asked_cap is None or asked_cap > base_cap):
+            wider.append(name)
+    return wider
 
 
 def overlaid(asked: Budget, base: Budget) -> Budget:
-    """The caps that `asked` sets, and the base's for the rest."""
+    """Make a budget of the caps that `asked` sets, and the base's for the rest."""
     return base.model_copy(update={name: getattr(asked, name) for name in asked.model_fields_set})
 
 
@@ -95,6 +114,12 @@ class Price(BaseModel):
     cache_read: Money | None = None
     cache_write: Money | None = None
 
+    if TYPE_CHECKING:
+
+        def __init__(
+            self, *, input: Amount, output: Amount, cache_read: Amount | None = ..., cache_write: Amount | None = ...
+        ) -> None: ...
+
 
 def _cost(price: Price, usage: Usage) -> Decimal:
     read = price.input / 10 if price.cache_read is None else price.cache_read
@@ -106,7 +131,9 @@ def _cost(price: Price, usage: Usage) -> Decimal:
         + usage.cache_write_tokens * write
     ) / 1_000_000
     # A price such as 1/3 has more digits than `Money` holds.
-    return usd if usd % _FINEST == 0 else usd.quantize(_FINEST, ROUND_UP)
+    if usd % _FINEST != 0:
+        return usd.quantize(_FINEST, ROUND_UP)
+    return usd
 
 
 class Tariff(BaseModel):
@@ -116,12 +143,15 @@ class Tariff(BaseModel):
 
     @classmethod
     def flat(cls, price: Price | None) -> Self:
-        """One price for any prompt. Without one, calls cost nothing."""
+        """Make a tariff with one price for any prompt. Without a price, calls cost nothing."""
         return cls(tiers=[(0, price or Price(input=Decimal(0), output=Decimal(0)))])
 
     def cost(self, usage: Usage) -> Decimal:
-        reached = [price for start, price in self.tiers if usage.prompt_tokens > start]
-        return _cost(reached[-1] if reached else self.tiers[0][1], usage)
+        for start, price in reversed(self.tiers):
+            if usage.prompt_tokens > start:
+                return _cost(price, usage)
+        _, first_price = self.tiers[0]
+        return _cost(first_price, usage)
 
     def worst(self, prompt: int, reply: int) -> Usage:
         """The most that a call with this many prompt and reply tokens can use, however the cache behaves."""
@@ -138,14 +168,21 @@ class RemainingBudget:
     usd: Decimal | None = None
 
     def lacks(self, need: Usage) -> str | None:
+        """Name the cap that leaves too little for `need`, or return None when it fits."""
         if self.tokens is not None and need.tokens > self.tokens:
             return "tokens"
-        return "usd" if self.usd is not None and need.usd > self.usd else None
+        if self.usd is not None and need.usd > self.usd:
+            return "usd"
+        return None
 
 
 def remaining_budget(budget: Budget, used: Usage, day_left: Decimal | None = None) -> RemainingBudget:
-    caps = [cap for cap in (None if budget.usd is None else budget.usd - used.usd, day_left) if cap is not None]
-    return RemainingBudget(budget.tokens - used.tokens, min(caps, default=None))
+    usd_caps = []
+    if budget.usd is not None:
+        usd_caps.append(budget.usd - used.usd)
+    if day_left is not None:
+        usd_caps.append(day_left)
+    return RemainingBudget(budget.tokens - used.tokens, min(usd_caps, default=None))
 
 
 def largest_reply(room: RemainingBudget, tariff: Tariff, prompt: int, wanted: int, *, hold_back: bool) -> int | None:
@@ -157,31 +194,46 @@ def largest_reply(room: RemainingBudget, tariff: Tariff, prompt: int, wanted: in
     def fits(reply: int) -> bool:
         return room.lacks(need(tariff, prompt, reply, hold_back=hold_back)) is None
 
-    low, high = min(SMALLEST_REPLY, wanted), wanted
+    low = min(SMALLEST_REPLY, wanted)
+    high = wanted
     if fits(high):
         return high
     if not fits(low):
         return None
     while high - low > 1:
         middle = (low + high) // 2
-        low, high = (middle, high) if fits(middle) else (low, middle)
+        if fits(middle):
+            low = middle
+        else:
+            high = middle
     return low
 
 
 def need(tariff: Tariff, prompt: int, reply: int, *, hold_back: bool) -> Usage:
+    """Work out the most that a model call can use. With `hold_back`, add a closing account after it."""
     call = tariff.worst(prompt, reply)
-    return call + tariff.worst(prompt + reply + NOTICE_TOKENS, CLOSING_TOKENS) if hold_back else call
+    if not hold_back:
+        return call
+    return call + tariff.worst(prompt + reply + NOTICE_TOKENS, CLOSING_TOKENS)
 
 
 def carve(parent: Budget, used: Usage, promised: list[Budget], unstarted: int, own: Budget) -> Budget | None:
-    """One child's budget: its own, or if that is less, an equal share of what is left. The parent keeps a share too."""
+    """Work out one child's budget: its own, or an equal share of what is left if that is less.
+
+    The parent keeps a share too. Returns None when too little is left to start the child.
+    """
 
     def share(cap: str) -> Any:
         left = getattr(parent, cap) - getattr(used, cap) - sum(getattr(budget, cap) for budget in promised)
-        part = (
-            (left / (unstarted + 1)).quantize(Decimal("1e-9"), ROUND_DOWN) if cap == "usd" else left // (unstarted + 1)
-        )
-        return part if getattr(own, cap) is None else min(part, getattr(own, cap))
+        shares = unstarted + 1
+        if cap == "usd":
+            equal_share = (left / shares).quantize(Decimal("1e-9"), ROUND_DOWN)
+        else:
+            equal_share = left // shares
+        own_cap = getattr(own, cap)
+        if own_cap is None:
+            return equal_share
+        return min(equal_share, own_cap)
 
     caps = {cap: share(cap) for cap in ("steps", "tool_calls", "tokens", "usd") if getattr(parent, cap) is not None}
     if caps["steps"] < 1 or caps["tokens"] < 1 or min(caps.values()) < 0:

@@ -42,6 +42,8 @@ class Seen:
 
 @dataclass(frozen=True)
 class Finding:
+    """What `inspect` found: the tools concerned, and how many repeats or failing steps there were."""
+
     kind: Literal["repeating", "loop", "failing"]
     tools: str
     times: int
@@ -57,7 +59,7 @@ def window(rules: Loops) -> int:
 
 
 def inspect(recent: Sequence[Seen], rules: Loops) -> Finding | None:
-    """What the latest calls, oldest first, show."""
+    """Look for a failing tool, a loop or a repeat in the latest calls, which come oldest first."""
     if not recent:
         return None
     for tool in dict.fromkeys(seen.tool for seen in recent if seen.step == recent[-1].step):
@@ -70,20 +72,28 @@ def inspect(recent: Sequence[Seen], rules: Loops) -> Finding | None:
         return Finding("loop", tools, len(repeats))
     # One repeat straight after something new is a check on its result, such as a test after an edit.
     rechecking = len(repeats) == 1 and recent[-1].fingerprint != recent[-2].fingerprint
-    return Finding("repeating", tools, len(repeats)) if len(repeats) >= rules.warn and not rechecking else None
+    if len(repeats) >= rules.warn and not rechecking:
+        return Finding("repeating", tools, len(repeats))
+    return None
 
 
 def _trailing_repeats(recent: Sequence[Seen]) -> list[Seen]:
     known: set[str] = set()
     repeats: list[Seen] = []
     for seen in recent:
-        repeats = [*repeats, seen] if seen.fingerprint in known else []
+        if seen.fingerprint in known:
+            repeats.append(seen)
+        else:
+            repeats = []
         known.add(seen.fingerprint)
     return repeats
 
 
 def _failing_steps(recent: Sequence[Seen], tool: str) -> int:
-    """A refusal counts only while nothing else succeeds: a test that fails between edits is no broken tool."""
+    """Count the steps in which a tool has failed since its last success.
+
+    A refusal counts only while nothing else succeeds: a test that fails between edits is no broken tool.
+    """
     steps = set()
     progressed = False
     for seen in reversed(recent):
@@ -91,6 +101,6 @@ def _failing_steps(recent: Sequence[Seen], tool: str) -> int:
             progressed |= seen.error is None
         elif seen.error is None:
             break
-        elif seen.error in (_BROKEN if progressed else _FAILED):
+        elif seen.error in _BROKEN or (seen.error in _FAILED and not progressed):
             steps.add(seen.step)
     return len(steps)

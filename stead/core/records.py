@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, computed_field
 
-from stead.core.budget import Budget, Money, Seconds, Usage
+from stead.core.budget import Amount, Budget, Duration, Money, Seconds, Usage
 from stead.core.errors import WaitKind
 
 Status = Literal["running", "waiting", "resolved", "escalated", "abandoned"]
@@ -32,7 +32,14 @@ Verdict = Literal["approve", "reject", "answer", "happened", "not_happened"]
 Role = Literal["submit", "review", "admin"]
 
 LIVE = ("running", "waiting")
-_ESCALATED = ("blocked", "budget_exhausted", "loop_detected", "tool_unavailable", "verification_failed")
+_ESCALATED = (
+    "blocked",
+    "budget_exhausted",
+    "loop_detected",
+    "tool_unavailable",
+    "verification_failed",
+    "outcome_unknown",
+)
 
 
 class Ending(BaseModel):
@@ -45,7 +52,9 @@ class Ending(BaseModel):
     def status(self) -> Status:
         if self.reason in (None, "declined"):
             return "resolved"
-        return "escalated" if self.reason in (*_ESCALATED, "outcome_unknown") else "abandoned"
+        if self.reason in _ESCALATED:
+            return "escalated"
+        return "abandoned"
 
 
 class _Verdict(BaseModel):
@@ -227,6 +236,10 @@ class Human(BaseModel):
 
     usd: Money | None = None
     seconds: Seconds | None = None
+
+    if TYPE_CHECKING:
+
+        def __init__(self, *, usd: Amount | None = ..., seconds: Duration | None = ...) -> None: ...
 
 
 class ToolCard(BaseModel):

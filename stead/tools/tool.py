@@ -3,12 +3,15 @@
 import inspect
 import re
 import string
-from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, Generic, ParamSpec, Required, TypedDict, TypeVar, Unpack, get_args
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import Annotated, Any, Generic, ParamSpec, Required, TypedDict, TypeVar, Unpack
+
+from pydantic import BeforeValidator, Field, SkipValidation
 
 from stead.core.budget import Duration, to_seconds
 from stead.core.errors import DefinitionError
 from stead.core.hints import suggest
+from stead.core.options import Flag, must_be, option_problem, requiring
 from stead.core.policy import Approval, EffectKind
 from stead.core.schema import schema_problem
 from stead.tools import wire
@@ -25,21 +28,50 @@ SECRET_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,127}")
 RATE = re.compile(r"([1-9][0-9]*) ?/ ?(s|sec|second|m|min|minute|h|hour|d|day)")
 
 
+def _timeout_seconds(timeout: Any) -> Any:
+    seconds = to_seconds(timeout)
+    if not isinstance(seconds, int | float):
+        raise ValueError("A timeout is a number or a timedelta")
+    return seconds + 0  # Python counts a bool as a number, and pydantic does not.
+
+
+def _secret_names(secrets: Any) -> list[str]:
+    """Turn any collection of names, such as a set, into a list."""
+    if isinstance(secrets, str) or not isinstance(secrets, Iterable):
+        raise ValueError("Secrets are a collection of names")
+    return [str(secret) for secret in secrets]
+
+
 class Options(TypedDict, total=False):
-    effect: Required[EffectKind]
-    approval: Approval | Rule
-    reviewers: str
-    four_eyes: bool
-    idempotent: bool
-    repeatable: bool
-    trusted: bool
-    outbound: bool
-    timeout: Duration
-    summary: str
-    risk: str
-    version: int | str
-    secrets: Sequence[str]
-    rate_limit: str
+    effect: Required[Annotated[EffectKind, must_be('"read", "local", "write" or "irreversible"')]]
+    approval: Annotated[Approval | Rule, must_be('"auto", "always", "never" or a function (ctx, arguments)')]
+    reviewers: Annotated[str, must_be("the name of one group")]
+    four_eyes: Flag
+    idempotent: Flag
+    repeatable: Flag
+    trusted: Flag
+    outbound: Flag
+    timeout: Annotated[
+        Duration,
+        Field(gt=0, le=86_400),
+        BeforeValidator(_timeout_seconds),
+        must_be("more than 0 seconds and at most a day"),
+    ]
+    summary: Annotated[str, must_be("text")]
+    risk: Annotated[str, must_be("text")]
+    version: SkipValidation[int | str]
+    """Only its `str()` is used, so a float or a date will do too."""
+    secrets: Annotated[
+        Sequence[Annotated[str, requiring(SECRET_NAME.fullmatch)]],
+        BeforeValidator(_secret_names),
+        must_be('a list of names, such as ["STRIPE_KEY"]'),
+    ]
+    rate_limit: Annotated[
+        str,
+        requiring(RATE.fullmatch),
+        BeforeValidator(lambda rate: str(rate)),
+        must_be('like "10/second", or "/minute", "/hour" or "/day"'),
+    ]
 
 
 _OPTIONS = list(Options.__annotations__)
@@ -60,7 +92,7 @@ class Tool(Generic[P, R]):
         options: Options,
         parameters: Signature | None = None,
     ) -> None:
-        _check(name, input_schema, options)
+        _check_declaration(name, input_schema, options)
         check_hook(f"Tool {name}", function)
         if callable(rule := options.get("approval")):
             check_hook(f"Tool {name}: its approval rule", rule, "ctx", "arguments")
@@ -92,7 +124,7 @@ class Tool(Generic[P, R]):
         handler: Callable[[Context, Arguments], R],
         **options: Unpack[Options],
     ) -> "Tool[[Context, Arguments], R]":
-        """A tool from a JSON Schema. `handler(ctx, arguments)` gets only arguments that satisfy it.
+        """Make a tool from a JSON Schema. `handler(ctx, arguments)` gets only arguments that satisfy it.
 
         A name that the Messages API refuses, such as `files.read`, is changed to one that it takes.
         """
@@ -108,24 +140,24 @@ class Tool(Generic[P, R]):
 
     def preview(self, hook: Hook) -> Hook:
         """`(ctx, arguments) -> str`: what the reviewer sees. If it changes before the call, they are asked again."""
-        return self._hook("preview", hook, 2)
+        return self._add_hook("preview", hook, "ctx", "arguments")
 
     def reconcile(self, hook: Hook) -> Hook:
         """`(ctx, arguments) -> Happened(result) | NotHappened | None`: looks up whether a doubtful write happened."""
-        return self._hook("reconcile", hook, 2)
+        return self._add_hook("reconcile", hook, "ctx", "arguments")
 
     def check(self, hook: Hook) -> Hook:
         """`(ctx, arguments, result) -> None`: raises `ToolError` when a result that looks fine is wrong."""
-        return self._hook("check", hook, 3)
+        return self._add_hook("check", hook, "ctx", "arguments", "result")
 
     def undo(self, hook: Hook) -> Hook:
         """`(ctx, arguments, result) -> None`: reverses a write."""
-        return self._hook("undo", hook, 3)
+        return self._add_hook("undo", hook, "ctx", "arguments", "result")
 
-    def _hook(self, kind: str, hook: Hook, parameters: int) -> Hook:
+    def _add_hook(self, kind: str, hook: Hook, *parameters: str) -> Hook:
         if kind in ("reconcile", "undo") and not self._writes:
             raise DefinitionError(f"Tool {self.name}: only a write can have a `{kind}` hook.")
-        check_hook(f"Tool {self.name}: its `{kind}` hook", hook, *["ctx", "arguments", "result"][:parameters])
+        check_hook(f"Tool {self.name}: its `{kind}` hook", hook, *parameters)
         self._hooks[kind] = hook
         return hook
 
@@ -153,6 +185,7 @@ def tool(
 
 
 def check_hook(what: str, hook: Callable[..., Any], *parameters: str) -> None:
+    """Raise `DefinitionError` for a generator function, or for one that cannot be called with these parameters."""
     if inspect.isgeneratorfunction(hook) or inspect.isasyncgenfunction(hook):
         raise DefinitionError(f"{what} must return its result. Calling a generator would run none of its code.")
     try:
@@ -164,41 +197,26 @@ def check_hook(what: str, hook: Callable[..., Any], *parameters: str) -> None:
         return
 
 
-def _check(name: str, schema: dict[str, Any], options: Options) -> None:
-    def refuse(problem: str) -> DefinitionError:
-        return DefinitionError(f"Tool {name}: {problem}.")
-
+def _check_declaration(name: str, schema: dict[str, Any], options: Options) -> None:
     if not wire.NAME.fullmatch(name):
-        raise refuse("a name takes 1 to 128 letters, digits, hyphens and underscores")
+        raise DefinitionError(f"Tool {name}: a name takes 1 to 128 letters, digits, hyphens and underscores.")
     if unknown := sorted(set(options) - set(_OPTIONS)):
         raise DefinitionError(f"Tool {name}: there is no option `{unknown[0]}`. {suggest(unknown[0], _OPTIONS)}")
-    if options.get("effect") not in get_args(EffectKind):
-        raise refuse('`effect` must be "read", "local", "write" or "irreversible"')
-    approval = options.get("approval", "auto")
-    if not callable(approval) and approval not in get_args(Approval):
-        raise refuse('`approval` must be "auto", "always", "never" or a function (ctx, arguments)')
-    timeout = to_seconds(options.get("timeout", 60))
-    if not isinstance(timeout, int | float) or not 0 < timeout <= 86_400:
-        raise refuse("`timeout` must be more than 0 seconds and at most a day")
-    if not isinstance(options.get("reviewers", ""), str):
-        raise refuse("`reviewers` must be the name of one group")
-    for text in ("summary", "risk"):
-        if not isinstance(options.get(text, ""), str):
-            raise refuse(f"`{text}` must be text")
-    for flag in ("idempotent", "repeatable", "trusted", "outbound", "four_eyes"):
-        if not isinstance(options.get(flag, False), bool):
-            raise refuse(f"`{flag}` must be True or False")
-    secrets = options.get("secrets", ())
-    if isinstance(secrets, str) or not all(SECRET_NAME.fullmatch(str(secret)) for secret in secrets):
-        raise refuse('`secrets` must be a list of names, such as ["STRIPE_KEY"]')
-    if not RATE.fullmatch(str(options.get("rate_limit", "1/s"))):
-        raise refuse('`rate_limit` must be like "10/second", or "/minute", "/hour" or "/day"')
+    # A missing `effect` gets the same message as a wrong one, which lists the choices.
+    if problem := option_problem(Options, {"effect": None, **options}):
+        raise DefinitionError(f"Tool {name}: {problem}.")
     if schema.get("type") != "object":
-        raise refuse('its schema must have the type "object"')
+        raise DefinitionError(f'Tool {name}: its schema must have the type "object".')
+    _check_summary(name, options.get("summary", ""), schema)
+
+
+def _check_summary(name: str, summary: str, schema: dict[str, Any]) -> None:
+    """Raise `DefinitionError` unless the summary is a format string that names only the tool's arguments."""
     try:
-        named = [part[1] for part in string.Formatter().parse(options.get("summary", "")) if part[1] is not None]
+        fields = [field for _, field, _, _ in string.Formatter().parse(summary) if field is not None]
     except ValueError as error:
-        raise refuse(f"`summary` is not a format string ({error})") from error
-    for field in named:
-        if re.split(r"[.\[]", field)[0] not in schema.get("properties", {}):
-            raise refuse(f"`summary` names {{{field}}}, which is not one of its arguments")
+        raise DefinitionError(f"Tool {name}: `summary` is not a format string ({error}).") from error
+    for field in fields:
+        argument = re.split(r"[.\[]", field)[0]
+        if argument not in schema.get("properties", {}):
+            raise DefinitionError(f"Tool {name}: `summary` names {{{field}}}, which is not one of its arguments.")
