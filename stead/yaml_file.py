@@ -30,18 +30,23 @@ class Document:
     node: yaml.Node
 
     def line(self, place: Place = ()) -> int:
-        """The line of the deepest part of `place` that exists."""
-        node, line = self.node, self.node.start_mark.line
+        """Find the line of the deepest part of `place` that exists."""
+        node = self.node
+        line = node.start_mark.line
         for part in place:
-            if isinstance(node, yaml.MappingNode) and (found := [(k, v) for k, v in node.value if k.value == part]):
-                line, node = found[0][0].start_mark.line, found[0][1]
+            if isinstance(node, yaml.MappingNode):
+                for key, value in node.value:
+                    if key.value == part:
+                        line = key.start_mark.line
+                        node = value
+                        break
             elif isinstance(node, yaml.SequenceNode) and isinstance(part, int) and part < len(node.value):
                 node = node.value[part]
                 line = node.start_mark.line
         return int(line) + 1
 
     def as_written(self, place: Place, value: Any) -> Any:
-        """`value`, which is at `place`, with each scalar as the file spells it: `010` and `true` stay those texts."""
+        """Copy the value at `place` with each scalar as the file spells it: `010` and `true` stay those texts."""
         if isinstance(value, dict):
             return {key: self.as_written([*place, key], item) for key, item in value.items()}
         if isinstance(value, list):
@@ -52,7 +57,9 @@ class Document:
                 node = {key.value: item for key, item in node.value}.get(part)
             elif isinstance(node, yaml.SequenceNode):
                 node = node.value[part]
-        return node.value if isinstance(node, yaml.ScalarNode) else value
+        if isinstance(node, yaml.ScalarNode):
+            return node.value
+        return value
 
     def mistake(self, place: Place, problem: str) -> Mistake:
         return Mistake(f"{self.path}, line {self.line(place)}: {problem}")
@@ -70,13 +77,13 @@ def read_text(path: Path, limit: int = MAX_BYTES) -> str:
 
 
 def read(path: Path) -> list[Document]:
-    """Every document in the file that is not empty."""
+    """Read every document in the file that is not empty."""
     text = read_text(path)
     documents = []
     try:
         loader = _Loader(text)
         while loader.check_node() and (node := loader.get_node()):
-            _check(path, node)
+            _check_structure(path, node)
             if (data := loader.construct_document(node)) is not None:
                 documents.append(Document(path, data, node))
     except yaml.MarkedYAMLError as error:
@@ -100,12 +107,14 @@ class _Loader(yaml.SafeLoader):
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.yaml_constructors["tag:yaml.org,2002:str"])
 
 
-def _check(path: Path, root: yaml.Node) -> None:
-    """YAML lets the last of two equal keys win in silence, and aliases multiply without bound."""
-    pending, count = [(root, 0)], 0
+def _check_structure(path: Path, root: yaml.Node) -> None:
+    """Refuse repeated keys, of which YAML keeps the last in silence, and aliases that multiply without bound."""
+    pending = [(root, 0)]
+    count = 0
     while pending:
         node, depth = pending.pop()
-        if (count := count + 1) > MAX_VALUES or depth > MAX_DEPTH:
+        count += 1
+        if count > MAX_VALUES or depth > MAX_DEPTH:
             raise Mistake(f"{path}, line {node.start_mark.line + 1}: too many values, or too deeply nested.")
         if isinstance(node, yaml.SequenceNode):
             pending += [(item, depth + 1) for item in node.value]
@@ -114,7 +123,8 @@ def _check(path: Path, root: yaml.Node) -> None:
             for key, value in node.value:
                 if isinstance(key, yaml.ScalarNode) and key.value in seen:
                     raise Mistake(f"{path}, line {key.start_mark.line + 1}: `{key.value}` is given twice. Keep one.")
-                seen.add(key.value if isinstance(key, yaml.ScalarNode) else None)
+                if isinstance(key, yaml.ScalarNode):
+                    seen.add(key.value)
                 pending.append((value, depth + 1))
 
 

@@ -45,14 +45,19 @@ def checked(init: Init) -> Init:
             validated(self, **arguments)
         except ValidationError as error:
             first = error.errors()[0]
-            problem = "is required" if first["type"].startswith("missing") else f"is not valid. {first['msg']}"
-            raise DefinitionError(f"{kind}: `{first['loc'][0]}` {problem.replace('Value error, ', '')}.") from None
+            if first["type"].startswith("missing"):
+                problem = "is required"
+            else:
+                problem = f"is not valid. {first['msg'].replace('Value error, ', '')}"
+            raise DefinitionError(f"{kind}: `{first['loc'][0]}` {problem}.") from None
 
     return cast(Init, construct)
 
 
 @dataclass(frozen=True)
-class Declared:
+class ToolSpec:
+    """One tool of a built-in toolset, before the user's overrides."""
+
     function: Callable[..., Any]
     """Its name, without a leading underscore, is the tool's."""
     options: Options
@@ -61,27 +66,34 @@ class Declared:
 
 
 class Builtin(Toolset):
-    def _offer(self, declared: list[Declared], options: Overrides, prefix: str) -> None:
+    def _set_tools(self, declared: list[ToolSpec], options: Overrides, prefix: str) -> None:
+        """Set `tools` from their declarations and the user's overrides."""
         names = [item.function.__name__.removeprefix("_") for item in declared]
         # A tool may be named with its prefix or without.
-        given = {name if name in names else name.removeprefix(prefix): value for name, value in (options or {}).items()}
+        given = {}
+        for name, overrides in (options or {}).items():
+            if name not in names:
+                name = name.removeprefix(prefix)
+            given[name] = overrides
         for name in given.keys() - set(names):
-            raise self._mistake(f"`options` names {name}, but the tools are {', '.join(names)}")
+            raise self._definition_error(f"`options` names {name}, but the tools are {', '.join(names)}")
         self.tools = [
-            _make(item, prefix + name, given.get(name, {})) for name, item in zip(names, declared, strict=True)
+            _make_tool(item, prefix + name, given.get(name, {})) for name, item in zip(names, declared, strict=True)
         ]
 
-    def _mistake(self, problem: str) -> DefinitionError:
+    def _definition_error(self, problem: str) -> DefinitionError:
         return DefinitionError(f"{type(self).__name__}: {problem}.")
 
 
 def masked(ctx: Context, text: str) -> str:
-    """For a text that is about to be cut: the worker's own masking comes later, and misses a short piece."""
-    return ctx.secrets.mask(text) if isinstance(ctx.secrets, Secrets) else text
+    """Mask secrets in a text that is about to be cut. The worker's own masking comes later, and misses short pieces."""
+    if isinstance(ctx.secrets, Secrets):
+        return ctx.secrets.mask(text)
+    return text
 
 
 def window(text: str, start: int, limit: int) -> str:
-    """A stretch of a long text, which says how to get the next."""
+    """Cut `limit` characters out of a long text, with a note that says how to get the next ones."""
     end = start + limit
     if start and start >= len(text):
         return f"[There are only {len(text):,} characters.]"
@@ -90,7 +102,7 @@ def window(text: str, start: int, limit: int) -> str:
     return f"{text[start:end]}\n[Cut at character {end:,} of {len(text):,}. For more, call again with start={end}.]"
 
 
-def _without_proof(read: Callable[..., Any]) -> Callable[..., Any]:
+def _as_write(read: Callable[..., Any]) -> Callable[..., Any]:
     """Wrap an outbound read that was declared a write. Its errors do not tell whether the request arrived."""
 
     @functools.wraps(read)
@@ -103,13 +115,13 @@ def _without_proof(read: Callable[..., Any]) -> Callable[..., Any]:
     return write
 
 
-def _make(item: Declared, name: str, overrides: dict[str, Any]) -> AnyTool:
+def _make_tool(item: ToolSpec, name: str, overrides: dict[str, Any]) -> AnyTool:
     options: dict[str, Any] = {"name": name, **item.options, **overrides}
     if isinstance(overrides.get("secrets"), list | tuple):
         options["secrets"] = list(dict.fromkeys([*item.options.get("secrets", ()), *overrides["secrets"]]))
     function = item.function
     if item.options.get("outbound") and options["effect"] in ("write", "irreversible"):
-        function = _without_proof(function)
+        function = _as_write(function)
     made: AnyTool = tool(**options)(function)
     if item.note and "description" not in overrides:
         made.description = f"{made.description}\n\n{item.note.strip()}"

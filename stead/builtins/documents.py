@@ -13,7 +13,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from stead.builtins.base import CHARACTERS, Builtin, Characters, Declared, Overrides, Prefix, checked, window
+from stead.builtins.base import CHARACTERS, Builtin, Characters, Overrides, Prefix, ToolSpec, checked, window
 from stead.builtins.readable import readable
 from stead.builtins.web import decode
 from stead.core.errors import ToolError
@@ -26,7 +26,7 @@ _PASSAGE = 1200
 # These scripts put no spaces between words, so each character is indexed as one.
 _UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
 # In a small folder these can be rare enough to outrank the words that matter.
-_FILLER = re.compile("a|an|and|are|can|do|does|for|how|i|in|is|it|my|of|on|or|the|to|what|when|with", re.IGNORECASE)
+_STOP_WORDS = re.compile("a|an|and|are|can|do|does|for|how|i|in|is|it|my|of|on|or|the|to|what|when|with", re.IGNORECASE)
 _SCHEMA = """
 CREATE VIRTUAL TABLE passages USING fts5(
     name, words, path UNINDEXED, start UNINDEXED, text UNINDEXED, tokenize = 'porter unicode61 remove_diacritics 2'
@@ -50,28 +50,29 @@ class Documents(Builtin):
     ) -> None:
         self._folder = Path(os.path.expanduser(folder)).absolute()
         if not os.path.isdir(self._folder):
-            raise self._mistake(f"`folder` names {self._folder}, which is not a folder")
+            raise self._definition_error(f"`folder` names {self._folder}, which is not a folder")
         self._include = [pattern.lower().removeprefix("**/") for pattern in include]
-        self._results, self._characters = results, max_characters
+        self._results = results
+        self._characters = max_characters
         self._lock = threading.Lock()
         self._index: sqlite3.Connection | None = None
         self._indexed: dict[str, tuple[tuple[int, ...], range]] = {}
         """For each file: its stamp, and its rows."""
         self._next_row = 0
         declared = [
-            Declared(self._search_documents, {"effect": "read"}, about),
-            Declared(self._read_document, {"effect": "read"}),
+            ToolSpec(self._search_documents, {"effect": "read"}, about),
+            ToolSpec(self._read_document, {"effect": "read"}),
         ]
-        self._offer(declared, options, prefix)
+        self._set_tools(declared, options, prefix)
 
     def _search_documents(self, query: Annotated[str, Field(max_length=1000)]) -> list[dict[str, Any]]:
         """Search the documents by keywords. Gives the best passages, each with its path and where it starts."""
-        terms = [f'"{_spaced(word)}"' for word in dict.fromkeys(_words(query))]
+        terms = [f'"{_spaced(word)}"' for word in dict.fromkeys(_search_terms(query))]
         if not terms:
             raise ToolError("The query has no words in it.")
         select = "SELECT path, start, text FROM passages WHERE passages MATCH ? ORDER BY rank, rowid LIMIT ?"
         with self._lock:
-            found = self._refreshed().execute(select, (" OR ".join(terms), self._results)).fetchall()
+            found = self._refresh_index().execute(select, (" OR ".join(terms), self._results)).fetchall()
         return [{"path": path, "start": start, "text": text.strip()} for path, start, text in found]
 
     def _read_document(self, path: str, start: Annotated[int, Field(ge=0)] = 0) -> str:
@@ -94,7 +95,8 @@ class Documents(Builtin):
             if self._lock.acquire(blocking=False):
                 if self._index:
                     self._index.close()
-                self._index, self._indexed = None, {}
+                self._index = None
+                self._indexed = {}
                 self._lock.release()
 
     def _includes(self, path: str) -> bool:
@@ -109,9 +111,12 @@ class Documents(Builtin):
             return None
         if "\0" in text:
             return None
-        return clean(readable(text) if path.lower().endswith((".html", ".htm")) else text.replace("\r\n", "\n"))
+        if path.lower().endswith((".html", ".htm")):
+            return clean(readable(text))
+        return clean(text.replace("\r\n", "\n"))
 
-    def _refreshed(self) -> sqlite3.Connection:
+    def _refresh_index(self) -> sqlite3.Connection:
+        """Bring the index up to date with the folder, and return it."""
         if self._index is None:
             self._index = sqlite3.connect("", check_same_thread=False, isolation_level=None)  # A temporary file.
             self._index.execute(_SCHEMA)
@@ -144,7 +149,7 @@ class Documents(Builtin):
 
 
 def _passages(text: str) -> Iterator[tuple[int, str]]:
-    """Pieces that end with a paragraph where they can, or else with a line or a word."""
+    """Split a text into passages, each with its offset. They end with a paragraph, or else a line or a word."""
     start = 0
     while start < len(text):
         end = start + _PASSAGE
@@ -155,9 +160,11 @@ def _passages(text: str) -> Iterator[tuple[int, str]]:
         start = end
 
 
-def _words(query: str) -> Iterator[str]:
+def _search_terms(query: str) -> Iterator[str]:
+    """Yield a query's search terms. A word in a script without spaces is searched by its pairs of characters."""
     words = query.replace('"', " ").split()
-    for word in [word for word in words if not _FILLER.fullmatch(word)] or words:
+    meaningful = [word for word in words if not _STOP_WORDS.fullmatch(word)]
+    for word in meaningful or words:
         if _UNSPACED.search(word) and len(word) > 2:
             yield from (word[n : n + 2] for n in range(len(word) - 1))
         elif any(character.isalnum() for character in word):

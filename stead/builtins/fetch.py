@@ -12,10 +12,10 @@ from stead.builtins.base import (
     Builtin,
     Characters,
     Count,
-    Declared,
     Overrides,
     Prefix,
     Seconds,
+    ToolSpec,
     checked,
     window,
 )
@@ -49,7 +49,7 @@ class Fetch(Builtin):
             "summary": "Fetch {url}",
         }
         note = "" if self._guard.allow.admits_any_host else f"Allowed hosts: {', '.join(allow)}."
-        self._offer([Declared(self._fetch_page, read, note)], options, prefix)
+        self._set_tools([ToolSpec(self._fetch_page, read, note)], options, prefix)
 
     async def _fetch_page(self, url: str, start: Annotated[int, Field(ge=0)] = 0) -> str:
         """Fetch a web page as text, with its links.
@@ -61,7 +61,8 @@ class Fetch(Builtin):
         response = await web.get(self._guard, url, None)
         if response.status >= 300:
             raise ToolError(f"The server answered with status {response.status}.")
-        text, kind = web.text_of(response), web.media_type(response)
+        text = web.text_of(response)
+        kind = web.media_type(response)
         if text is None:
             raise ToolError(f"That address holds {clip(kind, 60) or 'binary data'}, which cannot be read as text.")
         if "html" in kind or (not kind and text.lstrip().startswith("<")):

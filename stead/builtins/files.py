@@ -18,7 +18,7 @@ from stead.sandbox.isolation import MB, WORKSPACE
 from stead.tools.context import Context
 
 _TEXT_MB = 10
-_LISTED = 1000
+_MAX_LISTED = 1000
 
 
 def workspace_of(ctx: Context) -> Path:
@@ -46,11 +46,11 @@ class Files:
 
     def list_files(self, ctx: Context, path: str = ".", depth: Annotated[int, Field(ge=1, le=20)] = 2) -> str:
         """List a folder of the workspace, down to `depth` levels, with each file's size in bytes."""
-        with _inside(path) as parts:
+        with _workspace_path(path) as parts:
             nodes = tree.walk(workspace_of(ctx), parts, depth=depth)
-            lines = [_line(node) for node in itertools.islice(nodes, _LISTED + 1)]
-        listing = "\n".join(lines[:_LISTED])
-        if len(lines) > _LISTED or len(listing) > self._characters:
+            lines = [_listing_line(node) for node in itertools.islice(nodes, _MAX_LISTED + 1)]
+        listing = "\n".join(lines[:_MAX_LISTED])
+        if len(lines) > _MAX_LISTED or len(listing) > self._characters:
             return f"{listing[: self._characters]}\n[There is more. List one folder, or with less depth.]"
         return listing or "[The folder is empty.]"
 
@@ -67,9 +67,12 @@ class Files:
             old: The exact text to replace. It must occur once.
             new: What takes its place.
         """
-        content, before, after = _read(ctx, path), old.encode(), new.encode()
+        content = _read(ctx, path)
+        before = old.encode()
+        after = new.encode()
         if b"\r\n" in content and before not in content:  # Models write plain newlines.
-            before, after = (text.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") for text in (before, after))
+            before = _with_crlf(before)
+            after = _with_crlf(after)
         first = content.find(before)
         if first < 0:
             raise ToolError(f"`old` is not in {_shown(path)}. Read the file, and copy the text exactly.")
@@ -81,12 +84,12 @@ class Files:
     def _write(self, ctx: Context, path: str, content: bytes) -> None:
         if len(content) > self._file_mb * MB:
             raise ToolError(f"A file may hold at most {self._file_mb} MB.")
-        with _inside(path) as parts, tree.open_file(workspace_of(ctx), parts, write=True) as file:
+        with _workspace_path(path) as parts, tree.open_file(workspace_of(ctx), parts, write=True) as file:
             file.write(content)
 
 
 def _read(ctx: Context, path: str) -> bytes:
-    with _inside(path) as parts, tree.open_file(workspace_of(ctx), parts) as file:
+    with _workspace_path(path) as parts, tree.open_file(workspace_of(ctx), parts) as file:
         content = file.read(_TEXT_MB * MB + 1)
     if len(content) > _TEXT_MB * MB:
         raise ToolError(f"{_shown(path)} is larger than {_TEXT_MB} MB. Use the shell or Python for it.")
@@ -94,7 +97,8 @@ def _read(ctx: Context, path: str) -> bytes:
 
 
 @contextmanager
-def _inside(path: str) -> Iterator[list[str]]:
+def _workspace_path(path: str) -> Iterator[list[str]]:
+    """Yield the names along a path inside the workspace, and turn the block's `OSError` into a `ToolError`."""
     full = posixpath.normpath(posixpath.join(WORKSPACE, path))
     if full != WORKSPACE and not full.startswith(f"{WORKSPACE}/"):
         raise ToolError(f"{_shown(path)} is outside {WORKSPACE}. Only the shell and Python can read elsewhere.")
@@ -104,11 +108,18 @@ def _inside(path: str) -> Iterator[list[str]]:
         raise ToolError(f"{_shown(path)}: {error.strerror}.") from error
 
 
-def _line(node: tree.Node) -> str:
+def _listing_line(node: tree.Node) -> str:
     mode = node.status.st_mode
-    return visible(node.path) + (
-        "/" if stat.S_ISDIR(mode) else " (link)" if stat.S_ISLNK(mode) else f" {node.status.st_size}"
-    )
+    path = visible(node.path)
+    if stat.S_ISDIR(mode):
+        return f"{path}/"
+    if stat.S_ISLNK(mode):
+        return f"{path} (link)"
+    return f"{path} {node.status.st_size}"
+
+
+def _with_crlf(text: bytes) -> bytes:
+    return text.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
 
 
 def _shown(path: str) -> str:

@@ -9,10 +9,10 @@ from stead.builtins.base import (
     Builtin,
     Characters,
     Count,
-    Declared,
     Overrides,
     Prefix,
     Seconds,
+    ToolSpec,
     checked,
     masked,
 )
@@ -51,13 +51,15 @@ class HTTP(Builtin):
         confidential = bool(self._hidden or self._headers.secrets)
         self._guard = Guard(AllowList(allow), seconds, max_bytes, confidential=confidential)
         if self._guard.allow.admits_any_host and confidential:
-            raise self._mistake("with * in `allow`, the model could send `headers` to anyone. List the API's hosts")
+            raise self._definition_error(
+                "with * in `allow`, the model could send `headers` to anyone. List the API's hosts"
+            )
         note = f"Allowed hosts: {', '.join(allow)}. {about}"
         shared: Any = {"timeout": seconds + SPARE_SECONDS, "secrets": self._headers.secrets}
         read: Options = {"effect": "read", "outbound": True, "summary": "GET {url}"}
         send: Options = {"effect": "irreversible", "summary": "{method} {url}"}
-        declared = [Declared(self._http_get, read | shared, note), Declared(self._http_send, send | shared, note)]
-        self._offer(declared, options, prefix)
+        declared = [ToolSpec(self._http_get, read | shared, note), ToolSpec(self._http_send, send | shared, note)]
+        self._set_tools(declared, options, prefix)
         self.tools[1].preview(self._preview)
 
     async def _http_get(self, ctx: Context, url: str) -> str:
@@ -68,8 +70,8 @@ class HTTP(Builtin):
         """
         response = await web.get(self._guard, url, self._headers.filled(ctx.secrets))
         if response.status >= 400:
-            raise ToolError(self._show(ctx, response))
-        return self._show(ctx, response)
+            raise ToolError(self._describe_response(ctx, response))
+        return self._describe_response(ctx, response)
 
     async def _http_send(
         self,
@@ -92,37 +94,42 @@ class HTTP(Builtin):
             headers["Content-Type"] = content_type
         headers |= self._headers.filled(ctx.secrets)
         try:
-            response = await self._guard.request(method, url, headers=headers, content=_text(body).encode())
+            response = await self._guard.request(method, url, headers=headers, content=_body_text(body).encode())
         except Blocked as error:
             raise ToolError(str(error)) from error
         except Unreachable as error:
             raise TransientError(str(error)) from error
         if response.status in _REFUSALS:
-            raise ToolError(self._show(ctx, response))
+            raise ToolError(self._describe_response(ctx, response))
         if response.status >= 400 or response.status in _SEND_ELSEWHERE:
             # The server may have acted. Any error but ToolError and TransientError makes the outcome unknown.
-            raise NoAnswer(self._show(ctx, response))
-        return self._show(ctx, response)
+            raise NoAnswer(self._describe_response(ctx, response))
+        return self._describe_response(ctx, response)
 
     def _preview(self, ctx: Context, arguments: dict[str, Any]) -> str:
         try:
             url = self._guard.check(arguments["url"])
         except Blocked as error:
             raise ToolError(str(error)) from error
-        return f"{arguments['method']} {url}\n\n{_text(arguments['body'])}".rstrip()
+        return f"{arguments['method']} {url}\n\n{_body_text(arguments['body'])}".rstrip()
 
-    def _show(self, ctx: Context, response: Response) -> str:
+    def _describe_response(self, ctx: Context, response: Response) -> str:
         # Masked before any cut, whose place the model can choose by padding a request that is echoed.
         headers = {name: masked(ctx, response.headers[name]) for name in _SHOWN_HEADERS if name in response.headers}
         lines = [f"{name}: {clip(value, 400)}" for name, value in headers.items()]
         text = web.text_of(response)
-        text = text and masked(ctx, text)
         if text is None:
             text = "[The body is not text.]"
-        elif response.cut or len(text) > self._characters:
-            text = f"{text[: self._characters]}\n[Cut here. Ask the API for less at a time.]"
+        else:
+            text = masked(ctx, text)
+            if response.cut or len(text) > self._characters:
+                text = f"{text[: self._characters]}\n[Cut here. Ask the API for less at a time.]"
         return "\n".join([f"Status {response.status}", *lines, "", text]).rstrip()
 
 
-def _text(body: Any) -> str:
-    return "" if body is None else body if isinstance(body, str) else dumps(body)
+def _body_text(body: Any) -> str:
+    if body is None:
+        return ""
+    if isinstance(body, str):
+        return body
+    return dumps(body)

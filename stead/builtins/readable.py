@@ -13,7 +13,7 @@ _UNREAD = ("script", "style", "template", "svg", "iframe")
 
 
 def readable(html: str, url: str | None = None) -> str:
-    """With `url`, links are kept, and made absolute."""
+    """Turn a page into plain text. With `url`, links are kept, and made absolute."""
     try:
         parser = lxml.html.HTMLParser(encoding="utf-8")
         page = lxml.html.document_fromstring(html.encode(errors="replace"), parser=parser)

@@ -18,10 +18,10 @@ from stead.builtins.base import (
     Builtin,
     Characters,
     Count,
-    Declared,
     Overrides,
     Prefix,
     Seconds,
+    ToolSpec,
     checked,
 )
 from stead.builtins.files import Files, workspace_of
@@ -35,9 +35,9 @@ from stead.tools.context import Context
 from stead.tools.tool import Options
 from stead.tools.toolset import Toolset
 
-_SWEEP_EVERY = 10
+_SWEEP_SECONDS = 10
 _SHELL = ["sh", "-c", 'exec "$(command -v bash || echo sh)" -c "$0"']
-_TAKEN = ("workspace", "usr", "bin", "sbin", "lib", "lib64", "proc", "dev", "")
+_RESERVED_FOLDERS = ("workspace", "usr", "bin", "sbin", "lib", "lib64", "proc", "dev", "")
 
 
 class Sandbox(Builtin):
@@ -80,15 +80,15 @@ class Sandbox(Builtin):
         files = Files(max_characters, file_mb)
         code: Options = {"effect": "local", "timeout": seconds + SPARE_SECONDS}
         declared = [
-            Declared(self._shell, code, note),
-            Declared(self._python, code, note),
-            Declared(files.read_file, {"effect": "local"}),
-            Declared(files.list_files, {"effect": "local"}),
+            ToolSpec(self._shell, code, note),
+            ToolSpec(self._python, code, note),
+            ToolSpec(files.read_file, {"effect": "local"}),
+            ToolSpec(files.list_files, {"effect": "local"}),
             # These two answer with nothing from the workspace.
-            Declared(files.write_file, {"effect": "local", "trusted": True}),
-            Declared(files.edit_file, {"effect": "local", "trusted": True}),
+            ToolSpec(files.write_file, {"effect": "local", "trusted": True}),
+            ToolSpec(files.edit_file, {"effect": "local", "trusted": True}),
         ]
-        self._offer(declared, options, prefix)
+        self._set_tools(declared, options, prefix)
 
     async def _shell(self, ctx: Context, command: Annotated[str, Field(max_length=30_000)]) -> str:
         """Run a shell command, and get its output and exit status. Each call is a new shell."""
@@ -121,7 +121,7 @@ class Sandbox(Builtin):
             while True:
                 await asyncio.to_thread(remove_abandoned)
                 await asyncio.to_thread(self._copies.sweep)
-                await asyncio.sleep(_SWEEP_EVERY)
+                await asyncio.sleep(_SWEEP_SECONDS)
 
         self._copies.open()
         sweeping = asyncio.create_task(sweep())
@@ -132,6 +132,7 @@ class Sandbox(Builtin):
             await asyncio.to_thread(self._copies.close)
 
     async def _fill_stand_in(self, folder: Path) -> None:
+        """Run the setup in a folder that belongs to no run, for an MCP server that has to list its tools."""
         try:
             await self._set_up(Context(run_id="", tenant="default", workspace=folder))
         except Exception as error:
@@ -164,10 +165,12 @@ class Sandbox(Builtin):
         mounts = {}
         for inside, host in given.items():
             if not os.path.exists(source := os.path.expanduser(host)):
-                raise self._mistake(f"`mounts` names {host}, which does not exist. Write it as {{inside: host}}")
+                raise self._definition_error(
+                    f"`mounts` names {host}, which does not exist. Write it as {{inside: host}}"
+                )
             place = posixpath.normpath(inside)
-            if not place.startswith("/") or place.lstrip("/").split("/")[0] in _TAKEN:
-                raise self._mistake(
+            if not place.startswith("/") or place.lstrip("/").split("/")[0] in _RESERVED_FOLDERS:
+                raise self._definition_error(
                     f"`mounts` cannot put anything at {inside}. Choose a path of its own, such as /data;"
                     " `setup` can copy from there into the workspace"
                 )
@@ -186,7 +189,7 @@ class Keeping:
 
 
 def keeping_for(toolsets: Sequence[Toolset]) -> Keeping | None:
-    """None for an agent without a sandbox."""
+    """Combine the workspace settings of an agent's sandboxes. Returns None when it has none."""
     sandboxes = [toolset for toolset in toolsets if isinstance(toolset, Sandbox)]
     if not sandboxes:
         return None

@@ -18,10 +18,10 @@ from stead.builtins.base import (
     Builtin,
     Characters,
     Count,
-    Declared,
     Overrides,
     Prefix,
     Seconds,
+    ToolSpec,
     checked,
 )
 from stead.core.errors import ToolError, TransientError
@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 _CELL_CHARACTERS = 2000
 _CONNECTIONS = 5
-_AS_THEY_ARE = ("bool", "int2", "int4", "int8")
+_NATIVE_TYPES = ("bool", "int2", "int4", "int8")
 
 # A read-only transaction does not stop these roles from reaching the server's files, programs or other sessions.
 _TOO_POWERFUL = """
@@ -76,19 +76,24 @@ class SQL(Builtin):
         except ValueError:
             parts = None
         if parts is None or parts.scheme not in ("postgres", "postgresql"):
-            raise self._mistake("`url` must be like postgresql://reader:password@host/database")
+            raise self._definition_error("`url` must be like postgresql://reader:password@host/database")
         passwords = [parts.password or "", unquote(parts.password or ""), *parse_qs(parts.query).get("password", [])]
         self._hidden = list(dict.fromkeys(filter(None, passwords)))
-        self._url, self._max_rows, self._seconds, self._characters = url, max_rows, seconds, max_characters
-        self._turns: dict[asyncio.AbstractEventLoop, asyncio.Semaphore] = {}
+        self._url = url
+        self._max_rows = max_rows
+        self._seconds = seconds
+        self._characters = max_characters
+        self._connection_slots: dict[asyncio.AbstractEventLoop, asyncio.Semaphore] = {}
         self._role_checked = False
         read: Options = {"effect": "read", "timeout": seconds + SPARE_SECONDS}
         note = f"It gives at most {max_rows} rows, and has {seconds:g} s. {about}"
-        self._offer([Declared(self._sql_query, read, note), Declared(self._sql_tables, read, about)], options, prefix)
+        self._set_tools(
+            [ToolSpec(self._sql_query, read, note), ToolSpec(self._sql_tables, read, about)], options, prefix
+        )
 
     async def _sql_query(self, query: Annotated[str, Field(max_length=30_000)]) -> dict[str, Any]:
         """Run one read-only SELECT on a PostgreSQL database. Values other than integers and booleans come as text."""
-        return await self._select(_unterminated(query))
+        return await self._select(_strip_terminator(query))
 
     async def _sql_tables(self, containing: str = "") -> dict[str, Any]:
         """List the tables and views that can be queried, with their columns.
@@ -106,10 +111,7 @@ class SQL(Builtin):
             if not columns or len(statement.get_parameters()) != len(values):
                 raise ToolError("Only a SELECT can be run, with no $1 parameters: the database is read-only.")
             # The server cuts long values, so that they never reach the worker's memory.
-            cells = (
-                f"c{n}" if column.type.name in _AS_THEY_ARE else f"left(c{n}::text, {_CELL_CHARACTERS + 1})"
-                for n, column in enumerate(columns)
-            )
+            cells = [_bounded_cell(f"c{n}", column.type.name) for n, column in enumerate(columns)]
             names = ", ".join(f"c{n}" for n in range(len(columns)))
             try:
                 bounded = await connection.prepare(f"SELECT {', '.join(cells)} FROM (\n{query}\n) AS query ({names})")
@@ -128,8 +130,8 @@ class SQL(Builtin):
 
     @asynccontextmanager
     async def _session(self) -> AsyncIterator["asyncpg.Connection[asyncpg.Record]"]:
-        """A connection for one query, which never commits: no setting or lock can outlive it."""
-        async with self._turns.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(_CONNECTIONS)):
+        """Open a connection for one query, which never commits: no setting or lock can outlive it."""
+        async with self._connection_slots.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(_CONNECTIONS)):
             connection = await self._connect()
             try:
                 async with asyncio.timeout(self._seconds):
@@ -141,7 +143,7 @@ class SQL(Builtin):
                             "No query is run, because this tool's database role has an administrator's rights."
                             " The agent's author must give it a role that can only SELECT."
                         )
-                    await self._warn_of_messages(connection)
+                    await self._warn_if_role_can_write_wal(connection)
                     yield connection
             except (TimeoutError, pg.QueryCanceledError) as error:
                 raise ToolError(f"The query took more than {self._seconds:g} s, and was stopped.") from error
@@ -153,7 +155,7 @@ class SQL(Builtin):
                 with suppress(OSError, pg.PostgresError, pg.InterfaceError):
                     await connection.close(timeout=3)
 
-    async def _warn_of_messages(self, connection: "asyncpg.Connection[asyncpg.Record]") -> None:
+    async def _warn_if_role_can_write_wal(self, connection: "asyncpg.Connection[asyncpg.Record]") -> None:
         if self._role_checked:
             return
         if await connection.fetchval(_CAN_EMIT):
@@ -175,8 +177,15 @@ class SQL(Builtin):
             raise ToolError("This tool's database URL is not valid. Special characters must be escaped.") from None
 
 
-def _unterminated(query: str) -> str:
-    """Without its closing semicolons, and a comment after them. A regular expression for this is quadratic."""
+def _bounded_cell(column: str, type_name: str) -> str:
+    """Write the SQL that selects a column, cut one character past the limit so that the cut shows."""
+    if type_name in _NATIVE_TYPES:
+        return column
+    return f"left({column}::text, {_CELL_CHARACTERS + 1})"
+
+
+def _strip_terminator(query: str) -> str:
+    """Remove a query's closing semicolons, and a comment after them. A regular expression for this is quadratic."""
     query = query.rstrip()
     comment = query.find("--", max(query.rfind("\n"), query.rfind("'")) + 1)
     if comment >= 0 and query[:comment].rstrip().endswith(";"):

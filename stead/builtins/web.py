@@ -9,7 +9,6 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from stead.core.decoding import decode_unlabelled
-
 from stead.core.errors import ToolError, TransientError
 from stead.net import AllowList, Blocked, Guard, NoAnswer, Response, Unreachable
 from stead.tools.credentials import PLACEHOLDER, in_headers

@@ -8,7 +8,7 @@ import httpx2
 from pydantic import Field
 
 from stead.builtins import web
-from stead.builtins.base import SPARE_SECONDS, Builtin, Declared, Overrides, Prefix, Seconds, checked
+from stead.builtins.base import SPARE_SECONDS, Builtin, Overrides, Prefix, Seconds, ToolSpec, checked
 from stead.core.errors import ToolError, TransientError
 from stead.core.text import clip
 from stead.net import AllowList, Blocked, Guard
@@ -36,7 +36,7 @@ class WebSearch(Builtin):
             self._guard = Guard(_OneServer([base.netloc.decode()]), seconds)
             self._guard.check(str(base))
         except (httpx2.InvalidURL, ValueError, Blocked):
-            raise self._mistake("`url` must be the server's address, such as http://localhost:8080") from None
+            raise self._definition_error("`url` must be the server's address, such as http://localhost:8080") from None
         self._url = base.copy_with(path=base.path.rstrip("/").removesuffix("/search") + "/search")
         if given.userinfo:
             login = base64.b64encode(f"{given.username}:{given.password}".encode()).decode()
@@ -51,7 +51,7 @@ class WebSearch(Builtin):
             "secrets": self._headers.secrets,
             "summary": "Search the web for: {query}",
         }
-        self._offer([Declared(self._web_search, read)], options, prefix)
+        self._set_tools([ToolSpec(self._web_search, read)], options, prefix)
 
     async def _web_search(
         self,
@@ -76,7 +76,7 @@ class WebSearch(Builtin):
 
 
 class _OneServer(AllowList):
-    """The operator chose this host, not the model, so it may have a private address."""
+    """Admits one host at any address, even a private one, since the operator chose it and not the model."""
 
     def admits_address(self, address: object, port: int) -> bool:
         return True

@@ -226,10 +226,9 @@ def carve(parent: Budget, used: Usage, promised: list[Budget], unstarted: int, o
     def share(cap: str) -> Any:
         left = getattr(parent, cap) - getattr(used, cap) - sum(getattr(budget, cap) for budget in promised)
         shares = unstarted + 1
-        if cap == "usd":
+        equal_share = left // shares
+        if cap == "usd":  # Only money comes in fractions.
             equal_share = (left / shares).quantize(Decimal("1e-9"), ROUND_DOWN)
-        else:
-            equal_share = left // shares
         own_cap = getattr(own, cap)
         if own_cap is None:
             return equal_share

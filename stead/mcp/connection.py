@@ -24,6 +24,8 @@ _LONGEST_EVENT = 16_000_000
 
 @dataclass(frozen=True)
 class Address:
+    """How to reach a server: the command that starts it, or its URL."""
+
     command: Sequence[str]
     url: str | None
     env: Mapping[str, str]

@@ -11,15 +11,22 @@ def text_of(result: Any) -> str:
 
 
 def value_of(result: Any) -> Any:
-    """Structured content replaces the text, which the specification makes a copy of it."""
-    structured = result.structured_content
-    parts = [_part(block) for block in result.content if structured is None or block.type != "text"]
-    if structured is not None:
-        return [structured, *parts] if parts else structured
-    return "\n".join(parts) if all(isinstance(part, str) for part in parts) else parts
+    """Convert a server's result to a tool's.
+
+    Structured content replaces the text, which the specification makes a copy of it.
+    """
+    if result.structured_content is not None:
+        others = [_block_value(block) for block in result.content if block.type != "text"]
+        if others:
+            return [result.structured_content, *others]
+        return result.structured_content
+    parts = [_block_value(block) for block in result.content]
+    if all(isinstance(part, str) for part in parts):
+        return "\n".join(parts)
+    return parts
 
 
-def _part(block: Any) -> Any:
+def _block_value(block: Any) -> Any:
     try:
         match block.type:
             case "text":

@@ -23,12 +23,12 @@ _FORMAT = re.compile(r"date|time|date-time|duration|email|hostname|ipv[46]|uri|u
 
 
 def reduced(schema: dict[str, Any], mask: Callable[[str], str], *, prose: bool) -> dict[str, Any]:
-    """Keeps known keywords only. Without `prose`, the only words left are field names and enumerations.
+    """Copy a schema with its known keywords only. Without `prose`, the only words left are names and enumerations.
 
     Patterns are left for the server to enforce: Python cannot compile some, and others would stall the worker.
     """
     places: dict[str, Any] = {}
-    loosened = re.search(r'"pattern":"|"patternProperties":', dumps(schema))
+    has_patterns = re.search(r'"pattern":"|"patternProperties":', dumps(schema))
 
     def walk(given: Any, place: str) -> Any:
         if isinstance(given, bool):
@@ -38,22 +38,22 @@ def reduced(schema: dict[str, Any], mask: Callable[[str], str], *, prose: bool) 
         kept = places[place] = dict[str, Any]()
         for key, value in given.items():
             # Without their patterns, these would refuse arguments that the server takes.
-            if (loosened and key in _CONDITIONS) or ("patternProperties" in given and key in _OTHER_FIELDS):
+            if (has_patterns and key in _CONDITIONS) or ("patternProperties" in given and key in _OTHER_FIELDS):
                 continue
-            word = "anyOf" if loosened and key == "oneOf" else key
-            if word in _BY_NAME and isinstance(value, dict):
-                kept[word] = {
-                    name: item
-                    if word.startswith("dependen") and isinstance(item, list)
-                    else walk(item, f"{place}/{word}/{_escaped(name)}")
-                    for name, item in value.items()
-                }
-            elif word in _NESTED and isinstance(value, list):
-                kept[word] = [walk(item, f"{place}/{word}/{index}") for index, item in enumerate(value)]
-            elif word in _NESTED:
-                kept[word] = walk(value, f"{place}/{word}")
-            elif word in _RULES or (prose and word in _PROSE) or _wordless(word, value):
-                kept[word] = value
+            keyword = "anyOf" if has_patterns and key == "oneOf" else key
+            if keyword in _BY_NAME and isinstance(value, dict):
+                kept[keyword] = {}
+                for name, item in value.items():
+                    if keyword.startswith("dependen") and isinstance(item, list):  # Names of fields, not a schema.
+                        kept[keyword][name] = item
+                    else:
+                        kept[keyword][name] = walk(item, f"{place}/{keyword}/{_escaped(name)}")
+            elif keyword in _NESTED and isinstance(value, list):
+                kept[keyword] = [walk(item, f"{place}/{keyword}/{index}") for index, item in enumerate(value)]
+            elif keyword in _NESTED:
+                kept[keyword] = walk(value, f"{place}/{keyword}")
+            elif keyword in _RULES or (prose and keyword in _PROSE) or _holds_no_prose(keyword, value):
+                kept[keyword] = value
         if prose and isinstance(given.get("pattern"), str):
             kept["description"] = f"{kept.get('description', '')} Must match: {given['pattern']}".strip()
         return kept
@@ -68,7 +68,7 @@ def reduced(schema: dict[str, Any], mask: Callable[[str], str], *, prose: bool) 
     return root
 
 
-def _wordless(keyword: str, value: Any) -> bool:
+def _holds_no_prose(keyword: str, value: Any) -> bool:
     if keyword == "format":
         return bool(_FORMAT.fullmatch(str(value)))
     return isinstance(value, int | float) and (keyword == "default" or bool(_NUMBERS.fullmatch(keyword)))
@@ -79,12 +79,17 @@ def _escaped(name: str) -> str:
 
 
 def _masked(value: Any, mask: Callable[[str], str]) -> Any:
-    """Keys stay, since they are keywords and the names that arguments go by."""
+    """Mask the secrets in a schema's strings. Keys stay, since they are keywords and the names of arguments."""
     if isinstance(value, dict):
-        return {
-            key: item if key in ("type", "required", "$ref") and not isinstance(item, dict) else _masked(item, mask)
-            for key, item in value.items()
-        }
+        masked = {}
+        for key, item in value.items():
+            if key in ("type", "required", "$ref") and not isinstance(item, dict):
+                masked[key] = item
+            else:
+                masked[key] = _masked(item, mask)
+        return masked
     if isinstance(value, list):
         return [_masked(item, mask) for item in value]
-    return mask(value) if isinstance(value, str) else value
+    if isinstance(value, str):
+        return mask(value)
+    return value

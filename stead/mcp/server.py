@@ -13,12 +13,14 @@ from stead.mcp import failures, results
 from stead.mcp.connection import WORKSPACE_MARK, Address, Connection
 
 MAX_TOOLS = 10_000
-_PATIENCE = 20
+_TIMEOUT_SECONDS = 20
 
 
 def fingerprint(listed: Any) -> str:
-    """Changes when anything changes that the model is shown, or that decides how a call is gated."""
-    annotations = listed.annotations and listed.annotations.model_dump(mode="json", exclude_none=True)
+    """Hash all of a listed tool that the model is shown, or that decides how a call is gated."""
+    annotations = None
+    if listed.annotations:
+        annotations = listed.annotations.model_dump(mode="json", exclude_none=True)
     return digest(listed.name, listed.description, listed.input_schema, annotations)[:12]
 
 
@@ -29,21 +31,21 @@ class Server:
         self._address = address
         self._on_listing = on_listing
         self._connection: Connection | None = None
-        self._reaching = asyncio.Lock()
+        self._connecting = asyncio.Lock()
         self._listed: dict[str, str] = {}
         self._in_flight = 0
 
     async def refresh(self, fill: Callable[[Path], Awaitable[None]] | None = None) -> None:
-        """`fill` prepares a stand-in workspace, for a server that does not start in an empty one."""
+        """List the tools again. `fill` prepares a stand-in workspace, for a server that needs files to start."""
         if not self.in_workspace:
-            await self._shared(relist=True)
+            await self._shared_client(relist=True)
             return
         with tempfile.TemporaryDirectory(prefix="stead-mcp-", ignore_cleanup_errors=True) as scratch:
             workspace = Path(scratch) / "workspace"
             workspace.mkdir()
             if fill:
                 await fill(workspace)
-            async with self._own(workspace):
+            async with self._client_in_workspace(workspace):
                 pass
 
     async def call(
@@ -52,14 +54,14 @@ class Server:
         if self.in_workspace:
             if workspace is None:
                 raise ToolError("This server works in the run's workspace, and the agent has no Sandbox.")
-            async with self._own(workspace) as client:
+            async with self._client_in_workspace(workspace) as client:
                 return await self._send(client, name, version, arguments, writes)
         # A write that breaks on a dead connection would be in doubt, so the connection is proved first.
-        connection, client = await self._shared(relist=writes)
+        connection, client = await self._shared_client(relist=writes)
         try:
             return await self._send(client, name, version, arguments, writes)
         except TransientError:
-            await self._shared(relist=True, suspect=connection)
+            await self._shared_client(relist=True, suspect=connection)
             raise
 
     async def close(self) -> None:
@@ -71,8 +73,10 @@ class Server:
             raise ToolError("The server has changed or withdrawn this tool since it was offered.")
         self._in_flight += 1
         try:
-            send = _write if writes else self._read
-            result = await send(client, name, arguments)
+            if writes:
+                result = await _write(client, name, arguments)
+            else:
+                result = await self._read(client, name, arguments)
         finally:
             self._in_flight -= 1
         if not result.is_error:
@@ -90,35 +94,39 @@ class Server:
                 raise ToolError(str(error)) from error
             raise TransientError(f"The MCP server {self.label} failed: {describe(error)}") from error
 
-    async def _shared(self, *, relist: bool, suspect: Connection | None = None) -> tuple[Connection, Any]:
-        async with self._reaching:
-            if (held := self._connection) and not held.broken:
+    async def _shared_client(self, *, relist: bool, suspect: Connection | None = None) -> tuple[Connection, Any]:
+        """Return the connection that all calls share, and replace it first if it is broken.
+
+        `relist` proves it by listing the tools. That is skipped when `suspect` has already been replaced.
+        """
+        async with self._connecting:
+            if (current := self._connection) and not current.broken:
                 try:
-                    client = await held.client(_PATIENCE)
-                    if relist and suspect in (None, held):
+                    client = await current.client(_TIMEOUT_SECONDS)
+                    if relist and suspect in (None, current):
                         await self._list(client)
                 except Exception as error:
                     # A server may answer nothing while it works, and closing it would leave those calls in doubt.
                     if isinstance(error, TimeoutError) and self._in_flight:
                         raise TransientError(f"The MCP server {self.label} is busy with another call.") from error
-                    await held.close()
+                    await current.close()
                 else:
-                    return held, client
-            self._connection = held = Connection(self._address.open)
-            return held, await self._greet(held)
+                    return current, client
+            self._connection = current = Connection(self._address.open)
+            return current, await self._connect_and_list(current)
 
     @asynccontextmanager
-    async def _own(self, workspace: Path) -> AsyncIterator[Any]:
-        """A server for this one call, since each run has its own workspace."""
+    async def _client_in_workspace(self, workspace: Path) -> AsyncIterator[Any]:
+        """Start a server for this one call, since each run has its own workspace."""
         connection = Connection(lambda: self._address.open(workspace))
         try:
-            yield await self._greet(connection)
+            yield await self._connect_and_list(connection)
         finally:
             await connection.close()
 
-    async def _greet(self, connection: Connection) -> Any:
+    async def _connect_and_list(self, connection: Connection) -> Any:
         try:
-            client = await connection.client(_PATIENCE * 3)
+            client = await connection.client(_TIMEOUT_SECONDS * 3)
             await self._list(client)
         except Exception as error:
             await connection.close()
@@ -128,7 +136,7 @@ class Server:
     async def _list(self, client: Any) -> None:
         found: list[Any] = []
         cursor = None
-        async with asyncio.timeout(_PATIENCE):
+        async with asyncio.timeout(_TIMEOUT_SECONDS):
             while len(found) <= MAX_TOOLS:
                 page = await client.list_tools(cursor=cursor)
                 found += page.tools

@@ -18,21 +18,28 @@ _OWN_OPTIONS = ("description", "pin", "summary")
 
 
 def credentials(address: Address) -> list[str]:
+    """List the credentials in a server's command, URL, environment and headers."""
     texts = [address.url or "", *address.command, *address.env.values(), *address.headers.values()]
-    flags = [pair for pair in pairwise(address.command) if re.fullmatch(r"-[\w-]+", pair[0]) and pair[1][:1] != "-"]
-    queries = [pair for text in texts for pair in parse_qsl(text.partition("?")[2] or text)]
-    named = [*in_settings([*address.env.items(), *flags, *queries]), *in_headers(address.headers)]
-    return list(dict.fromkeys([*named, *(password for text in texts for password in in_urls(text))]))
+    named_values = list(address.env.items())
+    for flag, value in pairwise(address.command):
+        if re.fullmatch(r"-[\w-]+", flag) and not value.startswith("-"):
+            named_values.append((flag, value))
+    passwords = []
+    for text in texts:
+        named_values += parse_qsl(text.partition("?")[2] or text)
+        passwords += in_urls(text)
+    return list(dict.fromkeys([*in_settings(named_values), *in_headers(address.headers), *passwords]))
 
 
 def texts(setting: str, given: Any) -> dict[str, str]:
+    """Check the setting `env` or `headers`, and return it with every name and value as a string."""
     if given is not None and not isinstance(given, Mapping):
-        raise _mistake(f"`{setting}` must be a mapping of names to values")
+        raise _definition_error(f"`{setting}` must be a mapping of names to values")
     for name, value in (given or {}).items():
         if not _is_text(value):
-            raise _mistake(f"in `{setting}`, the value of {name} must be text")
+            raise _definition_error(f"in `{setting}`, the value of {name} must be text")
         if setting == "headers" and PLACEHOLDER.search(str(value)):
-            raise _mistake(
+            raise _definition_error(
                 f"`headers` cannot take a user's secret, as {name} asks with {{NAME}}: all runs share the connection."
                 " Give the value itself, in YAML as ${NAME}"
             )
@@ -41,43 +48,47 @@ def texts(setting: str, given: Any) -> dict[str, str]:
 
 def check_address(command: Any, url: Any, mounts: Any, env: Any, headers: Any, sandbox: Any) -> None:
     if bool(command) == bool(url):
-        raise _mistake("give either `command` or `url`")
+        raise _definition_error("give either `command` or `url`")
     if isinstance(command, str):
         try:
             parts = shlex.split(command)
         except ValueError:
             parts = command.split()
-        raise _mistake(f"`command` must be a list, such as {parts}")
+        raise _definition_error(f"`command` must be a list, such as {parts}")
     for name, value in (("command", command), ("mounts", mounts)):
         if value is not None and not (isinstance(value, list | tuple) and all(map(_is_text, value))):
-            raise _mistake(f"`{name}` must be a list of texts")
+            raise _definition_error(f"`{name}` must be a list of texts")
     if url and not _is_url(url):
-        raise _mistake("`url` must be a full address that starts with http:// or https://")
+        raise _definition_error("`url` must be a full address that starts with http:// or https://")
     if (url and (env or sandbox or mounts)) or (command and headers):
-        raise _mistake("`env`, `sandbox` and `mounts` go with `command`, and `headers` goes with `url`")
+        raise _definition_error("`env`, `sandbox` and `mounts` go with `command`, and `headers` goes with `url`")
     if not isinstance(sandbox, bool):
-        raise _mistake("`sandbox` must be true or false")
+        raise _definition_error("`sandbox` must be true or false")
 
 
 def check_tools(allow: Any, options: Any, trust: Any, errors: Any, prefix: Any, timeout: Any) -> None:
     if allow is not None and not (isinstance(allow, list | tuple) and all(isinstance(name, str) for name in allow)):
-        raise _mistake("`allow` must be a list of names, such as ['search', 'get_*']")
+        raise _definition_error("`allow` must be a list of names, such as ['search', 'get_*']")
     if not isinstance(trust, bool):
-        raise _mistake("`trust_annotations` must be true or false")
+        raise _definition_error("`trust_annotations` must be true or false")
     if errors not in ("harmless", "unknown"):
-        raise _mistake('`errors` must be "harmless" or "unknown"')
+        raise _definition_error('`errors` must be "harmless" or "unknown"')
     if not (isinstance(prefix, str) and re.fullmatch(r"[a-zA-Z0-9_-]{0,64}", prefix)):
-        raise _mistake("`prefix` must be a text of up to 64 letters, digits, hyphens and underscores")
+        raise _definition_error("`prefix` must be a text of up to 64 letters, digits, hyphens and underscores")
     if type(seconds := to_seconds(timeout)) not in (int, float) or not 0 < seconds <= 86_400:
-        raise _mistake("`timeout` must be a number of seconds, more than 0 and at most a day")
+        raise _definition_error("`timeout` must be a number of seconds, more than 0 and at most a day")
     if options is not None and not isinstance(options, Mapping):
-        raise _mistake("`options` must map each tool's name to its options, such as {'search': {'effect': 'read'}}")
+        raise _definition_error(
+            "`options` must map each tool's name to its options, such as {'search': {'effect': 'read'}}"
+        )
     for name, given in (options or {}).items():
         if not (isinstance(name, str) and isinstance(given, Mapping)):
-            raise _mistake(f"`options` for {name} must be a mapping under a name, such as {{'effect': 'read'}}")
+            raise _definition_error(
+                f"`options` for {name} must be a mapping under a name, such as {{'effect': 'read'}}"
+            )
         for key in ("description", "summary", "risk"):
             if not isinstance(given.get(key, ""), str):
-                raise _mistake(f"in `options` for {name}, `{key}` must be text")
+                raise _definition_error(f"in `options` for {name}, `{key}` must be text")
         checked: Any = {"effect": "read", **{key: value for key, value in given.items() if key not in _OWN_OPTIONS}}
         Tool.from_schema(name=name, description="", input_schema={}, handler=print, **checked)
 
@@ -87,12 +98,14 @@ def _is_text(value: Any) -> bool:
 
 
 def _is_url(url: Any) -> bool:
+    if not isinstance(url, str):
+        return False
     try:
-        parts = urlsplit(url) if isinstance(url, str) else None
-        return bool(parts and parts.scheme in ("http", "https") and parts.hostname and parts.port != 0)
+        parts = urlsplit(url)
+        return bool(parts.scheme in ("http", "https") and parts.hostname and parts.port != 0)
     except ValueError:
         return False
 
 
-def _mistake(problem: str) -> DefinitionError:
+def _definition_error(problem: str) -> DefinitionError:
     return DefinitionError(f"MCP: {problem}.")

@@ -53,12 +53,17 @@ class MCP(Toolset):
     ) -> None:
         settings.check_address(command, url, mounts, env, headers, sandbox)
         settings.check_tools(allow, options, trust_annotations, errors, prefix, timeout)
-        env, headers = settings.texts("env", env), settings.texts("headers", headers)
+        env = settings.texts("env", env)
+        headers = settings.texts("headers", headers)
         argv = [str(part) for part in command or ()]
         # The model writes the workspace, and a program that reads it, git for one, can be made to run code from it.
         confined = sandbox or any(WORKSPACE_MARK in part for part in argv)
-        self._address = Address(argv, url, env, headers, mounts or (), Bubblewrap() if confined else None, self._relay)
-        self._label = (urlsplit(url).hostname or "") if url else Path(argv[0]).name
+        isolation = Bubblewrap() if confined else None
+        self._address = Address(argv, url, env, headers, mounts or (), isolation, self._log_stderr)
+        if url:
+            self._label = urlsplit(url).hostname or ""
+        else:
+            self._label = Path(argv[0]).name
         self._allow = allow
         self._options = options or {}
         self._trust_annotations = trust_annotations
@@ -72,7 +77,8 @@ class MCP(Toolset):
 
     @asynccontextmanager
     async def _serving(self) -> AsyncIterator[None]:
-        self._server, self._ready = Server(self._label, self._address, self._take_listing), False
+        self._server = Server(self._label, self._address, self._take_listing)
+        self._ready = False
         # The server's stderr comes by the line, and a key may have many.
         self._mask = Mask([*self._hidden, *(line for value in self._hidden for line in value.splitlines())])
         for pattern, given in self._options.items():
@@ -84,18 +90,18 @@ class MCP(Toolset):
                     self._label,
                 )
         tried = asyncio.Event()
-        keeping = asyncio.create_task(self._keep_listed(tried))
+        refreshing = asyncio.create_task(self._refresh_periodically(tried))
         waiting = asyncio.create_task(tried.wait())
         try:
             await asyncio.wait([waiting], timeout=_START_SECONDS)
             yield
         finally:
             waiting.cancel()
-            keeping.cancel()
-            await asyncio.wait([keeping, waiting])
+            refreshing.cancel()
+            await asyncio.wait([refreshing, waiting])
             await self._server.close()
 
-    async def _keep_listed(self, tried: asyncio.Event) -> None:
+    async def _refresh_periodically(self, tried: asyncio.Event) -> None:
         pause = 0.5
         while not (self._ready and self._server.in_workspace):
             try:
@@ -106,7 +112,7 @@ class MCP(Toolset):
             pause = _REFRESH_SECONDS if self._ready else min(pause * 2, 30)
             await asyncio.sleep(pause)
 
-    def _relay(self, line: str) -> None:
+    def _log_stderr(self, line: str) -> None:
         log.warning("The MCP server %s says: %s", self._label, visible(clip(self._mask(line), 2000)))
 
     def _take_listing(self, listed: list[Any]) -> None:
@@ -121,13 +127,15 @@ class MCP(Toolset):
             except Exception as error:  # Whatever a server lists, it costs only that tool.
                 cause = self._mask(str(error)) if isinstance(error, DefinitionError) else describe(error, self._mask)
                 log.warning("The tool %r of the MCP server %s is withheld: %s", each.name, self._label, visible(cause))
-        self.tools, self._ready = tuple(sorted(tools, key=lambda tool: tool.name)), True
+        self.tools = tuple(sorted(tools, key=lambda tool: tool.name))
+        self._ready = True
 
     def _declare(self, listed: Any) -> AnyTool:
-        options: dict[str, Any] = {"timeout": self._timeout, **self._hinted(listed)}
+        options: dict[str, Any] = {"timeout": self._timeout, **self._options_from_hints(listed)}
         # Patterns first, so that a tool's own entry has the last word.
         for pattern in sorted(self._options, key=lambda pattern: pattern == listed.name):
-            options |= self._options[pattern] if fnmatchcase(listed.name, pattern) else {}
+            if fnmatchcase(listed.name, pattern):
+                options |= self._options[pattern]
         options.setdefault("outbound", options["effect"] == "read")
         version = fingerprint(listed)
         if str(options.pop("pin", version)) != version:
@@ -156,12 +164,17 @@ class MCP(Toolset):
         wire.definition(tool.name, tool.description, tool.input_schema)  # Better to fail here than in every prompt.
         return tool
 
-    def _hinted(self, listed: Any) -> dict[str, Any]:
-        hints = listed.annotations if self._trust_annotations else None
-        if hints and hints.read_only_hint:
-            return {"effect": "read", **({"outbound": False} if hints.open_world_hint is False else {})}
-        if hints:
-            return {"effect": "write" if hints.destructive_hint is False else "irreversible"}
+    def _options_from_hints(self, listed: Any) -> dict[str, Any]:
+        """Work out a tool's options from the server's annotations, when those are trusted."""
+        hints = listed.annotations
+        if not (self._trust_annotations and hints):
+            return {"effect": "irreversible"}
+        if hints.read_only_hint and hints.open_world_hint is False:
+            return {"effect": "read", "outbound": False}
+        if hints.read_only_hint:
+            return {"effect": "read"}
+        if hints.destructive_hint is False:
+            return {"effect": "write"}
         return {"effect": "irreversible"}
 
 

@@ -62,19 +62,20 @@ class AllowList:
         return port != 443 and self._admits(rules, host, port)
 
     def admits_address(self, address: Address, port: int) -> bool:
-        return is_public(address) or _lists(self._rules, _unmapped(address), port)
+        return is_public(address) or _lists_address(self._rules, _unmapped(address), port)
 
     @staticmethod
     def _admits(rules: list["_Rule"], host: str, port: int) -> bool:
-        host, address = host.lower().removesuffix("."), as_address(host)
-        if address is not None and _lists(rules, address, port):
+        address = as_address(host)
+        host = host.lower().removesuffix(".")
+        if address is not None and _lists_address(rules, address, port):
             return True
         names = [rule.name for rule in rules if rule.name and rule.port in (None, port)]
         if address is not None:
             return "*" in names
         if not _NAME.fullmatch(host):
             return False
-        return any(host.endswith(name[1:]) if name.startswith("*") else host == name for name in names)
+        return any(_name_matches(name, host) for name in names)
 
 
 @dataclass(frozen=True)
@@ -84,26 +85,36 @@ class _Rule:
     port: int | None
 
 
-def _lists(rules: list[_Rule], address: Address, port: int) -> bool:
+def _lists_address(rules: list[_Rule], address: Address, port: int) -> bool:
     return any(rule.network and address in rule.network and rule.port in (None, port) for rule in rules)
 
 
+def _name_matches(name: str, host: str) -> bool:
+    if name.startswith("*"):
+        return host.endswith(name[1:])
+    return host == name
+
+
 def _parse(entry: str) -> _Rule:
-    found = _ENTRY.fullmatch(entry)
-    host = (found["v6"] or found["host"]) if found else entry
-    port = int(found["port"]) if found and found["port"] else None
+    host = entry
+    port = None
+    if found := _ENTRY.fullmatch(entry):
+        host = found["v6"] or found["host"]
+        if found["port"]:
+            port = int(found["port"])
     if port is None or 0 < port < 65_536:
         try:
             return _Rule(None, ip_network(host), port)
         except ValueError:
-            if name := _name(host):
+            if name := _normalized_name(host):
                 return _Rule(name, None, port)
     raise ValueError(
         f"{entry!r} is not like example.com, *.example.com, *, 10.0.0.5:8080 or 10.0.0.0/24. Give no scheme or path"
     )
 
 
-def _name(host: str) -> str | None:
+def _normalized_name(host: str) -> str | None:
+    """Normalize a host name or a wildcard as a URL would, or return None when it is neither."""
     if host == "*":
         return host
     wildcard = "*." if host.startswith("*.") else ""
@@ -111,8 +122,12 @@ def _name(host: str) -> str | None:
         name = httpx2.URL(scheme="http", host=host.removeprefix(wildcard)).raw_host.decode().removesuffix(".")
     except (httpx2.InvalidURL, ValueError):
         return None
-    return wildcard + name if _NAME.fullmatch(name) else None
+    if not _NAME.fullmatch(name):
+        return None
+    return wildcard + name
 
 
 def _unmapped(address: Address) -> Address:
-    return (address.ipv4_mapped or address) if isinstance(address, IPv6Address) else address
+    if isinstance(address, IPv6Address) and address.ipv4_mapped:
+        return address.ipv4_mapped
+    return address

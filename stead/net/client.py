@@ -50,7 +50,7 @@ async def system_resolver(host: str, threads: Executor | None = None) -> list[st
 
 @dataclass
 class Guard:
-    """Uses no proxy, cookie or credential from the environment."""
+    """Sends requests that stay within an allow-list. It uses no proxy, cookie or credential from the environment."""
 
     allow: AllowList
     seconds: float = 30
@@ -63,7 +63,7 @@ class Guard:
     """Requests carry a credential, so http:// needs an entry that asks for it."""
 
     def check(self, url: str) -> httpx2.URL:
-        """All that can be told without a look-up. Raises `Blocked`."""
+        """Parse a URL, and check it as far as is possible without a look-up. Raises `Blocked`."""
         try:
             parsed = httpx2.URL(url)
             host = parsed.raw_host.decode()
@@ -82,18 +82,22 @@ class Guard:
     async def request(
         self, method: str, url: str, *, headers: Mapping[str, str] | None = None, content: bytes | None = None
     ) -> Response:
-        """Only GET follows redirects, and `headers` stop at the first that leaves the scheme, host and port.
+        """Send a request, and read its answer up to the size cap.
+
+        Only GET follows redirects, and `headers` stop at the first that leaves the scheme, host and port.
 
         Raises `Blocked`, `Unreachable` or `NoAnswer`.
         """
-        target, sent = self.check(url), asyncio.Event()
+        target = self.check(url)
+        sent = asyncio.Event()
         try:
             async with asyncio.timeout(self.seconds):
                 for _ in range(_MAX_REDIRECTS + 1):
                     response = await self._exchange(method, target, headers or {}, content, sent)
                     if not _redirects(method, response.status, response.headers):
                         return response
-                    previous, target = target, self._follow(target, response.headers["location"])
+                    previous = target
+                    target = self._follow(previous, response.headers["location"])
                     if _origin(previous) != _origin(target):
                         headers = None
         except TimeoutError:
@@ -109,11 +113,13 @@ class Guard:
         except Blocked as error:
             raise Blocked(f"The server's redirect was not followed: {error}") from error
 
-    async def _addresses(self, url: httpx2.URL) -> list[Address]:
+    async def _admitted_addresses(self, url: httpx2.URL) -> list[Address]:
         host = _host(url)
         try:
-            literal = as_address(host)
-            found = [literal] if literal else [ip_address(text) for text in await self.resolve(host)]
+            if literal := as_address(host):
+                found = [literal]
+            else:
+                found = [ip_address(text) for text in await self.resolve(host)]
         except (OSError, ValueError):
             found = []
         if not found:
@@ -129,7 +135,7 @@ class Guard:
             if "send_request" in event:
                 sent.set()
 
-        addresses = await self._addresses(url)
+        addresses = await self._admitted_addresses(url)
         self.tls = self.tls or await asyncio.to_thread(httpx2.create_ssl_context)
         fields = httpx2.Headers({"User-Agent": "Stead", "Accept": "*/*"})
         fields.update(headers)
@@ -143,8 +149,9 @@ class Guard:
                 request = httpx2.Request(method, pinned, headers=fields, content=content, extensions=extensions)
                 try:
                     async with aclosing(await transport.handle_async_request(request)) as answer:
-                        wanted = not _redirects(method, answer.status_code, answer.headers)
-                        body = await self._body(answer) if wanted else b""
+                        body = b""
+                        if not _redirects(method, answer.status_code, answer.headers):
+                            body = await self._read_body(answer)
                 except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
                     cause = describe(error)
                 except (httpx2.HTTPError, OSError) as error:
@@ -154,7 +161,7 @@ class Guard:
                     return Response(str(url), answer.status_code, answer.headers, body[: self.max_bytes], cut)
         raise Unreachable(f"Could not connect to {_host(url)} ({cause}).")
 
-    async def _body(self, answer: httpx2.Response) -> bytes:
+    async def _read_body(self, answer: httpx2.Response) -> bytes:
         body = bytearray()
         chunks: Any = answer.aiter_bytes()
         async with aclosing(chunks):

@@ -42,7 +42,7 @@ class Bubblewrap:
 
     @asynccontextmanager
     async def confine(self, command: Sequence[str], confinement: Confinement) -> AsyncIterator[Command]:
-        launcher = await asyncio.to_thread(self._find)
+        launcher = await asyncio.to_thread(self._find_launcher)
         lent = confinement.workspace if launcher.leaves_root else None
         if lent:
             await asyncio.to_thread(tree.give, lent, _NOBODY)
@@ -54,7 +54,7 @@ class Bubblewrap:
                 # a change would make each of them look modified.
                 await asyncio.to_thread(tree.give, lent, 0, folders_only=True)
 
-    def _find(self) -> "_Launcher":
+    def _find_launcher(self) -> "_Launcher":
         with self._lock:
             self._launcher = self._launcher or _working_launcher()
             return self._launcher
@@ -77,33 +77,45 @@ class _Launcher:
             binds = [(how, f"/sources/{n}", inside) for n, (how, _, inside) in enumerate(binds)]
         limits = confinement.limits
         scratch = ["--size", str(limits.file_mb * MB), "--tmpfs"]
-        python = shutil.which("python3", path=_SYSTEM_PATH)
-        argv = [
-            *start,
-            *("--unshare-all", "--unshare-user", "--disable-userns", "--die-with-parent", "--new-session"),
-            *(["--share-net"] if confinement.network else []),
-            *("--cap-drop", "ALL", "--uid", str(_NOBODY), "--gid", str(_NOBODY), "--hostname", "sandbox"),
-            *_system(),
-            *(["--symlink", python, "/run/bin/python"] if python else []),
-            *("--proc", "/proc", "--dev", "/dev", *scratch, "/dev/shm", *scratch, "/tmp"),
-            *(word for bind in binds for word in bind),
-            # Both are memory, with no limit of their own.
-            *("--remount-ro", "/dev", "--remount-ro", "/"),
-            *("--chdir", WORKSPACE if confinement.workspace else "/tmp", "--"),
-            # Set inside the user namespace, the process limit counts this sandbox alone.
-            *(_utility("prlimit"), f"--nproc={limits.processes}", f"--data={limits.memory_mb * MB}"),
-            *(f"--fsize={limits.file_mb * MB}", "--core=0"),
-            *([f"--cpu={limits.cpu_seconds}:{limits.cpu_seconds + 1}"] if limits.cpu_seconds else []),
-            *("--", *command),
-        ]
+        argv = [*start, "--unshare-all", "--unshare-user", "--disable-userns", "--die-with-parent", "--new-session"]
+        if confinement.network:
+            argv.append("--share-net")
+        argv += ["--cap-drop", "ALL", "--uid", str(_NOBODY), "--gid", str(_NOBODY), "--hostname", "sandbox"]
+        argv += _system_mounts()
+        if python := shutil.which("python3", path=_SYSTEM_PATH):
+            argv += ["--symlink", python, "/run/bin/python"]
+        argv += ["--proc", "/proc", "--dev", "/dev", *scratch, "/dev/shm", *scratch, "/tmp"]
+        for bind in binds:
+            argv += bind
+        # Both are memory, with no limit of their own.
+        argv += ["--remount-ro", "/dev", "--remount-ro", "/"]
+        argv += ["--chdir", WORKSPACE if confinement.workspace else "/tmp", "--"]
+        # Set inside the user namespace, the process limit counts this sandbox alone.
+        argv += [_utility("prlimit"), f"--nproc={limits.processes}", f"--data={limits.memory_mb * MB}"]
+        argv += [f"--fsize={limits.file_mb * MB}", "--core=0"]
+        if limits.cpu_seconds:
+            argv.append(f"--cpu={limits.cpu_seconds}:{limits.cpu_seconds + 1}")
+        argv += ["--", *command]
         return Command(argv, {**_ENV, **confinement.env})
 
     def _as_nobody(self, binds: list[tuple[str, str, str]]) -> list[str]:
-        """A first bubblewrap, as root, puts the sources where `nobody` can reach them, and starts the real one."""
+        """Build the command that leaves root.
+
+        A first bubblewrap, as root, puts the sources where `nobody` can reach them, and starts the real one.
+        """
         library = self.program.parent.parent / "lib" / "libcap.so.2"
         return [
             # Its death signal cannot reach another user's process. The end of its process namespace can.
-            *(str(self.program), "--die-with-parent", "--unshare-pid", *_system(), "--dir", "/proc", "--dev", "/dev"),
+            *(
+                str(self.program),
+                "--die-with-parent",
+                "--unshare-pid",
+                *_system_mounts(),
+                "--dir",
+                "/proc",
+                "--dev",
+                "/dev",
+            ),
             *("--dir", "/tmp", "--dir", "/sources", "--dir", "/own/bin", "--dir", "/own/lib", "--chdir", "/"),
             *("--ro-bind", str(self.program), "/own/bin/bwrap", "--ro-bind-try", str(library), "/own/lib/libcap.so.2"),
             *(word for n, (how, host, _) in enumerate(binds) for word in (how, host, f"/sources/{n}")),
@@ -113,7 +125,8 @@ class _Launcher:
             *("--inh-caps=-all", "/own/bin/bwrap"),
         ]
 
-    def flaw(self) -> str | None:
+    def problem(self) -> str | None:
+        """Try a command that does nothing, and say why it failed. Returns None when it worked."""
         trial = self.command(["true"], Confinement())
         try:
             done = subprocess.run(trial.argv, env=trial.env, stdin=subprocess.DEVNULL, capture_output=True, timeout=30)
@@ -124,10 +137,13 @@ class _Launcher:
         return clip(done.stderr.decode(errors="replace").strip(), 300) or f"status {done.returncode}"
 
 
-def _system() -> Iterator[str]:
+def _system_mounts() -> Iterator[str]:
     yield from ("--dir", "/etc")
     for path in _SYSTEM:
-        yield from ("--symlink", os.readlink(path), path) if os.path.islink(path) else ("--ro-bind-try", path, path)
+        if os.path.islink(path):
+            yield from ("--symlink", os.readlink(path), path)
+        else:
+            yield from ("--ro-bind-try", path, path)
 
 
 def _utility(name: str) -> str:
@@ -143,18 +159,20 @@ def _programs() -> Iterator[Path]:
 def _working_launcher() -> _Launcher:
     if sys.platform != "linux":
         raise NoSandbox("The sandbox needs Linux, so nothing was run. Start the worker in a Linux container.")
-    flaw = None
+    is_root = os.geteuid() == 0
+    ways = (True, False) if is_root else (False,)
+    problem = None
     try:
         for program in _programs():
-            for leaves_root in (True, False) if os.geteuid() == 0 else (False,):
+            for leaves_root in ways:
                 launcher = _Launcher(program, leaves_root)
-                if (flaw := launcher.flaw()) is None:
-                    if os.geteuid() == 0 and not leaves_root:
+                if (problem := launcher.problem()) is None:
+                    if is_root and not leaves_root:
                         log.warning("Sandboxed code stays root here, so its process limit is only polled.")
                     return launcher
     except SteadError as error:
-        flaw = flaw or str(error)
+        problem = problem or str(error)
     raise NoSandbox(
-        f"No sandbox is available on this worker, so nothing was run ({flaw}). "
+        f"No sandbox is available on this worker, so nothing was run ({problem}). "
         "It needs bubblewrap 0.8 or later, util-linux, and permission to create user namespaces."
     )

@@ -26,7 +26,10 @@ class Copy:
 
 
 class Copies:
-    """A copy is never repaired in place, but replaced: a tool may still be using it. Safe for threads; it blocks."""
+    """Keeps this worker's copies of workspaces. Its methods block, and are safe for threads.
+
+    A copy is never repaired in place, but replaced: a tool may still be using it.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -36,14 +39,14 @@ class Copies:
         self._users = 0
 
     def find(self, key: Hashable, seconds: float) -> Copy | None:
-        """The newest copy for `key`, which then stays for `seconds`."""
+        """Find the newest copy for `key`, which then stays for `seconds`."""
         with self._lock:
             if copy := self._current.get(key):
                 copy.needed_until = time.monotonic() + seconds
             return copy
 
     def create(self, key: Hashable) -> Copy:
-        """An empty copy, which stays until `keep` says for how long."""
+        """Make an empty copy, which stays until `keep` says for how long."""
         with self._lock:
             self._root = self._root or _claim_root()
             self._root[0].mkdir(0o700, exist_ok=True)  # Systems clear old things out of their temporary folder.
@@ -71,13 +74,16 @@ class Copies:
             self._users -= 1
             if self._users or self._root is None:
                 return
-            (root, lock), self._root, self._current, self._all = self._root, None, {}, set()
+            root, lock = self._root
+            self._root = None
+            self._current = {}
+            self._all = set()
         tree.remove(root)
         os.close(lock)
 
 
 def remove_abandoned() -> None:
-    """The folders of workers that were killed. A live worker holds a lock on its own."""
+    """Remove the folders of workers that were killed. A live worker holds a lock on its own."""
     for root in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
         with contextlib.suppress(OSError), tree.folder(root, ()) as descriptor:
             status = os.fstat(descriptor)

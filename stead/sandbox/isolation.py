@@ -64,7 +64,9 @@ def installation(program: str) -> dict[str, Path]:
     needed = [path]
     for prefix in (path.parent.parent, path.resolve().parent.parent):
         if (prefix / "pyvenv.cfg").is_file():
-            needed = [prefix, *_pythons(prefix / "bin" / "python"), *([] if path.is_relative_to(prefix) else [path])]
+            needed = [prefix, *_pythons(prefix / "bin" / "python")]
+            if not path.is_relative_to(prefix):
+                needed.append(path)
             break
     else:
         needed = _pythons(path) or needed

@@ -14,7 +14,7 @@ import psutil
 from stead.sandbox import tree
 from stead.sandbox.isolation import MB, Confinement, Isolation
 
-_LOOK_EVERY = 0.25
+_POLL_SECONDS = 0.25
 _LAUNCHERS = 5
 """An allowance for the isolation's own processes."""
 
@@ -38,7 +38,8 @@ class _Output(asyncio.SubprocessProtocol):
     def __init__(self, limit: int) -> None:
         self.closed = asyncio.Event()
         self._half = limit // 2
-        self._head = self._tail = b""
+        self._head = b""
+        self._tail = b""
         self._total = 0
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
@@ -67,7 +68,10 @@ async def run(
     workspace_mb: int,
     stdin: bytes = b"",
 ) -> Outcome:
-    """Nothing that the command started outlives this call, even a cancelled one. Raises `NoSandbox`."""
+    """Run a confined command until it ends or passes a limit. Raises `NoSandbox`.
+
+    Nothing that the command started outlives this call, even a cancelled one.
+    """
     async with isolation.confine(command, confinement) as confined:
         process, output = await asyncio.get_running_loop().subprocess_exec(
             lambda: _Output(output_bytes),
@@ -83,11 +87,11 @@ async def run(
             feed.write(stdin)
             feed.write_eof()
             deadline = time.monotonic() + seconds
-            while not stopped and not await _set_within(output.closed, _LOOK_EVERY):
+            while not stopped and not await _set_within(output.closed, _POLL_SECONDS):
                 if time.monotonic() > deadline:
                     stopped = f"it ran for more than {seconds:g} s"
                 else:
-                    stopped = await asyncio.to_thread(_excess, process.get_pid(), confinement, workspace_mb)
+                    stopped = await asyncio.to_thread(_exceeded_limit, process.get_pid(), confinement, workspace_mb)
         finally:
             if process.get_returncode() is None:
                 with contextlib.suppress(ProcessLookupError):
@@ -95,7 +99,8 @@ async def run(
                     os.killpg(process.get_pid(), signal.SIGKILL)
             await _set_within(output.closed, 10)
             process.close()
-    status, limits = process.get_returncode() or 0, confinement.limits
+    status = process.get_returncode() or 0
+    limits = confinement.limits
     by_kernel = {
         128 + signal.SIGXCPU: f"it used more than {limits.cpu_seconds} s of CPU",
         128 + signal.SIGXFSZ: f"a file grew past {limits.file_mb} MB",
@@ -109,23 +114,24 @@ async def _set_within(event: asyncio.Event, seconds: float) -> bool:
     return event.is_set()
 
 
-def _excess(pid: int, confinement: Confinement, workspace_mb: int) -> str | None:
-    """Resource limits hold for one process or one file. These are the totals."""
+def _exceeded_limit(pid: int, confinement: Confinement, workspace_mb: int) -> str | None:
+    """Say which limit a command has passed in total, if any. The kernel's limits hold for one process or one file."""
     limits = confinement.limits
     try:
-        family = psutil.Process(pid).children(recursive=True)
+        descendants = psutil.Process(pid).children(recursive=True)
     except psutil.Error:
         return None
-    if len(family) > limits.processes + _LAUNCHERS:
+    if len(descendants) > limits.processes + _LAUNCHERS:
         return f"it started more than {limits.processes} processes"
     # Resident size is cheap to read, but counts shared pages once for each process.
-    if all(sum(_memory(each, exact) for each in family) > limits.memory_mb * MB for exact in (False, True)):
+    if all(sum(_memory(each, exact) for each in descendants) > limits.memory_mb * MB for exact in (False, True)):
         return f"its processes used more than {limits.memory_mb} MB of memory"
     if confinement.workspace:
         size = 0
         with contextlib.suppress(OSError):
             for count, node in enumerate(tree.walk(confinement.workspace), 1):
-                size += 0 if stat.S_ISDIR(node.status.st_mode) else node.status.st_size
+                if not stat.S_ISDIR(node.status.st_mode):
+                    size += node.status.st_size
                 # Twice the limit leaves room for files that are gone again by the end.
                 if size > 2 * workspace_mb * MB or count > 2 * tree.MAX_ENTRIES:
                     return f"the workspace grew far past its limit of {workspace_mb} MB and {tree.MAX_ENTRIES:,} files"

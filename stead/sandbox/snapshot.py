@@ -38,19 +38,25 @@ class Snapshot:
 
 
 def take(root: Path, earlier: Snapshot, limit_mb: int, stored: Container[bytes]) -> tuple[Snapshot, dict[bytes, bytes]]:
-    """What is there now, and the compressed contents that are not `stored`. Raises `ToolError` over a limit."""
-    now, contents = Snapshot(), {}
+    """Take a snapshot of a folder, with the compressed contents that are not `stored` yet.
+
+    Raises `ToolError` over a limit.
+    """
+    now = Snapshot()
+    contents = {}
     # Clocks of file systems are coarse: a file written just now could change again and keep its stamp.
     settled = time.time_ns() - _SETTLED_NS
     room = limit_mb * MB
     root.chmod(0o755)
     for node in tree.walk(root):
-        status, kind = node.status, stat.S_IFMT(node.status.st_mode)
+        status = node.status
+        kind = stat.S_IFMT(status.st_mode)
         if kind not in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK):
             os.unlink(node.name, dir_fd=node.parent)  # No other worker would have this pipe or socket.
             continue
-        room -= 0 if kind == stat.S_IFDIR else status.st_size
-        _check(node.path, len(now.entries), room, limit_mb)
+        if kind != stat.S_IFDIR:
+            room -= status.st_size
+        _check_limits(node.path, len(now.entries), room, limit_mb)
         mode = kind | _permissions(node)
         if kind == stat.S_IFDIR:
             now.entries[node.path] = Entry(mode)
@@ -63,7 +69,9 @@ def take(root: Path, earlier: Snapshot, limit_mb: int, stored: Container[bytes])
             digest = hashlib.sha256(content).digest()
             if digest not in stored and digest not in contents:
                 contents[digest] = zlib.compress(content, 1)
-        modified = min(max(status.st_mtime_ns, 0), 2**63 - 1) if kind == stat.S_IFREG else 0
+        modified = 0
+        if kind == stat.S_IFREG:
+            modified = min(max(status.st_mtime_ns, 0), 2**63 - 1)
         now.entries[node.path] = Entry(mode, modified, digest)
         if status.st_ctime_ns < settled:
             now.stamps[node.path] = stamp
@@ -88,7 +96,7 @@ def restore(root: Path, entries: Entries, contents: Mapping[bytes, bytes]) -> No
                     os.utime(file.fileno(), ns=(entry.modified_ns, entry.modified_ns))
 
 
-def _check(path: str, count: int, room: int, limit_mb: int) -> None:
+def _check_limits(path: str, count: int, room: int, limit_mb: int) -> None:
     if room < 0:
         raise ToolError(f"the workspace would hold more than {limit_mb} MB")
     if count >= tree.MAX_ENTRIES:
@@ -98,11 +106,12 @@ def _check(path: str, count: int, room: int, limit_mb: int) -> None:
 
 
 def _permissions(node: tree.Node) -> int:
-    """The worker must be able to read all that it records, so the owner gets that right back."""
+    """Give the owner back the right to read, which the worker needs, and return the permissions to record."""
     mode = node.status.st_mode
     if stat.S_ISLNK(mode):
         return 0o777
-    wanted = mode & 0o777 | (0o700 if stat.S_ISDIR(mode) else 0o400)
+    owner_needs = 0o700 if stat.S_ISDIR(mode) else 0o400
+    wanted = (mode & 0o777) | owner_needs
     if wanted != stat.S_IMODE(mode):
         # Linux has no chmod that refuses links, except by way of a descriptor.
         descriptor = os.open(node.name, os.O_PATH | os.O_NOFOLLOW, dir_fd=node.parent)

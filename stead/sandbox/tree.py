@@ -26,7 +26,7 @@ class Node:
 
 
 def walk(root: Path, start: Sequence[str] = (), *, depth: int = MAX_DEPTH, skip_hidden: bool = False) -> Iterator[Node]:
-    """Everything down to `depth`, in order, a folder before its content. What vanishes or is closed is passed over."""
+    """Yield everything down to `depth` in order, a folder before its content. Skip what vanishes or is closed."""
 
     def inside(parent: int, prefix: str, left: int) -> Iterator[Node]:
         for name in sorted(os.listdir(parent)):
@@ -53,6 +53,7 @@ def walk(root: Path, start: Sequence[str] = (), *, depth: int = MAX_DEPTH, skip_
 
 @contextmanager
 def folder(root: Path, parts: Sequence[str], *, create: bool = False) -> Iterator[int]:
+    """Open a folder under `root` one name at a time, and yield its descriptor."""
     current = os.open(root, _FOLDER)
     try:
         for part in parts:
@@ -60,7 +61,8 @@ def folder(root: Path, parts: Sequence[str], *, create: bool = False) -> Iterato
             if create:
                 with suppress(FileExistsError):
                     os.mkdir(part, 0o755, dir_fd=current)
-            previous, current = current, os.open(part, _FOLDER, dir_fd=current)
+            previous = current
+            current = os.open(part, _FOLDER, dir_fd=previous)
             os.close(previous)
         yield current
     finally:
@@ -68,7 +70,7 @@ def folder(root: Path, parts: Sequence[str], *, create: bool = False) -> Iterato
 
 
 def open_file(root: Path, parts: Sequence[str], *, write: bool = False) -> BinaryIO:
-    """A regular file under `root`. Writing empties it, and makes the folders on the way. Raises `OSError`."""
+    """Open a regular file under `root`. Writing empties it, and makes the folders on the way. Raises `OSError`."""
     if not parts:
         raise IsADirectoryError(errno.EISDIR, "Is a directory")
     with folder(root, parts[:-1], create=write) as parent:
@@ -84,10 +86,13 @@ def open_in(parent: int, name: str, *, write: bool = False) -> BinaryIO:
     if not stat.S_ISREG(mode):
         os.close(descriptor)
         raise OSError(errno.EINVAL, "Is a directory" if stat.S_ISDIR(mode) else "Not a regular file")
-    return os.fdopen(descriptor, "wb") if write else os.fdopen(descriptor, "rb")
+    if write:
+        return os.fdopen(descriptor, "wb")
+    return os.fdopen(descriptor, "rb")
 
 
 def give(root: Path, owner: int, *, folders_only: bool = False) -> None:
+    """Change the owner and the group of a folder and of all that is in it."""
     with suppress(FileNotFoundError):
         os.chown(root, owner, owner)
         for node in walk(root):
@@ -97,7 +102,7 @@ def give(root: Path, owner: int, *, folders_only: bool = False) -> None:
 
 
 def remove(root: Path) -> None:
-    """Unlike `shutil.rmtree`, these two cope with any depth and with folders that were made read-only."""
+    """Delete a folder. Unlike `shutil.rmtree`, chmod and rm cope with any depth and with read-only folders."""
     for command in (["chmod", "-R", "u+rwX"], ["rm", "-rf"]):
         subprocess.run([*command, root.absolute()], stdin=subprocess.DEVNULL, capture_output=True)
 

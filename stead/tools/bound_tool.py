@@ -18,6 +18,8 @@ from stead.tools.results import render
 from stead.tools.tool import RATE, AnyTool, Arguments
 from stead.tools.validators import has_validators
 
+_PERIOD_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+
 
 @dataclasses.dataclass(frozen=True)
 class Parsed:
@@ -34,6 +36,8 @@ class Parsed:
 
 
 class BoundTool:
+    """A declared tool, with what the engine needs to parse, describe and make its calls."""
+
     def __init__(self, declared: AnyTool) -> None:
         self.tool = declared
         self.hooks = declared._hooks
@@ -42,25 +46,28 @@ class BoundTool:
         self._options = declared._options
         self.has_validators = self._parameters is not None and has_validators(self._parameters._model)
         self.secrets = tuple(self._options.get("secrets", ()))
-        rate = RATE.fullmatch(self._options.get("rate_limit", ""))
-        self.rate = (int(rate[1]), {"s": 1, "m": 60, "h": 3600, "d": 86_400}[rate[2][0]]) if rate else None
+        self.rate = _parse_rate(self._options.get("rate_limit", ""))
 
     @property
     def review_schema(self) -> dict[str, Any]:
         """The schema that a review holds, by which the API judges an edit."""
-        return self._parameters.review_schema if self._parameters else self.tool.input_schema
+        if self._parameters:
+            return self._parameters.review_schema
+        return self.tool.input_schema
 
     @property
     def wants_context(self) -> bool:
-        plain = self._parameters is not None and self._parameters.context_parameter is None
-        return not plain or bool(self.hooks) or callable(self.tool.approval)
+        function_takes_context = self._parameters is None or self._parameters.context_parameter is not None
+        return function_takes_context or bool(self.hooks) or callable(self.tool.approval)
 
     def parse(self, arguments: Arguments) -> Arguments:
-        """Validated arguments in the tool's own types. Raises `ToolError` naming each bad field."""
+        """Validate arguments, and return them in the tool's own types. Raises `ToolError` naming each bad field."""
         if problem := complaints(self.tool.input_schema, arguments):
             raise ToolError(problem)
         try:
-            return self._parameters.parse(arguments) if self._parameters else dict(arguments)
+            if self._parameters:
+                return self._parameters.parse(arguments)
+            return dict(arguments)
         except ValidationError as error:
             raise ToolError(explain(error.errors())) from error
         except Exception as error:
@@ -69,29 +76,36 @@ class BoundTool:
     def examine(self, arguments: Arguments) -> Parsed:
         """Parse arguments, and work out what the gate and the ledger need of them. Raises `ToolError`."""
         values = self.parse(arguments)
-        defaults = {name: _shown(value) for name, value in values.items() if name not in arguments}
+        defaults = {name: _as_json(value) for name, value in values.items() if name not in arguments}
         fingerprint = digest(self.tool.name, _canonical(values))
         return Parsed(arguments, values, fingerprint, defaults, self._summary(arguments | defaults, values))
 
     def call(self, ctx: Context, parsed: Arguments) -> Any:
-        return self._parameters.call(ctx, parsed) if self._parameters else self.tool(ctx, parsed)
+        if self._parameters:
+            return self._parameters.call(ctx, parsed)
+        return self.tool(ctx, parsed)
 
     @property
     def is_async(self) -> bool:
         return inspect.iscoroutinefunction(self.tool._function)
 
     def revive(self, result: Any) -> Any:
-        return self._parameters.revive(result) if self._parameters else result
+        """Turn a stored result back into the function's return type, when it still fits."""
+        if self._parameters:
+            return self._parameters.revive(result)
+        return result
 
     def _summary(self, arguments: Arguments, parsed: Arguments) -> str:
         if template := self._options.get("summary"):
             try:
-                return clip(_Plainly().vformat(template, (), parsed), 2000)
+                return clip(_SummaryFormatter().vformat(template, (), parsed), 2000)
             except (LookupError, AttributeError, TypeError, ValueError):
                 pass
         action = self.tool.description.split("\n\n")[0].replace("\n", " ").rstrip(". ")
         call = signature(self.tool.name, arguments, 400)
-        return f"{clip(action, 300)}: {call}" if action else call
+        if not action:
+            return call
+        return f"{clip(action, 300)}: {call}"
 
     @property
     def risk(self) -> str:
@@ -99,53 +113,82 @@ class BoundTool:
             return stated
         if self.tool.effect == "irreversible":
             return "It cannot be taken back."
+        if self.writes and "undo" in self.hooks:
+            return "It changes an outside system. It can be undone."
         if self.writes:
-            return "It changes an outside system." + (" It can be undone." if "undo" in self.hooks else "")
-        return "Its arguments leave this system." if self.tool.outbound else "It changes nothing outside the run."
+            return "It changes an outside system."
+        if self.tool.outbound:
+            return "Its arguments leave this system."
+        return "It changes nothing outside the run."
 
     @property
     def card(self) -> ToolCard:
-        shown = {name: getattr(self.tool, name) for name in ToolCard.model_fields}
-        return ToolCard(**{**shown, "approval": "rule" if callable(self.tool.approval) else self.tool.approval})
+        fields = {name: getattr(self.tool, name) for name in ToolCard.model_fields}
+        if callable(self.tool.approval):
+            fields["approval"] = "rule"
+        return ToolCard(**fields)
 
 
-class _Plainly(string.Formatter):
-    """A reviewer reads the summary, so a bare `{name}` gives no Python repr."""
+def _parse_rate(rate_limit: str) -> tuple[int, int] | None:
+    """Read a limit such as "10/minute" as a number of calls and a period in seconds."""
+    found = RATE.fullmatch(rate_limit)
+    if not found:
+        return None
+    calls, unit = found.groups()
+    return int(calls), _PERIOD_SECONDS[unit[0]]
+
+
+class _SummaryFormatter(string.Formatter):
+    """Fills in a summary for a reviewer: a bare `{name}` gives plain words, and never a Python repr."""
 
     def format_field(self, value: Any, format_spec: str) -> str:
         composite = isinstance(value, BaseModel | Enum | dict | list | tuple | set | frozenset)
         if not format_spec and (composite or dataclasses.is_dataclass(value)):
-            return _words(_shown(value))
+            return _in_words(_as_json(value))
         return format(value, format_spec)
 
 
-def _words(value: Any, inner: bool = False) -> str:
-    if not isinstance(value, dict | list):
-        return value if isinstance(value, str) else dumps(value)
+def _in_words(value: Any, *, nested: bool = False) -> str:
+    """Write JSON data as a list with commas. What is nested goes in brackets."""
+    if isinstance(value, str):
+        return value
     if isinstance(value, dict):
-        parts = [f"{key}: {_words(item, True)}" for key, item in value.items() if item is not None]
+        parts = [f"{key}: {_in_words(item, nested=True)}" for key, item in value.items() if item is not None]
+    elif isinstance(value, list):
+        parts = [_in_words(item, nested=True) for item in value]
     else:
-        parts = [_words(item, True) for item in value]
-    return f"({', '.join(parts)})" if inner else ", ".join(parts) or "none"
+        return dumps(value)
+    text = ", ".join(parts)
+    if nested:
+        return f"({text})"
+    return text or "none"
 
 
-def _shown(value: Any) -> Any:
+def _as_json(value: Any) -> Any:
     if value is None or type(value) in (str, bool):
         return value
-    shown = render([value])
-    return shown.value[0] if shown.is_json else shown.text
+    rendered = render([value])
+    if rendered.is_json:
+        return rendered.value[0]
+    return rendered.text
 
 
 def _canonical(value: Any) -> Any:
-    if isinstance(value, BaseModel) or (dataclasses.is_dataclass(value) and not isinstance(value, type)):
-        value = dict(value) if isinstance(value, BaseModel) else dataclasses.asdict(value)
+    """Make JSON data that is equal for values that mean the same, for a call's fingerprint."""
+    if isinstance(value, BaseModel):
+        value = dict(value)
+    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
+        value = dataclasses.asdict(value)
     if isinstance(value, dict):
         return {str(key): _canonical(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | set | frozenset):
-        items = [_canonical(item) for item in value]
-        return sorted(items, key=str) if isinstance(value, set | frozenset) else items
+    if isinstance(value, list | tuple):
+        return [_canonical(item) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted((_canonical(item) for item in value), key=str)
     if isinstance(value, int | float | Decimal) and not isinstance(value, bool):
         sign, digits, exponent = Decimal(str(value)).as_tuple()
-        kept = "".join(map(str, digits)).rstrip("0")
-        return ["number", sign, kept, exponent + len(digits) - len(kept)] if kept and isinstance(exponent, int) else 0
-    return _shown(value)
+        significant = "".join(map(str, digits)).rstrip("0")
+        if not significant or not isinstance(exponent, int):  # Zero, or not finite.
+            return 0
+        return ["number", sign, significant, exponent + len(digits) - len(significant)]
+    return _as_json(value)

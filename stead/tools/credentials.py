@@ -17,6 +17,7 @@ _URL_PASSWORD = re.compile(r"://[^\s/:]*:([^\s/]+)@")
 
 
 def in_settings(named: Iterable[tuple[str, str]], suggestive: re.Pattern[str] = CREDENTIAL) -> list[str]:
+    """List the values whose names suggest a credential."""
     values = [value for name, value in named if suggestive.search(name) and not SWITCH.fullmatch(value)]
     # A server may echo the token without the "Bearer" before it.
     tokens = [found[1] for value in values if (found := re.fullmatch(r"[\w-]+ +(.+)", value))]
@@ -24,8 +25,11 @@ def in_settings(named: Iterable[tuple[str, str]], suggestive: re.Pattern[str] = 
 
 
 def in_headers(headers: Mapping[str, str]) -> list[str]:
-    values = in_settings(((name, value) for name, value in headers.items() if not PLACEHOLDER.search(value)), _HEADER)
-    return list(dict.fromkeys(filter(None, [*values, *(value.rpartition(" ")[2] for value in values)])))
+    """List the credentials that are written out in headers, each whole and by its last word."""
+    written_out = [(name, value) for name, value in headers.items() if not PLACEHOLDER.search(value)]
+    values = in_settings(written_out, _HEADER)
+    last_words = [value.rpartition(" ")[2] for value in values]
+    return list(dict.fromkeys(filter(None, [*values, *last_words])))
 
 
 def in_urls(text: str) -> list[str]:

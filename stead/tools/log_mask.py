@@ -7,7 +7,7 @@ from typing import Any
 
 from stead.tools.secrets import Mask
 
-_REMEMBERED = 1000
+_MAX_VALUES = 1000
 
 
 class LogMask:
@@ -17,28 +17,34 @@ class LogMask:
 
     def add(self, values: Iterable[str]) -> None:
         if new := [value for value in values if value not in self._values]:
-            self._values = dict.fromkeys([*self._values, *new][-_REMEMBERED:])
+            self._values = dict.fromkeys([*self._values, *new][-_MAX_VALUES:])
             self._mask = Mask(self._values)
 
     @contextmanager
     def applied(self) -> Iterator[None]:
-        """Records are masked as they are made, so that handlers which users add are covered too."""
-        make = logging.getLogRecordFactory()
+        """Mask every log record inside the block. It is done as they are made, to cover users' own handlers too."""
+        make_record = logging.getLogRecordFactory()
 
         def masked(*arguments: Any, **options: Any) -> logging.LogRecord:
-            record = make(*arguments, **options)
+            record = make_record(*arguments, **options)
             if self._mask:
-                try:
-                    record.msg, record.args = self._mask(record.getMessage()), None
-                except (TypeError, ValueError):
-                    record.msg, record.args = self._mask(f"{record.msg} {record.args}"), None
-                if record.exc_info:
-                    record.exc_text, record.exc_info = logging.Formatter().formatException(record.exc_info), None
-                record.exc_text = record.exc_text and self._mask(record.exc_text)
+                self._mask_record(record)
             return record
 
         logging.setLogRecordFactory(masked)
         try:
             yield
         finally:
-            logging.setLogRecordFactory(make)
+            logging.setLogRecordFactory(make_record)
+
+    def _mask_record(self, record: logging.LogRecord) -> None:
+        try:
+            record.msg = self._mask(record.getMessage())
+        except (TypeError, ValueError):
+            record.msg = self._mask(f"{record.msg} {record.args}")
+        record.args = None
+        if record.exc_info:
+            record.exc_text = logging.Formatter().formatException(record.exc_info)
+            record.exc_info = None
+        if record.exc_text:
+            record.exc_text = self._mask(record.exc_text)

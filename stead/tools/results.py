@@ -78,8 +78,9 @@ class Rendered:
 
 
 def render(value: Any) -> Rendered:
-    """A result as text and files, cut at `MAX_CHARACTERS`. A large one takes seconds, so call it off the event loop.
+    """Turn a result into text and files, cut at `MAX_CHARACTERS`.
 
+    A large one takes seconds, so call it off the event loop.
     It never fails: by now the tool has acted, and an awkward result must not turn that into an error.
     """
     try:
@@ -105,37 +106,41 @@ def _render(value: Any) -> Rendered:
 def _with_files(items: Iterable[Any]) -> Rendered:
     texts: list[str] = []
     media: list[Block] = []
-    text_size = media_size = 0
+    text_size = 0
+    media_size = 0
     for item in items:
         if not isinstance(item, Image | Document):
-            part = render(item)
+            rendered = render(item)
         elif media_size > MAX_MEDIA_CHARACTERS:
-            part = Rendered("[A file was left out: the result's files are too large together.]")
+            rendered = Rendered("[A file was left out: the result's files are too large together.]")
         else:
-            part = _attachment(item)
-        media += part.media
-        media_size += blocks.file_size(part.media)
-        if part.text:
-            texts.append(part.text)
-            text_size += len(part.text) + 1
+            rendered = _attachment(item)
+        media += rendered.media
+        media_size += blocks.file_size(rendered.media)
+        if rendered.text:
+            texts.append(rendered.text)
+            text_size += len(rendered.text) + 1
         if text_size > MAX_CHARACTERS + 1:
             break
     return _bounded("\n".join(texts), media=media)
 
 
 def masked(value: Any, mask: Callable[[str], str]) -> Any:
-    """The value itself, or if it holds a secret, its rendering without that."""
+    """Return the value itself, or if it holds a secret, its rendering with the secret masked."""
     if isinstance(value, Happened):
         return Happened(masked(value.result, mask))
-    shown = render(value)
-    text, missing = mask(shown.text), shown.missing and mask(shown.missing)
-    if (text, missing) == (shown.text, shown.missing):
+    rendered = render(value)
+    text = mask(rendered.text)
+    missing = rendered.missing
+    if missing:
+        missing = mask(missing)
+    if text == rendered.text and missing == rendered.missing:
         return value
     try:
         json.loads(text)
     except ValueError:  # It was never JSON, or the secret was a number in it.
-        return Rendered(text, False, shown.media, missing)
-    return Rendered(text, shown.is_json, shown.media, missing)
+        return Rendered(text, False, rendered.media, missing)
+    return Rendered(text, rendered.is_json, rendered.media, missing)
 
 
 def _bounded(text: str, *, is_json: bool = False, media: list[Block] | None = None, whole: bool = False) -> Rendered:
@@ -170,13 +175,17 @@ class _JsonCopier:
 
     def copy(self, value: Any, depth: int = 0) -> Any:
         if isinstance(value, str):
-            kept = value[: max(self._left, 0) + 1] if len(value) > self._left else value
-            self._left -= len(kept) + 2
-            return kept
+            if len(value) > self._left:
+                value = value[: max(self._left, 0) + 1]
+            self._left -= len(value) + 2
+            return value
         if isinstance(value, float) and not math.isfinite(value):
             return str(value)
+        if type(value) in (int, float):
+            self._left -= len(repr(value))
+            return value
         if value is None or isinstance(value, int | float):
-            self._left -= len(repr(value)) if type(value) in (int, float) else 1
+            self._left -= 1
             return value
         if depth >= MAX_DEPTH:
             return "[nested too deeply]"

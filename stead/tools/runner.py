@@ -49,7 +49,10 @@ class Attempt:
         if self.error is None:
             return "It did not finish in time."
         words = describe(self.error, self.mask)
-        return clean(clip(words.partition(": ")[2] or words, 2000)) if self.did_nothing else words
+        if not self.did_nothing:
+            return words
+        without_type = words.partition(": ")[2] or words
+        return clean(clip(without_type, 2000))
 
 
 class Job:
@@ -65,16 +68,19 @@ class Job:
         self._cancel: Callable[[], object] | None = None
 
     async def wait(self, timeout: float | None = None) -> Attempt:
-        """How it ended, or `timeout`, or `not_begun` when other code has kept it from starting."""
-        to_begin = BLOCKED_SECONDS if timeout is None else min(timeout, BLOCKED_SECONDS)
+        """Wait for the code to end. The kind is `not_begun` when other code has kept it from starting."""
+        to_begin = BLOCKED_SECONDS
         if self._runner.blocker:
             to_begin = 0
+        elif timeout is not None:
+            to_begin = min(timeout, BLOCKED_SECONDS)
         await asyncio.wait([self._waiter], timeout=to_begin)
         if self._begun.acquire(blocking=False):
             # It never began, and now it never will, so nothing is in doubt.
             return Attempt("not_begun", error=TransientError("Other code is blocking the worker's loop for tools."))
         if not self._waiter.done():
-            await asyncio.wait([self._waiter], timeout=None if timeout is None else timeout - to_begin)
+            remaining = None if timeout is None else timeout - to_begin
+            await asyncio.wait([self._waiter], timeout=remaining)
         if self._waiter.done():
             return self._waiter.result()
         return Attempt("timeout", blocks_loop=await self._runner.is_held_by(self))
@@ -85,16 +91,30 @@ class Job:
             self._cancel()
 
     def _finish(self, value: Any = None, error: BaseException | None = None) -> None:
-        kind: Kind = "returned" if error is None else "exception"
-        if isinstance(error, ToolError | TransientError):
-            kind = "tool_error" if isinstance(error, ToolError) else "transient"
+
         if self._mask:
             value = masked(value, self._mask)
-        self._outcome.set_result(Attempt(kind, value, error, self._mask))
+        self._outcome.set_result(Attempt(_kind_of(error), value, error, self._mask))
+
+
+def _kind_of(error: BaseException | None) -> Kind:
+    if error is None:
+        return "returned"
+    if isinstance(error, ToolError):
+        return "tool_error"
+    if isinstance(error, TransientError):
+        return "transient"
+    return "exception"
+
+
+def _mask_for(arguments: tuple[Any, ...]) -> Mask | None:
+    if arguments and isinstance(arguments[0], Context) and isinstance(arguments[0].secrets, Secrets):
+        return arguments[0].secrets.mask
+    return None
 
 
 class Runner:
-    """Async code shares one loop in a thread of its own. Sync code gets a thread for each call."""
+    """Runs users' code. Async code shares one loop in a thread of its own, and sync code gets a thread per call."""
 
     def __init__(self) -> None:
         self._loop = asyncio.new_event_loop()
@@ -103,7 +123,7 @@ class Runner:
         self._loop.set_task_factory(self._create_task)  # type: ignore[arg-type]
         self._ticked_at = time.monotonic()
         self._loop.call_soon(self._tick)
-        self._thread = threading.Thread(target=self._serve, name="stead-tools", daemon=True)
+        self._thread = threading.Thread(target=self._run_loop, name="stead-tools", daemon=True)
         self._thread.start()
 
     @property
@@ -111,7 +131,7 @@ class Runner:
         """The name of the code that blocks the loop, or None while the loop turns."""
         if time.monotonic() - self._ticked_at < BLOCKED_SECONDS:
             return None
-        job = self._holder()
+        job = self._running_job()
         return job.name if job else "some code"
 
     def stack(self) -> str:
@@ -122,17 +142,16 @@ class Runner:
     async def is_held_by(self, job: Job) -> bool:
         """Whether this job has the loop, and does not let go of it."""
         ticked_at = self._ticked_at
-        if self._holder() is not job:
+        if self._running_job() is not job:
             return False
         await asyncio.sleep(_TICK_SECONDS * 2)
-        return self._holder() is job and self._ticked_at == ticked_at
+        return self._running_job() is job and self._ticked_at == ticked_at
 
     def start(
         self, function: Callable[..., Any], *arguments: Any, is_async: bool | None = None, name: str = "some code"
     ) -> Job:
-        """When the first argument is a `Context`, its secrets are masked in the outcome."""
-        secrets = arguments[0].secrets if arguments and isinstance(arguments[0], Context) else None
-        job = Job(self, name, secrets.mask if isinstance(secrets, Secrets) else None)
+        """Start a call. When its first argument is a `Context`, that context's secrets are masked in the outcome."""
+        job = Job(self, name, _mask_for(arguments))
 
         def in_thread() -> None:
             try:
@@ -145,7 +164,9 @@ class Runner:
                 else:
                     job._finish(value)
 
-        if inspect.iscoroutinefunction(function) if is_async is None else is_async:
+        if is_async is None:
+            is_async = inspect.iscoroutinefunction(function)
+        if is_async:
             self._submit(job, lambda: function(*arguments), claim=True)
         else:
             job._begun.acquire()
@@ -160,7 +181,7 @@ class Runner:
         is_async: bool | None = None,
         name: str = "some code",
     ) -> Attempt:
-        """For code that is safe to interrupt."""
+        """Run a call, and cancel it when the wait ends early. Use it only for code that is safe to interrupt."""
         job = self.start(function, *arguments, is_async=is_async, name=name)
         try:
             return await job.wait(timeout)
@@ -204,14 +225,14 @@ class Runner:
     def _create_task(
         self, loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, Any], **options: Any
     ) -> asyncio.Task[Any]:
-        """A task belongs to the job that made it, so that the right tool is named when it blocks."""
+        """Make a task and note the job that made it, so that the right tool is named when it blocks."""
         task = asyncio.Task(work, loop=loop, **options)
         if job := _current_job.get():
             self._jobs[task] = job
             task.add_done_callback(self._jobs.pop)
         return task
 
-    def _holder(self) -> Job | None:
+    def _running_job(self) -> Job | None:
         task = asyncio.current_task(self._loop)
         return self._jobs.get(task) if task else None
 
@@ -219,7 +240,7 @@ class Runner:
         self._ticked_at = time.monotonic()
         self._loop.call_later(_TICK_SECONDS, self._tick)
 
-    def _serve(self) -> None:
+    def _run_loop(self) -> None:
         asyncio.set_event_loop(self._loop)
         self._loop.run_forever()
         left = asyncio.all_tasks(self._loop)

@@ -24,7 +24,10 @@ class Mask:
 
     def __init__(self, values: Iterable[str]) -> None:
         forms = {form for value in values if len(value) >= SHORTEST for form in _forms(value)}
-        self._pattern = re.compile("|".join(map(re.escape, sorted(forms, key=len, reverse=True)))) if forms else None
+        self._pattern: re.Pattern[str] | None = None
+        if forms:
+            longest_first = sorted(forms, key=len, reverse=True)
+            self._pattern = re.compile("|".join(map(re.escape, longest_first)))
         self._long = sorted(form for form in forms if len(form) > _PIECE)
 
     def __bool__(self) -> bool:
@@ -34,17 +37,24 @@ class Mask:
         if not self._pattern:
             return text
         text = self._pattern.sub(_MASKED, text)
-        pieces = [span for form in self._long for span in _beginnings(text, form, _CUT_AFTER)]
-        if ending := [form for form in self._long if form[-_PIECE:] in text]:
-            backwards, size = text[::-1], len(text)
-            for form in ending:
-                pieces += [(size - end, size - start) for start, end in _beginnings(backwards, form[::-1], _CUT_BEFORE)]
-        kept, done = [], 0
-        for start, end in sorted(pieces):
+        kept = []
+        done = 0
+        for start, end in sorted(self._cut_pieces(text)):
             if start >= done:
                 kept += [text[done:start], _MASKED]
             done = max(done, end)
         return "".join([*kept, text[done:]])
+
+    def _cut_pieces(self, text: str) -> list[tuple[int, int]]:
+        """Find the spans that hold the start or the end of a value, next to a cut."""
+        pieces = [span for form in self._long for span in _beginnings(text, form, _CUT_AFTER)]
+        # The end of a value is found as a beginning in the reversed text.
+        if ending_here := [form for form in self._long if form[-_PIECE:] in text]:
+            backwards = text[::-1]
+            for form in ending_here:
+                for start, end in _beginnings(backwards, form[::-1], _CUT_BEFORE):
+                    pieces.append((len(text) - end, len(text) - start))
+        return pieces
 
 
 class Secrets(Mapping[str, str]):
@@ -68,10 +78,11 @@ class Secrets(Mapping[str, str]):
 
 
 def _beginnings(text: str, form: str, cut: re.Pattern[str]) -> Iterator[tuple[int, int]]:
-    """Where `form` starts and is cut short. Each search resumes near the last one's end, so the work is linear."""
+    """Find where `form` starts and is cut short. Each search resumes near the last one's end, to stay linear."""
     start = text.find(form[:_PIECE])
     while start >= 0:
-        end, stop = start + _PIECE, min(start + len(form), len(text))
+        end = start + _PIECE
+        stop = min(start + len(form), len(text))
         while end < stop and text[end] == form[end - start]:
             end += 1
         # The mark of the cut may happen to be how the value goes on.
@@ -81,12 +92,16 @@ def _beginnings(text: str, form: str, cut: re.Pattern[str]) -> Iterator[tuple[in
 
 
 def _forms(value: str) -> Iterator[str]:
+    """Yield each spelling of a value that is masked."""
     raw = value.encode(errors="replace")
     escaped = [json.dumps(value, ensure_ascii=only_ascii)[1:-1] for only_ascii in (True, False)]
     yield from (value, *escaped, repr(value)[1:-1], quote(raw, safe=""), quote(raw), quote_plus(raw))
     yield from (json.dumps(form, ensure_ascii=False)[1:-1] for form in escaped)
+    if len(raw) < 8:
+        return
     # Inside a longer base64 text, such as Basic auth, the value starts at any of three offsets.
-    for offset in range(3 if len(raw) >= 8 else 0):
+    # The characters that also depend on the bytes around it are left off.
+    for offset, skipped in enumerate((0, 2, 3)):
         shifted = bytes(offset) + raw
-        inner = base64.b64encode(shifted).decode()[(0, 2, 3)[offset] : len(shifted) * 4 // 3]
+        inner = base64.b64encode(shifted).decode()[skipped : len(shifted) * 4 // 3]
         yield from (inner, inner.replace("+", "-").replace("/", "_"))

@@ -27,48 +27,48 @@ _UNSTATED = {
 }
 
 
-class _Closed(GenerateJsonSchema):
+class _ModelSchemaGenerator(GenerateJsonSchema):
     """Closes every object with declared fields, and leaves out titles, which only repeat names."""
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
     def decimal_schema(self, schema: Any) -> JsonSchemaValue:
-        """The API checks a reviewer's edit by the schema alone, so it must say which strings are amounts."""
-        made = super().decimal_schema(schema)
+        """Say which strings are amounts, since the API checks a reviewer's edit by the schema alone."""
+        json_schema = super().decimal_schema(schema)
         unsigned = schema.get("gt", schema.get("ge", -1)) >= 0
-        for branch in made.get("anyOf", ()):
+        for branch in json_schema.get("anyOf", ()):
             if branch.get("type") == "string":
                 branch["pattern"] = tool_types.UNSIGNED_AMOUNT if unsigned else tool_types.AMOUNT
-        return made
+        return json_schema
 
     def _named_required_fields_schema(self, named_required_fields: Any) -> JsonSchemaValue:
         return {**super()._named_required_fields_schema(named_required_fields), "additionalProperties": False}
 
 
-class _ForReview(_Closed):
+class _ReviewSchemaGenerator(_ModelSchemaGenerator):
     """Adds what the API needs to judge an edit as the tool will. The model is not shown this form."""
 
     def generate_inner(self, schema: Any) -> JsonSchemaValue:
-        made = super().generate_inner(schema)
+        json_schema = super().generate_inner(schema)
         # A `format` that the author wrote on a plain string is a hint, which the tool does not enforce.
         extra = schema.get("metadata", {}).get("pydantic_js_extra")
         claims_format = callable(extra) or "format" in (extra or ())
-        if claims_format or _reads_input_first(schema) or (schema["type"] == "str" and "format" in made):
-            return {**made, tool_types.OWN_VALIDATOR: True}
-        return _with_constraints(made, schema)
+        if claims_format or _reads_input_first(schema) or (schema["type"] == "str" and "format" in json_schema):
+            return {**json_schema, tool_types.OWN_VALIDATOR: True}
+        return _with_constraints(json_schema, schema)
 
     def url_schema(self, schema: Any) -> JsonSchemaValue:
-        """Pydantic's URL classes come here without passing `generate_inner`."""
+        """Add a URL's constraints. Pydantic's URL classes come here without passing `generate_inner`."""
         return _with_constraints(super().url_schema(schema), schema)
 
 
-def _with_constraints(made: JsonSchemaValue, schema: Any) -> JsonSchemaValue:
+def _with_constraints(json_schema: JsonSchemaValue, schema: Any) -> JsonSchemaValue:
     names = _UNSTATED.get(schema["type"], ())
     if constraints := {name: schema[name] for name in names if schema.get(name) is not None}:
-        holder = made.get("anyOf", [made])[0]  # A decimal's bounds are on its first branch, the number.
+        holder = json_schema.get("anyOf", [json_schema])[0]  # A decimal's bounds are on its first branch, the number.
         holder[tool_types.CONSTRAINTS] = to_jsonable_python(constraints)
-    return made
+    return json_schema
 
 
 def _reads_input_first(schema: Any) -> bool:
@@ -87,7 +87,7 @@ class Signature:
         except NameError as error:
             raise DefinitionError(f"Tool {name}: an annotation cannot be resolved ({error}).") from error
         docstring = docstring_parser.parse(inspect.getdoc(function) or "")
-        notes = {parameter.arg_name: parameter.description for parameter in docstring.params}
+        descriptions = {parameter.arg_name: parameter.description for parameter in docstring.params}
         self.description = "\n\n".join(filter(None, [docstring.short_description, docstring.long_description]))
         self.context_parameter: str | None = None
         self._returns = hints.get("return")
@@ -102,39 +102,45 @@ class Signature:
                 raise DefinitionError(f"Tool {name}: give the parameter `{parameter.name}` a type annotation.")
             else:
                 # Aliases let a parameter be called `schema`, `json` or `_id`, which pydantic keeps for itself.
-                options: dict[str, Any] = {"description": notes[parameter.name]} if notes.get(parameter.name) else {}
+                options: dict[str, Any] = {}
+                if description := descriptions.get(parameter.name):
+                    options["description"] = description
                 annotation = Annotated[hints[parameter.name], Field(alias=parameter.name, **options)]  # type: ignore[valid-type, name-defined]
-                fields[f"p{position}"] = (
-                    annotation,
-                    ... if parameter.default is parameter.empty else parameter.default,
-                )
+                default = ... if parameter.default is parameter.empty else parameter.default
+                fields[f"p{position}"] = (annotation, default)
         try:
             self._model = create_model(name, __config__=ConfigDict(extra="forbid"), **fields)
-            self.schema = self._model.model_json_schema(schema_generator=_Closed)
+            self.schema = self._model.model_json_schema(schema_generator=_ModelSchemaGenerator)
         except PydanticUserError as error:
             cause = str(error).split(". ")[0]
             raise DefinitionError(f"Tool {name}: a parameter's type has no JSON form. {cause}.") from error
         self.schema.pop("title", None)
-        self.review_schema = self._model.model_json_schema(schema_generator=_ForReview)
+        self.review_schema: dict[str, Any] = self._model.model_json_schema(schema_generator=_ReviewSchemaGenerator)
         self.review_schema.pop("title", None)
 
     def parse(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """The arguments as the function's own types, defaults included. Raises `ValidationError`."""
+        """Convert arguments to the function's own types, defaults included. Raises `ValidationError`."""
         parsed = self._model.model_validate_json(dumps(arguments))
         return {str(field.alias): getattr(parsed, name) for name, field in self._model.model_fields.items()}
 
     def revive(self, result: Any) -> Any:
-        """A stored result as the function's return type, when it still fits."""
+        """Convert a stored result to the function's return type, when it still fits."""
+        if not self._returns:
+            return result
         try:
-            return TypeAdapter(self._returns).validate_json(dumps(result)) if self._returns else result
+            return TypeAdapter(self._returns).validate_json(dumps(result))
         except (ValueError, PydanticUserError):
             return result
 
     def call(self, ctx: Context, arguments: dict[str, Any]) -> Any:
-        context = {self.context_parameter: ctx} if self.context_parameter else {}
-        return self._function(**context, **arguments)
+        if self.context_parameter:
+            return self._function(**{self.context_parameter: ctx}, **arguments)
+        return self._function(**arguments)
 
 
 def _is_context(hint: Any) -> bool:
-    """Also `Context | None` and the like. As an argument, it would let the model name its own tenant and approval."""
+    """Whether an annotation is `Context`, or holds it as `Context | None` does.
+
+    As an argument, a context would let the model name its own tenant and approval.
+    """
     return hint is Context or any(map(_is_context, typing.get_args(hint)))

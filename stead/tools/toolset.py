@@ -23,12 +23,12 @@ class Toolset:
 
 
 def serving(toolset: Toolset) -> AbstractAsyncContextManager[None]:
-    """Entered once by each worker, on the loop that async tools run on."""
+    """Keep a toolset's connections and background work going. Each worker enters it once, on the tools' loop."""
     return toolset._serving()
 
 
 def is_ready(toolset: Toolset) -> bool:
-    """False until its tools are known. The agent's new runs wait for that; other agents do not."""
+    """Whether its tools are known yet. The agent's new runs wait for that; other agents do not."""
     return toolset._ready
 
 
@@ -42,7 +42,7 @@ def hide(toolset: Toolset, values: Iterable[str]) -> None:
 
 
 def share_setup(toolsets: Sequence[Toolset]) -> None:
-    """A sandbox lends its way of filling a workspace to the agent's other toolsets."""
+    """Give a sandbox's way of filling a workspace to those of the agent's toolsets that have none."""
     fill = next((toolset._fill_workspace for toolset in toolsets if toolset._fill_workspace), None)
     for toolset in toolsets:
         toolset._fill_workspace = toolset._fill_workspace or fill

@@ -26,7 +26,7 @@ def _runs_code(schema: Any) -> bool:
 
 
 def _is_field(part: Any) -> bool:
-    """A model may have a field called `metadata`, which is also where pydantic keeps its own notes."""
+    """Tell a model's field called `metadata` from pydantic's own notes, which are kept under the same key."""
     return isinstance(part, dict) and "schema" in part
 
 

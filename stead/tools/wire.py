@@ -12,14 +12,17 @@ _UNIONS = ("oneOf", "anyOf", "allOf")
 
 
 def name(original: str) -> str:
-    """The hash keeps `a.b` apart from `a/b` and `a_b`, whatever other tools there are."""
+    """Make a name that the API accepts. A hash keeps `a.b` apart from `a/b` and `a_b`, whatever other tools exist."""
     if NAME.fullmatch(original):
         return original
     return f"{re.sub(r'[^a-zA-Z0-9_-]', '_', original)[:100]}_{digest(original)[:8]}"
 
 
 def definition(tool: str, description: str, schema: dict[str, Any]) -> ToolDefinition:
-    """The API refuses a union at a schema's root, so its fields are merged and the rule moves to the description."""
+    """Build a tool's definition for a request.
+
+    The API refuses a union at a schema's root, so its fields are merged and the rule moves to the description.
+    """
     rule = {key: schema[key] for key in (*_UNIONS, "$ref") if key in schema}
     if rule:
         description = f"{description}\n\nThe arguments must also satisfy: {dumps(rule)}"
@@ -31,6 +34,7 @@ def definition(tool: str, description: str, schema: dict[str, Any]) -> ToolDefin
 
 
 def _fields(schema: Any, root: dict[str, Any], depth: int = 0) -> dict[str, Any]:
+    """Collect a schema's properties, with those of its unions' branches and of what it refers to."""
     if not isinstance(schema, dict) or depth > 5:
         return {}
     _, *path = str(schema.get("$ref", "")).split("/")
@@ -40,6 +44,11 @@ def _fields(schema: Any, root: dict[str, Any], depth: int = 0) -> dict[str, Any]
     fields: dict[str, Any] = {}
     for branch in branches:
         for field, shape in _fields(branch, root, depth + 1).items():
-            fields[field] = shape if fields.get(field, shape) == shape else {"anyOf": [fields[field], shape]}
+            if field in fields and fields[field] != shape:
+                fields[field] = {"anyOf": [fields[field], shape]}
+            else:
+                fields[field] = shape
     own = schema.get("properties")
-    return {**fields, **own} if isinstance(own, dict) else fields
+    if isinstance(own, dict):
+        fields.update(own)
+    return fields

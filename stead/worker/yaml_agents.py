@@ -74,7 +74,8 @@ def _build(document: Document, secrets: list[str]) -> Agent:
     try:
         return Agent(**fields)
     except DefinitionError as error:
-        raise document.mistake(_named(error) or ["tools" if "tool" in str(error) else "name"], str(error)) from error
+        likely_setting = "tools" if "tool" in str(error) else "name"
+        raise document.mistake(_setting_named_in(error) or [likely_setting], str(error)) from error
 
 
 def _model(document: Document, place: list[str], value: Any) -> BaseModel:
@@ -84,8 +85,10 @@ def _model(document: Document, place: list[str], value: Any) -> BaseModel:
     except ValidationError as error:
         first = error.errors()[0]
         at = [*place, *first["loc"]]
-        fix = f". {suggest(at[-1], model.model_fields)}" if first["type"] == "extra_forbidden" else "."
-        raise document.mistake(at, f"{'.'.join(map(str, at))}: {first['msg']}{fix}") from error
+        problem = f"{'.'.join(map(str, at))}: {first['msg']}."
+        if first["type"] == "extra_forbidden":
+            problem += f" {suggest(at[-1], model.model_fields)}"
+        raise document.mistake(at, problem) from error
 
 
 def _section(document: Document, key: str, value: Any) -> Any:
@@ -93,13 +96,14 @@ def _section(document: Document, key: str, value: Any) -> Any:
     known = [name for name in inspect.signature(kind).parameters if name != needs_code]
     if not isinstance(value, dict):
         raise document.mistake([key], f"`{key}` takes a mapping of {', '.join(known)}.")
-    for name in (name for name in value if name not in known):
-        raise document.mistake([key, name], f"in YAML, `{key}` has no setting `{name}`. {suggest(name, known)}")
+    for name in value:
+        if name not in known:
+            raise document.mistake([key, name], f"in YAML, `{key}` has no setting `{name}`. {suggest(name, known)}")
     models = {name: _model(document, [key, name], item) for name, item in value.items() if name in _MODELS}
     try:
         return kind(**value | models)
     except DefinitionError as error:
-        raise document.mistake([key, *_named(error)], str(error)) from error
+        raise document.mistake([key, *_setting_named_in(error)], str(error)) from error
 
 
 def _toolsets(document: Document, entries: Any, secrets: list[str]) -> list[Toolset]:
@@ -109,54 +113,71 @@ def _toolsets(document: Document, entries: Any, secrets: list[str]) -> list[Tool
     for index, entry in enumerate(entries):
         toolset = _toolset(document, ["tools", index], entry, secrets)
         taken = {tool.name for earlier in toolsets for tool in earlier.tools}
-        for name in (tool.name for tool in toolset.tools if tool.name in taken):
-            raise document.mistake(["tools", index], f"an earlier entry also has {name}. Give one of them a `prefix`.")
+        for tool in toolset.tools:
+            if tool.name in taken:
+                problem = f"an earlier entry also has {tool.name}. Give one of them a `prefix`."
+                raise document.mistake(["tools", index], problem)
         toolsets.append(toolset)
     return toolsets
 
 
 def _toolset(document: Document, place: Place, entry: Any, secrets: list[str]) -> Toolset:
-    entry = {entry: None} if isinstance(entry, str) else entry
+    if isinstance(entry, str):
+        entry = {entry: None}
     if not isinstance(entry, dict) or len(entry) != 1:
         raise document.mistake(place, "a tool entry has one key, such as `mcp:`. Indent its settings below that.")
     ((kind, settings),) = entry.items()
     if kind not in _TOOLSETS:
         raise document.mistake(place, f"there is no kind of tool `{kind}`. {suggest(kind, _TOOLSETS)}")
-    place, settings, earlier = [*place, kind], settings or {}, len(secrets)
+    place = [*place, kind]
+    settings = settings or {}
+    earlier_secrets = len(secrets)
     if not isinstance(settings, dict):
         raise document.mistake(place, f"`{kind}` takes a mapping of settings.")
     written = {key: document.as_written([*place, key], settings[key]) for key in _TEXTS if settings.get(key)}
     settings = expand(document, place, settings | written, secrets)
     if kind == "mcp":
-        known = list(inspect.signature(MCP).parameters)
-        for key in (key for key in settings if key not in known):
-            fix = "Put them in the `command` list, after the program." if key == "args" else suggest(key, known)
-            raise document.mistake([*place, key], f"`mcp` has no setting `{key}`. {fix}")
+        _check_mcp_keys(document, place, settings)
     try:
-        toolset: Toolset = _TOOLSETS[kind](**_from_the_file(document.path.parent, settings))
+        toolset: Toolset = _TOOLSETS[kind](**_with_absolute_paths(document.path.parent, settings))
     except (DefinitionError, TypeError) as error:
-        raise document.mistake([*place, *_named(error)], str(error)) from error
-    hide(toolset, secrets[earlier:])
+        raise document.mistake([*place, *_setting_named_in(error)], str(error)) from error
+    own_secrets = secrets[earlier_secrets:]
+    hide(toolset, own_secrets)
     for tool in toolset.tools:  # A description quotes settings such as `allow`.
-        tool.description = Mask(secrets[earlier:])(tool.description)
+        tool.description = Mask(own_secrets)(tool.description)
     return toolset
 
 
-def _from_the_file(folder: Path, settings: dict[str, Any]) -> dict[str, Any]:
-    """Relative paths start at the file, wherever the worker is started."""
+def _check_mcp_keys(document: Document, place: Place, settings: dict[str, Any]) -> None:
+    known = list(inspect.signature(MCP).parameters)
+    for key in settings:
+        if key not in known:
+            fix = "Put them in the `command` list, after the program." if key == "args" else suggest(key, known)
+            raise document.mistake([*place, key], f"`mcp` has no setting `{key}`. {fix}")
+
+
+def _with_absolute_paths(folder: Path, settings: dict[str, Any]) -> dict[str, Any]:
+    """Make the paths in a toolset's settings absolute. They start at the file, wherever the worker is started."""
 
     def anchored(value: Any) -> Any:
         if isinstance(value, dict):
             return {key: anchored(item) for key, item in value.items()}
         if isinstance(value, list):
             return [anchored(item) for item in value]
-        return str((folder / os.path.expanduser(value)).absolute()) if isinstance(value, str) else value
+        if isinstance(value, str):
+            return str((folder / os.path.expanduser(value)).absolute())
+        return value
 
+    settings = dict(settings)
     if isinstance(command := settings.get("command"), list):
-        parts = [anchored(part) if str(part).startswith(("./", "../")) else part for part in command]
-        settings = {**settings, "command": parts}
-    return {key: anchored(value) if key in ("folder", "mounts") else value for key, value in settings.items()}
+        settings["command"] = [anchored(part) if str(part).startswith(("./", "../")) else part for part in command]
+    for key in ("folder", "mounts"):
+        if key in settings:
+            settings[key] = anchored(settings[key])
+    return settings
 
 
-def _named(error: Exception) -> list[str]:
+def _setting_named_in(error: Exception) -> list[str]:
+    """Find the first setting that an error names in backticks, as a place of one part or none."""
     return re.findall(r"`(\w+)`", str(error))[:1]

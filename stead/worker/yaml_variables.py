@@ -25,17 +25,19 @@ _PLAIN_NAME = re.compile(
 
 
 def expand(document: Document, place: Place, value: Any, secrets: list[str], before: Any = "") -> Any:
-    """Fills in every variable but those in text for the prompt, and adds to `secrets`.
+    """Fill in every variable but those in text for the prompt, and add to `secrets`.
 
     `before` is the item before this one in a list, which in a command is the flag that names it.
     """
     if isinstance(value, dict):
         return {key: expand(document, [*place, key], item, secrets) for key, item in value.items()}
     if isinstance(value, list):
-        return [
-            expand(document, [*place, index], item, secrets, value[index - 1] if index else "")
-            for index, item in enumerate(value)
-        ]
+        items = []
+        previous = ""
+        for index, item in enumerate(value):
+            items.append(expand(document, [*place, index], item, secrets, previous))
+            previous = item
+        return items
     if not isinstance(value, str) or place[-1] in _SHOWN_TO_THE_MODEL:
         return value
     if {"env", "headers"} & set(place) and (bare := _WITHOUT_BRACES.fullmatch(value)):
@@ -56,12 +58,17 @@ def expand(document: Document, place: Place, value: Any, secrets: list[str], bef
         return given
 
     text = _VARIABLE.sub(filled, value)
-    typed = _VARIABLE.fullmatch(value) and _LITERAL.fullmatch(text) and not _ALWAYS_TEXT & set(place)
-    return json.loads(text) if typed else text
+    # A value that is one variable may stand for a number or a switch.
+    if _VARIABLE.fullmatch(value) and _LITERAL.fullmatch(text) and not _ALWAYS_TEXT & set(place):
+        return json.loads(text)
+    return text
 
 
 def _is_secret(name: str, value: str, place: Place, lead: str) -> bool:
-    """When in doubt, it is. But masking `true` or a time zone would spoil every result that holds one."""
+    """Whether a variable's value should be masked. `lead` is the text before it, such as a flag.
+
+    When in doubt, it is. But masking `true` or a time zone would spoil every result that holds one.
+    """
     if SWITCH.fullmatch(value) or (value.startswith("/") and os.path.exists(value)):
         return False
     if CREDENTIAL.search(f"{name} {place[-1]} {lead}"):
