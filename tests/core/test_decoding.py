@@ -38,13 +38,13 @@ SAVED_AS = [
 
 
 def corpus(words):
-    """Seeded texts of 1 to 3,000 words. Each starts with a Western word, by which UTF-16 without a BOM is told."""
+    """Seeded texts of 1 to 3,000 words. Each starts with a Latin-1 word, by which UTF-16 without a BOM is told."""
     chance = random.Random(1)
     yield from ODD
     for length in (0, 1, 2, 4, 20, 300, 3000):
         for _ in range(20):
             rest = [chance.choice(" ,\n") + chance.choice(words) for _ in range(length)]
-            yield chance.choice(WESTERN) + "".join(rest)
+            yield chance.choice(["name:", "café", "Ærø", "£9", "a"]) + "".join(rest)
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
