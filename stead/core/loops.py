@@ -77,10 +77,11 @@ def inspect(recent: Sequence[Seen], rules: Loops) -> Finding | None:
     return None
 
 
-def had_succeeded(recent: Sequence[Seen]) -> bool:
-    """Whether the latest call repeats one that succeeded."""
+def is_rejected_repeat(recent: Sequence[Seen]) -> bool:
+    """Whether the latest call repeats one that succeeded, and a reviewer has rejected it."""
     *earlier, latest = recent
-    return any(seen.fingerprint == latest.fingerprint and seen.error is None for seen in earlier)
+    has_succeeded = any(seen.fingerprint == latest.fingerprint and seen.error is None for seen in earlier)
+    return has_succeeded and latest.error == "rejected"
 
 
 def _trailing_repeats(recent: Sequence[Seen]) -> list[Seen]:

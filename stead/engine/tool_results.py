@@ -102,6 +102,7 @@ async def fail(
     *,
     source: str | None = None,
     advice: str | None = None,
+    note: str | None = None,
     write: str | None = None,
 ) -> None:
     """Give a call an error, with advice on what to do next. `source` and `write` are as for `succeed`."""
@@ -112,6 +113,8 @@ async def fail(
         content = [blocks.text(dumps({"error": kind, "next": advice})), _text_block(message, source)]
     else:
         content = [blocks.text(dumps({"error": kind, "message": message, "next": advice}))]
+    if note:
+        content.append(blocks.notice(note))
     await store_result(tx, call, content, message, source, digest(message), write)
 
 

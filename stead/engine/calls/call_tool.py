@@ -101,7 +101,7 @@ async def _answer_rejected(services: Services, tx: RunTx, call: Call, review: Re
         message += f" Their comment: {review.decision.text}"
     twins = await effects.of_conversation(tx.connection, tx.run, call.fingerprint) if call.fingerprint else []
     if repeats.have_succeeded(twins):
-        await tool_results.fail(tx, call, "rejected", message, advice=repeats.REJECTED, write=call.fingerprint)
+        await repeats.reject(tx, call, message)
     else:
         await tool_results.fail(tx, call, "rejected", message)
     if tool := services.runtime_tools.named(call.tool):

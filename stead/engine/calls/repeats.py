@@ -16,13 +16,13 @@ from stead.store.runs import RunRow, RunTx
 from stead.tools.results import Rendered
 
 WHY = "The agent was told that this write has already happened, and has asked for it again."
-NOTICE = "This call was not run again, because it has already succeeded. Above is its result."
-REJECTED = "The same call succeeded earlier. Do not call it again."
-ALREADY_DONE = (
+_HELD = "This call was not run again, because it has already succeeded. Above is its result."
+_ANSWER_NOW = (
     "That is already done. Do not call any function for it again. If the request is complete, answer in one plain"
     " sentence: what did you do?"
 )
-"""Follows the step's results. A small model answers this question, and goes on calling after a bare order to stop."""
+"""A small model answers this question, where it goes on calling after a bare order to stop. It has to end the call's
+own result, since llama.cpp shows the model a message's other text before its results."""
 
 
 def have_succeeded(twins: Sequence[Entry]) -> list[Entry]:
@@ -80,9 +80,16 @@ async def hold_back(tx: RunTx, call: Call, repeat: Repeat, *, trusted: bool) -> 
         call,
         repeat.result or Rendered("The result was lost."),
         source=tool_results.source_of(call, trusted or repeat.result is None),
-        notes=[NOTICE],
+        notes=[f"{_HELD}\n\n{_ANSWER_NOW}"],
         write=earlier.fingerprint,
     )
+
+
+async def reject(tx: RunTx, call: Call, message: str) -> None:
+    """Answer a repeat that a reviewer has rejected."""
+    advice = "The same call succeeded earlier. Do not call it again."
+    note = f"Your first call to {call.tool} succeeded.\n\n{_ANSWER_NOW}"
+    await tool_results.fail(tx, call, "rejected", message, advice=advice, note=note, write=call.fingerprint)
 
 
 async def _lineage(connection: Connection, call: Call) -> dict[str, int]:

@@ -8,7 +8,6 @@ from stead.core.messages import Block, Message
 from stead.core.progress import TranscriptMarks
 from stead.core.records import Ending
 from stead.engine import ending
-from stead.engine.calls import repeats
 from stead.engine.services import Services
 from stead.model import portable
 from stead.runs import reviewing
@@ -84,9 +83,8 @@ async def _look_for_loops(services: Services, tx: RunTx, rules: Loops) -> list[B
         await stop_run(tx, Ending(reason="loop_detected", detail=detail))
         return []
     tx.emit(events.LoopWarned(step=tx.run.progress.step, tools=finding.tools))
-    bound = services.deployed(tx.run).tools.get(recent[-1].tool)
-    if bound and bound.writes and loops.had_succeeded(recent):
-        return [blocks.notice(repeats.ALREADY_DONE)]
+    if repetition.held_at == tx.run.progress.step or loops.is_rejected_repeat(recent):
+        return []  # The call's own result says that it is done. Advice to do something different would contradict it.
     return [
         blocks.notice(
             f"You have repeated a call ({finding.tools}) and got the same result as before. Do something different,"

@@ -37,6 +37,12 @@ def refunding(paid, **options):
     return refund
 
 
+def last_words(stead):
+    """The end of the last request, which must be one result and no other text."""
+    (result,) = stead.model.requests[-1].body["messages"][-1]["content"]
+    return result["content"][-1]["text"]
+
+
 async def test_repeat_gets_the_first_result_and_does_not_run(stead):
     paid = []
     script = [Reply(Call("refund", amount=20)), Reply(Call("refund", amount=20.0, note="none")), "Done."]
@@ -48,7 +54,7 @@ async def test_repeat_gets_the_first_result_and_does_not_run(stead):
     assert not told.is_error
     assert run["effects"][0]["idempotency_key"] in told.text
     assert "not run again" in told.text
-    assert stead.model.requests[-1].body["messages"][-1]["content"][-1]["text"].endswith("what did you do?")
+    assert last_words(stead).endswith("what did you do?")
     (held,) = await stead.events(run, "repeat_held")
     assert (held["step"], held["effect_id"]) == (2, run["effects"][0]["id"])
 
@@ -78,6 +84,7 @@ async def test_gated_repeat_asks_with_its_warning_and_a_rejection_says_that_it_i
     assert "already succeeded" in review["warnings"][0]
     assert error_of(stead.results()[0]) == "rejected"
     assert "succeeded earlier" in stead.results()[0].text
+    assert last_words(stead).endswith("what did you do?")
 
 
 @pytest.mark.parametrize(
