@@ -7,6 +7,7 @@ Each checkout gets servers of its own, and all do the same runs at the same time
 
 import argparse
 import asyncio
+import random
 import statistics
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -18,6 +19,7 @@ from chaos.cluster import ROOT
 
 RUNS_AT_ONCE = 3
 WORKLOADS = {"A read": "reader", "A write that takes a `Context`": "writer"}
+_ORDER = random.Random(1)
 _STEADS_OWN = ("worker", "Postgres")
 
 Costs = dict[str, float]
@@ -32,7 +34,10 @@ async def play(place: Arena, agent: str, job: Job) -> None:
 async def heat(field: list[tuple[Arena, Contestant]], agent: str, job: Job) -> list[Costs]:
     """The milliseconds of CPU a step, by process, for each checkout."""
     before = [place.cpu(contestant) for place, contestant in field]
-    await asyncio.gather(*(play(place, agent, job) for place, _ in field for _ in range(RUNS_AT_ONCE)))
+    # Whoever starts first pays a few percent more, so the order is drawn.
+    places = [place for place, _ in field] * RUNS_AT_ONCE
+    _ORDER.shuffle(places)
+    await asyncio.gather(*(play(place, agent, job) for place in places))
     steps = RUNS_AT_ONCE * job.steps
     return [
         {part: (seconds - earlier[part]) * 1000 / steps for part, seconds in place.cpu(contestant).items()}

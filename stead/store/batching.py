@@ -41,24 +41,16 @@ class Connection:
         await self._lent.execute("ROLLBACK")
 
     async def execute(self, *arguments: Any, **options: Any) -> str:
-        await self._send()
-        return str(await self._ask("execute", *arguments, **options))
+        return str(await self._query("execute", *arguments, **options))
 
-    async def executemany(self, *arguments: Any, **options: Any) -> None:
+    async def _query(self, method: str, *arguments: Any, **options: Any) -> Any:
         await self._send()
-        await self._ask("executemany", *arguments, **options)
+        return await self._ask(method, *arguments, **options)
 
-    async def fetch(self, *arguments: Any, **options: Any) -> Any:
-        await self._send()
-        return await self._ask("fetch", *arguments, **options)
-
-    async def fetchrow(self, *arguments: Any, **options: Any) -> Any:
-        await self._send()
-        return await self._ask("fetchrow", *arguments, **options)
-
-    async def fetchval(self, *arguments: Any, **options: Any) -> Any:
-        await self._send()
-        return await self._ask("fetchval", *arguments, **options)
+    executemany = functools.partialmethod(_query, "executemany")
+    fetch = functools.partialmethod(_query, "fetch")
+    fetchrow = functools.partialmethod(_query, "fetchrow")
+    fetchval = functools.partialmethod(_query, "fetchval")
 
     if not TYPE_CHECKING:
 
