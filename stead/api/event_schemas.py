@@ -24,7 +24,7 @@ def _model_of(event: type[EventData]) -> type[BaseModel]:
 _ANY_EVENT = functools.reduce(operator.or_, map(_model_of, EventData.TYPES.values()))
 
 EventPage = create_model(
-    "EventPage",
+    "Page_Event_",  # As the document names every other page, and as generated clients know this one.
     __doc__="A page of events. More types of event may be added.",
     items=list[Annotated[_ANY_EVENT, Field(discriminator="type")]],  # type: ignore[valid-type]
     next=(str | None, None),

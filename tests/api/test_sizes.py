@@ -118,7 +118,7 @@ async def test_submission_is_parsed_and_checked_once_and_off_the_loop(stead, mon
         monkeypatch.setattr(name, watched)
 
     watch("stead.api.parsing.json_problem", json_problem)
-    watch("stead.api.bodies.Attachment._read", Attachment._read)
+    watch("stead.runs.requests.Attachment._read", Attachment._read)
     watch("stead.runs.submitting.complaints", complaints)
 
     await stead.submit(agent, input={"figures": [1]}, attachments=[{"text": "A note."}])

@@ -43,7 +43,7 @@ async def test_document_describes_each_event_that_a_run_emits(stead):
     components = (await stead.http.get("/openapi.json")).json()["components"]
     page = await stead.get(f"runs/{run['id']}/events")
 
-    Draft202012Validator({"$ref": "#/components/schemas/EventPage", "components": components}).validate(page)
-    listed = components["schemas"]["EventPage"]["properties"]["items"]["items"]["discriminator"]["mapping"]
+    Draft202012Validator({"$ref": "#/components/schemas/Page_Event_", "components": components}).validate(page)
+    listed = components["schemas"]["Page_Event_"]["properties"]["items"]["items"]["discriminator"]["mapping"]
     assert set(listed) == set(EventData.TYPES)
     assert len({event["type"] for event in page["items"]}) > 10

@@ -116,14 +116,14 @@ async def test_busy_server_is_not_closed_under_another_call():
             raise TimeoutError
         return ListToolsResult(tools=[tool])
 
-    async def call_tool(name, arguments):
+    async def call_tool(name, arguments, **options):
         working.set()
         await finish.wait()
         return CallToolResult(content=[], structured_content={"closed": bool(closed)})
 
     @asynccontextmanager
     async def connect():
-        yield SimpleNamespace(list_tools=list_tools, call_tool=call_tool)
+        yield SimpleNamespace(list_tools=list_tools, session=SimpleNamespace(call_tool=call_tool))
         closed.append(True)
 
     busy = server.Server("busy", SimpleNamespace(command=[], open=connect), lambda listed: None)
