@@ -107,6 +107,10 @@ _TEXT_IN_THE_TRACE = 100_000
 _REDACTED_INLINE = 10_000
 """More text than this is redacted off the event loop."""
 
+_LOCK = """SELECT *, clock_timestamp() AS now, EXISTS (
+    SELECT FROM limits WHERE tenant = runs.tenant AND coalesce(usd_per_day, usd_per_user_per_day) IS NOT NULL
+) AS capped FROM runs WHERE id = $1 FOR NO KEY UPDATE"""
+
 RUNS = Table("runs", RunRow, derived=("version", "screened", "undoing"))
 
 
@@ -142,10 +146,12 @@ class _PendingEvent:
 class RunTx:
     """A transaction that holds a run's lock. Changes to `run`, and emitted events, are written when it ends."""
 
-    def __init__(self, connection: Connection, run: RunRow, now: datetime) -> None:
+    def __init__(self, connection: Connection, run: RunRow, now: datetime, may_be_capped: bool = True) -> None:
         self.connection = connection
         self.run = run
         self.now = now
+        self.may_be_capped = may_be_capped
+        """False if the tenant is known to have no daily cap, which saves each step two round trips."""
         self.appended: dict[int, Message] = {}
         """The messages that it adds to the transcript, by their number."""
         self._events: list[_PendingEvent] = []
@@ -207,11 +213,10 @@ class RunTx:
 
 
 async def lock(connection: Connection, run_id: str, tenant: str | None = None) -> RunTx:
-    select = "SELECT *, clock_timestamp() AS now FROM runs WHERE id = $1 FOR NO KEY UPDATE"
-    record = await connection.fetchrow(select, run_id)
+    record = await connection.fetchrow(_LOCK, run_id)
     if record is None or tenant not in (None, record["tenant"]):
         raise NoSuchRun(run_id)
-    return RunTx(connection, RUNS.load(record, to_change=True), record["now"])
+    return RunTx(connection, RUNS.load(record, to_change=True), record["now"], record["capped"])
 
 
 @asynccontextmanager

@@ -17,6 +17,7 @@ from stead.store.database import Connection
 Row = TypeVar("Row")
 
 _IMMUTABLE = frozenset((type(None), bool, int, datetime))
+_MUTABLE = (list, dict)
 _SNAPSHOT = "_table_snapshot"
 
 
@@ -112,7 +113,7 @@ class Table(Generic[Row]):
         """The dump, with each list or dict that is still the row's own replaced by a copy that can be compared."""
         detached = dict(dump)
         for column, value in dump.items():
-            if isinstance(value, list | dict) and value is getattr(row, column):
+            if isinstance(value, _MUTABLE) and value is getattr(row, column):
                 detached[column] = pickle.dumps(value)  # Far quicker than a deep copy. It is never loaded.
         return detached
 

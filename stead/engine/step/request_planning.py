@@ -92,7 +92,9 @@ class _Caps:
     @staticmethod
     async def of(tx: RunTx) -> "_Caps":
         run = tx.run
-        day = await spend.day_left(tx.connection, run.tenant, run.user, tx.now)
+        day = None
+        if tx.may_be_capped:
+            day = await spend.day_left(tx.connection, run.tenant, run.user, tx.now)
         return _Caps(remaining_budget(run.budget, run.usage, day.unspent if day else None), day)
 
     def too_small_for(self, wanted: Usage) -> str | None:
