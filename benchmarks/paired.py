@@ -34,7 +34,7 @@ async def play(place: Arena, agent: str, job: Job) -> None:
 async def heat(field: list[tuple[Arena, Contestant]], agent: str, job: Job) -> list[Costs]:
     """The milliseconds of CPU a step, by process, for each checkout."""
     before = [place.cpu(contestant) for place, contestant in field]
-    # Whoever starts first pays a few percent more, so the order is drawn.
+    # The order is drawn, so that no checkout always starts first.
     places = [place for place, _ in field] * RUNS_AT_ONCE
     _ORDER.shuffle(places)
     await asyncio.gather(*(play(place, agent, job) for place in places))
