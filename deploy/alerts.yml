@@ -8,6 +8,12 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "Nobody knows whether a write of {{ $labels.agent }} happened. See `stead reviews`."
+      - alert: SteadModelUnavailable
+        expr: max by (agent) (stead_waiting_for_model) > 0
+        for: 3m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $value }} runs of {{ $labels.agent }} wait for their model's provider, and their time is running."
       - alert: SteadEscalations
         expr: max by (agent, version) (stead_escalation_rate > 0.2 and stead_ended >= 10)
         for: 10m

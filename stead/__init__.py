@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from stead.core.records import Human
     from stead.mcp.toolset import MCP
     from stead.memory.options import Memory
+    from stead.model.options import Model
     from stead.tools.context import Context
     from stead.tools.results import Document, Happened, Image, NotHappened, Partial
     from stead.tools.tool import Tool, tool
@@ -30,6 +31,7 @@ __all__ = [
     "Image",
     "Loops",
     "Memory",
+    "Model",
     "NotHappened",
     "Partial",
     "Price",
@@ -51,6 +53,7 @@ _HOMES = {
     "core.loops": ("Loops",),
     "mcp.toolset": ("MCP",),
     "memory.options": ("Memory",),
+    "model.options": ("Model",),
     "tools.context": ("Context",),
     "tools.results": ("Document", "Happened", "Image", "NotHappened", "Partial"),
     "tools.tool": ("Tool", "tool"),

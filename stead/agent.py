@@ -13,6 +13,7 @@ from stead.core.options import Flag, Refusal, WholeNumber, exactly, must_be, opt
 from stead.core.records import Human
 from stead.core.tool_names import RESERVED
 from stead.memory.options import Memory
+from stead.model.options import Model, is_model
 from stead.tools.context import Context
 from stead.tools.tool import AnyTool, Tool, check_hook
 from stead.tools.toolset import Toolset
@@ -41,6 +42,8 @@ _Name = Annotated[
 ]
 _Text = Annotated[str, _NOT_BLANK, must_be("some text")]
 _OptionalText = Annotated[str | None, must_be("some text")]
+_A_MODEL = requiring(is_model)
+_MODEL_FORMS = "a model's name or a Model(...)"
 _OptionalPrice = Annotated[InstanceOf[Price] | None, must_be("a Price(...)")]
 _ModelClass = Annotated[type[BaseModel] | None, must_be("a pydantic model class")]
 _Lifespan = Annotated[Any, requiring(_is_lifespan), must_be("an async context manager, or a function that returns one")]
@@ -65,7 +68,7 @@ class Verify:
     check: _AnswerHook | None = None
     """`(ctx, answer)`: raises `ToolError` with what must change."""
     rubric: Annotated[str | None, must_be("one text")] = None
-    model: Annotated[str | None, must_be("one text")] = None
+    model: Annotated[Annotated[str | Model, _A_MODEL] | None, must_be(_MODEL_FORMS)] = None
     """The critic, by default the agent's own model."""
     price: _OptionalPrice = None
     retries: Annotated[WholeNumber, Field(ge=0), must_be("a whole number, at least 0")] = 2
@@ -83,7 +86,8 @@ class Agent:
     """A model, its instructions, its tools and its limits. A worker serves every one in its agents module."""
 
     name: _Name
-    model: _Text
+    model: Annotated[str | Model, _A_MODEL, must_be(_MODEL_FORMS)]
+    """A name, perhaps after `anthropic:`, `bedrock:`, `vertex:` or `openai:`. For any other server, a `Model`."""
     instructions: _Text
     tools: Annotated[Sequence[SkipValidation[AnyTool | Toolset]], _LIST_OR_TUPLE, must_be("a list")] = ()
     """To keep an old version of a tool for calls that still wait, list both. The model is offered the highest."""
@@ -121,6 +125,10 @@ class Agent:
     """What a parent is told about this agent. By default, the start of its instructions."""
     memory: Annotated[Memory | bool | None, must_be("True or a Memory(...)")] = None
     """Long-term memory. `True` stands for `Memory()`."""
+    fallback: Annotated[Sequence[Annotated[str | Model, _A_MODEL]], _LIST_OR_TUPLE, must_be("a list of models")] = ()
+    """The models that a run moves to, in order, when its provider is failing or the account has reached its cap."""
+    cache_ttl: Annotated[Literal["5m", "1h"], must_be('"5m" or "1h"')] = "5m"
+    """How long the provider keeps the prompt cached. An hour costs more to write, and outlasts most approvals."""
 
     def __post_init__(self) -> None:
         if isinstance(self.memory, bool):

@@ -22,7 +22,7 @@ hypothesis_settings.load_profile("seeded")
 
 # No test may reach a server, or spend on a key, that the developer's shell names.
 for name in set(os.environ) - {"STEAD_CACHE", "STEAD_CONDA_MIRROR"}:
-    if name.startswith(("STEAD_", "TEMPORAL_", "ANTHROPIC_", "OTEL_")):
+    if name.startswith(("STEAD_", "TEMPORAL_", "ANTHROPIC_", "OPENAI_", "OTEL_")):
         del os.environ[name]
 
 

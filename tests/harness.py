@@ -9,7 +9,8 @@ from contextlib import AsyncExitStack
 import httpx2
 
 from stead import Agent
-from stead.model.messages_api import MessagesModel
+from stead.model.connecting import connect
+from stead.model.router import Router
 from stead.temporal import Temporal
 from stead.worker.serve import serving
 
@@ -109,7 +110,14 @@ class Harness(Api):
 
     async def serve(self, *agents, http_client=None, **settings):
         """Start a worker, with these settings changed. Returns its services."""
-        model = MessagesModel(api_key="test", base_url=self.model.url, http_client=http_client)
+
+        def connect_to_fake(endpoint):
+            if endpoint.base_url:
+                return connect(endpoint)
+            url = self.model.url if endpoint.api == "messages" else f"{self.model.url}/v1"
+            return connect(endpoint, api_key="test", base_url=url, http_client=http_client)
+
+        model = Router(connect_to_fake)
         self._workers.push_async_callback(model.close)
         # One Temporal client cannot serve a task queue twice.
         address = self.temporal.client.service_client.config.target_host

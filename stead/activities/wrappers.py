@@ -33,6 +33,7 @@ from stead.engine.memory import consolidation
 from stead.engine.retries import Job
 from stead.engine.services import Services
 from stead.engine.step.call_model import call_model
+from stead.engine.step.clock import StepClock
 from stead.engine.waits import waking
 from stead.runs.stopping import stop_run
 from stead.store import runs
@@ -69,7 +70,7 @@ class Activities:
         job = Job(
             ref.run_id,
             f"step {ref.step}",
-            partial(call_model, self._services, ref),
+            partial(call_model, self._services, ref, StepClock(ref)),
             partial(self._stop, ref.run_id, Turn(ref.step - 1, stopped=True)),
             seconds_left=ref.seconds_left,
         )

@@ -13,9 +13,13 @@ from stead.cli.common import connect
 from stead.core.errors import SteadError
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from stead.agent import Agent
     from stead.evals.results import Report
     from stead.evals.suite import Suite
-    from stead.model.protocol import Model
+    from stead.model.endpoint import Provider
+    from stead.model.protocol import ModelClient
 
 
 class _RunByDefault(TyperGroup):
@@ -47,7 +51,9 @@ def run(
     repeat: Annotated[int, typer.Option(min=1, max=1000, help="Trials of each case.")] = 1,
     concurrency: Annotated[int, typer.Option(min=1, max=200)] = 8,
     timeout: Annotated[int, typer.Option(min=1, help="Seconds for one trial.")] = 600,
-    judge: Annotated[str | None, typer.Option(help="The model for rubrics. By default, the agent's.")] = None,
+    judge: Annotated[
+        str | None, typer.Option(help="The model for rubrics, such as openai:gpt-5.4. By default, the agent's.")
+    ] = None,
     baseline: Annotated[Path | None, typer.Option(help="An earlier --json file to compare with.")] = None,
     tolerance: Annotated[int, typer.Option(min=0, help="Percent by which steps and cost may exceed it.")] = 20,
     fail_on_change: Annotated[
@@ -74,7 +80,7 @@ def run(
         _check_writable(path, cases)
     provider = Settings.load().model_provider
     _, loaded_agents = load_agents(agents)
-    model = None if scripted else _live_model(provider)
+    model = None if scripted else _live_model(loaded_agents, judge, provider)
     suite = Suite(
         chosen,
         loaded_agents,
@@ -145,16 +151,23 @@ def _check_writable(path: Path, cases: list[Path]) -> None:
         raise SteadError(f"Cannot write {path}: it is a folder, or read-only.")
 
 
-def _live_model(provider: str) -> "Model":
-    from stead.model.messages_api import MessagesModel
+def _live_model(agents: "Sequence[Agent]", judge: str | None, provider: "Provider") -> "ModelClient":
+    from stead.engine.deployed_agent import connect_all, deploy_all
+    from stead.model import choices
+    from stead.model.router import Router
 
+    deployed = deploy_all(agents, provider)
+    router = Router()
     try:
-        return MessagesModel(provider)
+        connect_all(router, deployed.values())
+        if judge:
+            router.client(choices.choose(judge, provider).endpoint)
+        return router
     except SteadError as error:
         raise SteadError(f"{error} Or pass --scripted, to use the replies that the cases hold.") from error
 
 
-def _run(suite: "Suite", model: "Model | None", total: int) -> "Report":
+def _run(suite: "Suite", model: "ModelClient | None", total: int) -> "Report":
     """Run the suite on throwaway servers, with a progress bar. A signal stops it and cleans up."""
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn

@@ -184,6 +184,8 @@ def _event_line(event: Json) -> tuple[str, str] | None:
             return line, "yellow"
         case "model_failed":
             return f"     {event['error']}", "red"
+        case "model_fallback":
+            return f"     moves from {event['from_model']} to {event['to_model']}", "yellow"
         case "review_expired" | "loop_warning" | "compacted" | "signal_refused":
             return f"     {event['type'].replace('_', ' ')} {event.get('why', '')}", "yellow"
     return None

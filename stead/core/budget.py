@@ -121,7 +121,7 @@ class Price(BaseModel):
         ) -> None: ...
 
 
-def _cost(price: Price, usage: Usage) -> Decimal:
+def _cost(price: Price, usage: Usage, hour_cache_tokens: int) -> Decimal:
     read = price.input / 10 if price.cache_read is None else price.cache_read
     write = price.input * Decimal("1.25") if price.cache_write is None else price.cache_write
     usd = (
@@ -129,6 +129,7 @@ def _cost(price: Price, usage: Usage) -> Decimal:
         + usage.output_tokens * price.output
         + usage.cache_read_tokens * read
         + usage.cache_write_tokens * write
+        + min(hour_cache_tokens, usage.cache_write_tokens) * max(price.input * 2 - write, Decimal(0))
     ) / 1_000_000
     # A price such as 1/3 has more digits than `Money` holds.
     if usd % _FINEST != 0:
@@ -140,23 +141,26 @@ class Tariff(BaseModel):
     """A model's prices by prompt size: the last tier that a prompt exceeds prices the whole request."""
 
     tiers: list[tuple[int, Price]]
+    hour_cache: bool = False
+    """Requests ask for the one-hour cache, a write to which costs twice the input price."""
 
     @classmethod
     def flat(cls, price: Price | None) -> Self:
         """Make a tariff with one price for any prompt. Without a price, calls cost nothing."""
         return cls(tiers=[(0, price or Price(input=Decimal(0), output=Decimal(0)))])
 
-    def cost(self, usage: Usage) -> Decimal:
+    def cost(self, usage: Usage, hour_cache_tokens: int = 0) -> Decimal:
         for start, price in reversed(self.tiers):
             if usage.prompt_tokens > start:
-                return _cost(price, usage)
+                return _cost(price, usage, hour_cache_tokens)
         _, first_price = self.tiers[0]
-        return _cost(first_price, usage)
+        return _cost(first_price, usage, hour_cache_tokens)
 
     def worst(self, prompt: int, reply: int) -> Usage:
         """The most that a call with this many prompt and reply tokens can use, however the cache behaves."""
         ways = ("input_tokens", "cache_write_tokens", "cache_read_tokens")
-        usd = max(self.cost(Usage.model_validate({way: prompt, "output_tokens": reply})) for way in ways)
+        for_an_hour = prompt if self.hour_cache else 0
+        usd = max(self.cost(Usage.model_validate({way: prompt, "output_tokens": reply}), for_an_hour) for way in ways)
         return Usage(input_tokens=prompt, output_tokens=reply, usd=usd)
 
 

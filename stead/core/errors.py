@@ -1,5 +1,6 @@
 """Stead's errors."""
 
+from collections.abc import Awaitable, Callable
 from typing import Literal
 
 WaitKind = Literal["review", "model", "worker", "tool", "retry"]
@@ -90,10 +91,18 @@ class RetryLater(Exception):
     The run's `waiting_for` shows `kind` and `why`, so `why` must hold none of the run's content.
     """
 
-    def __init__(self, why: str, seconds: float = 1.0, kind: WaitKind = "retry") -> None:
+    def __init__(
+        self,
+        why: str,
+        seconds: float = 1.0,
+        kind: WaitKind = "retry",
+        turn: Callable[[], Awaitable[bool]] | None = None,
+    ) -> None:
         super().__init__(why)
         self.seconds = seconds
         self.kind = kind
+        self.turn = turn
+        """Waits in this worker for a short time. If it returns True, the activity can go on at once."""
 
 
 class RecordBehind(Exception):

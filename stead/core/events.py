@@ -89,6 +89,8 @@ class _ModelCall(EventData):
     step: int
     requested: Name[str]
     seconds: float
+    provider: Name[str | None] = None
+    request_id: Name[str | None] = None
 
 
 class ModelReplied(_ModelCall, type="model_reply"):
@@ -100,6 +102,7 @@ class ModelReplied(_ModelCall, type="model_reply"):
     stop_reason: Name[str]
     text: FreeText[str]
     usage: Name[Counts]
+    warnings: Name[tuple[str, ...]] = ()
 
 
 class ModelFailed(_ModelCall, type="model_failed"):
@@ -107,6 +110,15 @@ class ModelFailed(_ModelCall, type="model_failed"):
 
     kind: Name[str]
     error: FreeText[str]
+
+
+class ModelFallback(EventData, type="model_fallback"):
+    """The run moved to another of its agent's models."""
+
+    step: int
+    from_model: Name[str]
+    to_model: Name[str]
+    why: FreeText[str]
 
 
 class ModelInterrupted(EventData, type="model_interrupted"):

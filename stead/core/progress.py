@@ -60,6 +60,19 @@ class Setbacks(BaseModel):
     """A raised `max_tokens`, after a reply was cut off."""
 
 
+class Fallback(BaseModel):
+    """Which of its models the run is on. `engine/step/fallback.py` owns it."""
+
+    model_index: int = 0
+    """0 is the agent's own model, and the rest count into its `fallback`."""
+    models_ruled_out: list[int] = Field(default_factory=list)
+    """Those that no retry will help: the account is at its cap, or has no access."""
+    failures_at_move: int = 0
+    """How many of `Setbacks.failures` were other models'."""
+    held_since: datetime | None = None
+    """Since when the run has waited for its turn at this model's endpoint."""
+
+
 class Spending(BaseModel):
     """The run against its caps. `engine/step/request_planning.py` and `runs/spending.py` own it."""
 
@@ -142,6 +155,7 @@ class Progress(BaseModel):
     opening: Opening = Field(default_factory=Opening)
     transcript: TranscriptMarks = Field(default_factory=TranscriptMarks)
     setbacks: Setbacks = Field(default_factory=Setbacks)
+    fallback: Fallback = Field(default_factory=Fallback)
     spending: Spending = Field(default_factory=Spending)
     verification: Verification = Field(default_factory=Verification)
     repetition: Repetition = Field(default_factory=Repetition)
@@ -165,10 +179,13 @@ class Progress(BaseModel):
         return flat
 
     def for_next_run(self) -> "Progress":
-        """What the conversation's next run starts with."""
+        """What the conversation's next run starts with. It starts on the agent's own model."""
+        transcript = self.transcript.model_copy()
+        if self.fallback.model_index:
+            transcript.drop_earlier_thinking()
         return Progress(
             opening=Opening(prompt=self.opening.prompt),
-            transcript=self.transcript.model_copy(),
+            transcript=transcript,
             people=People(speakers=self.people.speakers),
         )
 

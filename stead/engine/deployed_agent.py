@@ -2,19 +2,21 @@
 
 import logging
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from stead.agent import Agent, Verify
-from stead.core.budget import SMALLEST_REPLY, Price, Tariff, to_seconds
-from stead.core.errors import DefinitionError
+from stead.core.budget import SMALLEST_REPLY, to_seconds
+from stead.core.errors import DefinitionError, SteadError
 from stead.core.records import AgentCard
 from stead.core.text import digest, dumps
 from stead.core.tool_names import RESERVED
+from stead.engine import agent_models
 from stead.engine.runtime_tool import Offer, RuntimeTools
-from stead.model import critic, messages_api, size
-from stead.model.prompt import Prompt, system_prompt
-from stead.model.protocol import Profile
+from stead.model import size
+from stead.model.endpoint import Provider
+from stead.model.prompt import Choice, Prompt, system_prompt
+from stead.model.router import Router
 from stead.store.runs import RunRow
 from stead.tools import wire
 from stead.tools.bound_tool import BoundTool
@@ -26,12 +28,10 @@ log = logging.getLogger(__name__)
 MOST_TOOLS_SHOWN = 40
 """With more tools than this, the model loads them on demand."""
 
-Profiles = Callable[[str], Profile]
-
 
 class DeployedAgent:
-    def __init__(self, agent: Agent, profiles: Profiles = messages_api.profile, capped: bool = False) -> None:
-        """`capped` says that an ancestor has a money cap, so that this agent's model needs a price too."""
+    def __init__(self, agent: Agent, provider: Provider = "anthropic", capped: bool = False) -> None:
+        """`provider` serves a model that names none. `capped` says that an ancestor has a money cap."""
         self.agent = agent
         self.public = True
         """False for an agent that is only another's sub-agent."""
@@ -39,11 +39,13 @@ class DeployedAgent:
         self.deps_for: Callable[[RunRow], Any] = lambda run: self.deps
         """An eval replaces this, to give each of its runs a state of its own."""
         self.review_seconds: float = to_seconds(agent.review_timeout)
-        self._profiles = profiles
-        self._needs_price = capped or agent.budget.usd is not None
 
         self.verify = Verify(check=agent.verify) if callable(agent.verify) else agent.verify
-        self.critic = self._critic_prompt()
+        self._output_schema = agent.output.model_json_schema() if agent.output else None
+        needs_price = capped or agent.budget.usd is not None
+        self.models = agent_models.of_agent(agent, provider, self._output_schema, needs_price=needs_price)
+        self.critic_model = agent_models.of_critic(agent, provider, needs_price=needs_price)
+        """None when the critic, if there is one, is the model that the run is on."""
 
         self.toolsets = [item for item in agent.tools if isinstance(item, Toolset)]
         share_setup(self.toolsets)
@@ -55,9 +57,9 @@ class DeployedAgent:
         self._refresh_tools()
         self.secrets = {name for bound in self._versions.values() for name in bound.secrets}
 
-        self._profile = profiles(agent.model)
-        self._tariff = self._tariff_of(agent.model, agent.price)
-        self._output_schema = agent.output.model_json_schema() if agent.output else None
+    @property
+    def every_model(self) -> list[Choice]:
+        return [*self.models, *filter(None, [self.critic_model])]
 
     @property
     def ready(self) -> bool:
@@ -92,28 +94,28 @@ class DeployedAgent:
                 definition["defer_loading"] = True
         offered = runtime_tools.offered(offer)
         guidance = [tool.guidance for tool, _ in offered if tool.guidance]
+        own_model, *fallback = self.models
         prompt = Prompt(
-            model=agent.model,
+            **dict(own_model),
             system=system_prompt(agent.instructions, guidance=guidance, scope=agent.scope, output=self._output_schema),
             tools=[*definitions, *(definition for _, definition in offered)],
             versions={tool.name: tool.version for tool in tools},
             effort=agent.effort,
-            output_format=self._output_schema and self._profile.enforceable(self._output_schema),
-            tariff=self._tariff,
-            context_tokens=agent.context_tokens or min(150_000, self._profile.context_window * 6 // 10),
+            cache_ttl=agent.cache_ttl,
+            fallback=fallback,
         )
         return digest(dumps(prompt.model_dump(mode="json"))), prompt
 
     def card(self, runtime_tools: RuntimeTools, queue: str) -> AgentCard:
         agent = self.agent
         prompt_hash, prompt = self.prompt(runtime_tools)
-        least = self._tariff.worst(size.of_prompt(prompt).most, min(SMALLEST_REPLY, agent.max_tokens))
+        least = prompt.tariff.worst(size.of_prompt(prompt).most, min(SMALLEST_REPLY, agent.max_tokens))
         return AgentCard(
             name=agent.name,
             version=prompt_hash[:12],
             least_usd=least.usd,
             queue=queue,
-            model=agent.model,
+            model=prompt.model,
             budget=agent.budget,
             on_budget=agent.on_budget,
             human=agent.human,
@@ -147,41 +149,29 @@ class DeployedAgent:
                     taken.add(tool.name)
         return declared
 
-    def _critic_prompt(self) -> Prompt | None:
-        if self.verify is None or not self.verify.rubric:
-            return None
-        model = self.verify.model or self.agent.model
-        price = self.verify.price
-        if price is None and model == self.agent.model:
-            price = self.agent.price
-        return critic.prompt(model, self.verify.rubric, self._tariff_of(model, price))
 
-    def _tariff_of(self, model: str, price: Price | None) -> Tariff:
-        if price:
-            return Tariff.flat(price)
-        if listed := self._profiles(model).list_price:
-            return listed
-        if not self._needs_price:
-            return Tariff.flat(None)
-        where = "Agent" if model == self.agent.model else "Verify"
-        raise DefinitionError(
-            f"Agent {self.agent.name} has a money cap, but the price of {model!r} is not known. Give it in USD per"
-            f" million tokens, as in {where}(price=Price(input=2, output=10)), or lift the cap with Budget(usd=None)."
-        )
-
-
-def deploy_all(agents: Sequence[Agent], profiles: Profiles) -> dict[str, DeployedAgent]:
+def deploy_all(agents: Sequence[Agent], provider: Provider) -> dict[str, DeployedAgent]:
     """The agents, and their sub-agents at any depth, by name."""
     found: dict[str, DeployedAgent] = {}
     pending = [(agent, False) for agent in agents]
     while pending:
         agent, capped = pending.pop(0)
-        deployed = DeployedAgent(agent, profiles, capped)
+        deployed = DeployedAgent(agent, provider, capped)
         if found.setdefault(agent.name, deployed).agent is not agent:
             raise DefinitionError(f"Two agents are called {agent.name}.")
         deployed.public = agent in agents
         pending += [(child, capped or agent.budget.usd is not None) for child in agent.agents]
     return found
+
+
+def connect_all(router: Router, agents: Iterable[DeployedAgent]) -> None:
+    """Set up every model's client now, so that a missing key or extra is named before a run needs it."""
+    for deployed in agents:
+        for choice in deployed.every_model:
+            try:
+                router.client(choice.endpoint)
+            except SteadError as error:
+                raise SteadError(f"Agent {deployed.agent.name} uses {choice.model}. {error}") from error
 
 
 def _natural_order(version: str) -> list[Any]:

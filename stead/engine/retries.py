@@ -2,8 +2,9 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 from stead.core.errors import RecordBehind, RetryLater
@@ -111,6 +112,12 @@ async def _put_off(services: Services, job: Job[T], later: RetryLater) -> T:
     if job.seconds_left is not None and job.seconds_left < -patience:
         detail = f"The budget for seconds ran out. The run was held up: {later}"
         return await _give_up(job, Ending(reason="budget_exhausted", detail=detail))
+    since = time.monotonic()
+    has_turn = later.turn and await later.turn()
+    if job.seconds_left is not None:
+        job = replace(job, seconds_left=job.seconds_left - (time.monotonic() - since))
+    if has_turn:
+        return await attempt(services, replace(job, is_retry=True))
     if job.seconds_left is not None and job.seconds_left > 0:
         later.seconds = min(later.seconds, job.seconds_left + 0.1)
     raise later

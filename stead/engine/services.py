@@ -1,5 +1,6 @@
 """What the engine works with. The worker builds it."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,8 +11,10 @@ from stead.engine.deployed_agent import DeployedAgent
 from stead.engine.lease import Lease
 from stead.engine.live_text import Previews
 from stead.engine.runtime_tool import RuntimeTools
+from stead.model.endpoint import Endpoint
 from stead.model.prompt import Prompt
-from stead.model.protocol import Model
+from stead.model.protocol import ModelClient
+from stead.model.throttle import Throttles
 from stead.settings import Settings
 from stead.single_flight import SingleFlight
 from stead.store import transcript
@@ -34,7 +37,7 @@ class Services:
     settings: Settings
     db: Database
     temporal: Temporal
-    model: Model
+    model: ModelClient
     runner: Runner
     lease: Lease
     agents: Mapping[str, DeployedAgent]
@@ -49,6 +52,10 @@ class Services:
     @cached_property
     def previews(self) -> Previews:
         return Previews(self.db)
+
+    @cached_property
+    def throttles(self) -> Throttles:
+        return Throttles(places=self.settings.max_activities // 10)
 
     def deployed(self, run: RunRow) -> DeployedAgent:
         """The run's agent. Raises `RetryLater` while this worker cannot work for it."""
@@ -65,7 +72,10 @@ class Services:
         return RetryLater(f"The worker that was asked does not serve the agent {run.agent}.", 1, "worker")
 
     async def prompt(self, connection: Connection, run: RunRow) -> Prompt:
-        """The run's frozen prompt."""
+        """The run's frozen prompt, for the model that the run is on."""
+        return (await self.frozen_prompt(connection, run)).for_each_model[run.progress.fallback.model_index]
+
+    async def frozen_prompt(self, connection: Connection, run: RunRow) -> Prompt:
         frozen = run.progress.opening.prompt
         assert frozen
         if frozen not in self.prompts:
@@ -73,5 +83,7 @@ class Services:
             assert body
             if len(self.prompts) >= _PROMPTS_KEPT:
                 self.prompts.clear()
-            self.prompts[frozen] = Prompt.model_validate_json(body, extra="ignore")
+            # A prompt from a release that knew one endpoint names none.
+            fields = {"endpoint": Endpoint.of(self.settings.model_provider), **json.loads(body)}
+            self.prompts[frozen] = Prompt.model_validate(fields, extra="ignore")
         return self.prompts[frozen]

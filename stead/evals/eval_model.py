@@ -12,7 +12,7 @@ from stead.core.text import clip, dumps
 from stead.engine.services import Services
 from stead.evals.cases import Case, RecordedCall, Recording, Script, ScriptedReply
 from stead.model import messages_api, size
-from stead.model.protocol import Model, ModelFailure, ModelRequest, Profile, Reply, Stop
+from stead.model.protocol import ModelClient, ModelFailure, ModelRequest, Reply, Stop
 from stead.store import runs
 from stead.store.runs import RunRow
 
@@ -82,14 +82,10 @@ class EvalModel:
 
     services: Services
 
-    def __init__(self, live: Model | None, provider: str) -> None:
+    def __init__(self, live: ModelClient | None) -> None:
         self.live = live
         self.trial_states: dict[str, TrialState] = {}
-        self._provider = provider
         self._scripts: dict[str, RunScript] = {}
-
-    def profile(self, name: str) -> Profile:
-        return messages_api.profile(name, self._provider)
 
     def script_for(self, run: RunRow) -> RunScript:
         script = self.trial_states[run.key_id].script_for(run)

@@ -15,7 +15,7 @@ from stead.api import app
 from stead.local.postgres import Postgres
 from stead.local.service import stop_together, wait_until_ready
 from stead.local.temporal import Temporal as TemporalServer
-from stead.model.protocol import Model
+from stead.model.protocol import ModelClient
 from stead.settings import Settings
 from stead.temporal import Temporal
 from stead.worker import serve
@@ -58,7 +58,7 @@ class Api:
     settings: Settings
     temporal: Temporal
 
-    def worker(self, agents: Sequence[Agent], model: Model) -> AbstractAsyncContextManager[serve.Running]:
+    def worker(self, agents: Sequence[Agent], model: ModelClient) -> AbstractAsyncContextManager[serve.Running]:
         """Run a worker in this process, on a task queue of its own."""
         queue = f"apart-{secrets.token_hex(6)}"
         return serve.serving(agents, queue, self.settings, temporal=self.temporal, model=model)

@@ -20,7 +20,7 @@ from stead.evals.replay import stand_ins
 from stead.evals.results import Report, Result, Summary, Trial
 from stead.evals.servers import Servers, serving_api
 from stead.evals.trial import Harness, run_trial
-from stead.model.protocol import Model
+from stead.model.protocol import ModelClient
 from stead.store.runs import RunRow
 from stead.yaml_file import Mistake
 
@@ -35,7 +35,7 @@ class Suite:
         self,
         cases: Sequence[Case],
         agents: Sequence[Agent],
-        model: Model | None = None,
+        model: ModelClient | None = None,
         *,
         provider: str = "anthropic",
         repeat: int = 1,
@@ -90,7 +90,7 @@ class Suite:
             )
             await stack.enter_async_context(http)
             for agents, cases in self._worker_groups():
-                eval_model = EvalModel(self._model, self._provider)
+                eval_model = EvalModel(self._model)
                 async with api.worker(agents, eval_model) as running:
                     eval_model.services = running.services
                     for deployed in running.services.agents.values():

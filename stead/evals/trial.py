@@ -26,6 +26,7 @@ from stead.evals.people import ScriptedPeople
 from stead.evals.replay import departures
 from stead.evals.replay.recording import family, recording_of
 from stead.evals.results import Trial
+from stead.model import choices
 from stead.tools.results import render
 from stead.worker import lifespans
 
@@ -248,8 +249,10 @@ async def _judge(harness: Harness, case: Case, audit: Json, trial: Trial) -> Non
     if rubric and model and trial.passed:
         run = Run.model_validate(audit["run"])
         reviews = [Review.model_validate(review) for member in family(audit) for review in member["reviews"]]
-        name = harness.judge or services.agents[run.agent].agent.model
-        complaint, trial.judge_usd = await judge(model, name, rubric, run, _answer_text(run), reviews)
+        choice = services.agents[run.agent].models[0]
+        if harness.judge:
+            choice = choices.choose(harness.judge, services.settings.model_provider)
+        complaint, trial.judge_usd = await judge(model, choice, rubric, run, _answer_text(run), reviews)
         if complaint:
             trial.failures.append(complaint)
 

@@ -7,7 +7,8 @@ from stead.core.messages import Block, Message
 from stead.core.records import Effect
 from stead.core.text import clip, dumps, signature
 
-SUMMARY_TOKENS = 4096
+SUMMARY_TOKENS = 8192
+"""Room for a summary and the thinking before it. It doubles after a summary that is cut off."""
 _EFFECTS_SHOWN = 100
 
 ASK = (

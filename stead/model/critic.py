@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from stead.core import blocks
-from stead.core.budget import Tariff
 from stead.core.messages import Message
 from stead.core.records import Effect, Review
 from stead.core.text import clip, dumps
-from stead.model.prompt import Prompt
+from stead.model import profiles
+from stead.model.prompt import Choice, Prompt
 
-REPLY_TOKENS = 4096
+_REPLY_TOKENS = 8192
 
 _ROLE = """\
 You check an agent's final answer against a rubric. The writes and decisions listed are from the runtime's record, \
@@ -29,11 +29,15 @@ class Finding(BaseModel):
     passed: bool
 
 
-def prompt(model: str, rubric: str, tariff: Tariff) -> Prompt:
-    schema = Finding.model_json_schema()
-    return Prompt(
-        model=model, system=_ROLE + rubric, tools=[], versions={}, output_format=schema, tariff=tariff, context_tokens=0
-    )
+def prompt(choice: Choice, rubric: str) -> Prompt:
+    of_model = {name: getattr(choice, name) for name in Choice.model_fields}
+    of_model["output_format"] = profiles.of(choice.model, choice.endpoint).enforceable(Finding.model_json_schema())
+    return Prompt(**of_model, system=_ROLE + rubric, tools=[], versions={})
+
+
+def reply_tokens(unusable_verdicts: int) -> int:
+    """Room for the critic to think, which doubles each time that it has given no verdict."""
+    return _REPLY_TOKENS << unusable_verdicts
 
 
 def case(goal: str, answer: str, effects: Sequence[Effect], reviews: Sequence[Review]) -> list[Message]:

@@ -14,10 +14,8 @@ from stead.core import retry_after
 from stead.core.errors import SteadError
 from stead.core.messages import Message
 from stead.core.text import describe
-from stead.model import prices
-from stead.model.messages_schemas import enforceable
 from stead.model.messages_stream import ReplyBuilder
-from stead.model.protocol import ModelFailure, ModelRequest, Profile, Reply
+from stead.model.protocol import ModelFailure, ModelRequest, Reply
 
 _EVENTS = anthropic.AsyncStream[object]
 _CLIENTS: dict[str, Callable[..., Any]] = {
@@ -46,9 +44,6 @@ class MessagesModel:
         ):
             local = " (any value will do for a local server)" if os.environ.get("ANTHROPIC_BASE_URL") else ""
             raise SteadError(f"Set ANTHROPIC_API_KEY{local}, so that the worker can call the model.")
-
-    def profile(self, name: str) -> Profile:
-        return profile(name, self._provider)
 
     async def close(self) -> None:
         await self._client.close()
@@ -81,10 +76,6 @@ class MessagesModel:
             return await self._client.post("/v1/messages", body=body, **options)
         # The SDK would copy the body block by block, which costs more with every step.
         return await self._client.post("/v1/messages", content=pydantic_core.to_json(body), **options)
-
-
-def profile(name: str, provider: str = "anthropic") -> Profile:
-    return Profile(prices.context_window(name, provider), prices.list_price(name, provider), enforceable)
 
 
 def request_body(request: ModelRequest) -> dict[str, Any]:

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, SkipValidation
 
 from stead.core.budget import Tariff
 from stead.core.messages import ToolDefinition
 from stead.core.text import dumps
+from stead.model.endpoint import Endpoint
 
 _GROUND_RULES = """\
 How this run works:
@@ -18,17 +19,34 @@ How this run works:
 - Report only what tool results show. When you have finished, reply without calling a tool."""
 
 
-class Prompt(BaseModel):
-    """The model, the system prompt and the tools. Caching and thinking signatures break if they change in a run."""
+class Choice(BaseModel):
+    """One model that a run can use, with the parts of its prompt that depend on the model."""
 
     model: str
+    endpoint: Endpoint = Endpoint.of("anthropic")
+    tariff: Tariff
+    context_window: int | None = None
+    """None when it is not known."""
+    context_tokens: int
+    """The prompt size at which older steps are summarized."""
+    output_format: dict[str, Any] | None = None
+
+
+class Prompt(Choice):
+    """The model, the system prompt and the tools. Caching and thinking signatures break if they change in a run."""
+
     system: str
     tools: SkipValidation[list[ToolDefinition]]
     versions: dict[str, str]
     effort: str | None = None
-    output_format: dict[str, Any] | None = None
-    tariff: Tariff
-    context_tokens: int
+    cache_ttl: Literal["5m", "1h"] = "5m"
+    fallback: list[Choice] = []
+
+    @cached_property
+    def for_each_model(self) -> list["Prompt"]:
+        """This prompt, and then the same for each fallback model."""
+        shared = {name: getattr(self, name) for name in Prompt.model_fields}
+        return [self, *(Prompt(**shared | dict(choice)) for choice in self.fallback)]
 
     @cached_property
     def size(self) -> int:

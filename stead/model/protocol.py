@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any, Literal, Protocol
+from typing import Literal, Protocol
 
-from stead.core.budget import Tariff, Usage
+from stead.core.budget import Usage
 from stead.core.messages import Block, Message, ToolUseBlock
 from stead.core.text import clean, clip
 from stead.model.prompt import Prompt
@@ -13,8 +13,20 @@ from stead.model.prompt import Prompt
 Purpose = Literal["step", "summary", "closing", "critic"]
 """Why the model is asked: for a run's next step, a summary of its transcript, its closing account, or a verdict."""
 
-FailureKind = Literal["transient", "permanent", "invalid", "overflow", "signature", "deadline"]
-OnDelta = Callable[[Literal["text", "thinking"], str], None]
+FailureKind = Literal["transient", "deadline", "spend_cap", "access", "overflow", "signature", "invalid", "permanent"]
+"""Why a call gave no reply.
+
+- `transient`: a passing fault of the provider or the network, or a rate limit.
+- `deadline`: the call outlasted its `seconds`.
+- `spend_cap`: the account has no credit or quota left.
+- `access`: the key is missing or wrong, or the account has no such model.
+- `overflow`: the prompt is too long.
+- `signature`: the server refuses the reasoning of earlier steps.
+- `invalid`: the server refuses an image or a document.
+- `permanent`: any other bad request.
+"""
+DeltaKind = Literal["text", "thinking"]
+OnDelta = Callable[[DeltaKind, str], None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +38,8 @@ class ModelRequest:
     words_only: bool = False
     """The reply must be prose: no tool call and no structured answer."""
     run_id: str | None = None
+    api_key: str | None = field(default=None, repr=False)
+    """The value of the endpoint's `secret` for this run."""
     seconds: float | None = None
     """How long the call may take."""
     on_delta: OnDelta | None = None
@@ -58,6 +72,12 @@ class Reply:
     usage: Usage = field(default_factory=Usage)
     model: str | None = None
     id: str | None = None
+    request_id: str | None = None
+    """What the provider's support asks for."""
+    hour_cache_tokens: int = 0
+    """How many of the cache writes are kept for an hour, which costs more."""
+    warnings: list[str] = field(default_factory=list)
+    """What the model was not given, or may not have read. They go into the trace, and hold none of a run's content."""
     unreadable: dict[str, str] = field(default_factory=dict)
     """Why a call's arguments could not be kept, by the call's id."""
 
@@ -79,28 +99,26 @@ class ModelFailure(Exception):
     """A call that gave no reply."""
 
     def __init__(
-        self, message: str, kind: FailureKind, *, billed: bool = False, retry_after: float | None = None
+        self,
+        message: str,
+        kind: FailureKind,
+        *,
+        billed: bool = False,
+        retry_after: float | None = None,
+        rate_limited: bool = False,
+        request_id: str | None = None,
     ) -> None:
         super().__init__(clean(clip(message, 1000)))
         self.kind = kind
         self.billed = billed
         """The reply had begun, so the call may have cost money."""
         self.retry_after = retry_after
+        self.rate_limited = rate_limited
+        """The provider works, and asks for fewer requests."""
+        self.request_id = request_id
 
 
-@dataclass(frozen=True)
-class Profile:
-    """What an endpoint can do with one model, and at what price."""
-
-    context_window: int
-    list_price: Tariff | None
-    enforceable: Callable[[dict[str, Any]], dict[str, Any] | None]
-    """Gives an answer's schema as the endpoint can enforce it, or None when it cannot."""
-
-
-class Model(Protocol):
-    def profile(self, name: str) -> Profile: ...
-
+class ModelClient(Protocol):
     async def call(self, request: ModelRequest) -> Reply:
         """Ask for one reply. Raises `ModelFailure`."""
         ...

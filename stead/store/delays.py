@@ -55,6 +55,15 @@ async def clear_all(connection: Connection, run_id: str) -> None:
     await connection.write("DELETE FROM delays WHERE run_id = $1", run_id)
 
 
+async def waiting_for_model(connection: Connection) -> dict[str, int]:
+    """Count the runs that wait for their model now, by agent."""
+    records = await connection.fetch(
+        """SELECT agent, count(DISTINCT run_id) FROM delays JOIN runs ON runs.id = run_id
+        WHERE cause = 'model' AND ended_at IS NULL GROUP BY 1"""
+    )
+    return {record["agent"]: record["count"] for record in records}
+
+
 async def of_runs(connection: Connection, run_ids: Sequence[str]) -> list[tuple[str, WaitingFor]]:
     """The latest delay of each activity, with its run. Oldest first."""
     records = await connection.fetch(

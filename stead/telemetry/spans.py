@@ -1,5 +1,6 @@
 """Events of the record as spans, after the OpenTelemetry conventions for generative AI."""
 
+import json
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
@@ -9,11 +10,13 @@ from stead.core.records import Event
 from stead.core.redact import redact, redact_json
 from stead.core.text import dumps
 from stead.core.tracing import span_id
-from stead.store import calls, reviews
+from stead.model.endpoint import Endpoint
+from stead.store import calls, reviews, transcript
 from stead.store.database import Connection
 from stead.store.runs import RunRow
 
-_PROVIDERS = {"anthropic": "anthropic", "bedrock": "aws.bedrock", "vertex": "gcp.vertex_ai"}
+_PROVIDERS = {"bedrock": "aws.bedrock", "vertex": "gcp.vertex_ai"}
+"""The conventions' names, where they differ from Stead's."""
 
 
 @dataclass
@@ -32,13 +35,13 @@ async def of_event(connection: Connection, run: RunRow, event: Event, provider: 
     data = event.model_dump()
     match event.type:
         case "model_reply" | "model_failed":
-            return _chat(run, data, provider)
+            return _chat(run, data, data.get("provider") or provider)
         case "tool_result":
             return await _tool_call(connection, run, data, event.at)
         case "review_decided" | "review_expired" | "review_withdrawn":
             return await _review(connection, run, data)
         case "run_ended":
-            return _whole_run(run, data, provider)
+            return _whole_run(run, data, await _provider_of(connection, run) or provider)
     return None
 
 
@@ -78,11 +81,19 @@ async def _review(connection: Connection, run: RunRow, data: dict[str, Any]) -> 
     return Span(f"review {review.kind}", span_id(run.id, review.id), review.created_at, attributes)
 
 
+async def _provider_of(connection: Connection, run: RunRow) -> str | None:
+    """Who serves the run's own model, if its frozen prompt says."""
+    frozen = run.progress.opening.prompt
+    body = frozen and await transcript.load_prompt(connection, frozen)
+    endpoint = body and json.loads(body).get("endpoint")
+    return Endpoint.model_validate(endpoint).label if endpoint else None
+
+
 def _whole_run(run: RunRow, data: dict[str, Any], provider: str) -> Span:
     # No token counts here: a backend that adds up spans would count them twice.
     attributes = {
         "gen_ai.operation.name": "invoke_agent",
-        "gen_ai.provider.name": _PROVIDERS[provider],
+        "gen_ai.provider.name": _PROVIDERS.get(provider, provider),
         "gen_ai.agent.name": run.agent,
         "gen_ai.agent.id": run.agent,
         "gen_ai.agent.version": run.version,
@@ -104,9 +115,10 @@ def _chat(run: RunRow, data: dict[str, Any], provider: str) -> Span:
     )
     span.attributes = {
         "gen_ai.operation.name": "chat",
-        "gen_ai.provider.name": _PROVIDERS[provider],
+        "gen_ai.provider.name": _PROVIDERS.get(provider, provider),
         "gen_ai.request.model": data["requested"],
         "stead.step": data["step"],
+        "stead.request_id": data.get("request_id"),
     }
     if span.error is None:
         usage = Usage(**data["usage"])

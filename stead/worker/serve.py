@@ -15,12 +15,12 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 from stead.activities.wrappers import Activities
 from stead.agent import Agent
 from stead.engine import wiring
-from stead.engine.deployed_agent import deploy_all
+from stead.engine.deployed_agent import connect_all, deploy_all
 from stead.engine.lease import Lease
 from stead.engine.memory.background import tended
 from stead.engine.services import Services
-from stead.model.messages_api import MessagesModel
-from stead.model.protocol import Model
+from stead.model.protocol import ModelClient
+from stead.model.router import Router
 from stead.settings import Settings
 from stead.store import startup
 from stead.store.database import Database, DatabaseAway
@@ -50,14 +50,15 @@ async def serving(
     settings: Settings,
     *,
     temporal: Temporal | None = None,
-    model: Model | None = None,
+    model: ModelClient | None = None,
 ) -> AsyncIterator[Running]:
     """Serve agents until the block ends, then drain."""
     async with AsyncExitStack() as stack:
+        deployed = deploy_all(agents, settings.model_provider)
         if model is None:
-            model = MessagesModel(settings.model_provider)
+            model = Router()
             stack.push_async_callback(model.close)
-        deployed = deploy_all(agents, model.profile)
+            connect_all(model, deployed.values())
         db = await stack.enter_async_context(startup.opened(settings))
         temporal = temporal or await Temporal.connect(settings)
         runner = Runner()

@@ -49,7 +49,7 @@ def test_agent_and_its_copy_keep_the_object_that_was_given(option, value):
         ("max_tokens", "100", "a whole number, at least 1"),
         ("max_tokens", True, "a whole number, at least 1"),
         ("ask_user", 1, "True or False"),
-        ("model", b"m", "some text"),
+        ("model", b"m", "a model's name or a Model(...)"),
         ("review_timeout", Decimal(5), "more than 0 seconds and at most a year"),
         ("review_timeout", float("nan"), "more than 0 seconds and at most a year"),
         ("tools", "look", "a list"),

@@ -50,6 +50,7 @@ const NOTES = {
   ],
   attempt: (e) => e.number > 1 && ["undo", "warn", [`Attempt ${e.number} of `, h("code", e.tool)]],
   model_failed: (e) => ["warning", "bad", "The model call failed", text(e.error)],
+  model_fallback: (e) => ["fork", "warn", ["Moved to the model ", h("code", e.to_model)], text(e.why)],
   model_interrupted: (e) => ["warning", "warn", `A model call was interrupted, and charged ${usd(e.charged.usd)}`],
   answer_refused: (e) => ["cross", "warn", "The answer failed its check", text(e.why)],
   loop_warning: (e) => ["warning", "warn", "Warned of a loop", text(e.tools)],

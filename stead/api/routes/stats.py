@@ -11,7 +11,7 @@ from prometheus_client import CollectorRegistry, Gauge, generate_latest
 from stead.api.backend import Back, Cursor, Page
 from stead.api.listing import OptionalLimit, TenantFilter, Time, page_of_list
 from stead.api.routing import Route
-from stead.store import stats
+from stead.store import delays, stats
 from stead.store.stats import Period, Stats
 
 router = APIRouter(tags=["service"], route_class=Route)
@@ -81,12 +81,13 @@ async def get_metrics(request: Request, back: Back) -> bytes:
             text = _exposition(
                 await stats.count(connection, now - _WINDOW, now, by_version=True),
                 await stats.unknown_effects(connection),
+                await delays.waiting_for_model(connection),
             )
         request.app.state.metrics = (time.monotonic(), text)
     return text
 
 
-def _exposition(found: list[Stats], unknown: dict[str, int]) -> bytes:
+def _exposition(found: list[Stats], unknown: dict[str, int], held_up: dict[str, int]) -> bytes:
     """Write the statistics in Prometheus's text format."""
     registry = CollectorRegistry()
     labels = ["agent", "version"]
@@ -98,8 +99,15 @@ def _exposition(found: list[Stats], unknown: dict[str, int]) -> bytes:
     unknown_effects = Gauge(
         "stead_unknown_effects", "Writes whose outcome nobody knows, now.", ["agent"], registry=registry
     )
-    for agent in {*unknown, *(row.agent for row in found)}:
+    waiting_for_model = Gauge(
+        "stead_waiting_for_model",
+        "Runs that wait for a failing or rate-limited model, now.",
+        ["agent"],
+        registry=registry,
+    )
+    for agent in {*unknown, *held_up, *(row.agent for row in found)}:
         unknown_effects.labels(agent).set(unknown.get(agent, 0))
+        waiting_for_model.labels(agent).set(held_up.get(agent, 0))
     for row in found:
         values = dict(row)
         for name, value in row.human or ():

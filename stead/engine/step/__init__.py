@@ -6,6 +6,7 @@ In the order in which a step meets them:
 - `opening`: once for each run, freezes the prompt and screens the goal.
 - `observe`: adds the last step's results and people's messages to the transcript, and looks for loops.
 - `request_planning`: chooses a request whose worst case fits every cap.
+- `endpoints`: gets it its key, and its turn at an endpoint that is failing. `fallback` moves the run to another model.
 - `asking`: makes the call, and charges it. `failures` deals with a call that gives no reply.
 - `replies`: what follows from a reply. It hands calls to `requested_calls`, an answer to `verify`, and a summary to
   `summaries`.

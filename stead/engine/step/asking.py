@@ -7,7 +7,7 @@ from stead.core.errors import RetryLater
 from stead.core.protocol import Turn
 from stead.engine.live_text import Preview
 from stead.engine.services import Services
-from stead.engine.step import failures, replies, turns, verify
+from stead.engine.step import endpoints, failures, replies, turns, verify
 from stead.engine.step.request_planning import PlannedRequest
 from stead.model.protocol import ModelFailure, Reply
 from stead.runs import spending
@@ -50,7 +50,7 @@ async def _call(services: Services, run: RunRow, planned: PlannedRequest, reserv
     live = Preview(run.id, reservation, planned.step, public=not verify.screens_answers(services.deployed(run)))
     on_delta = live.on_delta if planned.purpose == "step" else None
     with services.previews.showing(live):
-        return await services.model.call(dataclasses.replace(planned.request, seconds=seconds, on_delta=on_delta))
+        return await endpoints.call(services, dataclasses.replace(planned.request, seconds=seconds, on_delta=on_delta))
 
 
 async def _record(

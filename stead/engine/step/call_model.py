@@ -6,7 +6,7 @@ from stead.core.protocol import End, StepRef, Turn
 from stead.core.records import Review
 from stead.core.steps import Step, next_step
 from stead.engine.services import Services
-from stead.engine.step import asking, observe, opening, request_planning, turns, verify
+from stead.engine.step import asking, endpoints, observe, opening, request_planning, turns, verify
 from stead.engine.step.clock import StepClock
 from stead.engine.step.request_planning import Plan, PlannedRequest
 from stead.runs import spending
@@ -17,10 +17,9 @@ from stead.store.runs import NoSuchRun, RunLock, RunTx
 from stead.store.table import new_id
 
 
-async def call_model(services: Services, ref: StepRef) -> Turn:
+async def call_model(services: Services, ref: StepRef, clock: StepClock) -> Turn:
     """Record the step that the workflow asks for, and return what it has to do next."""
     reservation = new_id("reservation")
-    clock = StepClock(ref)
     try:
         return await retry_while_database_down(lambda: _advance(services, ref, reservation, clock))
     except NoSuchRun:
@@ -37,6 +36,8 @@ async def _advance(services: Services, ref: StepRef, reservation: str, clock: St
     async with RunLock(services.db, ref.run_id, on_commit=services.transcripts.extend) as lock:
 
         async def reserve_and_ask(tx: RunTx, planned: Plan) -> Turn | None:
+            if isinstance(planned, PlannedRequest):
+                planned = await endpoints.take_turn(services, tx, planned)
             if isinstance(planned, PlannedRequest):
                 await spending.reserve(tx, reservation, planned.worst)
                 await lock.commit()

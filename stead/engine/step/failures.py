@@ -1,22 +1,18 @@
 """What follows when a model call gives no reply."""
 
-import random
-
 from stead.core import events
 from stead.core.budget import Usage
 from stead.core.errors import RetryLater
 from stead.core.records import Ending
 from stead.engine import ending
 from stead.engine.services import Services
-from stead.engine.step import request_planning, summaries
+from stead.engine.step import fallback, request_planning, summaries
 from stead.engine.step.request_planning import PlannedRequest
-from stead.model import size
+from stead.model import pace, size
 from stead.model.protocol import ModelFailure
 from stead.runs import spending
 from stead.store import runs
 from stead.store.runs import RunTx
-
-MAX_FAILURES = 10
 
 
 async def record(
@@ -36,6 +32,8 @@ async def record(
                 requested=planned.prompt.model,
                 seconds=planned.seconds_taken,
                 kind=failure.kind,
+                provider=planned.prompt.endpoint.label,
+                request_id=failure.request_id,
                 error=str(failure),
             )
         )
@@ -45,7 +43,8 @@ async def record(
 
 async def _act_on(services: Services, tx: RunTx, planned: PlannedRequest, failure: ModelFailure) -> RetryLater | None:
     marks = tx.run.progress.transcript
-    failures = tx.run.progress.setbacks.failures
+    state = tx.run.progress.fallback
+    other = await fallback.next_model(services, tx, planned)
     match failure.kind:
         case _ if planned.purpose == "closing":
             await ending.finish(services, tx, request_planning.budget_exhausted(tx.run))
@@ -56,12 +55,41 @@ async def _act_on(services: Services, tx: RunTx, planned: PlannedRequest, failur
         case "invalid" if size.media_bytes(planned.segment):
             # Otherwise one corrupt image would end this run and every later one of its conversation.
             marks.drop_earlier_files()
-        case "deadline" if failures < MAX_FAILURES:
-            pass  # Try again. If the time budget set the deadline, the next plan sees that it is spent.
-        case "transient" if failures < MAX_FAILURES:
-            backoff = min(0.5 * 2 ** (failures - 1), 60) * random.uniform(1, 1.25)
-            # The API's own words may quote the prompt, so Temporal gets only the kind of failure.
-            return RetryLater(str(failure).partition(":")[0], failure.retry_after or backoff, "model")
+        case "transient" | "deadline":
+            return _after_passing_failure(tx, planned, failure, other)
+        # A key that the agent's own model refuses is a mistake to mend. A fallback's must not cost the run.
+        case "spend_cap" | "access" if other and (failure.kind == "spend_cap" or state.model_index):
+            state.models_ruled_out.append(state.model_index)
+            fallback.move(tx, planned, other, str(failure))
         case _:
-            await ending.finish(services, tx, Ending(reason="model_error", detail=str(failure)))
+            await ending.finish(services, tx, Ending(reason="model_error", detail=_with_request_id(failure)))
     return None
+
+
+def _after_passing_failure(
+    tx: RunTx, planned: PlannedRequest, failure: ModelFailure, other: fallback.NextModel | None
+) -> RetryLater | None:
+    """Move to the next model, or try again. Only the run's budget ends the tries."""
+    progress = tx.run.progress
+    failures = progress.setbacks.failures
+    on_this_model = failures - progress.fallback.failures_at_move
+    if other and on_this_model >= fallback.FAILURES_BEFORE_MOVING:
+        fallback.move(tx, planned, other, str(failure))
+        return None
+    if failure.kind == "deadline":
+        return None  # If the time budget set the deadline, the next plan sees that it is spent.
+
+    has_tried_all = failures > fallback.FAILURES_BEFORE_MOVING * (1 + len(planned.prompt.fallback))
+    pause = failure.retry_after or pace.backoff(on_this_model)
+    if has_tried_all and not failure.rate_limited:
+        pause = max(failure.retry_after or 0, pace.backoff(failures))
+    if other and not has_tried_all:
+        pause = min(pause, fallback.PATIENCE_SECONDS)
+    # The API's own words may quote the prompt, so Temporal gets only the kind of failure.
+    return RetryLater(str(failure).partition(":")[0], pause, "model")
+
+
+def _with_request_id(failure: ModelFailure) -> str:
+    if failure.request_id:
+        return f"{failure} (request {failure.request_id})"
+    return str(failure)

@@ -149,7 +149,7 @@ async def act_on(
             await summaries.note_overflow(services, tx, "The reply ran past the model's context window.")
 
         case ReplyKind.SUMMARY:
-            await summaries.compact(tx, planned, "" if reply.calls else finished_text)
+            await summaries.compact(tx, planned, "" if reply.calls else finished_text, reply.stop is Stop.OUT_OF_TOKENS)
 
         case ReplyKind.VERDICT:
             await verify.take_verdict(services, tx, finished_text)
@@ -164,12 +164,16 @@ def _count_as_step(tx: RunTx, planned: PlannedRequest, reply: Reply) -> None:
     progress = tx.run.progress
     progress.step = planned.step
     progress.setbacks.failures = 0
+    progress.fallback.failures_at_move = 0
     progress.spending.seconds_told = tx.run.budget.seconds
     tx.emit(
         events.ModelReplied(
             step=planned.step,
             requested=planned.prompt.model,
             seconds=planned.seconds_taken,
+            provider=planned.prompt.endpoint.label,
+            request_id=reply.request_id,
+            warnings=tuple(reply.warnings),
             response_id=reply.id,
             purpose=planned.purpose,
             model=reply.model,

@@ -25,7 +25,7 @@ NO_ROOM_FOR_A_REPLY = "reply"
 """Put in `spending.exhausted` when the budget cut a reply short. `plan_step` then puts the cap's name there."""
 
 _MOST_MEDIA_BYTES = 20_000_000
-_LONGEST_CLOSING = 4096
+_LONGEST_CLOSING = 8192
 _ROOMY_REPLY = 1024
 _CLOSING = (
     "The budget has run out, and no more tools will run. Write an account of at most 150 words for the person who"
@@ -62,7 +62,7 @@ class PlannedRequest:
     def cost(self, reply: Reply) -> Usage:
         # A server that reports no usage must not make calls free.
         used = reply.usage if reply.usage.tokens else self.worst
-        return used.model_copy(update={"steps": 1, "usd": self.prompt.tariff.cost(used)})
+        return used.model_copy(update={"steps": 1, "usd": self.prompt.tariff.cost(used, reply.hour_cache_tokens)})
 
 
 Plan = PlannedRequest | RetryLater | None
@@ -152,7 +152,9 @@ async def plan_aside(
     """Plan a call outside the transcript, under the same caps. It may use what was held back for a closing account."""
     run = tx.run
     caps = await _Caps.of(tx)
-    tokens = (size.of_prompt(prompt) + size.of_messages(messages)).most
+    whole = size.of_prompt(prompt) + size.of_messages(messages)
+    tokens = whole.most
+    wanted = _within_window(prompt, whole, wanted)
     max_tokens = largest_reply(caps.remaining, prompt.tariff, tokens, wanted, hold_back=False)
     if max_tokens is None:
         run.progress.spending.exhausted = caps.too_small_for(need(prompt.tariff, tokens, wanted, hold_back=False))
@@ -183,17 +185,30 @@ async def _draft(run: RunRow, prompt: Prompt, segment: list[Message], max_tokens
     else:
         whole = _size(run, prompt, segment)
     if not _needs_summary(run, prompt, segment, whole):
-        return _Draft("step", segment, whole.most, setbacks.reply_tokens or max_tokens)
+        return _Draft("step", segment, whole.most, _within_window(prompt, whole, setbacks.reply_tokens or max_tokens))
 
-    wanted = compaction.SUMMARY_TOKENS * (1 + setbacks.unusable_summaries)
     older, _ = compaction.split(segment)
     notice = [blocks.from_user([blocks.notice(compaction.ASK)])]
-    if not setbacks.overflows:
-        return _Draft("summary", older + notice, whole.most + size.of_messages(notice).most, wanted)
-    # The transcript does not fit as it is, so it goes as one text, which is halved with each overflow.
-    characters = min(whole.likely, prompt.context_tokens) * 3 // 2**setbacks.overflows
-    sent = compaction.flattened(older, characters) + notice
-    return _Draft("summary", sent, (size.of_prompt(prompt) + size.of_messages(sent)).most, wanted)
+    sent = older + notice
+    whole += size.of_messages(notice)
+    if setbacks.overflows or _overflows_window(prompt, whole):
+        # The transcript does not fit as it is, so it goes as one text, which is halved with each overflow.
+        characters = min(whole.likely, prompt.context_tokens) * 3 // 2**setbacks.overflows
+        sent = compaction.flattened(older, characters) + notice
+        whole = size.of_prompt(prompt) + size.of_messages(sent)
+    wanted = compaction.SUMMARY_TOKENS << setbacks.unusable_summaries
+    return _Draft("summary", sent, whole.most, _within_window(prompt, whole, wanted))
+
+
+def _overflows_window(prompt: Prompt, whole: Size) -> bool:
+    return prompt.context_window is not None and whole.likely > prompt.context_window * 0.85
+
+
+def _within_window(prompt: Prompt, whole: Size, wanted: int) -> int:
+    """Lower `max_tokens` to what the window leaves, since some servers refuse a request that could outgrow it."""
+    if prompt.context_window is None:
+        return wanted
+    return min(wanted, max(prompt.context_window - whole.likely, SMALLEST_REPLY))
 
 
 def _planned(
@@ -232,10 +247,11 @@ async def _plan_closing_account(
     seen = len(segment) - len(latest[1:])
     if 0 < run.usage.steps < run.budget.steps and not run.progress.setbacks.must_compact:
         for sent in (segment, segment[:seen] + compaction.shortened(segment[seen:], 0)):
-            tokens = (_size(run, prompt, sent) + size.of_messages(notice)).most
-            max_tokens = largest_reply(caps.remaining, prompt.tariff, tokens, _LONGEST_CLOSING, hold_back=False)
+            whole = _size(run, prompt, sent) + size.of_messages(notice)
+            wanted = _within_window(prompt, whole, _LONGEST_CLOSING)
+            max_tokens = largest_reply(caps.remaining, prompt.tariff, whole.most, wanted, hold_back=False)
             if max_tokens is not None:
-                draft = _Draft("closing", sent + notice, tokens, _LONGEST_CLOSING)
+                draft = _Draft("closing", sent + notice, whole.most, wanted)
                 return _planned(run, prompt, caps, segment, draft, max_tokens)
     await ending.finish(services, tx, budget_exhausted(run, least))
     return None
@@ -286,5 +302,7 @@ def _needs_summary(run: RunRow, prompt: Prompt, messages: list[Message], whole: 
     if whole.likely < prompt.context_tokens * 0.9:
         return size.media_bytes(messages) > _MOST_MEDIA_BYTES and len(messages) > 3
     # A summary that frees little would be followed by another at once.
-    older, _ = compaction.split(messages)
+    older, latest = compaction.split(messages)
+    if _overflows_window(prompt, whole) and size.of_messages(latest).likely > prompt.context_tokens // 2:
+        return True  # A compaction shortens the latest step too.
     return size.of_messages(older[1:]).likely > prompt.context_tokens // 5

@@ -24,15 +24,16 @@ async def note_overflow(services: Services, tx: RunTx, why: str) -> None:
         await ending.finish(services, tx, Ending(reason="model_error", detail=detail))
 
 
-async def compact(tx: RunTx, planned: PlannedRequest, summary: str) -> None:
+async def compact(tx: RunTx, planned: PlannedRequest, summary: str, was_cut_off: bool) -> None:
     """Start a new segment with the goal, the summary and the latest step.
 
-    With no usable summary the model is asked once more. After that, an excerpt stands in.
+    With no usable summary the model is asked once more, or twice if it needs more room. Then an excerpt stands in.
     """
     run = tx.run
     setbacks = run.progress.setbacks
-    if not summary and not setbacks.unusable_summaries:
-        setbacks.unusable_summaries = 1
+    retries = 2 if was_cut_off and not planned.cut_by_budget else 1
+    if not summary and setbacks.unusable_summaries < retries:
+        setbacks.unusable_summaries += 1
         return
     limit = planned.prompt.context_tokens
     older, latest = compaction.split(planned.segment)

@@ -52,21 +52,23 @@ async def run_check(services: Services, run: RunRow) -> None:
         if answer and objection:
             await _send_back(services, tx, objection)
         elif answer:
-            answer.stage = "critic" if deployed.critic else "filter"
+            answer.stage = "critic" if deployed.verify and deployed.verify.rubric else "filter"
 
 
 async def plan_critic_request(services: Services, tx: RunTx) -> Plan:
     run = tx.run
     answer = run.progress.verification.answer
     assert answer
-    prompt = services.deployed(run).critic
-    if prompt is None:  # A deploy has removed it.
+    deployed = services.deployed(run)
+    if not (deployed.verify and deployed.verify.rubric):  # A deploy has removed it.
         answer.stage = "filter"
         return None
+    prompt = critic.prompt(deployed.critic_model or await services.prompt(tx.connection, run), deployed.verify.rubric)
     made = await effects.listed(tx.connection, run.id)
     decided = await reviews.decided(tx.connection, run.id)
     case = critic.case(run.goal, answer.text, made, decided)
-    return await request_planning.plan_aside(services, tx, "critic", prompt, case, critic.REPLY_TOKENS)
+    wanted = critic.reply_tokens(run.progress.verification.unusable_verdicts)
+    return await request_planning.plan_aside(services, tx, "critic", prompt, case, wanted)
 
 
 async def take_verdict(services: Services, tx: RunTx, text: str) -> None:

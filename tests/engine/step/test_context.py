@@ -107,13 +107,14 @@ async def test_goal_that_cannot_fit_ends_the_run_and_says_so(stead):
 
 
 async def test_excerpt_stands_in_when_the_model_gives_no_whole_summary(stead):
-    summaries = [Reply(Call("look", n=9)), Reply("Half a summ", stop_reason="max_tokens")]
+    summaries = [Reply(Call("look", n=9)), *[Reply("Half a summ", stop_reason="max_tokens")] * 2]
     replies = iter([Reply(Call("look", n=1)), Reply(Call("look", n=2)), TOO_LONG, *summaries, "Done."])
     run = await stead.play(make_agent(look), lambda request: next(replies))
 
     opening = stead.model.requests[-1].goal
     assert run["usage"]["tool_calls"] == 2
     assert "found 1" in opening and "Half" not in opening
+    assert [request.body["max_tokens"] for request in stead.model.requests[3:6]] == [8192, 16384, 32768]
 
 
 async def test_each_request_extends_the_last_byte_for_byte_across_a_restart(stead):

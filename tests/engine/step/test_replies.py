@@ -103,9 +103,3 @@ async def test_retries_back_off_and_leave_nothing_of_a_broken_stream(stead):
     first, second = (later.at - earlier.at for earlier, later in itertools.pairwise(stead.model.requests))
     assert first >= 0.5 and second >= 1
     assert run["output"] == "The whole answer, from start to end."
-
-
-async def test_retries_have_a_cap(stead):
-    run = await stead.play(make_agent(), lambda request: Fault(529, retry_after=0.01))
-
-    assert (ending(run), len(stead.model.requests), run["usage"]["usd"]) == (MODEL_ERROR, 10, "0")
