@@ -1,0 +1,1 @@
+"""Short tasks on a real model, through a bare loop and through Stead."""
