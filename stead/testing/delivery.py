@@ -1,51 +1,51 @@
-"""Sending a message to the client: whole, late, or broken off by a Fault."""
+"""Sending a reply to the client: whole, late, or broken off by a Fault."""
 
 import asyncio
 
-from stead.testing.blocks import serialize
-from stead.testing.errors import Json, error_body
-from stead.testing.message import Draft
+from stead.testing.errors import Json
 from stead.testing.request import Request
 from stead.testing.server import Exchange
+from stead.testing.tokens import serialize
 from stead.testing.turns import Fault
+from stead.testing.wire import Draft, Frame
 
 PING_SECONDS = 1.0
 
 
-async def send_error(exchange: Exchange, request: Request, fault: Fault) -> None:
+async def send_error(exchange: Exchange, request: Request, fault: Fault, body: Json) -> None:
     request.status = fault.status
     headers = {}
     if fault.retry_after is not None:
         headers["retry-after"] = f"{fault.retry_after:g}"
-    await exchange.json(fault.status, error_body(fault.status, fault.message, exchange.id, fault.error_code), headers)
+    await exchange.json(fault.status, body, headers)
 
 
 async def send_whole(exchange: Exchange, request: Request, draft: Draft, delay: float) -> None:
     if not request.body.get("stream"):
         await asyncio.sleep(delay)
         request.status = 200
-        request.usage = draft.message["usage"]
-        await exchange.json(200, draft.message)
+        request.usage = draft.usage
+        await exchange.json(200, draft.body)
         return
-    events = await _open_stream(exchange, request, draft)
+    frames = await _open_stream(exchange, request, draft)
     while delay > 0:
-        await exchange.events([{"type": "ping"}])
+        await _send(exchange, [draft.ping])
         await asyncio.sleep(min(delay, PING_SECONDS))
         delay -= PING_SECONDS
-    request.usage = draft.message["usage"]
-    await exchange.events(events)
+    request.usage = draft.usage
+    await _send(exchange, frames)
     await exchange.end()
 
 
 async def send_broken(exchange: Exchange, request: Request, draft: Draft, fault: Fault) -> None:
     if request.body.get("stream"):
-        events = _first_deltas(await _open_stream(exchange, request, draft), fault._after)
+        frames = _first_deltas(await _open_stream(exchange, request, draft), fault._after)
         if fault._kind == "mid_stream":
-            events.append(error_body(fault.status, fault.message, exchange.id))
-        await exchange.events(events)
+            frames += draft.error_frames(fault, exchange.id)
+        await _send(exchange, frames)
     else:
         request.status = 200
-        data = serialize(draft.message)
+        data = serialize(draft.body)
         await exchange.start(200, "application/json")
         await exchange.write(data[: len(data) // 2])
     if fault._kind == "drop":
@@ -54,17 +54,21 @@ async def send_broken(exchange: Exchange, request: Request, draft: Draft, fault:
         await exchange.end()
 
 
-async def _open_stream(exchange: Exchange, request: Request, draft: Draft) -> list[Json]:
-    """Sends message_start and returns the other events."""
-    opening, *events = draft.events()
+async def _open_stream(exchange: Exchange, request: Request, draft: Draft) -> list[Frame]:
+    """Send the first frame, and return the others."""
+    opening, *frames = draft.frames()
     request.status = 200
-    request.usage = opening["message"]["usage"]
+    request.usage = {**draft.usage, "output_tokens": 1}
     await exchange.start(200, "text/event-stream; charset=utf-8")
-    await exchange.events([opening])
-    return events
+    await _send(exchange, [opening])
+    return frames
 
 
-def _first_deltas(events: list[Json], deltas: int) -> list[Json]:
-    """The events up to that many deltas, or up to the last delta of a shorter reply."""
-    ends = [index + 1 for index, event in enumerate(events) if event["type"] == "content_block_delta"]
-    return events[: max(ends[:deltas], default=0)]
+async def _send(exchange: Exchange, frames: list[Frame]) -> None:
+    await exchange.write(b"".join(frame.data for frame in frames))
+
+
+def _first_deltas(frames: list[Frame], deltas: int) -> list[Frame]:
+    """The frames up to that many deltas, or up to the last delta of a shorter reply."""
+    ends = [index + 1 for index, frame in enumerate(frames) if frame.is_delta]
+    return frames[: max(ends[:deltas], default=0)]

@@ -22,10 +22,11 @@ ERROR_TYPES = {
 class Refused(Exception):
     """The request breaks a rule of the API, or no script answers it."""
 
-    def __init__(self, message: str, status: int = 400) -> None:
+    def __init__(self, message: str, status: int = 400, *, code: str | None = None) -> None:
         super().__init__(message)
         self.message = message
         self.status = status
+        self.code = code
 
 
 def error_body(status: int, message: str, request_id: str, error_code: str | None = None) -> Json:

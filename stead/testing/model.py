@@ -1,36 +1,41 @@
-"""A scripted, strict stand-in for Anthropic's Messages API."""
+"""A scripted, strict stand-in for Anthropic's Messages API, and OpenAI's Responses and Chat Completions."""
 
 import asyncio
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from time import monotonic
 from typing import Self
 
 from pydantic_core import from_json
 
-from stead.testing.blocks import read_block
-from stead.testing.cache import Cache, breakpoints
 from stead.testing.delivery import send_broken, send_error, send_whole
 from stead.testing.errors import Json, Refused
-from stead.testing.message import compose, filler
-from stead.testing.prompt import Prompt, Reader
-from stead.testing.request import Request
-from stead.testing.rules import check_order, check_parameters, known_parameters
+from stead.testing.messages.format import MessagesFormat
+from stead.testing.messages.rules import known_parameters
+from stead.testing.messages.traits import MAX_OUTPUT_TOKENS
+from stead.testing.openai.format import ChatFormat, ResponsesFormat
+from stead.testing.output import filler
+from stead.testing.request import Api, Request
 from stead.testing.script import Script, Turns
 from stead.testing.server import Exchange, Server
-from stead.testing.signatures import Signer
-from stead.testing.traits import MAX_OUTPUT_TOKENS
 from stead.testing.turns import Fault, Reply
+from stead.testing.wire import Format
 
 MAX_BODY_BYTES = 32_000_000
 
-_MESSAGES = ("POST", "/v1/messages")
+_APIS: dict[tuple[str, str], Api] = {
+    ("POST", "/v1/messages"): "messages",
+    ("POST", "/v1/responses"): "responses",
+    ("POST", "/v1/chat/completions"): "chat",
+}
 _COUNT_TOKENS = ("POST", "/v1/messages/count_tokens")
 
 
 class FakeModel:
-    """Serves the API at `url` inside a `with` block. It answers from scripts and refuses what the real one would.
+    """Serves the APIs at `url` inside a `with` block. It answers from scripts and refuses what the real ones would.
 
-    `requests` holds every POST to /v1/messages in order, unless `record` is false. `refused` holds the error
+    `requests` holds every request for a reply in order, unless `record` is false. `refused` holds the error
     message of each request that broke a rule or had no script; scripted faults are not in it.
     """
 
@@ -41,9 +46,12 @@ class FakeModel:
         self._port = port
         self._record = record
         self._scripts: list[Script] = []
-        self._reader = Reader()
-        self._cache = Cache()
-        self._paused: set[bytes] = set()
+        self._messages = MessagesFormat()
+        self._formats: dict[Api, Format] = {
+            "messages": self._messages,
+            "responses": ResponsesFormat(),
+            "chat": ChatFormat(),
+        }
 
     def __enter__(self) -> Self:
         known_parameters()  # Now, so that the first request is not the slow one.
@@ -59,7 +67,7 @@ class FakeModel:
 
     @property
     def url(self) -> str:
-        """The value for ANTHROPIC_BASE_URL."""
+        """The value for ANTHROPIC_BASE_URL. With `/v1` added, it is the one for OPENAI_BASE_URL."""
         if not self._port:
             raise RuntimeError("FakeModel has no port until it starts. Use it in a `with` block.")
         return f"http://127.0.0.1:{self._port}"
@@ -74,62 +82,53 @@ class FakeModel:
         self._scripts.append(Script(turns, match))
 
     async def _handle(self, exchange: Exchange) -> None:
-        request = Request(_parse(exchange.raw), exchange.raw, exchange.headers, monotonic())
         route = (exchange.method, exchange.path)
-        if route == _MESSAGES and self._record:
+        api = _APIS.get(route, "messages")
+        request = Request(_parse(exchange.raw), exchange.raw, exchange.headers, monotonic(), api=api)
+        wire = self._formats[api]
+        exchange.id_header = wire.id_header
+        if route in _APIS and self._record:
             self.requests.append(request)
         try:
-            _check_envelope(request)
-            if route == _MESSAGES:
-                await self._answer(exchange, request)
+            if len(request.raw) > MAX_BODY_BYTES:
+                raise Refused("Request exceeds the maximum allowed number of bytes.", 413)
+            wire.check_headers(request.headers)
+            if route in _APIS:
+                await self._answer(exchange, request, wire)
             elif route == _COUNT_TOKENS:
-                prompt, _, _ = self._check(request, counting=True)
-                await exchange.json(200, {"input_tokens": prompt.tokens})
+                with _checking(request):
+                    tokens = self._messages.count_tokens(request)
+                await exchange.json(200, {"input_tokens": tokens})
             elif exchange.method == "GET" and exchange.path.startswith("/v1/models/"):
                 await exchange.json(200, self._describe(exchange.path.removeprefix("/v1/models/")))
             else:
                 raise Refused(f"FakeModel does not serve {exchange.method} {exchange.path}", 404)
         except Refused as refusal:
             self.refused.append(refusal.message)
-            await send_error(exchange, request, Fault(refusal.status, message=refusal.message))
+            fault = Fault(refusal.status, message=refusal.message, error_code=refusal.code)
+            await send_error(exchange, request, fault, wire.error_body(fault, exchange.id))
         except asyncio.CancelledError:
             request.disconnected = not exchange.ended
             raise
 
-    def _check(self, request: Request, *, counting: bool) -> tuple[Prompt, list[tuple[int, str]], Signer]:
-        body = request.body
-        if not body:
-            raise Refused("The request body is not valid JSON, or is not an object with fields.")
-        try:
-            check_parameters(body, request.headers.get("anthropic-beta", ""), counting=counting)
-            prompt = self._reader.read(body)
-            check_order(body, prompt, self._paused)
-            return prompt, breakpoints(body, prompt), Signer(body, prompt)
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
-            # The rules assume the types that the SDK declares, and trip over anything else.
-            raise Refused(f"A field of the request is missing or has the wrong type: {error!r}") from error
-
-    async def _answer(self, exchange: Exchange, request: Request) -> None:
-        prompt, marks, signer = self._check(request, counting=False)
-        if prompt.tokens > self.context_window:
-            raise Refused(f"prompt is too long: {prompt.tokens} tokens > {self.context_window} maximum")
-        body = request.body
-        goal = request.goal
+    async def _answer(self, exchange: Exchange, request: Request, wire: Format) -> None:
+        with _checking(request):
+            spell = wire.accept(request, self.context_window)
+            goal = request.goal
         script = next((script for script in reversed(self._scripts) if script.match in goal), None)
         if script is None:
             raise Refused(f"FakeModel: no script matches {goal[:200]!r}. Add one with script().")
         turn = await script.answer(request, self._threads)
-        if isinstance(turn, Fault) and _is_plain_status(turn, body):
-            await send_error(exchange, request, turn)
+        if isinstance(turn, Reply):
+            turn = wire.as_fault(turn) or turn
+        if isinstance(turn, Fault) and _is_plain_status(turn, request.body):
+            await send_error(exchange, request, turn, wire.error_body(turn, exchange.id))
             return
         reply = _reply_to_send(turn, script, request)
-        usage = self._cache.use(body, prompt, marks, request.at)
         try:
-            draft = compose(reply, body, usage, signer)
+            draft = spell(reply)
         except (TypeError, ValueError) as error:
             raise Refused(f"FakeModel: {reply!a} cannot be sent as JSON: {error}") from error
-        if draft.message["stop_reason"] == "pause_turn":
-            self._paused.update(read_block(last, "assistant", "").digest for last in draft.message["content"][-1:])
         if isinstance(turn, Fault):
             await send_broken(exchange, request, draft, turn)
         else:
@@ -169,11 +168,12 @@ def _parse(raw: bytes) -> Json:
     return body if isinstance(body, dict) else {}
 
 
-def _check_envelope(request: Request) -> None:
-    if len(request.raw) > MAX_BODY_BYTES:
-        raise Refused("Request exceeds the maximum allowed number of bytes.", 413)
-    headers = request.headers
-    if not (headers.get("authorization", "").removeprefix("Bearer").strip() or headers.get("x-api-key")):
-        raise Refused("Authentication is required. Send any key as `Authorization: Bearer <key>`.", 401)
-    if "anthropic-version" not in headers:
-        raise Refused("anthropic-version: header is required")
+@contextmanager
+def _checking(request: Request) -> Iterator[None]:
+    if not request.body:
+        raise Refused("The request body is not valid JSON, or is not an object with fields.")
+    try:
+        yield
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        # The rules assume the types that the SDK declares, and trip over anything else.
+        raise Refused(f"A field of the request is missing or has the wrong type: {error!r}") from error

@@ -1,8 +1,13 @@
 """A request as scripts and assertions see it."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
 
 from stead.testing.errors import Json
+from stead.testing.openai.conversation import from_chat, from_responses
+
+Api = Literal["messages", "responses", "chat"]
 
 
 def blocks_of(content: str | list[Json] | None) -> list[Json]:
@@ -28,7 +33,10 @@ class Result:
 
 @dataclass(eq=False)
 class Request:
-    """One POST to /v1/messages. `status` is None until the answer starts; header names are in lower case."""
+    """One request for a reply. `status` is None until the answer starts; header names are in lower case.
+
+    `body` is as it came. `usage` and the properties have the shapes of the Messages API, whatever the `api`.
+    """
 
     body: Json = field(repr=False)
     raw: bytes = field(repr=False)
@@ -37,19 +45,28 @@ class Request:
     status: int | None = None
     usage: Json = field(default_factory=dict)
     disconnected: bool = False
+    api: Api = "messages"
+
+    @cached_property
+    def _conversation(self) -> Json:
+        if self.api == "responses":
+            return from_responses(self.body)
+        if self.api == "chat":
+            return from_chat(self.body)
+        return self.body
 
     @property
     def messages(self) -> list[Json]:
-        return self.body.get("messages") or []
+        return self._conversation.get("messages") or []
 
     @property
     def system(self) -> str:
-        return _text_of(self.body.get("system"))
+        return _text_of(self._conversation.get("system"))
 
     @property
     def tools(self) -> list[str]:
         """The names of the tools on offer."""
-        return [tool["name"] for tool in self.body.get("tools") or [] if "name" in tool]
+        return [tool["name"] for tool in self._conversation.get("tools") or [] if "name" in tool]
 
     @property
     def goal(self) -> str:

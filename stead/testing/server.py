@@ -5,14 +5,14 @@ import logging
 import secrets
 import socket
 import threading
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
 import uvicorn
 
-from stead.testing.blocks import serialize
 from stead.testing.errors import Json
+from stead.testing.tokens import serialize
 
 _LOGGERS = ("uvicorn.error", "uvicorn.access")
 
@@ -22,6 +22,7 @@ class Exchange:
 
     def __init__(self, scope: Json, raw: bytes, send: Any, transport: asyncio.BaseTransport) -> None:
         self.id = f"req_{secrets.token_hex(12)}"
+        self.id_header = "request-id"
         self.method: str = scope["method"]
         self.path: str = scope["path"]
         self.headers: dict[str, str] = {name.decode(): value.decode("latin-1") for name, value in scope["headers"]}
@@ -32,15 +33,12 @@ class Exchange:
         self._transport = transport
 
     async def start(self, status: int, content_type: str, headers: dict[str, str] | None = None) -> None:
-        fields = {"content-type": content_type, "request-id": self.id, **(headers or {})}
+        fields = {"content-type": content_type, self.id_header: self.id, **(headers or {})}
         encoded = [(name.encode(), value.encode()) for name, value in fields.items()]
         await self._send({"type": "http.response.start", "status": status, "headers": encoded})
 
     async def write(self, data: bytes) -> None:
         await self._send({"type": "http.response.body", "body": data, "more_body": True})
-
-    async def events(self, events: Iterable[Json]) -> None:
-        await self.write(b"".join(b"event: %b\ndata: %b\n\n" % (e["type"].encode(), serialize(e)) for e in events))
 
     async def end(self, data: bytes = b"") -> None:
         self.ended = True

@@ -1,6 +1,8 @@
 """What a script can answer with."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any, Literal, Self
 
 from stead.testing.errors import ERROR_TYPES
@@ -17,12 +19,20 @@ class Call:
         return f"Call({self.name!r}, {self.arguments!r})"
 
 
+@dataclass(frozen=True)
+class Thinking:
+    """A thought among the parts of a `Reply`, for one that thinks again after it has begun to speak."""
+
+    text: str
+    redacted: bool = False
+
+
 class Reply:
     """One message of the model: thinking, then text and calls in the order given."""
 
     def __init__(
         self,
-        *parts: str | Call,
+        *parts: str | Call | Thinking,
         thinking: str | None = None,
         redacted_thinking: bool = False,
         stop_reason: str | None = None,
@@ -31,9 +41,12 @@ class Reply:
         times: int = 1,
     ) -> None:
         for part in parts:
-            if not isinstance(part, str | Call):
+            if not isinstance(part, str | Call | Thinking):
                 raise TypeError(f"A part of a Reply is a str or a Call, not {part!r}.")
-        self.parts = tuple(part for part in parts if part != "")
+        # An empty text is sent only ahead of a thought, which is where the API sends one.
+        self.parts = tuple(
+            part for part, after in zip_longest(parts, parts[1:]) if part != "" or isinstance(after, Thinking)
+        )
         self.thinking = thinking
         self.redacted_thinking = redacted_thinking
         self.stop_reason = stop_reason

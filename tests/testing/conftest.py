@@ -1,4 +1,5 @@
 import anthropic
+import openai
 import pytest
 
 from stead.testing import FakeModel
@@ -13,6 +14,12 @@ def fake():
 @pytest.fixture
 def sdk(fake):
     with anthropic.Anthropic(base_url=fake.url, api_key="test", max_retries=0, timeout=20) as client:
+        yield client
+
+
+@pytest.fixture
+def openai_sdk(fake):
+    with openai.OpenAI(base_url=f"{fake.url}/v1", api_key="test", max_retries=0, timeout=20) as client:
         yield client
 
 

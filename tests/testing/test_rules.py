@@ -1,10 +1,16 @@
+import base64
+import io
+
 import anthropic
 import httpx2
+import pypdf
 import pytest
+from PIL import Image
 
 CALL = {"type": "tool_use", "id": "t1", "name": "ping", "input": {}}
 RESULT = {"type": "tool_result", "tool_use_id": "t1", "content": "pong"}
 TEXT = {"type": "text", "text": "Hi"}
+BLANK = {"type": "text", "text": " "}
 IMAGE = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}}
 PDF = {"type": "document", "source": {"type": "base64", "media_type": "application/pdf", "data": "AAAA"}}
 MARKED = {**TEXT, "cache_control": {"type": "ephemeral"}}
@@ -54,7 +60,7 @@ def refusal(fake, ask):
         (["Go", assistant(CALL, {**CALL, "id": "t2"}), user(RESULT)], "immediately after: t2"),
         (["Go", assistant(TEXT), user(RESULT)], "unexpected `tool_use_id`"),
         (["Go", assistant(CALL), user(RESULT, RESULT)], "unexpected `tool_use_id`"),
-        (["Go", assistant(CALL), user(RESULT), assistant(CALL), user(RESULT)], "must be unique"),
+        (["Go", assistant(CALL, CALL), user(RESULT)], "must be unique"),
         (["Go", assistant({**CALL, "id": "a.b"})], "should match pattern"),
         (["Go", assistant(CALL), user({**RESULT, "content": "", "is_error": True})], "cannot be empty"),
         (["Go", assistant(CALL), user({**RESULT, "content": [IMAGE], "is_error": True})], "must be type `text`"),
@@ -67,6 +73,7 @@ def refusal(fake, ask):
         ([user({**TEXT, "citations": [{"type": "char_location"}]})], "citations"),
         ([user({**TEXT, "text": 5})], "wrong type"),
         ([user({"type": "video"})], "'video'"),
+        (["Go", assistant(BLANK), "More"], "non-whitespace"),
         (["Go", assistant(PDF), "More"], "not permitted in assistant"),
         ([SYSTEM, "Go"], "must follow a 'user'"),
         (["Go", SYSTEM, "More"], "must precede an 'assistant'"),
@@ -88,6 +95,9 @@ def test_bad_messages_are_refused(refusal, messages, complaint):
         ({"tools": [tool("a" * 129)]}, "should match pattern"),
         ({"tools": [tool(), tool()]}, "unique"),
         ({"tools": [tool(input_schema={"type": "object", "anyOf": []})]}, "top level"),
+        ({"tools": [tool(input_schema=closed(**{"$top": STRING}))]}, "Property keys"),
+        ({"tools": [tool(input_schema=closed(a={"type": "array", "items": [STRING]}))]}, "draft 2020-12"),
+        ({"output_config": {"effort": "xhigh"}, "model": "claude-opus-4-6"}, "effort level 'xhigh'"),
         ({"tools": [tool(defer_loading=True)]}, "cannot be deferred"),
         ({"tools": [tool(f"t{n}", strict=True, input_schema=closed()) for n in range(21)]}, "Too many strict"),
         ({"tools": [tool()], "tool_choice": {"type": "any"}}, "not supported for this model"),
@@ -134,6 +144,8 @@ RUNNING = ["Go", assistant(CALL), user({**RESULT, "status": "running"}), assista
     [
         (["Go", assistant(CALL), assistant(TEXT), user(RESULT), "More"], {}),
         (["Go", SYSTEM, assistant(TEXT), user(IMAGE, PDF), SYSTEM], {}),
+        (["Go", assistant(CALL), user(RESULT), assistant(TEXT, BLANK, CALL), user(RESULT)], {}),
+        (["Go"], {"tools": [tool(input_schema=closed(options=closed(**{"$top": STRING})))]}),
         (["Go", assistant(TEXT)], {"model": "claude-haiku-4-5"}),
         (["Go"], {"model": "claude-opus-5", "tools": [tool()], "tool_choice": {"type": "any"}}),
         (["Go"], {"tools": [tool(strict=True, input_schema=SHARED)]}),
@@ -142,6 +154,39 @@ RUNNING = ["Go", assistant(CALL), user({**RESULT, "status": "running"}), assista
 )
 def test_valid_requests_are_answered(ask, messages, options):
     assert ask(*messages, **options).content[0].text == "Fine."
+
+
+def with_data(block, file):
+    return {**block, "source": {**block["source"], "data": base64.b64encode(file.getvalue()).decode()}}
+
+
+def image(width):
+    file = io.BytesIO()
+    Image.new("1", (width, 1)).save(file, "PNG")
+    return with_data(IMAGE, file)
+
+
+def pdf(pages):
+    writer = pypdf.PdfWriter()
+    for _ in range(pages):
+        writer.add_blank_page(10, 10)
+    file = io.BytesIO()
+    writer.write(file)
+    return with_data(PDF, file)
+
+
+def test_images_have_a_limit_that_is_lower_when_there_are_many(ask, refusal):
+    assert ask(user(*[image(8000)] * 20)).stop_reason == "end_turn"
+    assert "8000 pixels" in refusal(user(image(8001)))
+    assert ask(user(*[image(2000)] * 21)).stop_reason == "end_turn"
+    in_result = {**RESULT, "content": [image(2001)]}
+    assert "2000 pixels" in refusal(user(*[image(1)] * 20), assistant(CALL), user(in_result))
+
+
+def test_pdfs_have_a_limit_that_is_lower_in_a_small_window(ask, refusal):
+    assert ask(user(pdf(101))).stop_reason == "end_turn"
+    assert "100 PDF pages" in refusal(user(pdf(101)), model="claude-haiku-4-5")
+    assert "600 PDF pages" in refusal(user(*[pdf(101)] * 6))
 
 
 def test_sonnet_5_refuses_system_messages(refusal):

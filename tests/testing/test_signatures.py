@@ -2,6 +2,7 @@ import anthropic
 import pytest
 
 from stead.testing import FakeModel, Reply
+from stead.testing.turns import Thinking
 
 TOOL = {"name": "ping", "input_schema": {"type": "object"}}
 DEFERRED = {**TOOL, "name": "later", "defer_loading": True}
@@ -68,6 +69,18 @@ def test_edited_thinking_is_refused_even_when_counting_tokens(sdk, history):
     history[1]["content"][0]["thinking"] = "Edited."
     with pytest.raises(anthropic.BadRequestError, match="cannot be modified"):
         sdk.messages.count_tokens(model="claude-opus-5-6", messages=history, tools=[TOOL])
+
+
+@pytest.mark.parametrize("blank", ["", "\n\n"])
+def test_blank_text_between_thoughts_may_become_a_space_but_not_be_dropped(fake, ask, blank):
+    fake.script([Reply(blank, Thinking("Then."), "a", thinking="First."), "b"])
+    first, between, *rest = said(ask("Go"))["content"]
+    assert between["text"] == blank
+    spaced = {"role": "assistant", "content": [first, {**between, "text": " "}, *rest]}
+    assert ask("Go", spaced, "More").content[0].text == "b"
+    with pytest.raises(anthropic.BadRequestError, match="cannot be modified") as caught:
+        ask("Go", {"role": "assistant", "content": [first, *rest]}, "More")
+    assert "signature" not in caught.value.message
 
 
 def test_drop_block_reports_mismatches_instead_of_refusing(sdk, history):

@@ -3,10 +3,11 @@
 import hashlib
 from itertools import accumulate
 
-from stead.testing.blocks import THINKING, Block, read_ttls, serialize
 from stead.testing.errors import Json, Refused
-from stead.testing.prompt import Prompt
-from stead.testing.traits import Traits
+from stead.testing.messages.blocks import THINKING, Block, read_ttls
+from stead.testing.messages.prompt import Prompt
+from stead.testing.messages.traits import Traits
+from stead.testing.tokens import serialize
 
 MAX_BREAKPOINTS = 4
 LOOK_BACK = 20
@@ -83,7 +84,7 @@ def _look_back(blocks: list[Block], start: int) -> range:
 def _keys(body: Json, prompt: Prompt, indexes: set[int]) -> dict[int, bytes]:
     """The key of the prefix that ends at each index, shortest first."""
     effort = (body.get("output_config") or {}).get("effort")
-    has_image = any(block.has_image for block in prompt.blocks)
+    has_image = any(block.image_sides for block in prompt.blocks)
     settings = serialize([body.get("tool_choice") or {"type": "auto"}, body.get("thinking"), effort, has_image])
     prefix = hashlib.blake2b(body["model"].encode(), digest_size=16)
     done = 0

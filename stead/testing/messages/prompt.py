@@ -3,9 +3,10 @@
 import marshal
 from dataclasses import dataclass, replace
 
-from stead.testing.blocks import Block, canonical, count_tokens, digest, read_block, read_ttls, serialize
 from stead.testing.errors import Json, Refused, check_fields
+from stead.testing.messages.blocks import Block, canonical, read_block, read_ttls
 from stead.testing.request import blocks_of
+from stead.testing.tokens import count_tokens, digest, serialize
 
 _REMEMBERED_MESSAGES = 100_000
 
@@ -98,4 +99,7 @@ def _read_message(message: Json, path: str) -> tuple[Block, ...]:
     if not message["content"]:
         raise Refused(f"{path}: all messages must have non-empty content")
     content = blocks_of(message["content"])
-    return tuple(read_block(block, role, f"{path}.content.{index}") for index, block in enumerate(content))
+    blocks = tuple(read_block(block, role, f"{path}.content.{index}") for index, block in enumerate(content))
+    if all(block.is_blank for block in blocks):
+        raise Refused(f"{path}: text content blocks must contain non-whitespace text")
+    return blocks

@@ -1,15 +1,13 @@
 """One content block: the rules it must keep by itself, and the facts that the other checks need."""
 
-import hashlib
-import json
 import re
 from dataclasses import dataclass
 
 from stead.testing.errors import Json, Refused, check_fields
+from stead.testing.messages.media import count_pages, longest_side
 from stead.testing.request import blocks_of
+from stead.testing.tokens import MEDIA_TOKENS, count_tokens, digest, serialize
 
-BYTES_PER_TOKEN = 4
-MEDIA_TOKENS = 1_500
 THINKING = ("thinking", "redacted_thinking")
 
 _ID = re.compile(r"[a-zA-Z0-9_-]+")
@@ -46,21 +44,12 @@ class Block:
     """The call's id for a call or a result; the signature for thinking."""
     thought: str = ""
     running: bool = False
-    has_image: bool = False
+    is_blank: bool = False
+    image_sides: tuple[int, ...] = ()
+    """The longest side of each image in it."""
+    pages: int = 0
     loads: tuple[str, ...] = ()
     """The deferred tools that it refers to."""
-
-
-def serialize(value: object) -> bytes:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
-
-
-def digest(data: bytes) -> bytes:
-    return hashlib.blake2b(data, digest_size=16).digest()
-
-
-def count_tokens(data: bytes) -> int:
-    return -(-len(data) // BYTES_PER_TOKEN)
 
 
 def read_ttls(holder: Json, path: str) -> tuple[str, ...]:
@@ -88,6 +77,9 @@ def read_block(block: Json, role: str, path: str) -> Block:
         content = blocks_of(plain.pop("content", None) or None)
         inner = [read_block(part, kind, f"{path}.content.{index}") for index, part in enumerate(content)]
         _check_result(block, inner, path)
+    is_blank = kind == "text" and not block["text"].strip()
+    if is_blank:
+        plain["text"] = " "
     data = serialize(plain)
     tokens = count_tokens(data) + sum(part.tokens for part in inner)
     if kind == "image" or (kind == "document" and block["source"]["type"] not in ("text", "content")):
@@ -95,6 +87,12 @@ def read_block(block: Json, role: str, path: str) -> Block:
     loads = tuple(name for part in inner for name in part.loads)
     if kind == "tool_reference":
         loads = (block["tool_name"],)
+    image_sides = tuple(side for part in inner for side in part.image_sides)
+    if kind == "image":
+        image_sides = (longest_side(block["source"]),)
+    pages = sum(part.pages for part in inner)
+    if kind == "document":
+        pages = count_pages(block["source"])
     return Block(
         type=kind,
         digest=digest(b"".join([role.encode(), data, *(part.digest for part in inner)])),
@@ -103,7 +101,9 @@ def read_block(block: Json, role: str, path: str) -> Block:
         id=next((block[key] for key in ("id", "tool_use_id", "signature", "data") if key in block), ""),
         thought=block.get("thinking", ""),
         running=block.get("status") == "running",
-        has_image=kind == "image" or any(part.has_image for part in inner),
+        is_blank=is_blank,
+        image_sides=image_sides,
+        pages=pages,
         loads=loads,
     )
 
@@ -119,9 +119,10 @@ def _check(block: Json, role: str, path: str) -> None:
     required, optional = _FIELDS[kind]
     check_fields(block, f"{path}.{kind}.", required | {"type"}, optional)
     if kind == "text":
-        if not block["text"].strip():
-            rule = "contain non-whitespace text" if block["text"] else "be non-empty"
-            raise Refused(f"{path}: text content blocks must {rule}")
+        if not block["text"]:
+            raise Refused(f"{path}: text content blocks must be non-empty")
+        if not block["text"].strip() and role != "assistant":
+            raise Refused(f"{path}: text content blocks must contain non-whitespace text")
         if block.get("citations") and role != "assistant":
             raise Refused(f"{path}.text.citations: citations are only permitted on assistant text")
     elif kind in ("tool_use", "tool_result"):

@@ -36,6 +36,20 @@ class Traits:
         return _CACHE_MINIMUMS.get((self.line, self.version), 512)
 
     @property
+    def context_window(self) -> int:
+        return 1_000_000 if self.version >= (4, 6) else 200_000
+
+    @property
+    def efforts(self) -> tuple[str, ...]:
+        if self.version >= (4, 7):
+            return ("low", "medium", "high", "xhigh", "max")
+        if self.version == (4, 6):
+            return ("low", "medium", "high", "max")
+        if (self.line, self.version) == ("opus", (4, 5)):
+            return ("low", "medium", "high")
+        return ()
+
+    @property
     def binds_thinking(self) -> bool:
         if self.line in ("fable", "mythos"):
             return self.version >= (5, 1)

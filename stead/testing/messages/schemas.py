@@ -1,11 +1,11 @@
 """The part of JSON Schema that strict tools and structured output accept."""
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from stead.testing.errors import Json, Refused, check_fields
-from stead.testing.traits import Traits
+from stead.testing.json_schema import subschemas, types_of
+from stead.testing.messages.traits import Traits
 
 MAX_STRICT_TOOLS = 20
 MAX_OPTIONAL = 24
@@ -39,7 +39,7 @@ def check_strict(body: Json, traits: Traits) -> None:
         schemas["output_config.format.schema"] = output["schema"]
     optional = unions = 0
     for path, schema in schemas.items():
-        for node in _nodes(schema):
+        for node in subschemas(schema):
             _check_node(node, path, traits)
             optional += len(node.get("properties", {}).keys() - set(node.get("required", ())))
             if "anyOf" in node or isinstance(node.get("type"), list):
@@ -51,22 +51,11 @@ def check_strict(body: Json, traits: Traits) -> None:
         raise Refused(f"Schemas contain too many parameters with union types ({unions}). The maximum is {MAX_UNIONS}.")
 
 
-def _nodes(schema: object, maps: tuple[str, ...] = ("properties", "$defs", "definitions")) -> Iterator[Json]:
-    if not isinstance(schema, dict):
-        return
-    yield schema
-    children = [child for key in maps for child in schema.get(key, {}).values()]
-    children += [child for key in ("anyOf", "allOf", "prefixItems") for child in schema.get(key, ())]
-    for child in (*children, schema.get("items")):
-        yield from _nodes(child, maps)
-
-
 def _check_node(node: Json, path: str, traits: Traits) -> None:
     unsupported = node.keys() & _REJECTED if traits.takes_unknown_keywords else node.keys() - _STANDARD
     if unsupported:
         raise Refused(f"{path}: schema keywords are not supported: {', '.join(sorted(unsupported))}")
-    kinds = node["type"] if isinstance(node.get("type"), list) else [node.get("type")]
-    if ("object" in kinds or "properties" in node) and node.get("additionalProperties") is not False:
+    if ("object" in types_of(node) or "properties" in node) and node.get("additionalProperties") is not False:
         raise Refused(f"{path}: For 'object' type, 'additionalProperties' must be explicitly set to false")
     if node.get("minItems", 0) not in (0, 1):
         raise Refused(f"{path}: For 'array' type, 'minItems' values other than 0 or 1 are not supported")
@@ -75,7 +64,7 @@ def _check_node(node: Json, path: str, traits: Traits) -> None:
 
 
 def _check_references(schema: object, root: Json, path: str, trail: tuple[str, ...], cleared: set[str]) -> None:
-    for node in _nodes(schema, ("properties",)):
+    for node in subschemas(schema, ("properties",)):
         reference = node.get("$ref")
         if reference is None or reference in cleared:
             continue

@@ -4,9 +4,10 @@ import functools
 import re
 
 from stead.testing.errors import Json, Refused, check_fields
-from stead.testing.prompt import Prompt, Turn
-from stead.testing.schemas import check_strict
-from stead.testing.traits import MAX_OUTPUT_TOKENS, Traits
+from stead.testing.json_schema import schema_problem
+from stead.testing.messages.prompt import Prompt, Turn
+from stead.testing.messages.schemas import check_strict
+from stead.testing.messages.traits import MAX_OUTPUT_TOKENS, Traits
 
 MAX_MESSAGES = 100_000
 MAX_DEFERRED_TOOLS = 10_000
@@ -25,7 +26,7 @@ _TOOL_OPTIONS = {
     "type",
 }
 _TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,128}")
-_EFFORTS = ("low", "medium", "high", "xhigh", "max")
+_PROPERTY_KEY = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
 
 
 @functools.cache
@@ -55,8 +56,11 @@ def check_parameters(body: Json, betas: str, *, counting: bool) -> None:
         raise Refused(f"messages: at least one message is required, and at most {MAX_MESSAGES} are allowed")
     traits = Traits.of(body["model"])
     output = body.get("output_config") or {}
-    if output.get("effort") not in (None, *_EFFORTS):
-        raise Refused(f"output_config.effort: Input should be one of {', '.join(_EFFORTS)}")
+    if output.get("effort") not in (None, *traits.efforts):
+        raise Refused(
+            f"This model does not support effort level {output['effort']!r}. "
+            f"Supported levels: {', '.join(traits.efforts) or 'none'}."
+        )
     _check_thinking(body, betas, traits)
     _check_tools(body.get("tools") or [])
     _check_tool_choice(body, traits)
@@ -90,10 +94,7 @@ def _check_tools(tools: list[Json]) -> None:
         check_fields(tool, path, {"name", "input_schema"}, _TOOL_OPTIONS)
         if not _TOOL_NAME.fullmatch(tool["name"]):
             raise Refused(f"{path}name: String should match pattern '^{_TOOL_NAME.pattern}$'")
-        if tool["input_schema"].keys() & {"oneOf", "anyOf", "allOf"}:
-            raise Refused(f"{path}input_schema: input_schema does not support oneOf, allOf, or anyOf at the top level")
-        if tool["input_schema"].get("type") != "object":
-            raise Refused(f"{path}input_schema.type: Input should be 'object'")
+        _check_input_schema(tool["input_schema"], f"{path}input_schema")
     names = [tool["name"] for tool in tools if "name" in tool]
     if len(set(names)) < len(names):
         raise Refused("tools: Tool names must be unique.")
@@ -102,6 +103,17 @@ def _check_tools(tools: list[Json]) -> None:
         raise Refused("tools: At least one tool must have defer_loading=false. All tools cannot be deferred.")
     if deferred > MAX_DEFERRED_TOOLS:
         raise Refused(f"tools: At most {MAX_DEFERRED_TOOLS} tools can be deferred.")
+
+
+def _check_input_schema(schema: Json, path: str) -> None:
+    if schema.keys() & {"oneOf", "anyOf", "allOf"}:
+        raise Refused(f"{path}: input_schema does not support oneOf, allOf, or anyOf at the top level")
+    if schema.get("type") != "object":
+        raise Refused(f"{path}.type: Input should be 'object'")
+    if problem := schema_problem(schema):
+        raise Refused(f"{path}: JSON schema is invalid. It must match JSON Schema draft 2020-12: {problem}")
+    if not all(_PROPERTY_KEY.fullmatch(key) for key in schema.get("properties", {})):
+        raise Refused(f"{path}.properties: Property keys should match pattern '^{_PROPERTY_KEY.pattern}$'")
 
 
 def _check_tool_choice(body: Json, traits: Traits) -> None:
@@ -140,7 +152,6 @@ def check_order(body: Json, prompt: Prompt, paused: set[bytes]) -> None:
 
 
 def _check_calls(turns: list[Turn], *, can_wait: bool) -> None:
-    seen: set[str] = set()
     running: set[str] = set()
     due: set[str] = set()
     caller = 0
@@ -149,9 +160,8 @@ def _check_calls(turns: list[Turn], *, can_wait: bool) -> None:
             caller = turn.index
             for block in turn.blocks:
                 if block.type == "tool_use":
-                    if block.id in seen:
+                    if block.id in due:
                         raise Refused(f"messages.{caller}: `tool_use` ids must be unique: {block.id}")
-                    seen.add(block.id)
                     due.add(block.id)
             continue
         for block in turn.blocks:

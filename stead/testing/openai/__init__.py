@@ -1,0 +1,1 @@
+"""OpenAI's Responses and Chat Completions, as the fake model serves them."""
