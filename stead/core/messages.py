@@ -8,9 +8,18 @@ from typing import Any, Literal, NotRequired
 from typing_extensions import TypedDict
 
 
+class Native(TypedDict):
+    """What a server of one of OpenAI's formats wants back with a block, such as encrypted reasoning."""
+
+    origin: str
+    """The format and the host. No other server is sent the fields."""
+    fields: dict[str, Any]
+
+
 class TextBlock(TypedDict):
     type: Literal["text"]
     text: str
+    native: NotRequired[Native]
 
 
 class FileSource(TypedDict):
@@ -40,6 +49,7 @@ class ThinkingBlock(TypedDict):
     type: Literal["thinking"]
     thinking: str
     signature: str
+    native: NotRequired[Native]
 
 
 class RedactedThinkingBlock(TypedDict):
@@ -52,6 +62,7 @@ class ToolUseBlock(TypedDict):
     id: str
     name: str
     input: dict[str, Any]
+    native: NotRequired[Native]
 
 
 class ToolResultBlock(TypedDict):

@@ -1,12 +1,11 @@
 """Builds a reply from the events of a Messages API stream."""
 
-import json
 from typing import Any, Literal, cast
 
 from stead.core.budget import Usage
-from stead.core.messages import Block
-from stead.core.text import json_problem
-from stead.model.protocol import ModelFailure, OnDelta, Reply, Stop
+from stead.core.messages import Block, ToolUseBlock
+from stead.model.protocol import OnDelta, Reply, Stop
+from stead.model.wire import calls
 
 _STOPS = {
     "end_turn": Stop.FINISHED,
@@ -26,7 +25,7 @@ _USAGE = {
 }
 
 
-class ReplyBuilder:
+class MessagesReplyBuilder:
     """Stands in for the SDK's accumulator, which would guess at the arguments of a truncated call."""
 
     def __init__(self, on_delta: OnDelta | None) -> None:
@@ -63,10 +62,9 @@ class ReplyBuilder:
             case "message_stop":
                 self.complete = self._stop_reason is not None
 
-    def finish(self) -> Reply:
-        """The reply. Raises `ModelFailure` if the stream ended before it did."""
+    def finish(self) -> Reply | None:
         if self._stop_reason is None:
-            raise ModelFailure("The stream ended before the reply did.", "transient", billed=self.begun)
+            return None
         reply = Reply(
             stop=_STOPS.get(self._stop_reason, Stop.UNUSABLE),
             stop_reason=self._stop_reason,
@@ -74,16 +72,19 @@ class ReplyBuilder:
             usage=self._usage,
             model=self._message.get("model"),
             id=self._message.get("id"),
+            hour_cache_tokens=min(self._hour_cache_tokens, self._usage.cache_write_tokens),
         )
+        thoughts = [index for index, block in self._blocks.items() if "thinking" in block["type"]]
+        among_thoughts = range(min(thoughts, default=0), max(thoughts, default=0))
+        ids: set[str] = set()
         for index, block in sorted(self._blocks.items()):
             if "input" in block or index in self._arguments:
-                try:
-                    block["input"] = _parse_arguments("".join(self._arguments.get(index, ())), block)
-                except _UnreadableArguments as problem:
-                    block["input"] = {}
-                    reply.unreadable[block["id"]] = str(problem)
-            if block["type"] != "text" or block["text"].strip():
+                calls.add_call(reply, cast(ToolUseBlock, block), "".join(self._arguments.get(index, ())), ids)
+            elif block["type"] != "text" or block["text"].strip():
                 reply.blocks.append(cast(Block, block))
+            elif index in among_thoughts:
+                # Without it the thinking counts as modified. The API refuses an empty text, and takes a space for it.
+                reply.blocks.append({"type": "text", "text": block["text"] or " "})
         return reply
 
     def _start_afresh(self, message: dict[str, Any]) -> None:
@@ -91,6 +92,7 @@ class ReplyBuilder:
         self._stop_reason = None
         self._stop_details = {}
         self._usage = Usage()
+        self._hour_cache_tokens = 0
         self._blocks: dict[int, dict[str, Any]] = {}
         self._arguments: dict[int, list[str]] = {}
         self._unfinished_calls: set[int] = set()
@@ -128,19 +130,5 @@ class ReplyBuilder:
         for ours, theirs in _USAGE.items():
             if usage and usage.get(theirs) is not None:
                 setattr(self._usage, ours, usage[theirs])
-
-
-class _UnreadableArguments(Exception):
-    """Says why a call's arguments cannot be kept."""
-
-
-def _parse_arguments(text: str, block: dict[str, Any]) -> dict[str, Any]:
-    try:
-        arguments = json.loads(text) if text.strip() else block.get("input", {})
-    except (ValueError, RecursionError) as error:
-        raise _UnreadableArguments("the arguments are not valid JSON") from error
-    if not isinstance(arguments, dict):
-        raise _UnreadableArguments("the arguments are not a JSON object")
-    if problem := json_problem(arguments):
-        raise _UnreadableArguments(problem)
-    return arguments
+        if usage and usage.get("cache_creation"):
+            self._hour_cache_tokens = usage["cache_creation"].get("ephemeral_1h_input_tokens") or 0

@@ -1,26 +1,68 @@
 """Takes out of earlier messages what a request can no longer hold."""
 
+import re
+from collections.abc import Callable
+from typing import Any, cast
+
 from stead.core import blocks
 from stead.core.messages import Block, Message
+from stead.model.wire.calls import portable_name
+
+_NAME = re.compile(r"[a-zA-Z0-9_-]{1,128}")
 
 
 def without_thinking(messages: list[Message]) -> list[Message]:
-    kept: list[Message] = []
-    for message in messages:
-        if content := [block for block in message["content"] if "thinking" not in block["type"]]:
-            kept.append({"role": message["role"], "content": content})
-    return kept
+    """Messages without their thinking, and without the blank texts that were kept only for its sake."""
+
+    def kept(block: Block) -> Block | None:
+        if "thinking" in block["type"] or (block["type"] == "text" and not block["text"].strip()):
+            return None
+        return block
+
+    return _rewritten(messages, kept)
 
 
 def for_another_prompt(messages: list[Message]) -> list[Message]:
-    """Messages without what is bound to the prompt that they were written under: thinking, and its tools."""
+    """Messages that any model of any format accepts: nothing is left that is bound to a prompt or a provider."""
     notices = {"tool_reference": "A tool was loaded here. Search for it again."}
-    return _with_notices(without_thinking(messages), notices)
+    return _with_notices(_rewritten(without_thinking(messages), _plain), notices)
+
+
+def without_native(messages: list[Message]) -> list[Message]:
+    """Messages without what a server of one of OpenAI's formats left in them. Most often that is nothing."""
+    if not any("native" in block for message in messages for block in message["content"]):
+        return messages
+    return _rewritten(messages, lambda block: _plain(block) if "native" in block else block)
 
 
 def without_files(messages: list[Message]) -> list[Message]:
     notice = "A file was left out here: it could not be read."
     return _with_notices(messages, {"image": notice, "document": notice})
+
+
+def _plain(block: Any) -> Block | None:
+    """A block with only the fields that every format has, or None for one that only its own server can read."""
+    match block["type"]:
+        case "text":
+            return {"type": "text", "text": block["text"]}
+        case "tool_use" if not _NAME.fullmatch(block["name"]):  # A model can call a tool that could not exist.
+            return blocks.tool_use(block["id"], portable_name(block["name"]), block["input"])
+        case "tool_use":
+            return blocks.tool_use(block["id"], block["name"], block["input"])
+        case "compaction" if block.get("content"):
+            return blocks.text(block["content"])
+        case "tool_result" | "image" | "document":
+            return cast(Block, block)
+    return None
+
+
+def _rewritten(messages: list[Message], rewrite: Callable[[Block], Block | None]) -> list[Message]:
+    """Rewrite each block, and leave out a message that has none left."""
+    kept: list[Message] = []
+    for message in messages:
+        if content := [block for block in map(rewrite, message["content"]) if block is not None]:
+            kept.append({"role": message["role"], "content": content})
+    return kept
 
 
 def _with_notices(messages: list[Message], notices: dict[str, str]) -> list[Message]:

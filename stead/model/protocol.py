@@ -83,7 +83,8 @@ class Reply:
 
     @property
     def text(self) -> str:
-        return clean("\n".join(block["text"] for block in self.blocks if block["type"] == "text"))
+        texts = [block["text"] for block in self.blocks if block["type"] == "text"]
+        return clean("\n".join(text for text in texts if text.strip()))
 
     @property
     def thinking(self) -> str:

@@ -36,10 +36,12 @@ async def failure_at(url):
 @pytest.mark.parametrize(
     ("fault", "kind", "billed"),
     [
-        *((Fault(status), "permanent", False) for status in (400, 401, 402, 403, 404)),
+        (Fault(400), "permanent", False),
+        (Fault(402), "spend_cap", False),
+        *((Fault(status), "access", False) for status in (401, 403, 404)),
         *((Fault(status), "transient", False) for status in (408, 409, 429, 500, 502, 504, 529)),
-        (Fault(429, error_code="enforced_spend_limit_reached"), "permanent", False),
-        (Fault(429, error_code="contract_spend_limit_reached", retry_after=1), "permanent", False),
+        (Fault(429, error_code="enforced_spend_limit_reached"), "spend_cap", False),
+        (Fault(429, error_code="contract_spend_limit_reached", retry_after=1), "spend_cap", False),
         (Fault(413), "overflow", False),
         (Fault(400, message="prompt is too long: 9 tokens > 8 maximum"), "overflow", False),
         (Fault(400, message="Invalid `signature` in `thinking` block"), "signature", False),
