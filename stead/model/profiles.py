@@ -17,7 +17,7 @@ Effort = Literal["low", "medium", "high", "xhigh", "max"]
 T = TypeVar("T")
 
 _ALL_EFFORTS: tuple[str, ...] = get_args(Effort)
-_EFFORTS = {
+_EFFORTS: dict[str, tuple[str, ...]] = {
     r"gpt-[34]|chatgpt|gpt-5-chat": (),
     r"gpt-5\.\d-chat": ("medium",),
     r"gpt-5-pro": ("high",),
@@ -25,7 +25,7 @@ _EFFORTS = {
     r"gpt-5\.[2-5]": ("low", "medium", "high", "xhigh"),
     r"gpt-5(\.1)?($|-)|o[134]($|-)|gpt-oss|gemini|grok": ("low", "medium", "high"),
 }
-_OUTPUT_LIMITS = {
+_OUTPUT_LIMITS: dict[str, int | None] = {
     r"gpt-3\.5|gpt-4-turbo|gpt-4o-2024-05-13": 4096,
     r"gpt-4o|chatgpt-4o|gpt-5(\.\d)?-chat": 16_384,
     r"gpt-4\.1": 32_768,

@@ -27,6 +27,17 @@ class ChatReplyBuilder:
         self.complete = False
         self._start_afresh()
 
+    def _start_afresh(self) -> None:
+        self._id: str | None = None
+        self._chunks_under_id = 0
+        self._model: str | None = None
+        self._usage: dict[str, Any] | None = None
+        self._reason = ""
+        self._refusal: list[str] = []
+        self._extra_content: dict[str, Any] | None = None
+        self._words = StreamedWords(self._request.on_delta)
+        self._calls = StreamedCalls()
+
     def take(self, chunk: dict[str, Any] | None) -> None:
         """Add a chunk. None stands for the `[DONE]` that ends the stream."""
         if self.complete:
@@ -80,17 +91,6 @@ class ChatReplyBuilder:
         if reply.stop is Stop.FINISHED and asked and not calls.is_whole(asked[-1].arguments):
             self._doubt_last_call(reply, asked[-1])
         return reply
-
-    def _start_afresh(self) -> None:
-        self._id: str | None = None
-        self._chunks_under_id = 0
-        self._model: str | None = None
-        self._usage: dict[str, Any] | None = None
-        self._reason = ""
-        self._refusal: list[str] = []
-        self._extra_content: dict[str, Any] | None = None
-        self._words = StreamedWords(self._request.on_delta)
-        self._calls = StreamedCalls()
 
     def _follow_id(self, chunk_id: str | None, delta: dict[str, Any]) -> None:
         """Notice a second reply, which a proxy sends when it retries. Some servers give each chunk a new id, though."""
