@@ -3,7 +3,7 @@ WORKDIR /source
 COPY pyproject.toml constraints.txt README.md ./
 COPY stead stead
 RUN python -m venv /opt/stead \
- && /opt/stead/bin/pip install --no-cache-dir --constraint constraints.txt .
+ && /opt/stead/bin/pip install --no-cache-dir --constraint constraints.txt '.[bedrock,vertex]'
 
 FROM python:3.11-slim
 RUN useradd --uid 10001 --create-home stead && install -d -o stead /home/stead/.cache

@@ -22,6 +22,8 @@ class Settings(BaseSettings):
     database_pool: int = Field(default=10, ge=2)
     temporal_ui_url: str | None = None
     model_provider: Literal["anthropic", "bedrock", "vertex"] = "anthropic"
+    scripted_url: str | None = None
+    """`stead up --scripted` sets this for its workers: the fake that stands in for every model."""
     log_format: Literal["json", "text"] = "json"
     redact: list[re.Pattern[str]] = []
     api_decisions_only: bool = False

@@ -5,6 +5,7 @@ import dataclasses
 import inspect
 import os
 import posixpath
+import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -130,6 +131,19 @@ class Sandbox(Builtin):
         finally:
             sweeping.cancel()
             await asyncio.to_thread(self._copies.close)
+
+    async def _check(self) -> str:
+        with tempfile.TemporaryDirectory(prefix="stead-doctor-", ignore_cleanup_errors=True) as scratch:
+            workspace = Path(scratch, "workspace")
+            workspace.mkdir()
+            try:
+                ctx = Context(run_id="", tenant="default", workspace=workspace)
+                outcome = await self._run(ctx, [*_SHELL, "python3 -c pass"], self._seconds)
+            except ToolError as error:
+                raise SteadError(str(error)) from error
+        if outcome.status or outcome.stopped:
+            raise SteadError(f"Python did not run in it: {outcome} Install python3 under /usr on the worker.")
+        return "A shell and Python run in it."
 
     async def _fill_stand_in(self, folder: Path) -> None:
         """Run the setup in a folder that belongs to no run, for an MCP server that has to list its tools."""

@@ -22,7 +22,7 @@ def scripted_model(path: Path) -> Iterator[tuple[dict[str, str], str]]:
     first = next(iter(_read(path)))
     with FakeModel(record=False) as model:
         model.script(partial(_answer, path))
-        yield {"ANTHROPIC_BASE_URL": model.url, "ANTHROPIC_API_KEY": "scripted"}, first
+        yield {"STEAD_SCRIPTED_URL": model.url}, first
 
 
 def _read(path: Path) -> Scripts:

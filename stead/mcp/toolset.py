@@ -101,6 +101,16 @@ class MCP(Toolset):
             await asyncio.wait([refreshing, waiting])
             await self._server.close()
 
+    async def _check(self) -> str:
+        try:
+            await self._server.refresh(self._fill_workspace)
+        except (TransientError, SteadError) as error:
+            advice = "Check its `command` or `url`, and its credentials."
+            raise SteadError(f"{self._mask(str(error))} {advice}") from error
+        finally:
+            await self._server.close()
+        return f"The server {self._label} answers. Tools on offer: {len(self.tools)}."
+
     async def _refresh_periodically(self, tried: asyncio.Event) -> None:
         pause = 0.5
         while not (self._ready and self._server.in_workspace):

@@ -118,6 +118,12 @@ class ModelFailure(Exception):
         """The provider works, and asks for fewer requests."""
         self.request_id = request_id
 
+    @property
+    def with_request_id(self) -> str:
+        if self.request_id:
+            return f"{self} (request {self.request_id})"
+        return str(self)
+
 
 class ModelClient(Protocol):
     async def call(self, request: ModelRequest) -> Reply:

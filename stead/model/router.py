@@ -1,6 +1,9 @@
 """Sends each request to the client for its endpoint."""
 
 from collections.abc import Callable
+from dataclasses import replace
+
+import httpx2
 
 from stead.core.errors import SteadError
 from stead.model.connecting import connect
@@ -33,3 +36,22 @@ class Router:
     async def close(self) -> None:
         for client in self._clients.values():
             await client.close()
+
+
+class FakeRouter(Router):
+    """Sends every model's requests to a `FakeModel`, each in its model's own format. No real key is needed or sent."""
+
+    def __init__(self, url: str, http: httpx2.AsyncClient) -> None:
+        super().__init__(self._connect_to_fake)
+        self._url = url
+        self._http = http
+
+    def _connect_to_fake(self, endpoint: Endpoint) -> ModelClient:
+        url = f"{self._url}/v1"
+        if endpoint.api == "messages":
+            url = self._url
+            endpoint = endpoint.model_copy(update={"provider": "anthropic"})  # The clouds have routes of their own.
+        return connect(endpoint, api_key="test", base_url=url, http_client=self._http)
+
+    async def call(self, request: ModelRequest) -> Reply:
+        return await super().call(replace(request, api_key="test"))

@@ -16,10 +16,8 @@ from stead.client import Client
 from stead.core.errors import SteadError
 from stead.core.records import Review, Run, Verdict
 from stead.evals.servers import Api, Servers, serving_api
-from stead.model.connecting import connect
-from stead.model.endpoint import Endpoint
-from stead.model.protocol import ModelClient, ModelRequest, Reply
-from stead.model.router import Router
+from stead.model.protocol import ModelClient
+from stead.model.router import FakeRouter
 from stead.testing.model import FakeModel
 
 
@@ -69,25 +67,6 @@ class Rig:
                 raise AssertionError("\n".join(refused))
 
 
-class _Redirected(Router):
-    """Sends every model's requests to the fake, in that model's own format. No key is needed."""
-
-    def __init__(self, url: str, http: httpx2.AsyncClient) -> None:
-        super().__init__(self._connect_to_fake)
-        self._url = url
-        self._http = http
-
-    def _connect_to_fake(self, endpoint: Endpoint) -> ModelClient:
-        url = f"{self._url}/v1"
-        if endpoint.api == "messages":
-            url = self._url
-            endpoint = endpoint.model_copy(update={"provider": "anthropic"})  # The clouds have routes of their own.
-        return connect(endpoint, api_key="test", base_url=url, http_client=self._http)
-
-    async def call(self, request: ModelRequest) -> Reply:
-        return await super().call(replace(request, api_key=request.api_key or "test"))
-
-
 @contextmanager
 def rigged(servers: Servers) -> Iterator[Rig]:
     with ExitStack() as stack:
@@ -109,7 +88,7 @@ async def _serving(servers: Servers, fake: FakeModel) -> AsyncIterator[tuple[Api
         # A proxy that the environment names cannot reach this machine's loopback.
         httpx2.AsyncClient(trust_env=False, timeout=600) as http,
     ):
-        yield api, _Redirected(fake.url, http)
+        yield api, FakeRouter(fake.url, http)
 
 
 @asynccontextmanager

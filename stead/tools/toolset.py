@@ -21,6 +21,14 @@ class Toolset:
     async def _serving(self) -> AsyncIterator[None]:
         yield
 
+    async def _check(self) -> str | None:
+        return None
+
+
+async def check(toolset: Toolset) -> str | None:
+    """Try a toolset once, outside a worker. Says what works, if there is anything to try. Raises `SteadError`."""
+    return await toolset._check()
+
 
 def serving(toolset: Toolset) -> AbstractAsyncContextManager[None]:
     """Keep a toolset's connections and background work going. Each worker enters it once, on the tools' loop."""

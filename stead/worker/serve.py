@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from importlib.metadata import version
 
+import httpx2
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from stead.activities.wrappers import Activities
@@ -20,7 +21,7 @@ from stead.engine.lease import Lease
 from stead.engine.memory.background import tended
 from stead.engine.services import Services
 from stead.model.protocol import ModelClient
-from stead.model.router import Router
+from stead.model.router import FakeRouter, Router
 from stead.settings import Settings
 from stead.store import startup
 from stead.store.database import Database, DatabaseAway
@@ -55,7 +56,10 @@ async def serving(
     """Serve agents until the block ends, then drain."""
     async with AsyncExitStack() as stack:
         deployed = deploy_all(agents, settings.model_provider)
-        if model is None:
+        if model is None and settings.scripted_url:
+            http = await stack.enter_async_context(httpx2.AsyncClient(trust_env=False))
+            model = FakeRouter(settings.scripted_url, http)
+        elif model is None:
             model = Router()
             stack.push_async_callback(model.close)
             connect_all(model, deployed.values())

@@ -62,7 +62,7 @@ async def _act_on(services: Services, tx: RunTx, planned: PlannedRequest, failur
             state.models_ruled_out.append(state.model_index)
             fallback.move(tx, planned, other, str(failure))
         case _:
-            await ending.finish(services, tx, Ending(reason="model_error", detail=_with_request_id(failure)))
+            await ending.finish(services, tx, Ending(reason="model_error", detail=failure.with_request_id))
     return None
 
 
@@ -87,9 +87,3 @@ def _after_passing_failure(
         pause = min(pause, fallback.PATIENCE_SECONDS)
     # The API's own words may quote the prompt, so Temporal gets only the kind of failure.
     return RetryLater(str(failure).partition(":")[0], pause, "model")
-
-
-def _with_request_id(failure: ModelFailure) -> str:
-    if failure.request_id:
-        return f"{failure} (request {failure.request_id})"
-    return str(failure)
