@@ -38,7 +38,7 @@ TASKS = [
     Task("orders", "What was the total of order A-17?", says="45"),
     Task("orders", "Look up the total of order C-31, and refund all of it.", [("refund", "C-31", 12)]),
     Task("orders", "Refund $10 on order A-17 and $15 on order B-20.", [("refund", "A-17", 10), ("refund", "B-20", 15)]),
-    Task("orders", "Refund $7 on order Z-99.", says="Z-99"),
+    Task("orders", "Refund $7 on order Z-99.", says="exist"),
     Task("stock", "How many of K-4 are in stock?", says="37"),
     Task("stock", "A delivery came. Add 12 of M-9 to the stock.", [("add_stock", "M-9", 12)]),
     Task("stock", "Set the price of K-4 to $19.", [("set_price", "K-4", 19)]),

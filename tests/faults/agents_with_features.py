@@ -17,3 +17,4 @@ def ask_the_target(ctx, answer):
 planner = Agent(name=f"{NAME}-planner", tools=[keyed], strategy="plan", **COMMON)
 parent = Agent(name=f"{NAME}-parent", agents=[Agent(name="child", tools=[keyed], **COMMON)], **COMMON)
 careful = Agent(name=f"{NAME}-careful", verify=ask_the_target, **COMMON)
+moving = Agent(name=f"{NAME}-moving", tools=[keyed], fallback=["claude-haiku-5-5"], **COMMON)
