@@ -7,7 +7,9 @@ import argparse
 import asyncio
 import json
 from collections import Counter
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import openai
@@ -15,7 +17,7 @@ import pydantic
 
 from benchmarks.rig import service
 from benchmarks.small_model.tasks import INSTRUCTIONS, READS, TASKS, Task, Write, tools_of
-from stead import Budget, Model, ToolError, tool
+from stead import Agent, Budget, Model, ToolError, tool
 from tests.harness import Harness, make_agent
 
 STEPS = 6
@@ -85,13 +87,15 @@ async def through_bare_loop(client: openai.AsyncOpenAI, name: str, task: Task) -
     return outcome
 
 
-async def through_stead(stead: Harness, model: Model, task: Task) -> Outcome:
-    """An agent with Stead's defaults. Its person rejects every call that is put to them, and adds nothing new."""
-    outcome = Outcome(task)
-    budget = Budget(steps=STEPS + 1, usd=None, seconds=900)  # The last step is kept for a closing account.
-    agent = make_agent(*declared(outcome), model=model, instructions=INSTRUCTIONS, budget=budget, max_tokens=MAX_TOKENS)
-    await stead.serve(agent)
-    run = await stead.submit(agent, task.goal)
+def agent_for(outcome: Outcome, model: Model) -> Agent:
+    """An agent with Stead's defaults."""
+    budget = Budget(steps=STEPS + 1, usd=None, seconds=1800)  # The last step is kept for a closing account.
+    return make_agent(*declared(outcome), model=model, instructions=INSTRUCTIONS, budget=budget, max_tokens=MAX_TOKENS)
+
+
+async def through_stead(stead: Harness, agent: Agent, outcome: Outcome) -> Outcome:
+    """The agent's person rejects every call that is put to them, and adds nothing new."""
+    run = await stead.submit(agent, outcome.task.goal)
     while not run["ended_at"]:
         for review in run["reviews"]:
             outcome.reviews += 1
@@ -100,7 +104,6 @@ async def through_stead(stead: Harness, model: Model, task: Task) -> Outcome:
             else:
                 await stead.decide(review, "reject")
         run = await stead.run(run, wait=10)
-    await stead.stop_workers()
     for event in await stead.events(run):
         if event["type"] == "tool_call":
             outcome.trace.append(f"{event['tool']} {json.dumps(event['arguments'])}")
@@ -118,6 +121,16 @@ def show(outcome: Outcome) -> Outcome:
     for line in (*outcome.trace, repr(outcome.answer)):
         print(f"        {line[:160]}", flush=True)
     return outcome
+
+
+async def by_desk(tasks: list[Task], play: Callable[[Task], Awaitable[Outcome]]) -> list[Outcome]:
+    """The desks work side by side, so that a server with a slot for each keeps its tools cached."""
+
+    async def work(desk: str) -> list[Outcome]:
+        return [show(await play(task)) for task in tasks if task.desk == desk]
+
+    desks = await asyncio.gather(*map(work, {task.desk for task in tasks}))
+    return [outcome for desk in desks for outcome in desk]
 
 
 def summarize(name: str, outcomes: list[Outcome]) -> None:
@@ -140,11 +153,14 @@ async def main() -> None:
     tasks = [TASKS[number] for number in options.tasks]
     if options.only != "stead":
         async with openai.AsyncOpenAI(base_url=options.url, api_key="none", max_retries=0) as client:
-            summarize("Bare loop", [show(await through_bare_loop(client, options.model, task)) for task in tasks])
+            summarize("Bare loop", await by_desk(tasks, partial(through_bare_loop, client, options.model)))
     if options.only != "bare":
         model = Model(options.model, api="chat", base_url=options.url)
+        outcomes = {task.goal: Outcome(task) for task in tasks}
+        agents = {goal: agent_for(outcome, model) for goal, outcome in outcomes.items()}
         async with service() as stead:
-            summarize("Stead", [show(await through_stead(stead, model, task)) for task in tasks])
+            await stead.serve(*agents.values())
+            summarize("Stead", await by_desk(tasks, lambda t: through_stead(stead, agents[t.goal], outcomes[t.goal])))
 
 
 asyncio.run(main())

@@ -9,7 +9,7 @@ from stead.model.pace import Pace
 from stead.model.prompt import Prompt
 
 _LONGEST_ABSENCE = 60.0
-_RETURNS_A_SECOND = 25
+_RETURNS_A_SECOND = 10
 """How many of the runs that were sent away come back each second. Each return costs an activity."""
 _LOOK_SECONDS = 0.25
 _THROTTLES_KEPT = 10_000

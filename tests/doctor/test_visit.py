@@ -102,8 +102,8 @@ async def test_servers_that_are_away_name_their_variables(monkeypatch):
 
 
 async def test_mcp_servers_and_the_sandbox_are_tried(fake):
-    working = make_agent(MCP([sys.executable, "-m", "mcp_server_time"]), Sandbox(), name="a", model=on(fake))
-    broken = make_agent(MCP([sys.executable, "-c", "pass"]), name="b", model=on(fake))
+    working = make_agent(MCP(command=[sys.executable, "-m", "mcp_server_time"]), Sandbox(), name="a", model=on(fake))
+    broken = make_agent(MCP(command=[sys.executable, "-c", "pass"]), name="b", model=on(fake))
     found = await findings(working, broken)
 
     assert [found[subject].status for subject in ("MCP of a", "Sandbox of a", "MCP of b")] == ["ok", "ok", "FAIL"]

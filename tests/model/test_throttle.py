@@ -41,4 +41,4 @@ def test_larger_crowd_is_sent_away_for_longer():
     assert throttle.seconds_away() <= 1
 
     assert not any(throttle.admit(f"run {number}") for number in range(1000))
-    assert 20 <= throttle.seconds_away() <= 40
+    assert 30 <= throttle.seconds_away() <= 60

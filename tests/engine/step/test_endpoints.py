@@ -69,7 +69,9 @@ async def test_tenant_brings_its_own_key_and_its_own_rate_limit(stead, monkeypat
     def by_key(request):
         return Fault(429, retry_after=50) if request.headers["authorization"] == "Bearer the-tenants-key" else "Done."
 
-    limited = await stead.start(agent, by_key, tenant=tenant)
+    stead.model.script(by_key)
+    await stead.serve(agent)
+    limited = await (await stead.key_for(tenant)).submit(agent)
     await waits_for_its_model(stead, limited)
 
     assert (await stead.ended(await stead.submit(agent)))["output"] == "Done."
