@@ -12,6 +12,7 @@ from stead.model.messages_api import MessagesModel
 from stead.model.protocol import ModelClient
 
 PLACEHOLDER_KEY = "no-key-was-given"
+_KEY_HEADERS = ("authorization", "x-api-key", "api-key")
 _OWN_HOSTS = {"anthropic": "api.anthropic.com", "openai": "api.openai.com"}
 
 
@@ -27,8 +28,8 @@ def connect(endpoint: Endpoint, **options: Any) -> ModelClient:
 def _messages(endpoint: Endpoint, options: dict[str, Any]) -> ModelClient:
     if endpoint.base_url:  # The SDK adds /v1, which the other formats' addresses end with.
         options.setdefault("base_url", endpoint.base_url.rstrip("/").removesuffix("/v1"))
-    if _is_foreign(endpoint):
-        options["default_headers"] = _without_custom_headers("ANTHROPIC", anthropic.omit, options["api_key"])
+    if endpoint.secret or _is_foreign(endpoint):
+        options["default_headers"] = _cancelled_headers(endpoint, anthropic.omit, options["api_key"])
     if "api_key" in options and "base_url" in options:  # A stand-in for a cloud speaks plain Messages.
         return MessagesModel("anthropic", endpoint=endpoint, **options)
     return MessagesModel(endpoint.provider, endpoint=endpoint, **options)
@@ -47,8 +48,7 @@ def _openai(endpoint: Endpoint, options: dict[str, Any]) -> ModelClient:
     headers: dict[str, Any] = {}
     if endpoint.secret or _is_foreign(endpoint):  # The environment's organization goes with the environment's key.
         headers.update({"OpenAI-Organization": openai.omit, "OpenAI-Project": openai.omit})
-    if _is_foreign(endpoint):
-        headers.update(_without_custom_headers("OPENAI", openai.omit, options["api_key"]))
+        headers.update(_cancelled_headers(endpoint, openai.omit, options["api_key"]))
     if endpoint.api == "responses":
         return ResponsesModel(endpoint, default_headers=headers, **options)
     return ChatModel(endpoint, default_headers=headers, **options)
@@ -62,10 +62,11 @@ def _is_foreign(endpoint: Endpoint) -> bool:
     return (address.scheme, address.netloc.lower().removesuffix(":443")) != ("https", _OWN_HOSTS[endpoint.provider])
 
 
-def _without_custom_headers(sdk: str, omit: object, key: str) -> dict[str, Any]:
-    """Headers that cancel those which the SDK takes from the environment."""
-    lines = os.environ.get(f"{sdk}_CUSTOM_HEADERS", "").split("\n")
-    headers = {line.partition(":")[0].strip(): omit for line in lines if ":" in line}
+def _cancelled_headers(endpoint: Endpoint, omit: object, key: str) -> dict[str, Any]:
+    """Cancel the headers that the SDK takes from the environment: all for another's host, or else those with a key."""
+    lines = os.environ.get(f"{endpoint.provider.upper()}_CUSTOM_HEADERS", "").split("\n")
+    names = [line.partition(":")[0].strip() for line in lines if ":" in line]
+    headers = {name: omit for name in names if _is_foreign(endpoint) or name.lower() in _KEY_HEADERS}
     if any(name.lower() == "authorization" for name in headers):
         headers["Authorization"] = f"Bearer {key}"
     return headers

@@ -34,6 +34,10 @@ _OUTPUT_LIMITS: dict[str, int | None] = {
     r"gemini-2\.0|deepseek-chat": 8192,
     r"gemini-(2\.5|3)": 65_536,
 }
+_CLAUDE_OUTPUT_LIMITS: dict[str, int | None] = {
+    r".*claude-\w+-4-5": 64_000,
+    r".*claude-(opus|sonnet|fable)-5": 128_000,
+}
 _OPENAI_MODEL = re.compile(r"gpt-\d|chatgpt|o[134]($|-)")
 _DOES_NOT_REASON = re.compile(r"gpt-[34]|chatgpt|gpt-5-chat")
 _NO_REASONING_WITH_CHAT_TOOLS = re.compile(r"gpt-(5\.[4-9]|[6-9])")
@@ -109,10 +113,11 @@ def of(name: str, endpoint: Endpoint) -> Profile:
 
 
 def _messages(name: str, endpoint: Endpoint) -> Profile:
+    output_limit = _first_match(_CLAUDE_OUTPUT_LIMITS, name, None)
     if endpoint.provider == "bedrock":
-        return Profile(schema_rules=None, request_bytes=20_000_000)
+        return Profile(schema_rules=None, request_bytes=20_000_000, output_limit=output_limit)
     if endpoint.provider == "vertex":
-        return Profile(request_bytes=30_000_000)
+        return Profile(request_bytes=30_000_000, output_limit=output_limit)
     if endpoint.host in (None, "api.anthropic.com") or "claude" in name:
         return Profile()
     # Other servers of this format, such as llama.cpp, skip the blocks that they do not know.

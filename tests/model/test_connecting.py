@@ -61,7 +61,9 @@ async def test_providers_own_host_gets_the_environments_key(operator, api, spell
 
 
 @pytest.mark.parametrize("api", APIS)
-async def test_tenants_share_a_client_and_each_call_has_its_own_key(operator, api):
+async def test_tenants_share_a_client_and_each_call_has_its_own_key(operator, monkeypatch, api):
+    for sdk in ("ANTHROPIC", "OPENAI"):
+        monkeypatch.setenv(f"{sdk}_CUSTOM_HEADERS", "authorization: operator\nX-Api-Key: operator\nX-Team: shop")
     sent = []
 
     def serve(made):
@@ -73,6 +75,7 @@ async def test_tenants_share_a_client_and_each_call_has_its_own_key(operator, ap
     await client.close()
 
     assert sorted(headers["authorization"] for headers in sent) == ["Bearer one", "Bearer two"]
+    assert sent[0]["x-team"] == "shop"
     assert not any("operator" in str(headers.raw) for headers in sent)
 
 

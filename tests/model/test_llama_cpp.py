@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from stead import Budget
+from stead import Budget, Model
 from stead.local import ports
 from stead.local.programs import fetch
 from stead.model.messages_api import MessagesModel
@@ -22,30 +22,30 @@ pytestmark = pytest.mark.skipif(not GGUF, reason="Set LLAMA_CPP_GGUF to a chat m
 
 
 @pytest.fixture
-async def llama(tmp_path):
+async def llama_url(tmp_path):
     program = fetch("llama.cpp", ["llama.cpp * cpu*"] if os.uname().sysname == "Linux" else ["llama.cpp"])
     port, log = ports.reserve(), tmp_path / "llama.log"
     command = [program / "bin/llama-server", "--model", GGUF, "--host", ports.HOST, "--port", str(port), "--jinja"]
     command += ["--ctx-size", "4096", "--temp", "0", "--parallel", "1"]
     command += ["--threads", os.environ.get("LLAMA_CPP_THREADS", "1")]
     with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output) as server:
-        model = MessagesModel(api_key="any", base_url=f"http://{ports.HOST}:{port}")
         try:
             await eventually(lambda: server.poll() is not None or ports.answers(port, "/health"), 120)
             assert server.poll() is None, log.read_text()
-            yield model
+            yield f"http://{ports.HOST}:{port}"
         finally:
-            await model.close()
             server.kill()
 
 
 @pytest.mark.timeout(600)
-async def test_conversation_completes_and_an_overflow_is_recognized(stead, llama):
+async def test_conversation_completes_and_an_overflow_is_recognized(stead, llama_url):
+    llama = MessagesModel(api_key="any", base_url=llama_url)  # The default endpoint, as ANTHROPIC_BASE_URL sets it.
     agent = make_agent(model="local", budget=Budget(usd=None), max_tokens=300, instructions=ANSWER_AT_ONCE)
     async with serving([agent], stead.queue, stead.settings, temporal=stead.temporal, model=llama):
         first = await stead.ended(await stead.submit(agent, "What is the capital of France?"), 200)
         second = await stead.ended(await stead.post(f"runs/{first['id']}/messages", text="And of Italy?"), 200)
         too_long = await stead.ended(await stead.submit(agent, "word " * 6000))
+    await llama.close()
 
     for run in (first, second):
         assert run["status"] == "resolved", run["detail"]
@@ -54,19 +54,21 @@ async def test_conversation_completes_and_an_overflow_is_recognized(stead, llama
     assert "cannot be made to fit" in too_long["detail"]
 
 
-def readme_agent(approval):
+def readme_agent(approval, model):
     """The README's agent as it stands there, on the local model and with the time that a CPU needs."""
     code = re.search(r"```python\n(.*?)```", (Path(__file__).parents[2] / "README.md").read_text(), re.DOTALL)[1]
     names = {}
     exec(code.replace("@tool(", f"@tool(approval={approval!r}, "), names)
     budget = Budget(steps=20, usd=None, seconds=800)
-    return dataclasses.replace(names["support"], name=unique("support"), model="local", budget=budget, max_tokens=300)
+    return dataclasses.replace(names["support"], name=unique("support"), model=model, budget=budget, max_tokens=300)
 
 
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("approval", ["auto", "never"])
-async def test_readme_agent_ends_with_exactly_one_refund(stead, llama, approval):
-    agent = readme_agent(approval)
+@pytest.mark.parametrize(
+    ("api", "approval"), [("messages", "auto"), ("messages", "never"), ("responses", "never"), ("chat", "never")]
+)
+async def test_readme_agent_ends_with_exactly_one_refund(stead, llama_url, api, approval):
+    agent = readme_agent(approval, Model("local", api=api, base_url=f"{llama_url}/v1"))
 
     async def review_until_it_ends():
         now = await stead.run(run, wait=5)
@@ -76,9 +78,9 @@ async def test_readme_agent_ends_with_exactly_one_refund(stead, llama, approval)
             await stead.decide(review, "reject" if is_repeat else "approve")
         return now["ended_at"] and now
 
-    async with serving([agent], stead.queue, stead.settings, temporal=stead.temporal, model=llama):
-        run = await stead.submit(agent, "Refund $20 on order A-17")
-        run = await eventually(review_until_it_ends, 850)
+    await stead.serve(agent)
+    run = await stead.submit(agent, "Refund $20 on order A-17")
+    run = await eventually(review_until_it_ends, 850)
 
     for event in await stead.events(run):
         print(event["type"], {name: event[name] for name in ("text", "arguments", "verdict") if event.get(name)})

@@ -102,3 +102,9 @@ async def test_nothing_is_charged_before_a_reply_begins(page):
         await ask(page)
 
     assert (raised.value.kind, raised.value.billed) == ("transient", False)
+
+
+async def test_stream_that_a_proxy_labels_as_json_is_read():
+    status, _, body = stream(start("first"), *words(0), *end("end_turn"))
+
+    assert (await ask((status, {"Content-Type": "application/json"}, body))).text == "Hello."

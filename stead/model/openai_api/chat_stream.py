@@ -30,6 +30,8 @@ class ChatReplyBuilder:
     def _start_afresh(self) -> None:
         self._id: str | None = None
         self._chunks_under_id = 0
+        self._had_role = True
+        self._has_reopened = False
         self._model: str | None = None
         self._usage: dict[str, Any] | None = None
         self._reason = ""
@@ -47,6 +49,7 @@ class ChatReplyBuilder:
             return
         choice = (chunk.get("choices") or [{}])[0]
         delta = choice.get("delta") or choice.get("message") or {}
+        self._follow_role(delta)
         self._follow_id(chunk.get("id"), delta)
         if self.complete:
             return
@@ -91,6 +94,19 @@ class ChatReplyBuilder:
         if reply.stop is Stop.FINISHED and asked and not calls.is_whole(asked[-1].arguments):
             self._doubt_last_call(reply, asked[-1])
         return reply
+
+    def _follow_role(self, delta: dict[str, Any]) -> None:
+        """Notice a second reply under the first one's id, by the chunk with only a role that opens it."""
+        says_something = any(value for name, value in delta.items() if name != "role")
+        if self._has_reopened and says_something:
+            if self._reason:
+                self.complete = True
+            else:
+                self._start_afresh()
+        if delta.get("role") and not says_something and not self._had_role:
+            self._has_reopened = True
+        if says_something:
+            self._had_role = bool(delta.get("role"))
 
     def _follow_id(self, chunk_id: str | None, delta: dict[str, Any]) -> None:
         """Notice a second reply, which a proxy sends when it retries. Some servers give each chunk a new id, though."""

@@ -92,8 +92,8 @@ class StreamingClient(ABC):
         try:
             async with await self._open(request, profile) as stream:
                 headers.update(stream.response.headers)
-                if headers.get("content-type", "").startswith("application/json"):
-                    await self._read_whole(stream.response, builder)
+                if await _is_json(stream.response):
+                    self._read_whole(stream.response.json(), builder)
                     return
                 async for event in self._events(stream):
                     builder.take(event)
@@ -115,9 +115,7 @@ class StreamingClient(ABC):
             problem = self._masked(f"The request could not be made ({describe(error)}).", request)
             raise ModelFailure(problem, "permanent") from None
 
-    async def _read_whole(self, response: httpx2.Response, builder: ReplyBuilder) -> None:
-        await response.aread()
-        body = response.json()
+    def _read_whole(self, body: Any, builder: ReplyBuilder) -> None:
         if isinstance(body, list) or body.get("error"):
             raise ServerError(body)
         self._take_whole(body, builder)
@@ -162,3 +160,10 @@ class StreamingClient(ABC):
         for key in filter(None, keys):
             message = message.replace(key, "[secret]")
         return message
+
+
+async def _is_json(response: httpx2.Response) -> bool:
+    """Whether the answer is one JSON value. A proxy may give a stream that content type too."""
+    if not response.headers.get("content-type", "").startswith("application/json"):
+        return False
+    return (await response.aread()).lstrip().startswith((b"{", b"["))

@@ -26,7 +26,10 @@ async def fit(request: ModelRequest, profile: Profile) -> tuple[ModelRequest, li
         messages = await off_loop(_with_stand_ins, messages, profile, warnings)
     if present & {"image", "document"} and not profile.files_in_results:
         messages = [_with_files_after_results(message) for message in messages]
-    max_tokens = min(request.max_tokens, profile.output_limit or request.max_tokens)
+    max_tokens = request.max_tokens
+    if profile.output_limit and max_tokens > profile.output_limit:
+        max_tokens = profile.output_limit
+        warnings.append(f"The model writes at most {max_tokens:,} tokens, so max_tokens was lowered to that.")
     fitted = dataclasses.replace(request, prompt=prompt, messages=messages, max_tokens=max_tokens)
     return fitted, list(dict.fromkeys(warnings))
 

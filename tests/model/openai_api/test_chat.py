@@ -149,8 +149,15 @@ async def test_nothing_is_charged_before_a_reply_begins(events):
 SECOND = [chunk(id="second", role="assistant"), chunk(id="second", content="Hello."), chunk("stop", id="second"), DONE]
 
 
-async def test_second_reply_replaces_the_abandoned_one_whole():
-    assert (await read(*ABANDONED, *SECOND)).blocks == [blocks.text("Hello.")]
+@pytest.mark.parametrize(
+    "second", [SECOND, [chunk(role="assistant"), chunk(content="Hello."), DONE]], ids=["a new id", "the same id"]
+)
+async def test_second_reply_replaces_the_abandoned_one_whole(second):
+    assert (await read(*ABANDONED, *second)).blocks == [blocks.text("Hello.")]
+
+
+async def test_role_in_the_last_chunk_starts_no_second_reply():
+    assert len((await read(*ABANDONED, chunk("tool_calls", role="assistant", content=""), DONE)).calls) == 1
 
 
 async def test_second_reply_after_a_finished_one_is_ignored():

@@ -95,6 +95,17 @@ async def test_option_that_is_lacking_is_named_in_the_trace_and_to_the_doctor(op
     assert any(words in lack for lack in profiles.of(asked.prompt.model, endpoint("chat")).lacks)
 
 
+@pytest.mark.parametrize(
+    ("model", "provider", "limit"),
+    [("gpt-4.1", "openai", 32_768), ("us.anthropic.claude-opus-5-5", "bedrock", 128_000)],
+)
+async def test_max_tokens_is_lowered_to_a_known_limit(model, provider, limit):
+    sent, [warning] = await fitted(request(model=model, max_tokens=200_000), Endpoint.of(provider))
+
+    assert sent.max_tokens == limit
+    assert "max_tokens" in warning
+
+
 @pytest.mark.parametrize("api", APIS)
 @pytest.mark.parametrize(("counted", "warned"), [(4096, True), (10_000, False)])
 async def test_prompt_that_the_server_cut_is_noticed(api, counted, warned):
