@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from stead.evals.results import Report
     from stead.evals.suite import Suite
     from stead.model.endpoint import Provider
+    from stead.model.options import Model
     from stead.model.protocol import ModelClient
 
 
@@ -80,7 +81,8 @@ def run(
         _check_writable(path, cases)
     provider = Settings.load().model_provider
     _, loaded_agents = load_agents(agents)
-    model = None if scripted else _live_model(loaded_agents, judge, provider)
+    judging_model = _judging_model(judge)
+    model = None if scripted else _live_model(loaded_agents, judging_model, provider)
     suite = Suite(
         chosen,
         loaded_agents,
@@ -89,7 +91,7 @@ def run(
         repeat=repeat,
         concurrency=concurrency,
         timeout=timeout,
-        judge=judge,
+        judge=judging_model,
         fail_on_change=fail_on_change,
     )
     report = _run(suite, model, len(chosen) * repeat)
@@ -151,7 +153,27 @@ def _check_writable(path: Path, cases: list[Path]) -> None:
         raise SteadError(f"Cannot write {path}: it is a folder, or read-only.")
 
 
-def _live_model(agents: "Sequence[Agent]", judge: str | None, provider: "Provider") -> "ModelClient":
+def _judging_model(given: str | None) -> "str | Model | None":
+    from pydantic import TypeAdapter, ValidationError
+
+    from stead.core.budget import Price
+    from stead.core.schema import explain
+    from stead.model.options import Model
+
+    if not (given and given.lstrip().startswith("{")):
+        return given
+    try:
+        fields = TypeAdapter(dict[str, Any]).validate_json(given)
+        if fields.get("price"):
+            fields["price"] = Price.model_validate(fields["price"])
+        return Model(**fields)
+    except ValidationError as error:
+        raise SteadError(f"--judge: {explain(error.errors())}") from error
+    except TypeError as error:
+        raise SteadError(f"--judge: {error}") from error
+
+
+def _live_model(agents: "Sequence[Agent]", judge: "str | Model | None", provider: "Provider") -> "ModelClient":
     from stead.engine.deployed_agent import connect_all, deploy_all
     from stead.model import choices
     from stead.model.router import Router

@@ -162,7 +162,7 @@ def _field_table(fields: Json) -> Table:
 def _event_line(event: Json) -> tuple[str, str] | None:
     """The text and the style of an event's line, or None for an event that is not shown."""
     match event["type"]:
-        case "model_reply" if event["text"] and event["stop_reason"] == "tool_use":
+        case "model_reply" if event["text"] and (event.get("calls") or event["stop_reason"] == "tool_use"):
             return f"{event['step']:>3}  {' '.join(event['text'].split())}", "italic"
         case "tool_call":
             return f"{event['step']:>3}  → {exact(signature(event['tool'], event['arguments']))}", "cyan"

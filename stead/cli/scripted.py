@@ -22,7 +22,8 @@ def scripted_model(path: Path) -> Iterator[tuple[dict[str, str], str]]:
     first = next(iter(_read(path)))
     with FakeModel(record=False) as model:
         model.script(partial(_answer, path))
-        yield {"STEAD_SCRIPTED_URL": model.url}, first
+        for_tools = {"ANTHROPIC_BASE_URL": model.url, "ANTHROPIC_API_KEY": "scripted"}
+        yield {"STEAD_SCRIPTED_URL": model.url, **for_tools}, first
 
 
 def _read(path: Path) -> Scripts:

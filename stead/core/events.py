@@ -102,6 +102,7 @@ class ModelReplied(_ModelCall, type="model_reply"):
     stop_reason: Name[str]
     text: FreeText[str]
     usage: Name[Counts]
+    calls: int = 0
     warnings: Name[tuple[str, ...]] = ()
 
 

@@ -78,7 +78,7 @@ class Examination:
 
     async def findings(self, client: ModelClient) -> AsyncIterator[Finding]:
         for lack in profiles.of(self.choice.model, self.choice.endpoint).lacks:
-            yield Finding("note", "Limit", lack)
+            yield Finding("note", "Does without", f"{lack}.")
         try:
             first = await self._ask(client, self._with_a_tool(), _ASK_FOR_A_CALL)
         except ModelFailure as failure:

@@ -17,7 +17,7 @@ from stead.engine.services import Services
 from stead.runs import conclusion, spending
 from stead.runs.stopping import stop_run
 from stead.store import calls, delays, effects, family, runs, transcript
-from stead.store.database import DatabaseAway
+from stead.store.database import Connection, DatabaseAway
 from stead.store.runs import NoSuchRun, RunRow, RunTx
 
 log = logging.getLogger(__name__)
@@ -36,14 +36,19 @@ async def end_run(services: Services, ref: StopRef) -> End:
     ending = Ending(reason=reason, detail=_DETAILS.get(reason))
     if reason == "budget_exhausted":
         async with services.db.connection() as connection:
-            for _, delay in (await delays.of_runs(connection, [ref.run_id]))[:1]:
-                ending.detail = f"{ending.detail} The run was held up: {delay.summary}"
+            await _name_the_delay(connection, ref.run_id, ending)
     try:
         return await wind_down(services, ref.run_id, ending)
     except NoSuchRun:
         if ref.events:
             raise
         return End("abandoned", "cancelled")  # The API took it back.
+
+
+async def _name_the_delay(connection: Connection, run_id: str, ending: Ending) -> None:
+    """Add to the ending of a run whose time is up what it was waiting for, if anything."""
+    for _, delay in (await delays.of_runs(connection, [run_id]))[:1]:
+        ending.detail = f"{ending.detail} The run was held up: {delay.summary}"
 
 
 async def force_end(services: Services, run_id: str, ending: Ending) -> End:
@@ -66,6 +71,8 @@ def end_of(run: RunRow) -> End:
 
 async def finish(services: Services, tx: RunTx, ending: Ending) -> None:
     """End a run that has no write in flight."""
+    if tx.run.progress.spending.exhausted == "seconds" and ending.reason == "budget_exhausted" and not tx.run.stopping:
+        await _name_the_delay(tx.connection, tx.run.id, ending)  # The step saw it before the workflow's timer fired.
     await stop_run(tx, ending)
     await spending.charge_in_full(tx)
     await _close_transcript(services, tx)

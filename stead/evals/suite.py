@@ -20,6 +20,7 @@ from stead.evals.replay import stand_ins
 from stead.evals.results import Report, Result, Summary, Trial
 from stead.evals.servers import Servers, serving_api
 from stead.evals.trial import Harness, run_trial
+from stead.model.options import Model
 from stead.model.protocol import ModelClient
 from stead.store.runs import RunRow
 from stead.yaml_file import Mistake
@@ -41,7 +42,7 @@ class Suite:
         repeat: int = 1,
         concurrency: int = 8,
         timeout: float = 600,
-        judge: str | None = None,
+        judge: str | Model | None = None,
         fail_on_change: bool = False,
     ) -> None:
         self._agents = {agent.name: agent for agent in agents}

@@ -27,6 +27,7 @@ from stead.evals.replay import departures
 from stead.evals.replay.recording import family, recording_of
 from stead.evals.results import Trial
 from stead.model import choices
+from stead.model.options import Model
 from stead.tools.results import render
 from stead.worker import lifespans
 
@@ -44,7 +45,7 @@ class Harness:
     eval_model: EvalModel
     functions: Functions
     timeout: float
-    judge: str | None
+    judge: str | Model | None
 
     async def request(self, method: str, path: str, body: Json | None = None, key: str | None = None) -> Json:
         headers = {}

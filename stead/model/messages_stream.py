@@ -31,6 +31,7 @@ class MessagesReplyBuilder:
     def __init__(self, on_delta: OnDelta | None) -> None:
         self._on_delta = on_delta
         self.begun = False
+        self.has_output = False
         self.complete = False
         self._stop_reason: str | None
         self._stop_details: dict[str, Any]
@@ -42,6 +43,7 @@ class MessagesReplyBuilder:
         if self.complete:
             return
         self.begun |= event["type"] != "ping"
+        self.has_output |= event["type"] not in ("ping", "message_start")
         match event["type"]:
             case "message_start":
                 # A proxy that retries in mid-stream sends a second reply. Nothing of the abandoned one is kept.

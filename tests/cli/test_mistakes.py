@@ -41,6 +41,7 @@ def test_mistake_in_an_agents_file_is_named_with_its_line(tmp_path, source, name
             {"STEAD_API_KEY": "k", "STEAD_DATABASE_URL": "postgresql://u:hunter2@127.0.0.1:{port}/d"},
             "Postgres",
         ),
+        (["doctor", "absent.py"], {}, "no file absent.py"),
         (["runs"], {}, "stead up"),
         (["up", "--reload"], {}, "--reload needs"),
         (["init", "agents.py"], {}, "not a folder"),

@@ -188,6 +188,7 @@ async def test_text_and_thinking_are_passed_on_as_they_arrive(ask, api):
         (Fault(429, error_code="enforced_spend_limit_reached"), "spend_cap", False),
         (Fault(529), "transient", False),
         (Fault.mid_stream(), "transient", True),
+        (Fault.mid_stream(after=0), "transient", False),
         (Fault.mid_stream(type="invalid_request_error"), "permanent", True),
         (Fault.cut(), "transient", True),
         (Fault.drop(), "transient", True),

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from stead import SteadError, tool
+from stead import Model, SteadError, tool
 from stead.evals.servers import Servers
 from stead.testing import Call, Reply, fixtures
 from tests.harness import make_agent
@@ -60,6 +60,16 @@ async def test_restricted_review_of_a_sub_agent_is_decided_and_mistakes_are_name
         stead.run(manager, "Something else.")
     with pytest.raises(SteadError, match="already run another agent"):
         stead.run(make_agent(name=manager.name), "Settle the bill.")
+
+
+def test_script_stands_in_for_a_model_of_any_provider_with_no_key(deployment, stead):
+    hosted = Model("gpt-4o", api="chat", base_url=deployment.url, secret="NOT_SET")
+    stead.model.script(["Done."])
+    for model in ("openai:gpt-5.4", "bedrock:us.anthropic.claude-sonnet-5-5", hosted):
+        assert stead.run(make_agent(model=model), "Help.").output == "Done."
+
+    assert [request.api for request in stead.model.requests] == ["responses", "messages", "chat"]
+    assert deployment.requests == []
 
 
 def test_package_needs_no_pytest_and_the_plugin_loads_no_server():

@@ -179,6 +179,7 @@ def _count_as_step(tx: RunTx, planned: PlannedRequest, reply: Reply) -> None:
             model=reply.model,
             stop_reason=reply.stop_reason,
             text=reply.text,
+            calls=len(reply.calls),
             usage=planned.cost(reply).model_dump(mode="json", exclude={"steps", "tool_calls"}),
         )
     )

@@ -24,6 +24,7 @@ class ChatReplyBuilder:
         self._request = request
         self._profile = profile
         self.begun = False
+        self.has_output = False
         self.complete = False
         self._start_afresh()
 
@@ -106,6 +107,7 @@ class ChatReplyBuilder:
         if delta.get("role") and not says_something and not self._had_role:
             self._has_reopened = True
         if says_something:
+            self.has_output = True
             self._had_role = bool(delta.get("role"))
 
     def _follow_id(self, chunk_id: str | None, delta: dict[str, Any]) -> None:

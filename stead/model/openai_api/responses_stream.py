@@ -6,7 +6,7 @@ from stead.core.messages import Native, TextBlock, ThinkingBlock
 from stead.model.openai_api import common
 from stead.model.profiles import Profile
 from stead.model.protocol import ModelRequest, Reply, Stop
-from stead.model.wire import calls, errors
+from stead.model.wire import calls
 from stead.model.wire.errors import ServerError
 
 _STOPS = {
@@ -24,6 +24,7 @@ class ResponsesReplyBuilder:
         self._request = request
         self._profile = profile
         self.begun = False
+        self.has_output = False
         self.complete = False
         self._response: dict[str, Any] = {}
         self._latest_part: dict[str, object] = {}
@@ -36,6 +37,7 @@ class ResponsesReplyBuilder:
             self._fail(event.get("error") or event)
             return
         self.begun |= event["type"].startswith("response.")
+        self.has_output |= "output_index" in event
         match event["type"]:
             case "response.created":
                 # A proxy that retries in mid-stream sends a second reply. Nothing of the abandoned one is kept.
@@ -108,11 +110,7 @@ class ResponsesReplyBuilder:
             self._response = {"status": error["code"], "incomplete_details": None}
             self.complete = True
             return
-        failure = ServerError(error)
-        found = errors.sort(failure, {}, begun=self.begun)
-        if not self._started and (found.rate_limited or found.kind != "transient"):
-            self.begun = False  # OpenAI opens the stream before it checks the request and the account's limits.
-        raise failure
+        raise ServerError(error)
 
     def _pass_on(self, kind: Literal["text", "thinking"], event: dict[str, Any]) -> None:
         if not self._request.on_delta or not event["delta"]:

@@ -22,6 +22,8 @@ _SHORTEST_REAL_KEY = 8
 class ReplyBuilder(Protocol):
     begun: bool
     """The server has started its reply, so the call may cost money."""
+    has_output: bool
+    """The model has started to think or write."""
     complete: bool
 
     def take(self, event: Any) -> None:
@@ -138,7 +140,8 @@ class StreamingClient(ABC):
             return ModelFailure(
                 self._masked(found.message, request),
                 found.kind,
-                billed=builder.begun,
+                # A server may open a stream only to say that it is overloaded. An outage must not spend a budget.
+                billed=builder.has_output,
                 retry_after=found.retry_after,
                 rate_limited=found.rate_limited,
                 request_id=found.request_id,
