@@ -63,11 +63,15 @@ async def main(path):
             for (tool, arguments, valid), result in zip(calls, results, strict=True):
                 if valid:
                     tally.update(valid=1, ran=not result.is_error and json.loads(result.text) == arguments)
+                elif result.is_error:
+                    said = json.loads(result.text).get("message", "")
+                    tally.update(refused=1, named=names_the_field(tool.input_schema, arguments, said))
                 else:
-                    said = json.loads(result.text).get("message", "") if result.is_error else ""
-                    tally.update(invalid=1, named=names_the_field(tool.input_schema, arguments, said))
+                    fits = Draft202012Validator(tool.input_schema).is_valid(json.loads(result.text))
+                    tally.update(misspelled=1, mended=fits)
     print(f"registered {len(tools)}; {tally['ran']} of {tally['valid']} valid calls ran;", end=" ")
-    print(f"{tally['named']} of {tally['invalid']} invalid calls got an error that names the field")
+    print(f"{tally['mended']} of {tally['misspelled']} misspelled calls ran with valid arguments;", end=" ")
+    print(f"{tally['named']} of {tally['refused']} refused calls got an error that names the field")
 
 
 if __name__ == "__main__":

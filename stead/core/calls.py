@@ -1,5 +1,6 @@
 """A tool call that the model asked for, and the states that it passes through."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -11,6 +12,9 @@ from pydantic import SkipValidation
 from stead.core import blocks
 from stead.core.messages import Block
 from stead.core.records import Review
+from stead.core.tool_names import ASK_USER
+
+_COMMENT_HEADING = re.compile(r"\[Stead\] The reviewer's comment on .* follows\.")
 
 
 @dataclass
@@ -148,12 +152,45 @@ def needed_indexes(call: Call, step: Sequence[Call]) -> list[int]:
 
 
 def result_blocks(step: Sequence[Call]) -> list[Block]:
-    """A step's results, as the model is shown them."""
-    return [
-        blocks.tool_result(call.tool_use_id, call.result or [], is_error=call.error is not None)
-        for call in step
-        if not call.is_part
-    ]
+    """A step's results, and then what people have said about them.
+
+    Models are taught to distrust what a result asks of them, so people's words stand outside, in blocks of their own.
+    """
+    results: list[Block] = []
+    words: list[Block] = []
+    for call in step:
+        if call.is_part:
+            continue
+        content, comments = split_comments(call.result)
+        if call.tool == ASK_USER and call.error is None:
+            words += [blocks.notice(f"The user's answer to {_in_words(call)} follows."), *content]
+            content = [blocks.text("The user has answered. Their words follow the results.")]
+        results.append(blocks.tool_result(call.tool_use_id, content, is_error=call.error is not None))
+        words += comments
+    return [*results, *words]
+
+
+def comment_blocks(call: Call, comment: str) -> list[Block]:
+    """A reviewer's comment, as it is stored at the end of a call's result.
+
+    They are plain text blocks, which a worker of an older release can send as they are.
+    """
+    return [blocks.notice(f"The reviewer's comment on {_in_words(call)} follows."), blocks.text(comment)]
+
+
+def split_comments(result: list[Block] | None) -> tuple[list[Block], list[Block]]:
+    """A stored result without the reviewers' comments at its end, and those comments."""
+    result = result or []
+    end = len(result)
+    while end > 2 and _COMMENT_HEADING.fullmatch(blocks.said([result[end - 2]])):
+        end -= 2
+    return result[:end], result[end:]
+
+
+def _in_words(call: Call) -> str:
+    if call.is_part:
+        return f"step {call.plan_step} ({call.tool})"
+    return f"call {call.index + 1} ({call.tool})"
 
 
 def result_text(result: list[Block] | None) -> str:

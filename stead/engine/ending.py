@@ -147,8 +147,7 @@ async def _close_call(services: Services, tx: RunTx, call: Call) -> None:
         bound = deployed and deployed.find(call.tool, call.version)
         await tool_results.from_ledger(tx, call, entry, tool=bound.tool if bound else None, approval=review)
     elif review and review.decision and review.decision.verdict == "reject":
-        message = f"A reviewer rejected this call. {review.decision.text or ''}".strip()
-        await tool_results.fail(tx, call, "rejected", message)
+        await tool_results.fail(tx, call, "rejected", "A reviewer rejected this call.")
     elif call.attempts:
         await tool_results.fail(tx, call, "stopped", "The run stopped before this call finished.")
     else:

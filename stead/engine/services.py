@@ -25,6 +25,7 @@ from stead.store.transcript import Transcripts
 from stead.temporal import Temporal
 from stead.tools.log_mask import LogMask
 from stead.tools.runner import Runner
+from stead.tools.toolset import why_not_ready
 
 if TYPE_CHECKING:
     from stead.telemetry.exporting import Tracing
@@ -68,7 +69,9 @@ class Services:
 
     def why_not_served(self, run: RunRow) -> RetryLater:
         if run.agent in self.agents:
-            return RetryLater(f"The agent {run.agent} waits for a tool server that it has not reached yet.", 1, "tool")
+            waits = f"The agent {run.agent} waits for a tool server that it has not reached yet."
+            causes = filter(None, map(why_not_ready, self.agents[run.agent].toolsets))
+            return RetryLater(" ".join([waits, *causes]), 1, "tool")
         return RetryLater(f"The worker that was asked does not serve the agent {run.agent}.", 1, "worker")
 
     async def prompt(self, connection: Connection, run: RunRow) -> Prompt:

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from stead.core import blocks, events
-from stead.core.calls import Call, result_text
+from stead.core.calls import Call, comment_blocks, result_text
 from stead.core.ledger import Entry
 from stead.core.messages import Block
 from stead.core.records import Review
 from stead.core.redact import redact
 from stead.core.text import clip, digest, dumps
 from stead.core.tool_names import READ_RESULT
-from stead.store import transcript
+from stead.store import reviews, transcript
 from stead.store.calls import CALLS
 from stead.store.runs import RunTx
 from stead.threads import off_loop
@@ -51,6 +51,7 @@ async def succeed(
     notes: Sequence[str] = (),
     inline: int | None = INLINE_CHARACTERS,
     write: str | None = None,
+    comment: str | None = None,
 ) -> None:
     """Give a call its result. A text longer than `inline` is stored whole, and the model gets its start and a handle.
 
@@ -78,7 +79,7 @@ async def succeed(
         notes.append("The files in this result are untrusted data.")
     if notes:
         content.append(blocks.notice(" ".join(notes)))
-    await store_result(tx, call, content, text, source, digest(result.text, result.media), write)
+    await store_result(tx, call, content, text, source, digest(result.text, result.media), write, comment)
 
 
 async def _store_whole(tx: RunTx, call: Call, text: str, source: str | None) -> list[str]:
@@ -104,6 +105,7 @@ async def fail(
     advice: str | None = None,
     note: str | None = None,
     write: str | None = None,
+    comment: str | None = None,
 ) -> None:
     """Give a call an error, with advice on what to do next. `source` and `write` are as for `succeed`."""
     call.error = kind
@@ -115,7 +117,7 @@ async def fail(
         content = [blocks.text(dumps({"error": kind, "message": message, "next": advice}))]
     if note:
         content.append(blocks.notice(note))
-    await store_result(tx, call, content, message, source, digest(message), write)
+    await store_result(tx, call, content, message, source, digest(message), write, comment)
 
 
 async def result_of(entry: Entry) -> Rendered | None:
@@ -134,10 +136,11 @@ async def from_ledger(
     source = source_of(call, bool(tool and tool.trusted))
     write = None if tool and tool.repeatable else entry.fingerprint
     result = await result_of(entry)
+    finding, comment = await _finding(tx, entry)
     if entry.outcome in ("pending", "unknown"):
         await fail(tx, call, "outcome_unknown", "The call was interrupted, and nobody knows whether it took effect.")
     elif entry.outcome == "failed" and entry.in_doubt:
-        await fail(tx, call, "not_happened", f"The call was interrupted. {entry.detail}")
+        await fail(tx, call, "not_happened", f"The call was interrupted. {finding}", comment=comment)
     elif entry.outcome == "failed" and not entry.attempts:
         await fail(tx, call, "stopped", entry.detail or "")
     elif entry.outcome == "failed":
@@ -147,10 +150,31 @@ async def from_ledger(
         said = " ".join([complaint, *review_notes(call, approval), f"The result was: {shown}"])
         await fail(tx, call, "done_but_wrong", said, source=source, write=write)
     elif result is None:
-        lost = Rendered(f"The call was interrupted and its result was lost. {entry.detail} Do not repeat it.")
-        await succeed(tx, call, lost, notes=review_notes(call, approval), write=write)
+        lost = Rendered(f"The call was interrupted and its result was lost. {finding} Do not repeat it.")
+        await succeed(tx, call, lost, notes=review_notes(call, approval), write=write, comment=comment)
     else:
         await succeed(tx, call, result, source=source, notes=review_notes(call, approval), write=write)
+
+
+async def _finding(tx: RunTx, entry: Entry) -> tuple[str | None, str | None]:
+    """What was found out about a write that was in doubt, and apart from that, the comment of whoever checked."""
+    if not entry.outcome_review_id:
+        return entry.detail, None
+    decision = (await reviews.get(tx.connection, entry.outcome_review_id)).review.decision
+    if decision is None or not decision.text:
+        return entry.detail, None
+    outcome = "happened" if decision.verdict == "happened" else "did not happen"
+    return f"{decision.by or 'A reviewer'} checked, and it {outcome}.", decision.text
+
+
+async def _approval_comment(tx: RunTx, call: Call) -> str | None:
+    """The comment of whoever decided on the call. One on a plan is given once, with the plan's own result."""
+    if not call.review_id:
+        return None
+    review = (await reviews.get(tx.connection, call.review_id)).review
+    if review.decision is None or review.kind == "question" or (review.kind == "plan" and call.is_part):
+        return None
+    return review.decision.text
 
 
 def source_of(call: Call, trusted: bool) -> str | None:
@@ -161,17 +185,14 @@ def source_of(call: Call, trusted: bool) -> str | None:
 
 
 def review_notes(call: Call, approval: Review | None) -> list[str]:
-    """Tell the model of a reviewer's edit and comment."""
+    """Tell the model of a reviewer's edit."""
     decision = approval.decision if approval else None
     ran_with = call.arguments
     if decision and decision.arguments is not None:
         ran_with = decision.arguments
-    notes = []
     if call.edited or ran_with != call.arguments:
-        notes.append(f"A reviewer edited the arguments. The call ran with {dumps(ran_with)}, not with yours.")
-    if decision and decision.text:
-        notes.append(f"The reviewer's comment: {decision.text}")
-    return notes
+        return [f"A reviewer edited the arguments. The call ran with {dumps(ran_with)}, not with yours."]
+    return []
 
 
 def _text_block(text: str, source: str | None) -> Block:
@@ -182,9 +203,24 @@ def _text_block(text: str, source: str | None) -> Block:
 
 
 async def store_result(
-    tx: RunTx, call: Call, content: list[Block], text: str, source: str | None, outcome: str, write: str | None = None
+    tx: RunTx,
+    call: Call,
+    content: list[Block],
+    text: str,
+    source: str | None,
+    outcome: str,
+    write: str | None = None,
+    comment: str | None = None,
 ) -> None:
-    """Store what the model will be shown. `text` is for the trace, and `outcome` is a hash for loop detection."""
+    """Store what the model will be shown. `text` is for the trace, and `outcome` is a hash for loop detection.
+
+    The comment from the call's own review is added to it. `comment` is any other person's.
+    """
+    for words in filter(None, [await _approval_comment(tx, call), comment]):
+        content = [*content, *comment_blocks(call, words)]
+        if call.error == "rejected":
+            text += f" Their comment: {words}"
+            outcome = digest(outcome, words)
     if len(text) > INLINE_CHARACTERS:
         redacted = await off_loop(redact, text)
     else:

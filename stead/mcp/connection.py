@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from stead.core.errors import SteadError
 from stead.mcp import stderr
@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from mcp import Client
 
 WORKSPACE_MARK = "{workspace}"
-_LONGEST_EVENT = 16_000_000
+# A result that breaks its own output schema is still the result of a call that ran.
+_CLIENT_OPTIONS: dict[str, Any] = {"cache": None, "validate_tool_results": False}
 
 
 @dataclass(frozen=True)
@@ -37,24 +38,19 @@ class Address:
     @asynccontextmanager
     async def open(self, workspace: Path | None = None) -> AsyncIterator["Client"]:
         # The SDK takes a second to import, which agents without MCP should not pay.
-        import httpx2
         from mcp import Client, StdioServerParameters
         from mcp.client.stdio import stdio_client
-        from mcp.client.streamable_http import streamable_http_client
+
+        from stead.mcp import remote
 
         async with AsyncExitStack() as stack:
             if self.url:
-                http = httpx2.AsyncClient(headers=dict(self.headers), timeout=httpx2.Timeout(None, connect=10))
-                await stack.enter_async_context(http)
-                transport = streamable_http_client(self.url, http_client=http, max_sse_event_size=_LONGEST_EVENT)
-            else:
-                argv, env = await self._command(stack, workspace)
-                started = StdioServerParameters(
-                    command=argv[0], args=argv[1:], env=env, encoding_error_handler="replace"
-                )
-                transport = stdio_client(started, errlog=stack.enter_context(stderr.piped(self.on_stderr)))
-            # A result that breaks its own output schema is still the result of a call that ran.
-            yield await stack.enter_async_context(Client(transport, cache=None, validate_tool_results=False))
+                yield await stack.enter_async_context(remote.connect(self.url, self.headers, **_CLIENT_OPTIONS))
+                return
+            argv, env = await self._command(stack, workspace)
+            started = StdioServerParameters(command=argv[0], args=argv[1:], env=env, encoding_error_handler="replace")
+            transport = stdio_client(started, errlog=stack.enter_context(stderr.piped(self.on_stderr)))
+            yield await stack.enter_async_context(Client(transport, **_CLIENT_OPTIONS))
 
     async def _command(self, stack: AsyncExitStack, workspace: Path | None) -> tuple[list[str], dict[str, str]]:
         beside_python = os.pathsep.join([os.environ.get("PATH", ""), str(Path(sys.executable).parent)])

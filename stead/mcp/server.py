@@ -11,6 +11,7 @@ from stead.core.errors import ToolError, TransientError
 from stead.core.text import describe, digest
 from stead.mcp import failures, results
 from stead.mcp.connection import WORKSPACE_MARK, Address, Connection
+from stead.threads import off_loop
 
 MAX_TOOLS = 10_000
 _TIMEOUT_SECONDS = 20
@@ -80,11 +81,10 @@ class Server:
         finally:
             self._in_flight -= 1
         if not result.is_error:
-            return results.value_of(result)
-        text = results.text_of(result) or "The tool reported an error."
-        if writes and failures.is_crash(text):
-            raise RuntimeError(text)
-        raise ReportedError(text)
+            return await off_loop(results.value_of, result)
+        if writes and failures.is_crash(results.text_of(result)):
+            raise RuntimeError(results.error_of(result))
+        raise ReportedError(results.error_of(result))
 
     async def _read(self, client: Any, name: str, arguments: dict[str, Any]) -> Any:
         try:

@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
@@ -64,6 +64,15 @@ def check_address(command: Any, url: Any, mounts: Any, env: Any, headers: Any, s
         raise _definition_error("`env`, `sandbox` and `mounts` go with `command`, and `headers` goes with `url`")
     if not isinstance(sandbox, bool):
         raise _definition_error("`sandbox` must be true or false")
+
+
+def reusable(options: Any) -> Any:
+    """Copy `options` with a list in place of each generator, which its check would use up."""
+    if isinstance(options, Mapping):
+        return {key: reusable(value) for key, value in options.items()}
+    if isinstance(options, Iterator):
+        return list(options)
+    return options
 
 
 def check_tools(allow: Any, options: Any, trust: Any, errors: Any, prefix: Any, timeout: Any) -> None:

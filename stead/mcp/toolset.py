@@ -29,7 +29,7 @@ _REFRESH_SECONDS = 300
 
 
 class MCP(Toolset):
-    """The tools of one MCP server, over stdio (`command`) or Streamable HTTP (`url`).
+    """The tools of one MCP server, over stdio (`command`) or HTTP (`url`).
 
     Each is irreversible and untrusted until `options` says otherwise: it maps a tool's name on the server, or a
     pattern, to `@tool` options, a `description`, or a `pin`. `trust_annotations` believes the server's own hints.
@@ -52,6 +52,7 @@ class MCP(Toolset):
         timeout: Duration = 60,
     ) -> None:
         settings.check_address(command, url, mounts, env, headers, sandbox)
+        options = settings.reusable(options)
         settings.check_tools(allow, options, trust_annotations, errors, prefix, timeout)
         env = settings.texts("env", env)
         headers = settings.texts("headers", headers)
@@ -117,7 +118,8 @@ class MCP(Toolset):
             try:
                 await self._server.refresh(self._fill_workspace)
             except (TransientError, SteadError) as error:
-                log.warning("%s", visible(self._mask(str(error))))
+                self._unreachable = visible(self._mask(str(error)))
+                log.warning("%s", self._unreachable)
             tried.set()
             pause = _REFRESH_SECONDS if self._ready else min(pause * 2, 30)
             await asyncio.sleep(pause)

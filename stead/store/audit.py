@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from stead.core import blocks
-from stead.core.calls import Call
+from stead.core.calls import Call, split_comments
 from stead.core.records import Event, Review, Run
 from stead.core.tool_names import PROPOSE_PLAN, READ_RESULT
 from stead.store import calls, reviews, runs, transcript, views
@@ -112,9 +112,10 @@ async def _whole_text(connection: Connection, run: RunRow, call: Call) -> str | 
     """Return a call's whole result, or its error's message, without what Stead added for the model."""
     if call.result and call.result[0]["type"] != "text":
         return ""  # Only files. Any text after them is Stead's own notice.
-    texts = blocks.texts(call.result or ())
     if call.tool == PROPOSE_PLAN:
-        return "\n".join(texts)
+        return blocks.said(call.result or ())
+    result, _ = split_comments(call.result)
+    texts = blocks.texts(result)
     if not texts:
         return None
     if call.error:

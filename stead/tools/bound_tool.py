@@ -1,6 +1,7 @@
 """The worker's view of a tool: everything that users need not rely on."""
 
 import dataclasses
+import functools
 import inspect
 import string
 from decimal import Decimal
@@ -13,6 +14,7 @@ from stead.core.errors import ToolError
 from stead.core.records import ToolCard
 from stead.core.schema import complaints, explain
 from stead.core.text import clip, describe, digest, dumps, signature
+from stead.tools import wire
 from stead.tools.context import Context
 from stead.tools.results import render
 from stead.tools.tool import RATE, AnyTool, Arguments
@@ -64,6 +66,17 @@ class BoundTool:
     def wants_context(self) -> bool:
         function_takes_context = self._parameters is None or self._parameters.context_parameter is not None
         return function_takes_context or bool(self.hooks) or callable(self.tool.approval)
+
+    @functools.cached_property
+    def _own_names(self) -> dict[str, str]:
+        return {alias: name for name, alias in wire.aliases(self.tool.input_schema).items()}
+
+    def with_own_names(self, arguments: Arguments) -> Arguments:
+        """Rename the arguments that the model knows by an alias. Raises `ToolError` for one that has both names."""
+        renamed = {self._own_names.get(name, name): value for name, value in arguments.items()}
+        if len(renamed) < len(arguments):
+            raise ToolError("An argument is given twice, under its name and under its title.")
+        return renamed
 
     def parse(self, arguments: Arguments) -> Arguments:
         """Validate arguments, and return them in the tool's own types. Raises `ToolError` naming each bad field."""

@@ -1,18 +1,15 @@
 """What a tool may return, and how it is written down."""
 
-import base64
 import json
-import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields
 from typing import Any
-
-import pydantic_core
 
 from stead.core import blocks
 from stead.core.decoding import decode
 from stead.core.messages import Block
-from stead.core.text import MAX_DEPTH, clean, describe, dumps
+from stead.core.text import clean, describe, dumps
+from stead.tools.json_copy import JsonCopier
 
 MAX_CHARACTERS = 10_000_000
 MAX_MEDIA_CHARACTERS = 32_000_000
@@ -77,40 +74,41 @@ class Rendered:
         return Rendered(**{each.name: found[each.name] for each in fields(Rendered) if each.name in found})
 
 
-def render(value: Any) -> Rendered:
+def render(value: Any, used_up: list[Any] | None = None) -> Rendered:
     """Turn a result into text and files, cut at `MAX_CHARACTERS`.
 
     A large one takes seconds, so call it off the event loop.
     It never fails: by now the tool has acted, and an awkward result must not turn that into an error.
+    What it finds in the value that may be readable only once, such as a generator, it adds to `used_up`.
     """
     try:
-        return _render(value)
+        return _render(value, [] if used_up is None else used_up)
     except Exception as error:
         return Rendered(f"The call succeeded, but its result cannot be shown ({describe(error)}).")
 
 
-def _render(value: Any) -> Rendered:
+def _render(value: Any, used_up: list[Any]) -> Rendered:
     if isinstance(value, Rendered):
         return value
     if isinstance(value, Partial):
-        inner = render(value.result)
-        return Rendered(inner.text, inner.is_json, inner.media, render(value.missing).text)
+        inner = render(value.result, used_up)
+        return Rendered(inner.text, inner.is_json, inner.media, render(value.missing, used_up).text)
     if isinstance(value, str):
         return _bounded(value, whole=True)
     items = value if isinstance(value, list | tuple) else [value]
     if any(isinstance(item, Image | Document) for item in items):
-        return _with_files(items)
-    return _bounded(dumps(_JsonCopier().copy(value)), is_json=True)
+        return _with_files(items, used_up)
+    return _bounded(dumps(JsonCopier(MAX_CHARACTERS, used_up).copy(value)), is_json=True)
 
 
-def _with_files(items: Iterable[Any]) -> Rendered:
+def _with_files(items: Iterable[Any], used_up: list[Any]) -> Rendered:
     texts: list[str] = []
     media: list[Block] = []
     text_size = 0
     media_size = 0
     for item in items:
         if not isinstance(item, Image | Document):
-            rendered = render(item)
+            rendered = render(item, used_up)
         elif media_size > MAX_MEDIA_CHARACTERS:
             rendered = Rendered("[A file was left out: the result's files are too large together.]")
         else:
@@ -126,16 +124,17 @@ def _with_files(items: Iterable[Any]) -> Rendered:
 
 
 def masked(value: Any, mask: Callable[[str], str]) -> Any:
-    """Return the value itself, or if it holds a secret, its rendering with the secret masked."""
+    """Return the value itself, or its rendering if a secret had to be masked or if reading has used it up."""
     if isinstance(value, Happened):
         return Happened(masked(value.result, mask))
-    rendered = render(value)
+    used_up: list[Any] = []
+    rendered = render(value, used_up)
     text = mask(rendered.text)
     missing = rendered.missing
     if missing:
         missing = mask(missing)
     if text == rendered.text and missing == rendered.missing:
-        return value
+        return rendered if used_up else value
     try:
         json.loads(text)
     except ValueError:  # It was never JSON, or the secret was a number in it.
@@ -162,64 +161,3 @@ def _attachment(item: Image | Document) -> Rendered:
         return Rendered("", media=[blocks.media(item.data, kind or "unknown")])
     except ValueError as error:
         return Rendered(f"[A file was left out: {error}.]")
-
-
-class _JsonCopier:
-    """Makes JSON-ready data, and stops once its text is sure to be longer than `MAX_CHARACTERS`.
-
-    Pydantic alone raises on lone surrogates, binary data and deep nesting, and never stops.
-    """
-
-    def __init__(self) -> None:
-        self._left = MAX_CHARACTERS
-
-    def copy(self, value: Any, depth: int = 0) -> Any:
-        if isinstance(value, str):
-            if len(value) > self._left:
-                value = value[: max(self._left, 0) + 1]
-            self._left -= len(value) + 2
-            return value
-        if isinstance(value, float) and not math.isfinite(value):
-            return str(value)
-        if type(value) in (int, float):
-            self._left -= len(repr(value))
-            return value
-        if value is None or isinstance(value, int | float):
-            self._left -= 1
-            return value
-        if depth >= MAX_DEPTH:
-            return "[nested too deeply]"
-        if isinstance(value, dict):
-            return self._copy_fields(value, depth + 1)
-        if isinstance(value, list | tuple | Iterator):
-            return self._copy_items(value, depth + 1)
-        if isinstance(value, bytes | bytearray):
-            try:
-                return self.copy(value.decode())
-            except UnicodeDecodeError:
-                return {"base64": self.copy(base64.b64encode(value).decode())}
-        try:
-            return self.copy(pydantic_core.to_jsonable_python(value, bytes_mode="base64", fallback=str), depth)
-        except (ValueError, TypeError):
-            return self.copy(str(value))
-
-    def _copy_fields(self, value: dict[Any, Any], depth: int) -> dict[str, Any]:
-        copied = {}
-        self._left -= 1
-        for key, item in value.items():
-            if self._left < 0:
-                break
-            name = key if isinstance(key, str) else str(key)
-            self._left -= len(name) + 4
-            copied[name] = self.copy(item, depth)
-        return copied
-
-    def _copy_items(self, value: Iterable[Any], depth: int) -> list[Any]:
-        copied = []
-        self._left -= 1
-        for item in value:
-            if self._left < 0:
-                break
-            self._left -= 1
-            copied.append(self.copy(item, depth))
-        return copied

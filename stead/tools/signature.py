@@ -1,11 +1,10 @@
 """A function's annotations and docstring, read as a tool's schema."""
 
-import inspect
+import contextlib
 import typing
 from collections.abc import Callable
 from typing import Annotated, Any
 
-import docstring_parser
 from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, create_model
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import to_jsonable_python
@@ -13,6 +12,8 @@ from pydantic_core import to_jsonable_python
 from stead.core import tool_types
 from stead.core.errors import DefinitionError
 from stead.core.text import dumps
+from stead.tools import docstrings
+from stead.tools.callables import Inspected
 from stead.tools.context import Context
 
 _BOUNDS = ("ge", "gt", "le", "lt")
@@ -80,30 +81,33 @@ def _reads_input_first(schema: Any) -> bool:
 
 
 class Signature:
-    def __init__(self, function: Callable[..., Any], name: str) -> None:
+    def __init__(self, function: Callable[..., Any], found: Inspected, name: str) -> None:
         self._function = function
         try:
-            hints = typing.get_type_hints(function, include_extras=True)
+            hints = {each.name: hint for each in found.parameters if (hint := found.hint(each.name)) is not None}
         except NameError as error:
             raise DefinitionError(f"Tool {name}: an annotation cannot be resolved ({error}).") from error
-        docstring = docstring_parser.parse(inspect.getdoc(function) or "")
-        descriptions = {parameter.arg_name: parameter.description for parameter in docstring.params}
-        self.description = "\n\n".join(filter(None, [docstring.short_description, docstring.long_description]))
+        docstring = docstrings.parse(found.docstring)
+        self.description = docstring.description
         self.context_parameter: str | None = None
-        self._returns = hints.get("return")
+        self._returns = None
+        with contextlib.suppress(NameError):  # It only serves to give hooks a stored result in its own type.
+            self._returns = found.hint("return")
 
         fields: dict[str, Any] = {}
-        for position, parameter in enumerate(inspect.signature(function).parameters.values()):
+        for position, parameter in enumerate(found.parameters):
             if _is_context(hints.get(parameter.name)) or (parameter.name == "ctx" and "ctx" not in hints):
                 self.context_parameter = parameter.name
             elif parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
                 raise DefinitionError(f"Tool {name}: `{parameter}` must be an ordinary named parameter.")
+            elif parameter.name == "self" and "self" not in hints:
+                raise DefinitionError(f"Tool {name}: make it from an object's method, as in tool(...)(shop.{name}).")
             elif parameter.name not in hints:
                 raise DefinitionError(f"Tool {name}: give the parameter `{parameter.name}` a type annotation.")
             else:
                 # Aliases let a parameter be called `schema`, `json` or `_id`, which pydantic keeps for itself.
                 options: dict[str, Any] = {}
-                if description := descriptions.get(parameter.name):
+                if description := docstring.parameters.get(parameter.name):
                     options["description"] = description
                 annotation = Annotated[hints[parameter.name], Field(alias=parameter.name, **options)]  # type: ignore[valid-type, name-defined]
                 default = ... if parameter.default is parameter.empty else parameter.default

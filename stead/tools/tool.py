@@ -1,9 +1,10 @@
 """Declaring a tool."""
 
+import functools
 import inspect
 import re
 import string
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from typing import Annotated, Any, Generic, ParamSpec, Required, TypedDict, TypeVar, Unpack
 
 from pydantic import BeforeValidator, Field, SkipValidation
@@ -14,8 +15,10 @@ from stead.core.hints import suggest
 from stead.core.options import Flag, must_be, option_problem, requiring
 from stead.core.policy import Approval, EffectKind
 from stead.core.schema import schema_problem
-from stead.tools import wire
+from stead.core.text import json_problem
+from stead.tools import callables, wire
 from stead.tools.context import Context
+from stead.tools.dialects import modernized
 from stead.tools.signature import Signature
 
 P = ParamSpec("P")
@@ -92,6 +95,8 @@ class Tool(Generic[P, R]):
         options: Options,
         parameters: Signature | None = None,
     ) -> None:
+        if isinstance(options.get("secrets"), Iterator):  # Checking it would use it up.
+            options = {**options, "secrets": list(options["secrets"])}
         _check_declaration(name, input_schema, options)
         check_hook(f"Tool {name}", function)
         if callable(rule := options.get("approval")):
@@ -128,9 +133,7 @@ class Tool(Generic[P, R]):
 
         A name that the Messages API refuses, such as `files.read`, is changed to one that it takes.
         """
-        if problem := schema_problem(input_schema):
-            raise DefinitionError(f"Tool {name}: `input_schema` is not a JSON Schema: {problem}")
-        return Tool(handler, wire.name(name), description, {"type": "object", **input_schema}, options)
+        return Tool(handler, wire.name(name), description, {"type": "object", **_usable(name, input_schema)}, options)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self._function(*args, **kwargs)
@@ -177,8 +180,17 @@ def tool(
         raise DefinitionError('Write @tool(effect="read"), or "local", "write" or "irreversible".')
 
     def declare(function: Callable[P, R]) -> Tool[P, R]:
-        called = name or function.__name__
-        parameters = Signature(function, called)
+        try:
+            found = callables.inspected(function._function if isinstance(function, Tool) else function)
+        except (TypeError, ValueError, NameError) as error:
+            raise DefinitionError(
+                f"Tool {name or getattr(function, '__name__', type(function).__name__)}: its parameters cannot be read"
+                f" ({error}). Write a function with annotated parameters that calls it."
+            ) from error
+        called = name or found.name
+        if isinstance(function, Tool) and not name:
+            called = function.name
+        parameters = Signature(function, found, called)
         return Tool(function, called, description or parameters.description, parameters.schema, options, parameters)
 
     return declare
@@ -186,20 +198,38 @@ def tool(
 
 def check_hook(what: str, hook: Callable[..., Any], *parameters: str) -> None:
     """Raise `DefinitionError` for a generator function, or for one that cannot be called with these parameters."""
-    if inspect.isgeneratorfunction(hook) or inspect.isasyncgenfunction(hook):
+    bodies = (hook, type(hook).__call__)
+    if any(inspect.isgeneratorfunction(body) or inspect.isasyncgenfunction(body) for body in bodies):
         raise DefinitionError(f"{what} must return its result. Calling a generator would run none of its code.")
     try:
         if parameters:
-            inspect.signature(hook).bind(*parameters)
+            inspect.signature(hook, follow_wrapped=not isinstance(hook, functools.partial)).bind(*parameters)
     except TypeError:
         raise DefinitionError(f"{what} must take ({', '.join(parameters)}).") from None
     except ValueError:  # Some built-in functions have no signature.
         return
 
 
+def _usable(name: str, schema: dict[str, Any]) -> dict[str, Any]:
+    """Return the schema to check arguments by. Raises `DefinitionError` unless the models' APIs can be given it too."""
+    problem = schema_problem(schema)
+    if problem is None and "$schema" not in schema:
+        return schema
+    if not json_problem(schema):
+        modern = modernized(schema)
+        modern_problem = schema_problem(modern)
+        if modern_problem is None:
+            # Many a schema is written in an older draft, and does not say so.
+            return modern if problem else schema
+        problem = problem or modern_problem
+    raise DefinitionError(f"Tool {name}: `input_schema` is not a JSON Schema: {problem or json_problem(schema)}")
+
+
 def _check_declaration(name: str, schema: dict[str, Any], options: Options) -> None:
     if not wire.NAME.fullmatch(name):
-        raise DefinitionError(f"Tool {name}: a name takes 1 to 128 letters, digits, hyphens and underscores.")
+        raise DefinitionError(
+            f"Tool {name}: a name takes 1 to 128 letters, digits, hyphens and underscores. Give it a `name`."
+        )
     if unknown := sorted(set(options) - set(_OPTIONS)):
         raise DefinitionError(f"Tool {name}: there is no option `{unknown[0]}`. {suggest(unknown[0], _OPTIONS)}")
     # A missing `effect` gets the same message as a wrong one, which lists the choices.

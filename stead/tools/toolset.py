@@ -13,6 +13,7 @@ class Toolset:
     tools: Sequence[AnyTool] = ()
     """Replaced as a whole when the tools change."""
     _ready: bool = True
+    _unreachable: str = ""
     _hidden: Sequence[str] = ()
     _fill_workspace: Callable[[Path], Awaitable[None]] | None = None
     """Sets a folder up as a new workspace."""
@@ -38,6 +39,11 @@ def serving(toolset: Toolset) -> AbstractAsyncContextManager[None]:
 def is_ready(toolset: Toolset) -> bool:
     """Whether its tools are known yet. The agent's new runs wait for that; other agents do not."""
     return toolset._ready
+
+
+def why_not_ready(toolset: Toolset) -> str:
+    """What went wrong when it last tried to learn its tools. Empty if it knows them, or is still on its first try."""
+    return "" if toolset._ready else toolset._unreachable
 
 
 def hidden_by(toolset: Toolset) -> Sequence[str]:

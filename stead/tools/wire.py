@@ -1,14 +1,17 @@
-"""A tool as the Messages API takes it. Arguments are still checked against the original schema."""
+"""A tool as the models' APIs take it. Arguments are still checked against the original schema."""
 
 import re
 from typing import Any
 
 from stead.core.messages import ToolDefinition
 from stead.core.text import digest, dumps
+from stead.tools.dialects import modernized
 
 NAME = re.compile(r"[a-zA-Z0-9_-]{1,128}")
 
 _UNIONS = ("oneOf", "anyOf", "allOf")
+_NOT_AT_THE_ROOT = (*_UNIONS, "$ref", "not", "enum")
+_PROPERTY = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
 
 
 def name(original: str) -> str:
@@ -21,16 +24,50 @@ def name(original: str) -> str:
 def definition(tool: str, description: str, schema: dict[str, Any]) -> ToolDefinition:
     """Build a tool's definition for a request.
 
-    The API refuses a union at a schema's root, so its fields are merged and the rule moves to the description.
+    The APIs refuse a union at a schema's root, so its fields are merged and the rule moves to the description.
+    A property whose name they refuse, such as `$top`, gets an alias, and keeps its name as its title.
     """
-    rule = {key: schema[key] for key in (*_UNIONS, "$ref") if key in schema}
+    rule = {key: schema[key] for key in _NOT_AT_THE_ROOT if key in schema}
     if rule:
         description = f"{description}\n\nThe arguments must also satisfy: {dumps(rule)}"
-        schema = {
-            **{key: value for key, value in schema.items() if key not in rule},
-            "properties": _fields(schema, schema),
-        }
-    return {"name": tool, "description": description, "input_schema": schema}
+    renames = aliases(schema)
+    merged = {key: value for key, value in schema.items() if key not in rule}
+    shown = modernized({**merged, "properties": _fields(schema, schema)}, renames)
+    for original, alias in renames.items():
+        shape = shown["properties"][alias]
+        shown["properties"][alias] = {**(shape if isinstance(shape, dict) else {}), "title": original}
+    return {"name": tool, "description": description, "input_schema": shown}
+
+
+def aliases(schema: dict[str, Any]) -> dict[str, str]:
+    """The name that the model is shown for each argument whose own the APIs refuse."""
+    names = _fields(schema, schema)
+    taken = set(names)
+    found = {}
+    for original in names:
+        if _PROPERTY.fullmatch(original):
+            continue
+        alias, hashed = _possible_aliases(original)
+        if alias in taken or not _PROPERTY.fullmatch(alias) or not alias.strip("_"):
+            alias = hashed
+        taken.add(alias)
+        found[original] = alias
+    return found
+
+
+def _possible_aliases(original: str) -> tuple[str, str]:
+    plain = re.sub(r"[^a-zA-Z0-9_.-]", "_", original)
+    return plain, f"{plain[:55]}_{digest(original)[:8]}"
+
+
+def without_aliases(shown: dict[str, Any]) -> dict[str, Any]:
+    """A schema that the model was shown, with its arguments under their own names again."""
+    originals = {}
+    for alias, shape in shown.get("properties", {}).items():
+        title = shape.get("title") if isinstance(shape, dict) else None
+        if isinstance(title, str) and alias in _possible_aliases(title):
+            originals[alias] = title
+    return modernized(shown, originals)
 
 
 def _fields(schema: Any, root: dict[str, Any], depth: int = 0) -> dict[str, Any]:

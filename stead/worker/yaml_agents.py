@@ -17,8 +17,10 @@ from stead.core.loops import Loops
 from stead.core.records import Human
 from stead.mcp.toolset import MCP
 from stead.memory.options import Memory
+from stead.model.options import Model
 from stead.tools.secrets import Mask
 from stead.tools.toolset import Toolset, hide
+from stead.worker.yaml_scalars import typed_settings
 from stead.worker.yaml_variables import expand
 from stead.yaml_file import Document, Mistake, Place
 
@@ -66,20 +68,45 @@ def _build(document: Document, secrets: list[str]) -> Agent:
             fields[key] = _section(document, key, expand(document, [key], value, secrets))
         elif key in _MODELS and value is not None:
             fields[key] = _model(document, [key], expand(document, [key], value, []))
+        elif key in ("model", "fallback"):
+            fields[key] = _language_models(document, [key], expand(document, [key], value, []))
         else:
             fields[key] = expand(document, [key], value, [])
     for key in ("model", "instructions"):
         if key not in fields:
             raise document.mistake((), f"the agent needs `{key}`.")
     try:
-        return Agent(**fields)
+        return Agent(**typed_settings(document, [], fields, Agent))
     except DefinitionError as error:
         likely_setting = "tools" if "tool" in str(error) else "name"
         raise document.mistake(_setting_named_in(error) or [likely_setting], str(error)) from error
 
 
-def _model(document: Document, place: list[str], value: Any) -> BaseModel:
-    model = _MODELS[place[-1]]
+def _language_models(document: Document, place: Place, value: Any) -> Any:
+    """Read a model, or a list of them. Each is a name, or a mapping of the arguments of `Model`."""
+    if isinstance(value, list):
+        return [_language_models(document, [*place, index], item) for index, item in enumerate(value)]
+    if not isinstance(value, dict):
+        return value
+    known = list(inspect.signature(Model).parameters)
+    for name in value:
+        if name not in known:
+            raise document.mistake([*place, name], f"a model has no setting `{name}`. {suggest(name, known)}")
+    if not value.keys() >= {"name", "api"}:
+        raise document.mistake(place, 'a model needs `name`, and `api`: "messages", "responses" or "chat".')
+    if "${" in str(document.as_written([*place, "secret"], None)):
+        raise document.mistake([*place, "secret"], "`secret` is the name of the key, so write it without ${...}.")
+    settings = typed_settings(document, place, value, Model)
+    if settings.get("price") is not None:
+        settings["price"] = _model(document, [*place, "price"], settings["price"])
+    try:
+        return Model(**settings)
+    except DefinitionError as error:
+        raise document.mistake([*place, *_setting_named_in(error)], str(error)) from error
+
+
+def _model(document: Document, place: Place, value: Any) -> BaseModel:
+    model = _MODELS[str(place[-1])]
     try:
         return model.model_validate(value)
     except ValidationError as error:
@@ -100,8 +127,10 @@ def _section(document: Document, key: str, value: Any) -> Any:
         if name not in known:
             raise document.mistake([key, name], f"in YAML, `{key}` has no setting `{name}`. {suggest(name, known)}")
     models = {name: _model(document, [key, name], item) for name, item in value.items() if name in _MODELS}
+    if "model" in value:
+        models["model"] = _language_models(document, [key, "model"], value["model"])
     try:
-        return kind(**value | models)
+        return kind(**typed_settings(document, [key], value | models, kind))
     except DefinitionError as error:
         raise document.mistake([key, *_setting_named_in(error)], str(error)) from error
 
@@ -138,6 +167,7 @@ def _toolset(document: Document, place: Place, entry: Any, secrets: list[str]) -
     settings = expand(document, place, settings | written, secrets)
     if kind == "mcp":
         _check_mcp_keys(document, place, settings)
+    settings = typed_settings(document, place, settings, _TOOLSETS[kind])
     try:
         toolset: Toolset = _TOOLSETS[kind](**_with_absolute_paths(document.path.parent, settings))
     except (DefinitionError, TypeError) as error:

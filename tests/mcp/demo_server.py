@@ -1,6 +1,6 @@
 """An MCP server for the tests. FOLDER/tools.json says what it lists, and FOLDER/calls.log what it was asked.
 
-Usage: demo_server.py FOLDER [PORT [legacy]]. Without a port it speaks stdio.
+Usage: demo_server.py FOLDER [PORT [legacy | sse]]. Without a port it speaks stdio.
 """
 
 import asyncio
@@ -13,6 +13,7 @@ import mcp_types as types
 import uvicorn
 from mcp import MCPError
 from mcp.server import Server
+from mcp.server.sse import SseServerTransport
 from mcp.server.stdio import stdio_server
 from starlette.responses import JSONResponse
 
@@ -53,8 +54,25 @@ async def over_stdio():
         await server.run(read, write, server.create_initialization_options())
 
 
+def sse_app():
+    transport = SseServerTransport("/messages/")
+
+    async def app(scope, receive, send):
+        if scope["type"] != "http":
+            return
+        if scope["path"] == "/messages/":
+            await transport.handle_post_message(scope, receive, send)
+        elif scope["method"] == "GET":
+            async with transport.connect_sse(scope, receive, send) as (read, write):
+                await server.run(read, write, server.create_initialization_options())
+        else:
+            await JSONResponse({}, 405)(scope, receive, send)
+
+    return app
+
+
 def over_http(port, legacy):
-    inner = server.streamable_http_app()
+    inner = sse_app() if "sse" in sys.argv else server.streamable_http_app()
 
     async def app(scope, receive, send):
         headers = dict(scope.get("headers", ()))

@@ -61,7 +61,7 @@ async def test_names_and_schemas_that_the_api_refuses_are_worked_around(stead, d
 
 async def test_structured_image_and_error_results_reach_the_model_without_the_servers_token(stead, demo):
     results = [
-        {"content": [{"type": "text", "text": "a copy"}], "structuredContent": {"total": 3}},
+        {"content": [{"type": "text", "text": '{"total": 3}'}], "structuredContent": {"total": 3}},
         {"content": [], "structuredContent": {"code": "a" * 99 + "!"}},
         {"content": [{"type": "image", "data": PNG, "mimeType": "image/png"}]},
         {"content": [{"type": "text", "text": "No such file."}], "isError": True},
@@ -82,7 +82,7 @@ async def test_structured_image_and_error_results_reach_the_model_without_the_se
     assert '"error":"timeout"' in slow.text
 
 
-@pytest.mark.parametrize("transport", ["stdio", "http", "legacy"])
+@pytest.mark.parametrize("transport", ["stdio", "http", "legacy", "sse"])
 async def test_next_call_works_after_a_restart_between_calls_and_during_an_approval(stead, demo, transport):
     async def restart():
         if transport != "stdio":
@@ -189,3 +189,26 @@ async def test_server_that_is_down_holds_up_only_its_own_agent(stead, demo):
 def test_mistake_is_named(settings, named):
     with pytest.raises(SteadError, match=named):
         MCP(**settings)
+
+
+async def test_argument_names_and_drafts_that_the_apis_refuse_are_shown_otherwise_and_mapped_back(stead, demo):
+    pair = {"type": "array", "items": [{"type": "string"}, {"type": "integer"}]}
+    demo.lists({"name": "list", "inputSchema": {"type": "object", "properties": {"$top": {}, "range": pair}}})
+
+    script = [Reply(Call("list", _top=5, range='["a", 1]')), "Done."]
+    run = await stead.play(make_agent(demo.over_stdio(options={"*": {"effect": "write"}})), script)
+
+    assert [(effect["arguments"], effect["outcome"]) for effect in run["effects"]] == [
+        ({"$top": 5, "range": ["a", 1]}, "done")
+    ]
+
+
+async def test_run_says_why_its_server_cannot_be_reached(stead, demo):
+    await demo.listen()
+    run = await stead.start(make_agent(MCP(url=f"http://127.0.0.1:{demo.port}/mcp")), ["Done."])
+
+    async def waiting_for():
+        return (await stead.run(run))["waiting_for"]
+
+    (wait,) = await eventually(waiting_for)
+    assert "HTTP 401" in wait["summary"]

@@ -29,8 +29,8 @@ async def test_message_answers_an_open_question(stead, untrusted):
     assert (await say(stead, run, "A-17", untrusted=untrusted))["id"] == run["id"]
 
     assert bool((await stead.ended(run))["taint"]) == untrusted
-    assert "A-17" in stead.results()[0].text
-    assert stead.results()[0].text.startswith("<untrusted-") == untrusted
+    assert "A-17" in stead.model.requests[-1].text
+    assert stead.model.requests[-1].text.splitlines()[1].startswith("<untrusted-") == untrusted
     said = (await stead.get(f"runs/{run['id']}/events", view="messages"))["items"]
     assert [message["text"] for message in said] == ["Help me.", "Which order?", "A-17", "Done."]
 

@@ -18,8 +18,8 @@ async def test_applications_input_stands_outside_the_outsiders_fence(stead):
 
     await stead.play(make_agent(), ["Done."], goal=forged, untrusted=True, input={"tier": "free"})
 
-    request, given = stead.model.requests[0].messages[0]["content"]
-    assert unfenced(request["text"].partition("\n")[2]) == forged
+    _, request, given = stead.model.requests[0].messages[0]["content"]
+    assert unfenced(request["text"]) == forged
     assert given["text"] == 'Input, from the application and not from the outsider: {"tier":"free"}'
 
 
@@ -36,7 +36,7 @@ async def test_decision_can_mark_an_answer_as_an_outsiders(stead, way):
     await until(stead, run, lambda now: [review["kind"] for review in now["reviews"]] == ["call"])
 
     assert (await stead.review(run))["untrusted_arguments"] == ["to"]
-    assert stead.results()[0].text.startswith("<untrusted-")
+    assert stead.model.requests[-1].text.splitlines()[1].startswith("<untrusted-")
     assert "untrusted" not in (await stead.get(f"reviews/{question['id']}"))["decision"]
 
 

@@ -1,11 +1,12 @@
 """Agents without code."""
 
+import re
 from decimal import Decimal
 from pathlib import Path
 
 import pytest
 
-from stead import SteadError
+from stead import Model, Price, SteadError
 from stead.testing import Call, Reply
 from stead.worker.loading import load_agents
 
@@ -102,7 +103,7 @@ def test_texts_stay_as_written_and_a_variable_can_be_a_number(tmp_path, monkeypa
         (HEAD + "model: other\n", "line 3: `model` is given twice"),
         (HEAD + "budget:\n\tsteps: 3\n", "Indent with spaces"),
         (HEAD + "scope: Orders: only\n", "line 3: mapping values are not allowed here. Put a text"),
-        (HEAD + "max_tokens: many\n", "line 3: Agent agents: `max_tokens`"),
+        (HEAD + "max_tokens: many\n", "line 3: `max_tokens` must be a whole number"),
         (HEAD + "ask_user: maybe\n", "line 3: Agent agents: `ask_user`"),
         (HEAD + "tools:\n  mcp: {}\n", "line 3: `tools` is a list"),
         (HEAD + "tools:\n  - mpc: {}\n", "line 4: there is no kind of tool `mpc`"),
@@ -116,7 +117,7 @@ def test_texts_stay_as_written_and_a_variable_can_be_a_number(tmp_path, monkeypa
         (HEAD + "x: !!python/object/apply:os.getpid []\n", "line 3: could not determine a constructor"),
         (HEAD + "x: &a [*a]\n", "too many values, or too deeply nested"),
         (HEAD + "verify: {rubric: [a, b]}\n", "line 3: Verify: `rubric` must be one text"),
-        (HEAD + "verify: {rubric: a, model: 5}\n", "line 3: Verify: `model` must be one text"),
+        (HEAD + "verify: {rubric: a, model: [a]}\n", "line 3: Verify: `model` must be a model's name"),
         (HEAD + "verify:\n  rubric: a\n  price: {input: 1, outptu: 2, output: 1}\n", "line 5: verify.price.outptu"),
         (HEAD + "verify: {rubrik: a}\n", "Did you mean `rubric`"),
         (HEAD + "verify: true\n", "takes a mapping of rubric, model, price, retries"),
@@ -134,3 +135,76 @@ def test_mistake_names_file_line_and_fix(tmp_path, text, said):
         load(tmp_path, text)
 
     assert said in str(raised.value)
+
+
+SCALARS = """\
+review_timeout: {3600}
+max_tokens: {4000}
+ask_user: {false}
+budget:
+  steps: {20}
+memory:
+  top_k: {3}
+  floor: {0.5}
+verify:
+  rubric: Be fair.
+  retries: {1}
+tools:
+  - mcp:
+      command: [server]
+      timeout: {1.5}
+      trust_annotations: {true}
+      options:
+        send:
+          timeout: {30}
+          idempotent: {yes}
+"""
+
+
+@pytest.mark.parametrize("form", [r"\1", r'"\1"', r"${UNSET_IN_TESTS:-\1}", r'"${UNSET_IN_TESTS:-\1} "'])
+def test_numbers_and_switches_mean_the_same_in_quotes_and_from_variables(tmp_path, form):
+    (agent,) = load(tmp_path, HEAD + re.sub(r"\{(.*)\}", form, SCALARS))
+
+    assert (agent.review_timeout, agent.max_tokens, agent.ask_user, agent.budget.steps) == (3600, 4000, False, 20)
+    assert (agent.memory.top_k, agent.memory.floor, agent.verify.retries) == (3, 0.5, 1)
+    (server,) = agent.tools
+    assert (server._timeout, server._trust_annotations) == (1.5, True)
+    assert server._options == {"send": {"timeout": 30, "idempotent": True}}
+
+
+def test_a_text_that_looks_like_a_number_or_a_switch_stays_as_written(tmp_path):
+    tools = "tools:\n  - mcp: {command: [server], allow: [on], options: {on: {pin: 001234567012, reviewers: 42}}}\n"
+
+    (agent,) = load(tmp_path, f"name: 2026\nscope: no\n{HEAD}{tools}".replace("{on:", "{'on':"))
+
+    assert (agent.name, agent.scope, agent.tools[0]._allow) == ("2026", "no", ["on"])
+    assert agent.tools[0]._options == {"on": {"pin": "001234567012", "reviewers": "42"}}
+
+
+def test_each_model_is_a_name_or_a_mapping(tmp_path, monkeypatch):
+    monkeypatch.setenv("WINDOW", "32000")
+    local = '{name: 3.10, api: chat, base_url: "http://localhost/v1", secret: KEY, context_window: "${WINDOW}", price: {input: 1, output: 2}}'  # noqa: E501
+    text = f"model: {local}\nfallback: [openai:gpt-5.4, {local}]\nverify: {{rubric: Fair., model: {local}}}\n"
+
+    (agent,) = load(tmp_path, f"{text}instructions: Help.\ncache_ttl: 1h\n")
+
+    options = {"base_url": "http://localhost/v1", "secret": "KEY", "context_window": 32000}
+    model = Model("3.10", api="chat", price=Price(input=1, output=2), **options)
+    assert (agent.model, agent.fallback, agent.verify.model) == (model, ["openai:gpt-5.4", model], model)
+    assert agent.cache_ttl == "1h"
+
+
+@pytest.mark.parametrize(
+    ("setting", "problem"),
+    [
+        ("review_timeout: 1h", "line 3: `review_timeout` must be a number"),
+        ('max_tokens: "4,000"', "line 3: `max_tokens` must be a whole number"),
+        ("fallback:\n  - name: m", "line 4: a model needs `name`, and `api`"),
+        ("fallback:\n  - name: m\n    api: openai", "line 5: Model: `api` must be"),
+        ("fallback:\n  - {name: m, api: chat, baseurl: x}", "Did you mean `base_url`"),
+        ("fallback:\n  - name: m\n    api: chat\n    secret: ${KEY:-abc}", "line 6: `secret` is the name of the key"),
+    ],
+)
+def test_a_scalar_or_a_model_that_cannot_be_read_is_named_with_its_line(tmp_path, setting, problem):
+    with pytest.raises(SteadError, match=problem):
+        load(tmp_path, f"{HEAD}{setting}\n")

@@ -68,7 +68,8 @@ async def test_rejected_write_and_its_neighbouring_read_both_reach_the_model(ste
 
     read, rejected = stead.results()
     assert (read.text, read.is_error, rejected.is_error) == ("500", False, True)
-    assert "Too much." in rejected.text
+    assert "Too much." not in rejected.text
+    assert stead.model.requests[-1].messages[-1]["content"][-1]["text"] == "Too much."
     assert (run["status"], run["effects"], till.paid) == ("resolved", [], [])
 
 

@@ -97,8 +97,6 @@ def _kind_of(services: Services, run: RunRow, call: Call) -> ToolKind:
 async def _answer_rejected(services: Services, tx: RunTx, call: Call, review: Review) -> None:
     assert review.decision
     message = f"A reviewer rejected this {review.kind}."
-    if review.decision.text:
-        message += f" Their comment: {review.decision.text}"
     twins = await effects.of_conversation(tx.connection, tx.run, call.fingerprint) if call.fingerprint else []
     if repeats.have_succeeded(twins):
         await repeats.reject(tx, call, message)

@@ -1,7 +1,8 @@
 """Runs a `read` or `local` tool. It is safe to run again, so it gets up to three attempts and no ledger entry."""
 
 import logging
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from stead.core.calls import Call
@@ -121,6 +122,8 @@ async def _run(
         raise user_code.loop_is_blocked(services)
     if ran.kind != "returned":
         return _Outcome(ran)
+    if "check" in bound.hooks and isinstance(ran.value, Iterator):  # The hook would use it up.
+        ran = replace(ran, value=await user_code.rendered(ran.value))
     return _Outcome(ran, await checks.complaint(services, run, bound, ctx, parsed.values, ran.value))
 
 

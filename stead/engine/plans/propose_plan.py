@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from stead.agent import Agent
 from stead.core import blocks, tool_names
-from stead.core.calls import Call
+from stead.core.calls import Call, split_comments
 from stead.core.errors import ToolError
 from stead.core.messages import Block
 from stead.core.records import Ending, Review
@@ -87,12 +87,12 @@ class ProposePlan(RuntimeTool):
         return plan_review.for_step(review, part)
 
     async def perform(self, use: Use) -> None:
-        await _report(use.tx, use.call, use.review)
+        await _report(use.tx, use.call)
         if use.call.error:
             await _count_failure(use.tx)
 
     async def close(self, tx: RunTx, call: Call, review: Review | None) -> None:
-        await _report(tx, call, review)
+        await _report(tx, call)
 
 
 async def _count_failure(tx: RunTx) -> None:
@@ -102,18 +102,19 @@ async def _count_failure(tx: RunTx) -> None:
         await stop_run(tx, Ending(reason="blocked", detail=f"{MAX_REPLANS + 1} plans have failed."))
 
 
-async def _report(tx: RunTx, proposal: Call, review: Review | None) -> None:
+async def _report(tx: RunTx, proposal: Call) -> None:
     """Give the proposal its steps' results as its own, and an error if the plan did not run through."""
     planned = [call for call in await calls.of_step(tx.connection, proposal.run_id, proposal.step) if call.is_part]
     failed = any(step.fell_short for step in planned)
     content: list[Block] = []
     for step in planned:
         content += _account_of(step, with_files=not failed)  # The API refuses files in an error.
-    if review and review.decision and review.decision.text:
-        content.append(blocks.notice(f"The reviewer's comment: {review.decision.text}"))
     if failed:
         proposal.error = "plan_failed"
         content.append(blocks.notice("The plan stopped. Plan only what is left, and do not repeat what succeeded."))
+    for step in planned:
+        _, comments = split_comments(step.result)
+        content += comments
     summary = f"{sum(not step.error for step in planned)} of {len(planned)} steps succeeded."
     await tool_results.store_result(
         tx, proposal, content, summary, None, digest([step.fingerprint for step in planned])
@@ -125,4 +126,5 @@ def _account_of(step: Call, *, with_files: bool) -> list[Block]:
     if step.error == "skipped":
         return [blocks.notice(f"{name} did not run.")]
     heading = blocks.notice(f"{name} failed:" if step.error else f"{name} gave:")
-    return [heading, *(block for block in step.result or () if with_files or block["type"] == "text")]
+    result, _ = split_comments(step.result)
+    return [heading, *(block for block in result if with_files or block["type"] == "text")]

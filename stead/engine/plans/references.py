@@ -8,9 +8,13 @@ from stead.core.errors import ToolError
 Path = tuple[str | int, ...]
 
 
+def is_reference(value: Any) -> bool:
+    return isinstance(value, dict) and "$step" in value
+
+
 def find(value: Any, before: int, at: Path = ()) -> dict[Path, int]:
     """Where each reference stands, and which step it names. Raises `ToolError` for one that is malformed."""
-    if isinstance(value, dict) and "$step" in value:
+    if is_reference(value):
         return {at: _step_of(value, before, at)}
     found: dict[Path, int] = {}
     if isinstance(value, dict):
@@ -24,7 +28,7 @@ def find(value: Any, before: int, at: Path = ()) -> dict[Path, int]:
 
 def resolve(value: Any, results: Mapping[int, Any]) -> Any:
     """Put results in place of references. What a result holds is never read as a reference itself."""
-    if isinstance(value, dict) and "$step" in value:
+    if is_reference(value):
         return _follow(value, results[value["$step"]])
     if isinstance(value, dict):
         return {key: resolve(part, results) for key, part in value.items()}

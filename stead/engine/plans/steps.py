@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from stead.core import events, tool_names
+from stead.core import events, misspellings, tool_names
 from stead.core.calls import Call
 from stead.core.clipping import clip_json
 from stead.core.errors import ToolError
 from stead.core.schema import complaints
-from stead.engine import tool_results, user_code
+from stead.engine import arguments, tool_results
 from stead.engine.plans import references
 from stead.engine.services import Services
 from stead.model.prompt import Prompt
@@ -20,16 +20,19 @@ from stead.tools.results import MAX_CHARACTERS, Rendered
 
 
 async def expand(services: Services, run: RunRow, prompt: Prompt, proposal: Call, first_index: int) -> list[Call]:
-    """The plan's steps as calls. Raises `ToolError` for a plan that cannot run."""
+    """The plan's steps as calls. Raises `ToolError` for a plan that cannot run.
+
+    The proposal gets its steps back as they were understood, since that is what its reviewer is shown.
+    """
     deployed = services.deployed(run)
     steps = []
     for number, step in enumerate(proposal.arguments["steps"], start=1):
-        name = step["tool"]
+        name = arguments.tool_name(deployed, step["tool"], prompt.versions)
         bound = deployed.find(name, deployed.version_for(name, prompt))
         if bound is None:
             raise ToolError(f"Step {number}: {name!r} is not one of the tools that a plan can use")
         try:
-            needs = await _check_arguments(services, run, bound, step["arguments"], number)
+            understood, needs = await _read_arguments(services, run, bound, step["arguments"], number)
         except ToolError as error:
             raise ToolError(f"Step {number}: {error}") from error
         call = Call(
@@ -39,26 +42,41 @@ async def expand(services: Services, run: RunRow, prompt: Prompt, proposal: Call
             tool_use_id="",
             tool=name,
             version=bound.tool.version,
-            arguments=step["arguments"],
+            arguments=understood,
             read=bound.tool.effect == "read",
             reasoning=proposal.reasoning,
             plan_step=number,
             needs=needs,
         )
         steps.append(call)
+    proposal.arguments = {"steps": [{"tool": call.tool, "arguments": call.arguments} for call in steps]}
     return steps
 
 
-async def _check_arguments(
-    services: Services, run: RunRow, bound: BoundTool, arguments: dict[str, Any], number: int
-) -> list[int]:
-    """Check as much of a step's arguments as is known, and return the numbers of the steps that the rest come from."""
-    found = references.find(arguments, before=number)
+async def _read_arguments(
+    services: Services, run: RunRow, bound: BoundTool, given: dict[str, Any], number: int
+) -> tuple[dict[str, Any], list[int]]:
+    """Read as much of a step's arguments as is known. Return them, and the numbers of the steps that give the rest."""
+    found = references.find(given, before=number)
     if not found:
-        await user_code.parse(services, run, bound, arguments)
-    elif problem := await off_loop(complaints, bound.tool.input_schema, arguments, list(found)):
+        understood = await arguments.for_tool(services, run, bound, given)
+    else:
+        understood = await off_loop(_read_around_references, bound, bound.with_own_names(given), number)
+    return understood, sorted(set(references.find(understood, before=number).values()))
+
+
+def _read_around_references(bound: BoundTool, given: dict[str, Any], number: int) -> dict[str, Any]:
+    schema = bound.tool.input_schema
+
+    def problem_with(candidate: dict[str, Any]) -> str | None:
+        return complaints(schema, candidate, list(references.find(candidate, before=number)))
+
+    if not problem_with(given):
+        return given
+    mended = misspellings.arguments(schema, given, references.is_reference)
+    if problem := problem_with(mended):
         raise ToolError(problem)
-    return sorted(set(found.values()))
+    return mended
 
 
 async def begin(tx: RunTx, call: Call) -> None:
@@ -96,9 +114,9 @@ async def begin(tx: RunTx, call: Call) -> None:
     )
 
 
-def _resolve(arguments: dict[str, Any], stored: dict[int, str]) -> dict[str, Any]:
+def _resolve(planned: dict[str, Any], stored: dict[int, str]) -> dict[str, Any]:
     results = {number: Rendered.load(result).value for number, result in stored.items()}
-    resolved: dict[str, Any] = references.resolve(arguments, results)
+    resolved: dict[str, Any] = references.resolve(planned, results)
     _, size = clip_json(resolved, MAX_CHARACTERS)
     if size >= MAX_CHARACTERS:
         raise ToolError(f"With the results that they refer to, the arguments pass {MAX_CHARACTERS:,} characters.")

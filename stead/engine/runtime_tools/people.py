@@ -41,15 +41,18 @@ class AskUser(RuntimeTool):
         call.review_id = opened.review.id
 
     async def perform(self, use: Use) -> None:
-        assert use.review and use.review.decision
-        source = "a message" if use.review.id in use.tx.run.progress.people.untrusted_answers else None
-        answer = Rendered(use.review.decision.text or "")
-        await tool_results.succeed(use.tx, use.call, answer, source=source, inline=None)
+        assert use.review
+        await _take_answer(use.tx, use.call, use.review)
 
     async def close(self, tx: RunTx, call: Call, review: Review | None) -> None:
         if review and review.decision:
-            message = f"The run stopped. The user had answered: {review.decision.text}"
-            await tool_results.fail(tx, call, "stopped", message)
+            await _take_answer(tx, call, review)
+
+
+async def _take_answer(tx: RunTx, call: Call, review: Review) -> None:
+    assert review.decision
+    source = "a message" if review.id in tx.run.progress.people.untrusted_answers else None
+    await tool_results.succeed(tx, call, Rendered(review.decision.text or ""), source=source, inline=None)
 
 
 class Escalate(RuntimeTool):

@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from stead.core import events
 from stead.core.calls import Call
 from stead.core.errors import ToolError
-from stead.core.schema import complaints
 from stead.core.text import clean, clip
-from stead.engine import tool_results, user_code
+from stead.engine import arguments, tool_results
 from stead.engine.calls import gate
 from stead.engine.runtime_tool import RuntimeTool
 from stead.engine.services import Services
@@ -17,7 +16,6 @@ from stead.engine.step.request_planning import PlannedRequest
 from stead.model.protocol import Reply
 from stead.store.calls import CALLS
 from stead.store.runs import RunRow, RunTx
-from stead.threads import off_loop
 from stead.tools.bound_tool import BoundTool
 
 MAX_CALLS = 100
@@ -49,7 +47,7 @@ async def check(services: Services, run: RunRow, planned: PlannedRequest, reply:
     uses = reply.calls
     found: list[Checked] = []
     for index, use in enumerate(uses):
-        name = clean(use["name"])
+        name = arguments.tool_name(deployed, clean(use["name"]), offered)
         version = deployed.version_for(name, prompt)
         call = Call(run.id, planned.step, index, use["id"], name, version, use["input"], reasoning=reasoning)
         tool = services.runtime_tools.find(deployed.agent, call) or deployed.find(name, version)
@@ -63,10 +61,9 @@ async def check(services: Services, run: RunRow, planned: PlannedRequest, reply:
         else:
             try:
                 if isinstance(tool, BoundTool):
-                    await user_code.parse(services, run, tool, call.arguments)
-                elif problem := await off_loop(complaints, tool.schema(deployed.agent), call.arguments):
-                    raise ToolError(problem)
+                    call.arguments = await arguments.for_tool(services, run, tool, call.arguments)
                 else:
+                    call.arguments = await arguments.for_schema(tool.schema(deployed.agent), call.arguments)
                     parts_so_far = sum(len(earlier.parts) for earlier in found)
                     checked.parts = await tool.admit(run, prompt, call, len(uses) + parts_so_far, parts_so_far)
             except ToolError as error:

@@ -11,6 +11,7 @@ from stead.evals.cases import Recording
 from stead.evals.eval_model import RunScript
 from stead.evals.replay.player import NOT_RECORDED, Player
 from stead.memory.options import Memory
+from stead.tools import wire
 from stead.tools.bound_tool import BoundTool
 from stead.tools.context import Context
 from stead.tools.signature import Signature
@@ -42,7 +43,7 @@ def _recorded_tool(definition: dict[str, Any], runs: list[Recording]) -> dict[st
     return {
         "name": name,
         "description": definition["description"],
-        "input_schema": definition["input_schema"],
+        "input_schema": wire.without_aliases(definition["input_schema"]),
         "effect": "write" if wrote else "read",
         "trusted": not tainted,
     }

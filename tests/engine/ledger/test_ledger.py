@@ -34,12 +34,13 @@ async def test_dropped_connection_without_a_key_asks_a_person_and_reruns_nothing
     assert (review["kind"], review["summary"]) == ("outcome", "Did send(to=ann) happen?")
     assert outcomes(await stead.run(run)) == ["unknown"]
 
-    await stead.decide(review, verdict, by="bo")
+    await stead.decide(review, verdict, by="bo", text="Say sorry.")
     run = await stead.ended(run)
 
     assert (run["status"], outcomes(run), len(outside.keys)) == ("resolved", [outcome], 1)
     (result,) = stead.results()
     assert "bo checked" in result.text
+    assert ("Say sorry." in result.text, stead.model.requests[-1].text.splitlines()[-1]) == (False, "Say sorry.")
     assert error_of(result) == "not_happened" if outcome == "failed" else not result.is_error
 
 

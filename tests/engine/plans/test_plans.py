@@ -126,7 +126,7 @@ async def test_rejected_plan_runs_nothing(stead):
     await stead.decide(await stead.review(run), "reject", text="Not today.")
     await stead.ended(run)
 
-    assert (shop.log, "Not today." in stead.results()[0].text) == ([], True)
+    assert (shop.log, "Not today." in stead.model.requests[-1].text) == ([], True)
 
 
 async def test_plan_review_belongs_to_the_group_that_its_step_names(stead):

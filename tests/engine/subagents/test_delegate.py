@@ -117,7 +117,7 @@ async def test_childs_review_shows_on_the_parent_and_its_effect_rolls_up_and_is_
 
 
 async def test_message_to_the_parent_answers_a_childs_question(stead):
-    script = [Reply(Call("ask_user", question="Which?")), lambda request: request.results[0].text]
+    script = [Reply(Call("ask_user", question="Which?")), lambda request: request.text.splitlines()[-1]]
     run = await start(stead, make_agent(), script, "Child")
     await stead.review(run)
 
