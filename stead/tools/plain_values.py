@@ -12,8 +12,8 @@ from pydantic import BaseModel
 
 from stead.core.text import clip
 
-# Rows of SQLAlchemy, tables of Polars and Arrow, tensors, and the objects of many APIs' clients.
-_EXPORTS = ("_asdict", "to_dicts", "to_pylist", "tolist", "to_list", "to_dict", "as_dict")
+# Tables of Polars and Arrow, tensors, and the objects of many APIs' clients.
+_EXPORTS = ("to_dicts", "to_pylist", "tolist", "to_list", "to_dict", "as_dict")
 
 
 def opened(value: Any) -> Any:
@@ -27,11 +27,17 @@ def opened(value: Any) -> Any:
         return _array(value)
     if (names := _field_names(value)) is not None:
         return {name: getattr(value, name) for name in names}
+    if hasattr(kind, "_asdict") and hasattr(value, "_fields"):
+        return _record(list(value._fields), list(value))
     for name in _EXPORTS:
         if callable(getattr(kind, name, None)):
             return getattr(value, name)()
     if hasattr(kind, "keys") and hasattr(kind, "__getitem__") and not _is_xml(value):
-        return _record(value)
+        return _by_keys(value)
+    if isinstance(value, Iterable) and hasattr(kind, "all"):  # An ORM's query, whose `str` is its SQL.
+        return iter(value)
+    if hasattr(kind, "collect"):  # A lazy table, whose `str` is its plan.
+        return _not_shown(value)
     if _defines(kind, "__str__"):
         return str(value)
     if isinstance(value, Iterable) and not _is_xml(value):
@@ -139,12 +145,19 @@ def _field_names(value: Any) -> list[str] | None:
     return None
 
 
-def _record(row: Any) -> Any:
-    """A database driver's row. After a join, two of its columns may have one name."""
+def _by_keys(row: Any) -> Any:
     names = list(row.keys())
     if len(set(names)) < len(names):
-        return [[name, row[position]] for position, name in enumerate(names)]
+        return _record(names, [row[position] for position in range(len(names))])
     return {name: row[name] for name in names}
+
+
+def _record(names: list[str], cells: list[Any]) -> Any:
+    """A database's row. After a join, two of its columns may have one name."""
+    pairs = list(zip(names, cells, strict=True))
+    if len(set(names)) < len(names):
+        return pairs
+    return dict(pairs)
 
 
 def _attributes(value: Any) -> dict[str, Any]:

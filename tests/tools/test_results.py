@@ -32,6 +32,19 @@ class Money:
         return "$5"
 
 
+class Query:
+    """Like SQLAlchemy's, it prints as its SQL."""
+
+    def __iter__(self):
+        return iter(self.all())
+
+    def all(self):
+        return [1, 2]
+
+    def __str__(self):
+        return "SELECT n FROM numbers"
+
+
 def test_a_dataframe_arrives_whole():
     frame = pandas.DataFrame({"n": range(80), "note": ["x" * 200] * 80})
     assert render(frame).value == [{"n": n, "note": "x" * 200} for n in range(80)]
@@ -62,6 +75,7 @@ def test_a_dataframe_arrives_whole():
         (memoryview(b"\xff"), {"base64": "/w=="}),
         (Order(), {"id": "A-17", "itself": "[the Order that holds this]"}),
         (Money(), "$5"),
+        (Query(), [1, 2]),
     ],
     ids=lambda value: type(value).__name__,
 )
