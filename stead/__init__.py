@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from stead.tools.context import Context
     from stead.tools.results import Document, Happened, Image, NotHappened, Partial
     from stead.tools.tool import Tool, tool
+    from stead.triggers.declarations import Inbound, Schedule
+    from stead.triggers.handlers import Callback, InboundEvent, Submit
+    from stead.worker.embedded import serve
 
 __all__ = [
     "MCP",
@@ -22,22 +25,28 @@ __all__ = [
     "Agent",
     "AsyncClient",
     "Budget",
+    "Callback",
     "Client",
     "Context",
     "Document",
     "Happened",
     "Human",
     "Image",
+    "Inbound",
+    "InboundEvent",
     "Loops",
     "Memory",
     "NotHappened",
     "Partial",
     "Price",
+    "Schedule",
     "SteadError",
+    "Submit",
     "Tool",
     "ToolError",
     "TransientError",
     "Verify",
+    "serve",
     "tool",
 ]
 
@@ -54,6 +63,9 @@ _HOMES = {
     "tools.context": ("Context",),
     "tools.results": ("Document", "Happened", "Image", "NotHappened", "Partial"),
     "tools.tool": ("Tool", "tool"),
+    "triggers.declarations": ("Inbound", "Schedule"),
+    "triggers.handlers": ("Callback", "InboundEvent", "Submit"),
+    "worker.embedded": ("serve",),
 }
 
 if not TYPE_CHECKING:

@@ -16,6 +16,7 @@ from stead.memory.options import Memory
 from stead.tools.context import Context
 from stead.tools.tool import AnyTool, Tool, check_hook
 from stead.tools.toolset import Toolset
+from stead.triggers.declarations import Inbound, Schedule, problem_in_agent
 
 MAX_DEPTH = 3
 _YEAR_SECONDS = 366 * 86_400
@@ -54,6 +55,9 @@ _ReviewTimeout = Annotated[
     exactly(int, float),
     BeforeValidator(to_seconds),
     must_be("more than 0 seconds and at most a year"),
+]
+_Triggers = Annotated[
+    Sequence[InstanceOf[Schedule] | InstanceOf[Inbound]], _LIST_OR_TUPLE, must_be("a list of Schedule and Inbound")
 ]
 _AnswerHook = Callable[[Context, Any], Any]
 
@@ -121,12 +125,14 @@ class Agent:
     """What a parent is told about this agent. By default, the start of its instructions."""
     memory: Annotated[Memory | bool | None, must_be("True or a Memory(...)")] = None
     """Long-term memory. `True` stands for `Memory()`."""
+    triggers: _Triggers = ()
+    """The schedules and inbound webhooks that start its runs."""
 
     def __post_init__(self) -> None:
         if isinstance(self.memory, bool):
             object.__setattr__(self, "memory", Memory() if self.memory else None)
         problem = option_problem(Agent, vars(self)) or self._nesting_problem() or self._tool_problem()
-        if problem:
+        if problem := problem or problem_in_agent(self.triggers, self.input):
             raise DefinitionError(f"Agent {self.name}: {problem}.")
         self._check_hooks()
 

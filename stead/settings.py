@@ -65,6 +65,10 @@ class Settings(BaseSettings):
         variables = ("OTEL_TRACES_EXPORTER", "OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
         return any(os.environ.get(name) for name in variables)
 
+    @property
+    def fires_schedules(self) -> bool:
+        return True
+
     def require_database(self) -> str:
         if not self.database_url:
             raise SteadError("Set STEAD_DATABASE_URL, or start a local stack with `stead up`.")

@@ -130,7 +130,7 @@ class Temporal:
     async def ping(self) -> None:
         # Not gRPC's health check, which Temporal Cloud refuses to a key that is limited to a namespace.
         request = DescribeNamespaceRequest(namespace=self.client.namespace)
-        await _call(self.client.workflow_service.describe_namespace(request, timeout=timedelta(seconds=2)))
+        await call(self.client.workflow_service.describe_namespace(request, timeout=timedelta(seconds=2)))
 
     async def start_run(self, run: RunRow, seconds_used: float = 0.0, *, replace: bool = False) -> None:
         """Start a run's workflow. Safe to repeat. With `replace`, one that it has on another queue is terminated."""
@@ -195,7 +195,7 @@ class Temporal:
         await _best_effort(self.client.get_workflow_handle(run_id).cancel())
 
     async def state_of(self, workflow_id: str) -> WorkflowState:
-        described = await _unless_missing(self.client.get_workflow_handle(workflow_id).describe())
+        described = await unless_missing(self.client.get_workflow_handle(workflow_id).describe())
         if described is None:
             return WorkflowState.MISSING
         if described.status in _CLOSED:
@@ -205,7 +205,7 @@ class Temporal:
         return WorkflowState.IDLE
 
     async def facts_of(self, run_id: str) -> RunFacts:
-        described = await _call(self.client.get_workflow_handle(run_id).describe())
+        described = await call(self.client.get_workflow_handle(run_id).describe())
         attributes = described.typed_search_attributes
         return RunFacts(
             tenant=attributes.get(display.TENANT) or described.raw_info.priority.fairness_key or "default",
@@ -220,7 +220,7 @@ class Temporal:
         request = GetWorkflowExecutionHistoryReverseRequest(
             namespace=self.client.namespace, execution=WorkflowExecution(workflow_id=run_id), maximum_page_size=40
         )
-        response = await _call(self.client.workflow_service.get_workflow_execution_history_reverse(request))
+        response = await call(self.client.workflow_service.get_workflow_execution_history_reverse(request))
         payloads = [
             payload
             for event in response.history.events
@@ -237,7 +237,7 @@ class Temporal:
         listing = self.client.list_workflows(f"WorkflowType = '{AGENT_RUN}' AND {span}")
         found: set[str] = set()
         while listing.current_page is None or listing.next_page_token:
-            await _call(listing.fetch_next_page())
+            await call(listing.fetch_next_page())
             found |= {execution.id for execution in listing.current_page or () if execution.task_queue == queue}
         return found
 
@@ -249,7 +249,7 @@ class Temporal:
         async def listed() -> list[str]:
             return [execution.id async for execution in self.client.list_workflows(query, limit=1000)]
 
-        return await _call(listed())
+        return await call(listed())
 
     async def schedule_janitor(self, queue: str, seconds: float) -> None:
         name = _janitor_id(queue)
@@ -271,10 +271,10 @@ class Temporal:
 
     async def restore_janitor(self, queue: str, seconds: float) -> bool:
         """Set Temporal up again if it has lost the janitor's schedule, and say whether it had."""
-        if await _unless_missing(self.client.get_schedule_handle(_janitor_id(queue)).describe()):
+        if await unless_missing(self.client.get_schedule_handle(_janitor_id(queue)).describe()):
             return False
-        await _call(self._prepare_namespace())
-        await _call(self.schedule_janitor(queue, seconds))
+        await call(self._prepare_namespace())
+        await call(self.schedule_janitor(queue, seconds))
         return True
 
     async def _start(self, workflow: str, argument: Any, run: RunRow, *, replace: bool = False, **options: Any) -> None:
@@ -291,15 +291,15 @@ class Temporal:
                 )
 
         try:
-            await _call(start())
+            await call(start())
         except TemporalAway as error:
             if not (options.get("search_attributes") and _has_status(error, RPCStatusCode.INVALID_ARGUMENT)):
                 raise
             # A Temporal that has lost its data has lost the search attributes with it.
-            await _call(self._prepare_namespace())
+            await call(self._prepare_namespace())
             if not self._searchable:
                 options["search_attributes"] = None
-            await _call(start())
+            await call(start())
 
     async def _prepare_namespace(self) -> None:
         """Check that the namespace can be used, and register Stead's search attributes if it lacks them."""
@@ -345,9 +345,9 @@ def _has_status(error: TemporalAway, status: RPCStatusCode) -> bool:
     return isinstance(error.__cause__, RPCError) and error.__cause__.status == status
 
 
-async def _unless_missing(request: Awaitable[T]) -> T | None:
+async def unless_missing(request: Awaitable[T]) -> T | None:
     try:
-        return await _call(request)
+        return await call(request)
     except TemporalAway as error:
         if _has_status(error, RPCStatusCode.NOT_FOUND):
             return None
@@ -374,7 +374,7 @@ def _connection_advice(cause: str, *, tls: bool) -> str:
     return "Check TEMPORAL_ADDRESS. TLS is off: for a server with it, set TEMPORAL_TLS=true."
 
 
-async def _call(request: Awaitable[T]) -> T:
+async def call(request: Awaitable[T]) -> T:
     """Await a request to Temporal. Raises `TemporalAway` if it fails or takes too long."""
     try:
         return await asyncio.wait_for(request, _REQUEST_SECONDS)
@@ -385,6 +385,6 @@ async def _call(request: Awaitable[T]) -> T:
 async def _best_effort(request: Awaitable[Any]) -> None:
     """Await a request to Temporal, and only log a failure."""
     try:
-        await _call(request)
+        await call(request)
     except TemporalAway as error:
         log.debug("Temporal did not take a request: %s", error)

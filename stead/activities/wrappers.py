@@ -17,6 +17,7 @@ from stead.core.protocol import (
     CallRef,
     CallReport,
     End,
+    Firing,
     RawDecision,
     ReviewRef,
     ReviewReport,
@@ -33,9 +34,11 @@ from stead.engine.memory import consolidation
 from stead.engine.retries import Job
 from stead.engine.services import Services
 from stead.engine.step.call_model import call_model
+from stead.engine.triggers.firing import fire
 from stead.engine.waits import waking
 from stead.runs.stopping import stop_run
 from stead.store import runs
+from stead.store.database import retry_while_database_down
 from stead.store.runs import Watermark
 from stead.telemetry import logs
 
@@ -61,6 +64,7 @@ class Activities:
             self.undo_next,
             self.consolidate,
             self.sweep,
+            self.fire_schedule,
         ]
 
     @activity.defn(name=protocol.CALL_MODEL)
@@ -130,6 +134,13 @@ class Activities:
     async def sweep(self, queue: str) -> int:
         return await _beating(janitor.sweep(self._services, queue), activity.heartbeat)
 
+    @activity.defn(name=protocol.FIRE_SCHEDULE)
+    async def fire_schedule(self, firing: Firing) -> str:
+        try:
+            return await _beating(retry_while_database_down(partial(fire, self._services, firing)), activity.heartbeat)
+        except RetryLater as later:
+            raise _waiting(later) from None
+
     async def _run(self, job: Job[T], events: int = 0) -> T:
         info = activity.info()
         job = dataclasses.replace(job, is_retry=info.attempt > 1)
@@ -141,12 +152,7 @@ class Activities:
         try:
             result = await _beating(retries.attempt(self._services, job), lambda: activity.heartbeat(watermark.events))
         except RetryLater as later:
-            raise ApplicationError(
-                preview(str(later), 300),
-                type="Waiting",
-                next_retry_delay=timedelta(seconds=later.seconds),
-                category=ApplicationErrorCategory.BENIGN,
-            ) from None
+            raise _waiting(later) from None
         except Exception as error:
             log.exception("Stead could not give up on %s of %s either", job.place, job.run_id)
             # The message may quote a run's content, which stays out of Temporal.
@@ -160,6 +166,15 @@ class Activities:
         async with runs.locked(self._services.db, run_id) as tx:
             await stop_run(tx, why)
         return report
+
+
+def _waiting(later: RetryLater) -> ApplicationError:
+    return ApplicationError(
+        preview(str(later), 300),
+        type="Waiting",
+        next_retry_delay=timedelta(seconds=later.seconds),
+        category=ApplicationErrorCategory.BENIGN,
+    )
 
 
 def _less_time_waited(seconds_left: float | None) -> float | None:

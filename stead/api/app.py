@@ -17,10 +17,12 @@ from stead.api.backend import Backend
 from stead.api.guard import Guard
 from stead.api.routes import (
     events,
+    inbound,
     memories,
     records,
     reviews,
     runs,
+    schedules,
     secrets,
     service,
     sessions,
@@ -36,7 +38,22 @@ from stead.temporal import Temporal
 
 log = logging.getLogger(__name__)
 
-_ROUTES = (runs, events, reviews, tenants, secrets, webhooks, memories, records, stats, service, sessions, pages)
+_ROUTES = (
+    runs,
+    events,
+    reviews,
+    tenants,
+    secrets,
+    webhooks,
+    schedules,
+    inbound,
+    memories,
+    records,
+    stats,
+    service,
+    sessions,
+    pages,
+)
 
 
 def create_app(backend: Backend) -> FastAPI:

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from stead.cli import common, evals, init, keys, memory, reviews, runs, servers, stats
+from stead.cli import common, evals, init, keys, memory, reviews, runs, servers, stats, triggers
 from stead.core.errors import SteadError
 from stead.core.text import visible
 
@@ -21,6 +21,8 @@ for group in (init, servers, runs, reviews, stats):
 app.add_typer(keys.app, name="keys")
 app.add_typer(evals.app, name="eval")
 app.add_typer(memory.app, name="memory")
+app.add_typer(triggers.schedules, name="schedules")
+app.add_typer(triggers.deliveries, name="deliveries")
 
 
 def main() -> None:

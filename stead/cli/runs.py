@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 RunId = Annotated[str, typer.Argument(metavar="RUN")]
+OnConflict = Literal["queue", "join", "message"]
 
 NOT_RESOLVED = 3
 
@@ -28,6 +29,8 @@ def run(
     business_id: str | None = None,
     user: str | None = None,
     budget: Annotated[str | None, typer.Option(help='Caps to narrow, as JSON: {"usd": "0.10"}.')] = None,
+    concurrency_key: Annotated[str | None, typer.Option(help="Only one run with this key is live at a time.")] = None,
+    on_conflict: Annotated[OnConflict | None, typer.Option(help="If one is live. By default, queue.")] = None,
     detach: Annotated[bool, typer.Option("--detach", help="Print the run's id and return.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -44,6 +47,8 @@ def run(
         business_id=business_id,
         user=user,
         budget=None if budget is None else follow.parse_json(budget, "--budget"),
+        concurrency_key=concurrency_key,
+        on_conflict=on_conflict,
     )
     if not (card := client.request("GET", "agents", agent))["served"]:
         output.warn(f"No worker serves {card['name']} now. The run waits for one on the queue {card['queue']}.")

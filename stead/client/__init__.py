@@ -3,5 +3,17 @@
 from stead.client.clients import AsyncClient, Client
 from stead.client.stream import Delta, Narration, Reset
 from stead.core.records import Event, Review, Run
+from stead.core.triggers import InboundDelivery, ScheduleInfo
 
-__all__ = ["AsyncClient", "Client", "Delta", "Event", "Narration", "Reset", "Review", "Run"]
+__all__ = [
+    "AsyncClient",
+    "Client",
+    "Delta",
+    "Event",
+    "InboundDelivery",
+    "Narration",
+    "Reset",
+    "Review",
+    "Run",
+    "ScheduleInfo",
+]

@@ -9,7 +9,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import httpx2
 
-from stead.client import operations
+from stead.client import operations, triggers
 from stead.client.exchange import Exchange, Outcome, Steps
 from stead.client.operations import View
 from stead.client.stream import Item, StreamReader
@@ -81,6 +81,12 @@ class Client:
     cancel = _blocking(operations.cancel)
     fork = _blocking(operations.fork)
     undo = _blocking(operations.undo)
+    schedules = _blocking(triggers.schedules)
+    trigger_schedule = _blocking(triggers.trigger_schedule)
+    deliveries = _blocking(triggers.deliveries)
+    delivery = _blocking(triggers.delivery)
+    retry_delivery = _blocking(triggers.retry_delivery)
+    erase_delivery = _blocking(triggers.erase_delivery)
     request = _blocking(operations.request)
     items = _blocking(operations.items)
 
@@ -143,6 +149,12 @@ class AsyncClient:
     cancel = _awaited(operations.cancel)
     fork = _awaited(operations.fork)
     undo = _awaited(operations.undo)
+    schedules = _awaited(triggers.schedules)
+    trigger_schedule = _awaited(triggers.trigger_schedule)
+    deliveries = _awaited(triggers.deliveries)
+    delivery = _awaited(triggers.delivery)
+    retry_delivery = _awaited(triggers.retry_delivery)
+    erase_delivery = _awaited(triggers.erase_delivery)
     request = _awaited(operations.request)
     items = _awaited(operations.items)
 

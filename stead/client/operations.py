@@ -16,6 +16,7 @@ from stead.core.blocks import MAX_DOCUMENT_BYTES
 from stead.core.budget import Budget, Duration, to_seconds
 from stead.core.errors import APIError, SteadError
 from stead.core.records import Event, Reason, Review, ReviewKind, ReviewStatus, Run, Status, Verdict
+from stead.core.triggers import InboundDelivery, OnConflict
 
 View = Literal["trace", "messages"]
 Moment = datetime | str | None
@@ -37,9 +38,14 @@ def submit(
     user: str | None = None,
     budget: Budget | Mapping[str, Any] | None = None,
     tools: Sequence[str] | None = None,
+    concurrency_key: str | None = None,
+    on_conflict: OnConflict | None = None,
     idempotency_key: str | None = None,
 ) -> Steps[Run]:
-    """Start a run. `budget` and `tools` can only narrow the agent's."""
+    """Start a run. `budget` and `tools` can only narrow the agent's.
+
+    While a run with the same `concurrency_key` is live, this one queues, unless `on_conflict` says otherwise.
+    """
     if isinstance(budget, Budget):
         budget = budget.model_dump(mode="json", exclude_unset=True)
     body = {
@@ -52,6 +58,8 @@ def submit(
         "user": user,
         "budget": budget,
         "tools": tools,
+        "concurrency_key": concurrency_key,
+        "on_conflict": on_conflict,
     }
     return read(Run, (yield from _post(api, ["runs"], body, idempotency_key)))
 
@@ -231,7 +239,7 @@ def items(
     return found[:limit]
 
 
-def id_of(record: Run | Review | str) -> str:
+def id_of(record: Run | Review | InboundDelivery | str) -> str:
     name = record if isinstance(record, str) else record.id
     if "/" in name:  # The server would take it for another route, even when it is quoted.
         raise APIError(f"There is nothing with the id {name!r}.", 404)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 AGENT_RUN = "AgentRun"
 UNDO_RUN = "UndoRun"
 JANITOR = "Janitor"
+SCHEDULE_FIRING = "ScheduleFiring"
 DECIDE = "decide"
 
 # The activities' names. Histories hold them, so none may ever change.
@@ -19,6 +20,7 @@ END_RUN = "end_run"
 UNDO_NEXT = "undo_next"
 CONSOLIDATE = "consolidate"
 SWEEP = "sweep"
+FIRE_SCHEDULE = "fire_schedule"
 
 
 @dataclass(kw_only=True)
@@ -151,3 +153,24 @@ class StopRef(Watermarked):
 
     run_id: str
     reason: str | None = None
+
+
+@dataclass
+class ScheduleRef:
+    agent: str
+    name: str
+    version: str
+    """What Temporal's schedule was made from, so that a worker can tell when it is out of date."""
+
+
+@dataclass
+class Firing:
+    """One firing of a schedule. Its times are Unix times, by Temporal's clock."""
+
+    agent: str
+    name: str
+    due: float
+    began: float
+    """Later than `due` after an outage of Temporal."""
+    taken: float
+    """When a worker first took it."""

@@ -15,7 +15,17 @@ from stead.engine.memory import consolidation
 from stead.engine.services import Services
 from stead.engine.waits import waking
 from stead.runs import erasing, reviewing
-from stead.store import consolidations, deliveries, erasure, memories, reviews, runs, upkeep, workers
+from stead.store import (
+    consolidations,
+    deliveries,
+    erasure,
+    inbound_deliveries,
+    memories,
+    reviews,
+    runs,
+    upkeep,
+    workers,
+)
 from stead.store.database import DatabaseAway
 from stead.store.runs import RunRow
 from stead.temporal import TemporalAway, WorkflowState, undo_id
@@ -251,6 +261,7 @@ async def _prune(services: Services, queue: str) -> int:
 
 _PRUNING = (
     deliveries.prune,
+    inbound_deliveries.prune,
     memories.delete_expired,
     consolidations.prune,
     erasure.prune_requests,

@@ -49,6 +49,11 @@ class _IsolatedSettings(Settings):
         """Turn tracing off, since these runs do not belong among a deployment's traces."""
         return False
 
+    @property
+    def fires_schedules(self) -> bool:
+        """No run starts by the clock in an eval or a test. A schedule can still be triggered."""
+        return False
+
 
 @dataclass(frozen=True)
 class Api:

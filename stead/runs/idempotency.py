@@ -7,6 +7,11 @@ from stead.store import requests
 from stead.store.database import Connection
 
 
+def internal_key(*parts: str) -> str:
+    """A key for a request that Stead itself makes. No header can hold its line breaks, so no caller can take it."""
+    return "\n".join(parts)
+
+
 @dataclass(frozen=True)
 class Once:
     """A request under its key. Without a key, every request is new."""
@@ -23,7 +28,9 @@ class Once:
         if earlier is None:
             return None
         if earlier.hash != self.request_hash:
-            raise Conflict("This Idempotency-Key was used for a different request. Use a new key.")
+            raise Conflict(
+                f"This Idempotency-Key was used for a different request, about the run {earlier.run_id}. Use a new key."
+            )
         return earlier.run_id
 
     async def led_to(self, connection: Connection, run_id: str) -> None:

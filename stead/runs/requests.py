@@ -20,6 +20,7 @@ from stead.core.budget import Budget
 from stead.core.decoding import decode
 from stead.core.messages import Block
 from stead.core.text import clean, dumps, visible
+from stead.core.triggers import OnConflict
 from stead.store.keys import Label
 
 MAX_TEXT = 400_000
@@ -108,6 +109,18 @@ class Submission(BaseModel):
         description="Grant only these of the agent's tools. Sub-agents are not narrowed: with `delegate`, they keep"
         " all of their own tools, writes included.",
     )
+    concurrency_key: Label | None = Field(
+        default=None, description="Only one run with this key is live at a time, within the tenant and the agent."
+    )
+    on_conflict: OnConflict = Field(
+        default="queue", description="While one is: wait for its end, return it, or send it the goal as a message."
+    )
+
+    @model_validator(mode="after")
+    def _has_a_key_to_conflict_on(self) -> Self:
+        if self.on_conflict != "queue" and self.concurrency_key is None:
+            raise ValueError("`on_conflict` needs a `concurrency_key`")
+        return self
 
     @field_validator("input")
     @classmethod

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from stead.store import memories
+from stead.store import inbound_deliveries, memories
 from stead.store.database import Connection
 
 _KEPT_OF_A_REVIEW = ("id", "run_id", "kind", "tool", "reviewers", "four_eyes", "created_at", "expires_at")
 _BY_CONVERSATION = ("messages", "inbox", "results", "workspaces")
-_BY_RUN = ("trace_cursors", "consolidations", "deliveries", "delays", "hook_attempts")
+_BY_RUN = ("trace_cursors", "consolidations", "deliveries", "delays", "hook_attempts", "concurrency_keys")
 
 # A run's content is also in its conversation's later prompts, its sub-agents' goals and its forks' transcripts.
 _RELATED = """
@@ -87,6 +87,7 @@ async def of_user(connection: Connection, tenant: str, user: str) -> list[str]:
 async def forget_user(connection: Connection, tenant: str, user: str) -> None:
     """Delete a user's memories, secrets and past spend. Today's spend stays, or erasure would reset a daily cap."""
     await memories.delete_all(connection, tenant=tenant, user=user)
+    await inbound_deliveries.erase_of_user(connection, tenant, user)
     await connection.execute('DELETE FROM secrets WHERE tenant = $1 AND "user" = $2', tenant, user)
     for table in ("spend", "turned_away"):
         earlier = "day < (now() AT TIME ZONE 'UTC')::date"
@@ -106,6 +107,7 @@ async def delete_content(
         await connection.execute(f"DELETE FROM {table} WHERE conversation_id = ANY($1)", conversations)
     for table in _BY_RUN:
         await connection.execute(f"DELETE FROM {table} WHERE run_id = ANY($1)", related)
+    await inbound_deliveries.erase_of_runs(connection, related)
     if on_request:
         await connection.execute("DELETE FROM memories WHERE run_id = ANY($1)", related)
         await connection.execute("DELETE FROM requests WHERE run_id = ANY($1)", related)

@@ -1,4 +1,4 @@
-"""Tells the API which agents there are, and again when a toolset's tools change."""
+"""Tells the API which agents and triggers there are, and again when a toolset's tools change."""
 
 import asyncio
 import itertools
@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 from stead.engine.services import Services
+from stead.engine.triggers import polling, syncing
 from stead.store import workers
 from stead.store.database import DatabaseAway
 
@@ -15,6 +16,17 @@ log = logging.getLogger(__name__)
 
 @asynccontextmanager
 async def published(services: Services, queue: str) -> AsyncIterator[None]:
+    """Offer the public agents and their triggers until the block ends."""
+    async with (
+        _cards_published(services, queue),
+        syncing.in_step(services, queue),
+        polling.handling_deliveries(services),
+    ):
+        yield
+
+
+@asynccontextmanager
+async def _cards_published(services: Services, queue: str) -> AsyncIterator[None]:
     """Publish the public agents' cards, and keep them current until the block ends."""
     published_tools: dict[str, object] = {}
 

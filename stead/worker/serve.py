@@ -30,11 +30,12 @@ from stead.webhooks.sending import delivering
 from stead.worker import lifespans, publishing, watching
 from stead.workflows.agent_run import AgentRun
 from stead.workflows.consolidation import Consolidation
+from stead.workflows.firing import ScheduleFiring
 from stead.workflows.upkeep import Janitor, UndoRun
 
 log = logging.getLogger(__name__)
 
-WORKFLOWS = (AgentRun, UndoRun, Consolidation, Janitor)
+WORKFLOWS = (AgentRun, UndoRun, Consolidation, Janitor, ScheduleFiring)
 
 
 @dataclass(frozen=True)

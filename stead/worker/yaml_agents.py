@@ -19,6 +19,7 @@ from stead.mcp.toolset import MCP
 from stead.memory.options import Memory
 from stead.tools.secrets import Mask
 from stead.tools.toolset import Toolset, hide
+from stead.worker import yaml_triggers
 from stead.worker.yaml_variables import expand
 from stead.yaml_file import Document, Mistake, Place
 
@@ -62,6 +63,8 @@ def _build(document: Document, secrets: list[str]) -> Agent:
             raise document.mistake([key], f"there is no setting `{key}`. {suggest(key, known)}")
         if key == "tools":
             fields[key] = _toolsets(document, value or [], secrets)
+        elif key == "triggers":
+            fields[key] = yaml_triggers.load(document, value or [])
         elif key == "verify" or (key == "memory" and isinstance(value, dict)):
             fields[key] = _section(document, key, expand(document, [key], value, secrets))
         elif key in _MODELS and value is not None:

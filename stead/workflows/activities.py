@@ -12,6 +12,7 @@ from stead.core.protocol import (
     CallRef,
     CallReport,
     End,
+    Firing,
     RawDecision,
     ReviewRef,
     ReviewReport,
@@ -67,6 +68,10 @@ async def consolidate(run_id: str) -> int:
 
 async def sweep(queue: str) -> int:
     return await _start(protocol.SWEEP, queue, int, "mend what crashes left")
+
+
+async def fire_schedule(firing: Firing) -> str:
+    return await _start(protocol.FIRE_SCHEDULE, firing, str, "start the schedule's run")
 
 
 async def _call(state: RunState, name: str, argument: Watermarked, result: type[Report], summary: str) -> Report:

@@ -1,0 +1,67 @@
+"""What a handler can ask for. It is stored as JSON before it is done, so that it is done once."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import to_jsonable_python
+
+from stead.core.budget import Budget
+from stead.core.errors import Invalid
+from stead.core.policy import Caller
+from stead.core.schema import explain
+from stead.core.text import describe, json_problem
+from stead.engine.services import Services
+from stead.runs import submitting
+from stead.runs.idempotency import internal_key
+from stead.runs.requests import Submission
+from stead.store.inbound_deliveries import Claim
+from stead.triggers.handlers import Submit
+
+
+@dataclass(frozen=True)
+class Submitting:
+    body: Submission
+
+    @property
+    def user(self) -> str | None:
+        return self.body.user
+
+    async def carry_out(self, services: Services, claim: Claim) -> str | None:
+        key = internal_key("delivery", claim.id)
+        return await submitting.submit(services.db, services.temporal, _caller(claim), self.body, key, None)
+
+
+Action = Submitting
+
+
+def to_json(returned: object, agent: str) -> dict[str, Any]:
+    """Raises `Invalid` for a value that a handler may not return."""
+    if isinstance(returned, Submit):
+        fields = {**vars(returned), "agent": returned.agent or agent}
+        if isinstance(returned.budget, Budget):
+            fields["budget"] = returned.budget.model_dump(mode="json", exclude_unset=True)
+        return {"submit": _plain(fields)}
+    raise Invalid(f"The handler returned a {type(returned).__name__}. It must return a Submit, a Callback or None.")
+
+
+def from_json(stored: dict[str, Any]) -> Action:
+    """Raises `Invalid` for fields that the API would refuse."""
+    try:
+        return Submitting(Submission.model_validate(stored["submit"]))
+    except ValidationError as error:
+        raise Invalid(f"What the handler returned is not valid: {explain(error.errors())}") from error
+
+
+def _plain(fields: dict[str, Any]) -> Any:
+    try:
+        plain = to_jsonable_python(fields)
+    except ValueError as error:
+        raise Invalid(f"What the handler returned is not JSON: {describe(error)}") from error
+    if problem := json_problem(plain):
+        raise Invalid(f"What the handler returned cannot be stored: {problem}.")
+    return plain
+
+
+def _caller(claim: Claim) -> Caller:
+    return Caller(f"inbound:{claim.inbound}", f"the webhook {claim.inbound}", claim.tenant, ("submit",))

@@ -1,0 +1,1 @@
+"""What starts runs with no caller: schedules and inbound webhooks."""
