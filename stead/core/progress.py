@@ -135,7 +135,8 @@ class Progress(BaseModel):
     observed: int = 0
     """The latest step whose results are in the transcript."""
     review_id: str | None = None
-    """A review that holds up the next step."""
+    """A review that holds up the next step, or the wait for the run's concurrency key."""
+    concurrency_key: str | None = None
     account: str | None = None
     """The model's own words for the handoff."""
 

@@ -192,6 +192,7 @@ class Run(BaseModel):
     input: Any = None
     business_id: str | None = None
     user: str | None = None
+    concurrency_key: str | None = None
     status: Status
     reason: Reason | None = None
     detail: str | None = Field(default=None, description="The reason in a sentence.")

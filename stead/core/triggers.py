@@ -37,7 +37,7 @@ class ScheduleInfo(ScheduleCard):
     """A schedule that is in force."""
 
     agent: str
-    next_times: list[datetime] = Field(description="Its next five firings, in UTC. None while it is paused.")
+    next_times: list[datetime] = Field(description="Its next five firings, in UTC. Empty while it is paused.")
     paused: bool = Field(description="Someone has paused it in Temporal.")
     last_run_id: str | None
     problem: str | None = Field(description="Why its latest firing has started no run.")
@@ -55,7 +55,7 @@ class InboundDelivery(BaseModel):
     status: DeliveryStatus
     attempts: int = Field(description="How often the handler has been called.")
     error: str | None = Field(description="Why it has failed, or waits.")
-    run_id: str | None = Field(description="The run that it started, joined or was sent to.")
+    run_id: str | None = Field(description="The run that it started, joined, was sent to or called back.")
     erased: bool
     created_at: datetime
     finished_at: datetime | None

@@ -10,7 +10,8 @@ from stead.core.budget import Budget, wider_caps
 from stead.core.errors import Invalid, LimitReached
 from stead.core.progress import Progress
 from stead.core.records import AgentCard
-from stead.store import limits, runs, spend, workers
+from stead.runs import queueing
+from stead.store import concurrency_keys, limits, runs, spend, workers
 from stead.store.database import Connection, Database
 from stead.store.runs import NoSuchRun, RunRow, RunTx
 from stead.store.table import new_id
@@ -31,6 +32,7 @@ class Terms:
     narrowed: dict[str, Any] | None = None
     """The caps that the submitter set."""
     tools: list[str] | None = None
+    concurrency_key: str | None = None
 
     @classmethod
     def of(cls, run: RunRow) -> Self:
@@ -41,6 +43,7 @@ class Terms:
             user=run.user,
             narrowed=run.narrowed,
             tools=run.tools,
+            concurrency_key=run.concurrency_key,
         )
 
 
@@ -97,11 +100,17 @@ async def card_of(connection: Connection, name: str) -> AgentCard:
 async def admit(connection: Connection, new: NewRun) -> RunTx:
     """Record a new run. Raises `LimitReached` when the tenant's limits allow none.
 
+    While another run with its concurrency key is live, the new one is queued.
     The caller posts the run's first message, flushes the transaction, and once that has committed calls `dispatch`.
     A sub-agent's run needs no dispatch and meets no limit: its parent's workflow starts it, within its own budget.
     """
     run = RunRow(
-        **vars(new.terms),
+        tenant=new.terms.tenant,
+        input=new.terms.input,
+        business_id=new.terms.business_id,
+        user=new.terms.user,
+        narrowed=new.terms.narrowed,
+        tools=new.terms.tools,
         id=new.id,
         conversation_id=new.conversation_id or new.id,
         agent=new.target.agent,
@@ -123,12 +132,18 @@ async def admit(connection: Connection, new: NewRun) -> RunTx:
     )
     run.progress.spending.asks_for_time = new.target.asks_for_time
     if not run.ancestors:
+        run.progress.concurrency_key = new.terms.concurrency_key
+    if key := queueing.key_of(run):
+        await concurrency_keys.lock(connection, key)
+    if not run.ancestors:
         await _check_limits(connection, run, new.target.least_usd)
     tx = await runs.create(connection, run)
     tx.spoken_to_by(run.key_id)
     tx.emit(events.MessageSent(role="user", text=run.goal))
     if run.untrusted:
         tx.taint("the goal")
+    if key:
+        await queueing.enter(tx, key)
     return tx
 
 

@@ -24,6 +24,7 @@ from stead.core.triggers import OnConflict
 from stead.store.keys import Label
 
 MAX_TEXT = 400_000
+MAX_MESSAGE = 100_000
 _BLANK = r"^[\s\x1c-\x1f\x85\ufeff]*$"
 """Written so that Python and JSON Schema, whose `\\s` differ, agree."""
 
@@ -117,9 +118,11 @@ class Submission(BaseModel):
     )
 
     @model_validator(mode="after")
-    def _has_a_key_to_conflict_on(self) -> Self:
+    def _conflict_can_be_handled(self) -> Self:
         if self.on_conflict != "queue" and self.concurrency_key is None:
             raise ValueError("`on_conflict` needs a `concurrency_key`")
+        if self.on_conflict == "message" and len(self.goal) > MAX_MESSAGE:
+            raise ValueError(f"`on_conflict` may make the goal a message, which has at most {MAX_MESSAGE:,} characters")
         return self
 
     @field_validator("input")
@@ -133,7 +136,7 @@ class Submission(BaseModel):
 class Message(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    text: Annotated[Words, Field(max_length=100_000)]
+    text: Annotated[Words, Field(max_length=MAX_MESSAGE)]
     untrusted: bool = False
 
 

@@ -8,20 +8,26 @@ from stead.core.policy import Caller
 from stead.core.records import AgentCard
 from stead.core.schema import complaints
 from stead.core.text import digest, visible
-from stead.runs import admission
+from stead.runs import admission, messaging
 from stead.runs.admission import NewRun, Target, Terms
 from stead.runs.idempotency import Once
-from stead.runs.requests import Submission
-from stead.store import transcript
-from stead.store.database import Database
+from stead.runs.messaging import Delivery
+from stead.runs.requests import Message, Submission
+from stead.store import concurrency_keys, transcript
+from stead.store.database import Connection, Database
+from stead.store.runs import NoSuchRun, RunTx
 from stead.temporal import Temporal
 from stead.threads import off_loop
+
+
+class _KeyChangedHands(Exception):
+    """The live run with a submission's concurrency key has just begun or stopped, so the transaction starts over."""
 
 
 async def submit(
     db: Database, temporal: Temporal, caller: Caller, body: Submission, key: str | None, traceparent: str | None
 ) -> str:
-    """Start a run, or find the one that the same request started, and return its id."""
+    """Start a run and return its id, or that of the run which the same request started, or which this one joins."""
     once = Once(caller.tenant, key, await off_loop(_request_hash, body) if key else "")
     try:
         async with db.connection() as connection:
@@ -33,19 +39,73 @@ async def submit(
             run_id = await once.earlier_run(connection)
             if run_id is None:
                 raise
-    else:
-        async with db.transaction() as connection:
-            run_id = await once.earlier_run(connection)
-            if run_id is None:
-                tx = await admission.admit(connection, _new_run(card, caller, body, traceparent))
-                await transcript.post(tx, content)
-                if body.attachments:
-                    tx.taint(f"the attachment {visible(body.attachments[0].name)}")
-                await tx.flush()
-                run_id = tx.run.id
-                await once.led_to(connection, run_id)
-    await admission.dispatch(db, temporal, run_id)
-    return run_id
+        await admission.dispatch(db, temporal, run_id)
+        return run_id
+
+    new = _new_run(card, caller, body, traceparent)
+    while True:
+        try:
+            async with db.transaction() as connection:
+                run_id, delivery = await _place(connection, once, caller, body, new, content)
+        except _KeyChangedHands:
+            continue
+        if delivery:
+            await messaging.wake(db, temporal, delivery)
+        await admission.dispatch(db, temporal, run_id)
+        return run_id
+
+
+async def _place(
+    connection: Connection, once: Once, caller: Caller, body: Submission, new: NewRun, content: list[Block]
+) -> tuple[str, Delivery | None]:
+    """Give a submission to a new run or a live one. Returns that run's id, and the delivery if it became a message."""
+    if earlier := await once.earlier_run(connection):
+        return earlier, None
+    delivery = None
+    run_id = await _live_run_to_join(connection, caller.tenant, body)
+    if run_id is None:
+        tx = await admission.admit(connection, new)
+        await transcript.post(tx, content)
+        _taint_by_attachments(tx, body)
+        await tx.flush()
+        run_id = tx.run.id
+    elif body.on_conflict == "message":
+        delivery = await _send_goal(connection, run_id, caller, body, content)
+    await once.led_to(connection, run_id)
+    return run_id, delivery
+
+
+async def _live_run_to_join(connection: Connection, tenant: str, body: Submission) -> str | None:
+    """The run that takes this submission in place of a new one. If none, no other is admitted until we commit."""
+    if body.on_conflict == "queue" or body.concurrency_key is None:
+        return None
+    key = concurrency_keys.scoped(tenant, body.agent, body.concurrency_key)
+    if live := await concurrency_keys.first_not_stopping(connection, key):
+        return live
+    await concurrency_keys.lock(connection, key)
+    if await concurrency_keys.first_not_stopping(connection, key):
+        raise _KeyChangedHands  # Its lock may not be taken after the key's.
+    return None
+
+
+async def _send_goal(
+    connection: Connection, run_id: str, caller: Caller, body: Submission, content: list[Block]
+) -> Delivery:
+    try:
+        tx = await messaging.lock_reader(connection, run_id)
+    except NoSuchRun as error:  # It has been taken back.
+        raise _KeyChangedHands from error
+    if tx.run.halted:
+        raise _KeyChangedHands
+    _taint_by_attachments(tx, body)
+    message = Message(text=body.goal, untrusted=body.untrusted)
+    says_more = bool(body.attachments) or body.input is not None
+    return await messaging.deliver_to_live(tx, caller, message, content if says_more else None)
+
+
+def _taint_by_attachments(tx: RunTx, body: Submission) -> None:
+    if body.attachments:
+        tx.taint(f"the attachment {visible(body.attachments[0].name)}")
 
 
 def _request_hash(body: Submission) -> str:
@@ -76,6 +136,7 @@ def _new_run(card: AgentCard, caller: Caller, body: Submission, traceparent: str
         user=body.user,
         narrowed=body.budget.model_dump(mode="json", exclude_unset=True) if body.budget else None,
         tools=body.tools,
+        concurrency_key=body.concurrency_key,
     )
     return NewRun(
         target=Target.of(card),

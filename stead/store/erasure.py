@@ -9,7 +9,7 @@ from stead.store.database import Connection
 
 _KEPT_OF_A_REVIEW = ("id", "run_id", "kind", "tool", "reviewers", "four_eyes", "created_at", "expires_at")
 _BY_CONVERSATION = ("messages", "inbox", "results", "workspaces")
-_BY_RUN = ("trace_cursors", "consolidations", "deliveries", "delays", "hook_attempts", "concurrency_keys")
+_BY_RUN = ("trace_cursors", "consolidations", "deliveries", "delays", "hook_attempts")
 
 # A run's content is also in its conversation's later prompts, its sub-agents' goals and its forks' transcripts.
 _RELATED = """

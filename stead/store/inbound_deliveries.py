@@ -1,4 +1,4 @@
-"""What senders have posted to inbound webhooks. The API adds a row, and a worker claims it for one attempt at a time."""
+"""What senders have posted to inbound webhooks. The API adds a row, and a worker claims it for each attempt."""
 
 import base64
 from collections.abc import Collection, Sequence

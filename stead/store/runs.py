@@ -78,6 +78,10 @@ class RunRow:
         return prompt[:12]
 
     @property
+    def concurrency_key(self) -> str | None:
+        return self.progress.concurrency_key
+
+    @property
     def screened(self) -> bool:
         return self.progress.opening.screened
 

@@ -32,8 +32,8 @@ async def withdraw(connection: Connection, worker: str) -> None:
 
 async def declaring_workers(connection: Connection, agents: Sequence[str]) -> dict[str, list[str]]:
     """The live workers that have declared each of these agents."""
-    select = f"SELECT agent, array_agg(worker ORDER BY worker) FROM {_LIVE} WHERE agent = ANY($1) GROUP BY 1"
-    return {agent: workers for agent, workers in await connection.fetch(select, agents)}
+    select = f"SELECT agent, array_agg(worker ORDER BY worker) workers FROM {_LIVE} WHERE agent = ANY($1) GROUP BY 1"
+    return {record["agent"]: record["workers"] for record in await connection.fetch(select, agents)}
 
 
 async def lock_declarations(connection: Connection, agent: str) -> list[Declaration]:

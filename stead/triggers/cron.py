@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from itertools import islice
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
 
@@ -25,9 +26,7 @@ class Cron:
 
     def problem(self) -> str | None:
         """Why this cannot be a schedule, or None."""
-        try:
-            ZoneInfo(self.timezone)
-        except (LookupError, ValueError, OSError):
+        if self.timezone not in _zones():
             return f'`timezone` {self.timezone!r} is not known. Give a name such as "Europe/Paris"'
         if len(self._expanded.split()) != 5:
             return f"`cron` {self.line!r} must have five fields: {_FIELDS}"
@@ -71,6 +70,12 @@ class Cron:
     @property
     def _expanded(self) -> str:
         return _SHORTHANDS.get(self.line, self.line)
+
+
+@cache
+def _zones() -> set[str]:
+    """Some systems list `localtime`, which is not the same zone for the API, a worker and Temporal."""
+    return available_timezones() - {"localtime"}
 
 
 def _forward_changes(zone: ZoneInfo, first_year: int, last_year: int) -> Iterator[datetime]:

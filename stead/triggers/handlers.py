@@ -50,4 +50,4 @@ class Callback:
     error: str | None = None
 
 
-Handler = Callable[[InboundEvent], Submit | Callback | None | Awaitable[Submit | Callback | None]]
+Handler = Callable[[InboundEvent], Submit | Callback | Awaitable[Submit | Callback | None] | None]

@@ -38,7 +38,7 @@ async def find(db: Database, agent: str, name: str) -> Hook:
     secret = stored.get(card.secret, os.environ.get(card.secret))
     if not secret:
         log.error(
-            "The webhook %s of %s refuses deliveries. Set the secret %s for the tenant %s, or as a variable of the API.",
+            "The webhook %s of %s refuses deliveries. Set %s, as a secret of the tenant %s or a variable of the API.",
             *(name, agent, card.secret, card.tenant),
         )
         raise Unavailable("The webhook's secret is not set. The API's log names it.", retry_after=60)

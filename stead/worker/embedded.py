@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 async def serve(agents: Agent | Sequence[Agent], *, queue: str | None = None) -> AsyncIterator[None]:
     """Serve agents until the block ends, then drain. It reads the variables that `stead worker` does.
 
-    `queue` is the task queue, by default `stead-` and the first agent's name. Your own Temporal workers must not poll it.
+    `queue` is the task queue, by default `stead-` and the first agent's name. Your own workers must not poll it.
     """
     if isinstance(agents, Agent):
         agents = [agents]

@@ -9,6 +9,7 @@ const PATHS = {
   agent: "M5 8h14v11H5zM12 8V4M9.5 13v1M14.5 13v1M2 12v3M22 12v3",
   stats: "M5 20v-8M12 20V4M19 20V9",
   memory: "M6 4h12v17l-6-4-6 4z",
+  arrive: "M12 3v12M7 10l5 5 5-5M4 20h16",
   plus: "M12 5v14M5 12h14",
   check: "M5 12.5l4.5 4.5L19 7.5",
   cross: "M6 6l12 12M18 6L6 18",

@@ -12,11 +12,24 @@ import { markCurrent, shell, showWaiting } from "./shell.js";
 import { signInPage } from "./sign-in.js";
 import { start } from "./start.js";
 import { stats } from "./stats.js";
+import { deliveries, delivery, schedules } from "./triggers.js";
 import { button, callout, heading } from "./widgets.js";
 
 // A page takes {main, id, query, signal} and resolves to its element. The signal fires when the reader leaves.
 const PAGES = new Map(
-  Object.entries({ inbox, "reviews/": review, runs, "runs/": run, start, agents, stats, memories }),
+  Object.entries({
+    inbox,
+    "reviews/": review,
+    runs,
+    "runs/": run,
+    start,
+    agents,
+    schedules,
+    deliveries,
+    "deliveries/": delivery,
+    stats,
+    memories,
+  }),
 );
 
 const main = h("main", { tabindex: -1 });

@@ -10,6 +10,8 @@ const LINKS = [
   ["runs", "Runs", "runs", ["submit", "review"]],
   ["start", "Start", "plus", ["submit"]],
   ["agents", "Agents", "agent"],
+  ["schedules", "Schedules", "clock"],
+  ["deliveries", "Deliveries", "arrive", ["admin"]],
   ["stats", "Stats", "stats"],
   ["memories", "Memories", "memory", ["admin"]],
 ];

@@ -1,4 +1,4 @@
-"""Finds the deliveries that this worker has handlers for. Every worker does so, and none needs to know of the others."""
+"""Finds the deliveries that this worker has handlers for. No worker needs to know of the others."""
 
 import asyncio
 import logging
@@ -66,7 +66,7 @@ class _Poller:
             await asyncio.sleep(_POLL_SECONDS)
 
     async def drain(self, seconds: float) -> None:
-        """Wait for the deliveries in flight, then cancel the rest. Another worker takes those when this one has left."""
+        """Wait for the deliveries in flight, then cancel the rest. Another worker takes those over."""
         for task in self._claiming.values():
             task.cancel()
         tasks = {*self._claiming.values()}.union(*self._in_flight.values())

@@ -77,18 +77,12 @@ CREATE INDEX ON inbound_deliveries (tenant, finished_at) WHERE request IS NOT NU
 CREATE INDEX ON inbound_deliveries (run_id);
 CREATE INDEX ON inbound_deliveries (tenant, "user") WHERE "user" IS NOT NULL;
 
--- The runs that have a concurrency key. Of those that are live, the first has the key and the others queue for it.
+-- The live runs that have a concurrency key. The first has the key, and the others queue for it. A row may outlast its
+-- run's end for a while, so only `runs` says which are live.
 CREATE TABLE concurrency_keys (
     run_id text PRIMARY KEY REFERENCES runs ON DELETE CASCADE,
     seq bigint GENERATED ALWAYS AS IDENTITY,
-    tenant text NOT NULL,
-    agent text NOT NULL,
-    key text NOT NULL,
-    -- True until the run has been let through.
-    queued boolean NOT NULL,
-    let_through_at timestamptz,
-    -- Set some time after the run has ended, to keep the first index short. Only `runs` says whether it is live.
-    ended boolean NOT NULL DEFAULT false
+    -- A hash of the tenant, the agent and the key.
+    key text NOT NULL
 );
-CREATE INDEX ON concurrency_keys (tenant, agent, key, seq) WHERE NOT ended;
-CREATE INDEX ON concurrency_keys (tenant, agent, key) WHERE queued AND NOT ended;
+CREATE INDEX ON concurrency_keys (key, seq);
