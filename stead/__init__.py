@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from stead.mcp.toolset import MCP
     from stead.memory.options import Memory
     from stead.tools.context import Context
-    from stead.tools.results import Document, Happened, Image, NotHappened, Partial
+    from stead.tools.results import Document, Happened, Image, NotHappened, Partial, Pending
     from stead.tools.tool import Tool, tool
 
 __all__ = [
@@ -32,6 +32,7 @@ __all__ = [
     "Memory",
     "NotHappened",
     "Partial",
+    "Pending",
     "Price",
     "SteadError",
     "Tool",
@@ -52,7 +53,7 @@ _HOMES = {
     "mcp.toolset": ("MCP",),
     "memory.options": ("Memory",),
     "tools.context": ("Context",),
-    "tools.results": ("Document", "Happened", "Image", "NotHappened", "Partial"),
+    "tools.results": ("Document", "Happened", "Image", "NotHappened", "Partial", "Pending"),
     "tools.tool": ("Tool", "tool"),
 }
 

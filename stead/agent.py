@@ -11,7 +11,7 @@ from stead.core.errors import DefinitionError
 from stead.core.loops import Loops
 from stead.core.options import Flag, Refusal, WholeNumber, exactly, must_be, option_problem, requiring
 from stead.core.records import Human
-from stead.core.tool_names import RESERVED
+from stead.core.tool_names import RESERVED, SLEEP
 from stead.memory.options import Memory
 from stead.tools.context import Context
 from stead.tools.tool import AnyTool, Tool, check_hook
@@ -121,6 +121,8 @@ class Agent:
     """What a parent is told about this agent. By default, the start of its instructions."""
     memory: Annotated[Memory | bool | None, must_be("True or a Memory(...)")] = None
     """Long-term memory. `True` stands for `Memory()`."""
+    sleep: Annotated[_ReviewTimeout | None, must_be("more than 0 seconds and at most a year")] = None
+    """Offers the model `sleep(seconds, reason)`, for up to this long at a time."""
 
     def __post_init__(self) -> None:
         if isinstance(self.memory, bool):
@@ -144,7 +146,7 @@ class Agent:
         for item in known_tools(self):
             if not isinstance(item, Tool):
                 return f'{getattr(item, "__name__", item)!r} is not a tool. Decorate it with @tool(effect="...")'
-            if item.name in RESERVED:
+            if item.name in reserved_names(self):
                 return f"Stead offers a tool called {item.name} itself, so give yours another name"
             if (item.name, item.version) in seen:
                 return f"it has two tools called {item.name}. Rename one, or give them different versions"
@@ -159,6 +161,13 @@ class Agent:
         check = self.verify.check if isinstance(self.verify, Verify) else self.verify
         if check:
             check_hook(f"Agent {self.name}: `verify`", check, "ctx", "answer")
+
+
+def reserved_names(agent: Agent) -> frozenset[str]:
+    """The names that Stead's own tools have on this agent, and that none of the agent's may have."""
+    if agent.sleep is None:
+        return RESERVED
+    return RESERVED | {SLEEP}
 
 
 def known_tools(agent: Agent) -> list[AnyTool]:

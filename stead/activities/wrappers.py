@@ -28,6 +28,7 @@ from stead.core.protocol import (
 from stead.core.records import Ending
 from stead.core.redact import preview
 from stead.engine import ending, janitor, retries, undo
+from stead.engine.calls import pending
 from stead.engine.calls.call_tool import call_tool
 from stead.engine.memory import consolidation
 from stead.engine.retries import Job
@@ -57,6 +58,7 @@ class Activities:
             self.call_tool,
             self.read_decision,
             self.expire_review,
+            self.poll_pending,
             self.end_run,
             self.undo_next,
             self.consolidate,
@@ -104,6 +106,16 @@ class Activities:
             ref.run_id,
             f"the expiry of {ref.review_id}",
             partial(waking.time_out, self._services, ref),
+            partial(self._stop, ref.run_id, ReviewReport("unknown", stopped=True)),
+        )
+        return await self._run(job, ref.events)
+
+    @activity.defn(name=protocol.POLL_PENDING)
+    async def poll_pending(self, ref: ReviewRef) -> ReviewReport:
+        job = Job(
+            ref.run_id,
+            f"the poll of {ref.review_id}",
+            partial(pending.poll, self._services, ref),
             partial(self._stop, ref.run_id, ReviewReport("unknown", stopped=True)),
         )
         return await self._run(job, ref.events)

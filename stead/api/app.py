@@ -16,6 +16,7 @@ from stead.api import pages, problems
 from stead.api.backend import Backend
 from stead.api.guard import Guard
 from stead.api.routes import (
+    callbacks,
     events,
     memories,
     records,
@@ -36,7 +37,21 @@ from stead.temporal import Temporal
 
 log = logging.getLogger(__name__)
 
-_ROUTES = (runs, events, reviews, tenants, secrets, webhooks, memories, records, stats, service, sessions, pages)
+_ROUTES = (
+    runs,
+    events,
+    reviews,
+    callbacks,
+    tenants,
+    secrets,
+    webhooks,
+    memories,
+    records,
+    stats,
+    service,
+    sessions,
+    pages,
+)
 
 
 def create_app(backend: Backend) -> FastAPI:

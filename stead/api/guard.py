@@ -28,7 +28,7 @@ class Guard:
             request.state.caller = await identity.authenticate(self._backend, request)
             if "\x00" in scope["path"] + unquote(scope["query_string"].decode("latin-1")):
                 raise Invalid("The URL holds a NUL character.")
-            body = await self._read_body(request)
+            body = await read_body(request, self._backend.settings.max_body_bytes)
             request.state.body = None
             if body:
                 request.state.body = await off_loop(parse_body, body)
@@ -58,15 +58,16 @@ class Guard:
 
         await self._app(scope, replay, send_private)
 
-    async def _read_body(self, request: Request) -> bytes:
-        limit = self._backend.settings.max_body_bytes
-        too_large = TooLarge(f"A request body may have at most {limit:,} bytes.")
-        declared = request.headers.get("content-length", "")
-        if declared.isdecimal() and int(declared) > limit:
+
+async def read_body(request: Request, limit: int) -> bytes:
+    """Raises `TooLarge` as soon as the body is known to have more than `limit` bytes."""
+    too_large = TooLarge(f"A request body may have at most {limit:,} bytes.")
+    declared = request.headers.get("content-length", "")
+    if declared.isdecimal() and int(declared) > limit:
+        raise too_large
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > limit:
             raise too_large
-        body = bytearray()
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > limit:
-                raise too_large
-        return bytes(body)
+    return bytes(body)

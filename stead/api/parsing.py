@@ -9,11 +9,19 @@ from stead.core.text import json_problem
 MAX_VALUES = 250_000
 """More than fit in the longest `input`. Python's parser stops every other thread, and each value becomes an object."""
 _MAX_FIELDS = 100
-_FREE_FORM = ("input", "arguments")
+_FREE_FORM = ("input", "arguments", "result")
 
 
 def parse_body(body: bytes) -> Any:
     """Return the body's JSON. Raises `Refused` for one that is malformed, has too many values or cannot be stored."""
+    value = parse_json(body)
+    if _has_too_many_fields(value):
+        raise Invalid(f"An object may have at most {_MAX_FIELDS} fields, except in `input`, `arguments` and `result`.")
+    return value
+
+
+def parse_json(body: bytes) -> Any:
+    """As `parse_body`, for JSON of any shape."""
     try:
         text = body.decode(json.detect_encoding(body), "surrogatepass")
         if _has_too_many_values(text):
@@ -25,8 +33,6 @@ def parse_body(body: bytes) -> Any:
         raise Malformed(f"The body is not JSON: {error}.") from error
     if problem := json_problem(value):
         raise Invalid(f"The body cannot be stored: {problem}.")
-    if _has_too_many_fields(value):
-        raise Invalid(f"An object may have at most {_MAX_FIELDS} fields, except inside `input` and `arguments`.")
     return value
 
 

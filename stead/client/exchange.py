@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from urllib.parse import quote
 
 import httpx2
+from pydantic import RootModel
 from pydantic_core import to_jsonable_python
 
 from stead.core import retry_after
@@ -22,6 +23,9 @@ T = TypeVar("T")
 Outcome = httpx2.Response | httpx2.RequestError
 Steps = Generator[httpx2.Request | float, Outcome | None, T]
 """Yields a request to send and is given its outcome, or yields seconds to sleep."""
+
+NULL = RootModel[None](None)
+"""Sent as a body's null, where None would be left out."""
 
 _LONG_POLL = 25
 _RETRYABLE_STATUSES = (None, 429, 502, 503, 504)

@@ -23,6 +23,7 @@ Moment = datetime | str | None
 
 _PAGE = 200
 _PAST_EVERY_EVENT = 10**17
+_PAUSE_WHILE_WAITING = 0.5
 
 
 def submit(
@@ -79,8 +80,11 @@ def wait(api: Exchange, run: Run | str, *, timeout: Duration | None = None, for_
         if time.monotonic() >= deadline:
             state = "being undone" if undoing else current.status
             raise TimeoutError(f"The run {current.id} is still {state}.")
-        if current.status != "running" and not (undoing or for_review):
-            # The poll above returns at once while a person is asked. This one returns when the run ends.
+        if current.status != "running" and for_review and not undoing:
+            # The poll above returns at once while the run sleeps or waits for a callback.
+            yield min(_PAUSE_WHILE_WAITING, max(deadline - time.monotonic(), 0))
+        elif current.status != "running" and not undoing:
+            # The poll above returns at once while the run waits. This one returns when the run ends.
             yield from api.call("GET", [*path, "events"], query={"cursor": _PAST_EVERY_EVENT}, poll_until=deadline)
         yield 0.02  # A server that is shutting down answers every poll at once.
 
@@ -182,6 +186,21 @@ def message(
     """Answer an open question, steer a live run, or start the conversation's next. Returns the run that got it."""
     body = {"text": text, "untrusted": untrusted}
     return read(Run, (yield from _post(api, ["runs", id_of(run), "messages"], body, idempotency_key)))
+
+
+def callback(
+    api: Exchange, key: str, *, result: Any = None, error: str | None = None, tenant: str | None = None
+) -> Steps[None]:
+    """Settle the pending call that has this key: as failed with `error`, or else as done with `result`.
+
+    It may come early or twice. Status 409 means that the call was settled in another way.
+    """
+    if result is not None and error is not None:
+        raise SteadError("A callback has a result or an error, and not both.")
+    body: dict[str, Any] = {"error": error}
+    if error is None:
+        body = {"result": exchange.NULL if result is None else result}
+    yield from api.call("POST", ["callbacks", key], query={"tenant": tenant}, body=body, repeatable=True)
 
 
 def cancel(api: Exchange, run: Run | str) -> Steps[Run]:

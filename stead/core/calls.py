@@ -101,6 +101,8 @@ class CallState(Enum):
     REJECTED = auto()
     IN_LEDGER = auto()
     """Its intent is recorded, so the ledger sees it through, whatever has been deployed since."""
+    PENDING_READ = auto()
+    """It has returned `Pending`, so it is not run again."""
     FOR_RUNTIME_TOOL = auto()
     RETIRED = auto()
     BANNED = auto()
@@ -118,7 +120,9 @@ _BY_KIND = {
 }
 
 
-def state_of(call: Call, kind: ToolKind, review: Review | None, *, stopped: bool, out_of_time: bool) -> CallState:
+def state_of(
+    call: Call, kind: ToolKind, review: Review | None, *, stopped: bool, out_of_time: bool, is_pending: bool = False
+) -> CallState:
     """Where a call stands. `stopped` and `out_of_time` are said of its run."""
     if call.result is not None:
         return CallState.ANSWERED
@@ -137,6 +141,8 @@ def state_of(call: Call, kind: ToolKind, review: Review | None, *, stopped: bool
             return CallState.REJECTED
     if call.effect_id:
         return CallState.IN_LEDGER
+    if is_pending:
+        return CallState.PENDING_READ
     if kind is ToolKind.WRITE and out_of_time:
         return CallState.OUT_OF_TIME
     return _BY_KIND[kind]

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-WaitKind = Literal["review", "model", "worker", "tool", "retry"]
+WaitKind = Literal["review", "callback", "sleep", "model", "worker", "tool", "retry"]
 
 
 class SteadError(Exception):

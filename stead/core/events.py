@@ -207,6 +207,33 @@ class ReviewWithdrawn(EventData, type="review_withdrawn"):
     review_id: Name[str]
 
 
+class WaitOpened(EventData, type="wait_opened"):
+    """The run, or a sub-agent, began to wait for something other than a person."""
+
+    wait_id: Name[str]
+    kind: Name[str]
+    summary: FreeText[str]
+    until: Name[str]
+
+
+class WaitClosed(EventData, type="wait_closed"):
+    """Such a wait is over."""
+
+    wait_id: Name[str]
+    kind: Name[str]
+    how: Literal["settled", "timed_out", "withdrawn"]
+
+
+class CallbackReceived(EventData, type="callback"):
+    """A pending call of the run, or of a sub-agent, got its answer."""
+
+    step: int
+    tool: Name[str]
+    error: FreeText[str | None]
+    via: Literal["key", "url", "poll"]
+    key_id: Name[str | None]
+
+
 class SignalRefused(EventData, type="signal_refused"):
     """A `decide` signal settled nothing."""
 

@@ -8,6 +8,7 @@ from stead.core.records import Effect, Ending, Handoff, Reason, Review
 from stead.core.text import clip, signature
 
 _LINES = 12
+_UNFINISHED = ("accepted", "partial", "unknown")
 
 _NEEDED: dict[Reason | None, str] = {
     "blocked": "Read the agent's account, and take over or send it the missing information.",
@@ -36,12 +37,14 @@ def write_handoff(
         tried=_latest(_count_repeats([call.tool for call in calls])),
         failed=_latest(_count_repeats([call.error for call in calls if call.error])),
         changed=_latest([signature(effect.tool, effect.arguments) for effect in effects if effect.outcome == "done"]),
-        unfinished=[_unfinished_line(effect) for effect in effects if effect.outcome in ("partial", "unknown")],
+        unfinished=[_unfinished_line(effect) for effect in effects if effect.outcome in _UNFINISHED],
         decision_needed=undecided or _decision_needed(ending, effects),
     )
 
 
 def _decision_needed(ending: Ending, effects: Sequence[Effect]) -> str:
+    if ending.reason != "outcome_unknown" and any(effect.outcome == "accepted" for effect in effects):
+        return "Let the accepted writes finish, or stop them at their targets, before anyone repeats them by hand."
     if ending.reason in _NEEDED:
         return _NEEDED[ending.reason]
     if any(effect.outcome not in ("failed", "undone") for effect in effects):

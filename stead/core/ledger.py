@@ -1,6 +1,6 @@
 """The rules that keep a write from happening twice."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import Enum, auto
@@ -50,6 +50,13 @@ class Entry:
         """Whether some attempt may have happened."""
         return self.inherited_doubt or self.attempts > len(self.harmless)
 
+    def rule_out(self) -> None:
+        """Note the target's own word that it did not happen. An identical call then gets a key of its own."""
+        self.harmless = list(range(1, self.attempts + 1))
+        self.inherited_doubt = False
+        self.refused = True
+        self.result = None
+
     @property
     def effect(self) -> Effect:
         return Effect.model_construct(**{name: getattr(self, name) for name in Effect.model_fields})
@@ -94,9 +101,14 @@ def backoff(attempt: int) -> float:
     return 0.5 * 3.0 ** (attempt - 1)
 
 
-def ledger_news(entries: Sequence[Entry]) -> list[str]:
-    """Lines that tell a model of the writes whose outcome may have changed since it saw their results."""
-    changed = [entry for entry in entries if entry.outcome == "undone" or entry.outcome_review_id]
+def ledger_news(entries: Sequence[Entry], outlived: Collection[str] = ()) -> list[str]:
+    """Lines that tell a model of the writes whose outcome may have changed since it saw their results.
+
+    `outlived` names those that were still accepted when their run stopped.
+    """
+    changed = [
+        entry for entry in entries if entry.outcome == "undone" or entry.outcome_review_id or entry.id in outlived
+    ]
     return [
         f"The ledger now says that {signature(entry.tool, entry.arguments)} is {entry.outcome}."
         for entry in changed[-50:]

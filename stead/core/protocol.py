@@ -15,6 +15,7 @@ CALL_MODEL = "call_model"
 CALL_TOOL = "call_tool"
 READ_DECISION = "read_decision"
 EXPIRE_REVIEW = "expire_review"
+POLL_PENDING = "poll_pending"
 END_RUN = "end_run"
 UNDO_NEXT = "undo_next"
 CONSOLIDATE = "consolidate"
@@ -57,10 +58,16 @@ class Wait:
     summary: str
     until: float
     api_only: bool = False
+    poll: float | None = None
+    """For a pending call: how often to ask its tool whether it has finished."""
 
     @property
     def id(self) -> str:
         return self.review_id
+
+    @property
+    def is_review(self) -> bool:
+        return self.id.startswith("rev_")
 
 
 @dataclass
@@ -121,6 +128,8 @@ class CallReport(Watermarked):
     wait: Wait | None = None
     stopped: bool = False
     child: Child | None = None
+    in_background: bool = False
+    """The calls after this one need not wait for its `wait`."""
 
 
 @dataclass

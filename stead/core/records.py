@@ -25,7 +25,7 @@ Reason = Literal[
     "model_error",
     "internal_error",
 ]
-Outcome = Literal["pending", "done", "partial", "failed", "unknown", "undone"]
+Outcome = Literal["pending", "accepted", "done", "partial", "failed", "unknown", "undone"]
 ReviewKind = Literal["call", "plan", "question", "outcome", "budget"]
 ReviewStatus = Literal["open", "decided", "expired", "withdrawn"]
 Verdict = Literal["approve", "reject", "answer", "happened", "not_happened"]
@@ -132,7 +132,9 @@ class Effect(BaseModel):
     idempotency_key: str
     review_id: str | None = None
     outcome: Outcome
-    detail: str | None = Field(default=None, description="The error, or what a partial write left undone.")
+    detail: str | None = Field(
+        default=None, description="The error, what a partial write left undone, or what an accepted one waits for."
+    )
 
 
 class Handoff(BaseModel):

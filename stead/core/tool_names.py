@@ -10,6 +10,8 @@ REMEMBER = "remember"
 RECALL = "recall"
 DELEGATE = "delegate"
 PROPOSE_PLAN = "propose_plan"
+SLEEP = "sleep"
+"""Reserved only on an agent that can sleep, since users had tools of this name first."""
 
 RESERVED = frozenset(
     {ASK_USER, ESCALATE, DECLINE, UPDATE_NOTES, READ_RESULT, FIND_TOOLS, REMEMBER, RECALL, DELEGATE, PROPOSE_PLAN}

@@ -5,12 +5,11 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from stead.agent import Agent, Verify
+from stead.agent import Agent, Verify, reserved_names
 from stead.core.budget import SMALLEST_REPLY, Price, Tariff, to_seconds
 from stead.core.errors import DefinitionError
 from stead.core.records import AgentCard
 from stead.core.text import digest, dumps
-from stead.core.tool_names import RESERVED
 from stead.engine.runtime_tool import Offer, RuntimeTools
 from stead.model import critic, messages_api, size
 from stead.model.prompt import Prompt, system_prompt
@@ -38,6 +37,8 @@ class DeployedAgent:
         self.deps: Any = None
         self.deps_for: Callable[[RunRow], Any] = lambda run: self.deps
         """An eval replaces this, to give each of its runs a state of its own."""
+        self.skips_sleep = False
+        """An eval sets this, so that the model is told at once that it has slept."""
         self.review_seconds: float = to_seconds(agent.review_timeout)
         self._profiles = profiles
         self._needs_price = capped or agent.budget.usd is not None
@@ -137,7 +138,7 @@ class DeployedAgent:
     def _declared_tools(self) -> list[AnyTool]:
         """The agent's single tools, then its toolsets', without any whose name is taken."""
         declared = [item for item in self.agent.tools if not isinstance(item, Toolset)]
-        taken = {*RESERVED, *(tool.name for tool in declared)}
+        taken = {*reserved_names(self.agent), *(tool.name for tool in declared)}
         for toolset in self.toolsets:
             for tool in toolset.tools:
                 if tool.name in taken:

@@ -131,7 +131,7 @@ async def _close_transcript(services: Services, tx: RunTx) -> None:
 
 async def _close_call(services: Services, tx: RunTx, call: Call) -> None:
     review = await review_of(services, tx.connection, call)
-    if runtime_tool := services.runtime_tools.named(call.tool):
+    if runtime_tool := services.runtime_tools.of_call(call):
         await runtime_tool.close(tx, call, review)
     if call.result is not None:
         return

@@ -8,13 +8,15 @@ from contextlib import suppress
 from functools import partial
 
 from stead.core.errors import Refused, RetryLater
-from stead.core.protocol import StopRef
+from stead.core.protocol import ReviewRef, StopRef
 from stead.core.records import Ending
 from stead.engine import ending, restores, retries, undo
+from stead.engine.calls import pending
 from stead.engine.memory import consolidation
 from stead.engine.services import Services
 from stead.engine.waits import waking
-from stead.runs import erasing, reviewing
+from stead.runs import callbacks, erasing, reviewing
+from stead.store import callbacks as stored_callbacks
 from stead.store import consolidations, deliveries, erasure, memories, reviews, runs, upkeep, workers
 from stead.store.database import DatabaseAway
 from stead.store.runs import RunRow
@@ -24,6 +26,7 @@ log = logging.getLogger(__name__)
 
 _BATCH = 25
 _SECONDS_FOR_A_RUN = 3
+_SECONDS_FOR_A_POLL = 10
 _SECONDS_TO_CATCH_UP = 20
 _DEAD_QUEUE_SECONDS = 60.0
 _SECONDS_TO_ASK = 86_400
@@ -225,6 +228,29 @@ async def _expire_outlived_reviews(services: Services, queue: str) -> int:
     return await _for_each(services, expire, dict(overdue))
 
 
+async def _tend_callbacks(services: Services, queue: str) -> int:
+    """Apply callbacks that a crash left half done, and poll or time out accepted writes that outlive their runs."""
+
+    async def apply(callback_id: str) -> bool:
+        return await callbacks.apply_and_wake(services.db, services.temporal, unapplied[callback_id], callback_id)
+
+    async def tend(callback_id: str) -> bool:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_SECONDS_FOR_A_POLL):
+                await pending.poll(services, ReviewRef(untended[callback_id], callback_id))
+        async with runs.locked(services.db, untended[callback_id]) as tx:
+            expected = await stored_callbacks.get(tx.connection, callback_id)
+            if expected and expected.until <= tx.now:
+                await callbacks.time_out(tx, callback_id)
+        return False
+
+    async with services.db.connection() as connection:
+        unapplied = await stored_callbacks.unapplied(connection, _BATCH * 4)
+        untended = await stored_callbacks.untended(connection, list(services.agents), _BATCH)
+    await asyncio.gather(*(_for_each(services, tend, [callback_id]) for callback_id in untended))
+    return await _for_each(services, apply, unapplied)
+
+
 async def _enforce_retention(services: Services, queue: str) -> int:
     async def erase(run_id: str) -> bool:
         with suppress(Refused):  # A related run is on hold, or at work.
@@ -251,6 +277,7 @@ async def _prune(services: Services, queue: str) -> int:
 
 _PRUNING = (
     deliveries.prune,
+    stored_callbacks.prune_early,
     memories.delete_expired,
     consolidations.prune,
     erasure.prune_requests,
@@ -258,6 +285,7 @@ _PRUNING = (
 )
 _JOBS = (
     _mend_runs,
+    _tend_callbacks,
     waking.resend_signals,
     _start_undos,
     _start_consolidations,

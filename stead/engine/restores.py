@@ -8,7 +8,6 @@ from stead.core.calls import Call
 from stead.core.errors import ToolError
 from stead.core.records import Ending
 from stead.core.text import digest
-from stead.core.tool_names import RESERVED
 from stead.engine import user_code
 from stead.engine.ledger import entries
 from stead.engine.services import Services
@@ -72,7 +71,7 @@ async def _fingerprint_if_write(services: Services, run: RunRow, call: Call) -> 
     """None for a call that is known not to be a write. Without its tool, only a read or a plan's own call is."""
     deployed = services.agents.get(run.agent)
     bound = deployed.find(call.tool, call.version) if deployed else None
-    if call.read or call.tool in RESERVED or (bound and not bound.writes):
+    if call.read or services.runtime_tools.of_call(call) or (bound and not bound.writes):
         return None
     try:
         if bound and not call.needs:

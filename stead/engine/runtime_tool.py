@@ -66,6 +66,8 @@ class RuntimeTool:
     """Its call reports on its parts, so it is performed after every other call of its step."""
     hears_a_person: ClassVar[bool] = False
     """Its result is a person's own words, after which a write that was already made counts as new."""
+    is_reserved: ClassVar[bool] = True
+    """False if an agent without the feature may have a tool of its own by this name."""
     invalid_error: ClassVar[str] = "invalid_arguments"
 
     # Definition.
@@ -144,13 +146,16 @@ class RuntimeTools:
     def add(self, *tools: RuntimeTool) -> None:
         self._by_name |= {tool.name: tool for tool in tools}
 
-    def named(self, name: str) -> RuntimeTool | None:
-        """The tool of this name, whichever agents have it. No user's tool can have such a name."""
-        return self._by_name.get(name)
+    def of_call(self, call: Call) -> RuntimeTool | None:
+        """The tool that a call is to, whichever agents have it. Only a call to a user's tool has a version."""
+        tool = self._by_name.get(call.tool)
+        if tool and (tool.is_reserved or not call.version):
+            return tool
+        return None
 
     def find(self, agent: Agent, call: Call) -> RuntimeTool | None:
         """The tool that performs this call for this agent."""
-        tool = self.named(call.tool)
+        tool = self.of_call(call)
         if tool and (tool.belongs_to(agent) or tool.has_begun(call)):
             return tool
         return None
@@ -169,7 +174,7 @@ class RuntimeTools:
         """A step's calls, in the order in which they are seen through."""
 
         def place(call: Call) -> tuple[bool, int]:
-            tool = self.named(call.tool)
+            tool = self.of_call(call)
             return bool(tool and tool.has_parts), call.index
 
         return sorted(step, key=place)

@@ -45,6 +45,7 @@ class Services:
     transcripts: Transcripts = field(default_factory=Transcripts)
     histories: Histories = field(default_factory=Histories)
     prompts: dict[str, Prompt] = field(default_factory=dict)
+    callback_secret: str | None = None
 
     @cached_property
     def previews(self) -> Previews:

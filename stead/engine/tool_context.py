@@ -6,17 +6,21 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from stead.core.callbacks import url_path
+from stead.core.calls import Call
 from stead.core.errors import RetryLater, ToolError
-from stead.core.records import Decision
-from stead.core.text import dumps
+from stead.core.records import Decision, Review
+from stead.core.text import digest, dumps
 from stead.engine import user_code
 from stead.engine.services import Services
 from stead.engine.workspaces import working_copy
-from stead.store import rates, secrets
+from stead.store import callbacks, rates, secrets
 from stead.store.database import Connection
 from stead.store.runs import RunRow
+from stead.threads import off_loop
 from stead.tools.bound_tool import BoundTool
 from stead.tools.context import Context
+from stead.tools.results import Rendered, masked
 from stead.tools.secrets import Mask, Secrets
 
 _LONGEST_PAUSE = 60
@@ -55,6 +59,35 @@ async def context(
 
     Call this outside any transaction: a workspace can take a while to restore.
     """
+    known, hidden = await _secrets_of(services, run)
+    granted = {name: known[name] for name in (bound.secrets if bound else ()) if name in known}
+    if bound and not bound.wants_context:
+        # Its code never sees the context, but the runner masks its result with these secrets.
+        return Context(run_id=run.id, tenant=run.tenant, secrets=Secrets(granted, Mask(hidden)))
+    ctx = dataclasses.replace(await bare_context(services, run), approval=approval, idempotency_key=key)
+    workspace = await working_copy.checkout(services, run, ctx)
+    url = await _callback_url(services, run, key)
+    return dataclasses.replace(ctx, secrets=Secrets(granted, Mask(hidden)), workspace=workspace, _callback_url=url)
+
+
+async def of_read(services: Services, run: RunRow, bound: BoundTool, call: Call, approval: Review | None) -> Context:
+    return await context(services, run, bound, approval.decision if approval else None, key_of_read(call))
+
+
+def key_of_read(call: Call) -> str:
+    return digest(call.run_id, call.step, call.index)
+
+
+async def masked_result(services: Services, run: RunRow, result: Rendered) -> Rendered:
+    """Mask the run's secrets in a result that came by a callback, as the runner does in what a tool returns."""
+    _, hidden = await _secrets_of(services, run)
+    if hidden:
+        result = await off_loop(masked, result, Mask(hidden))
+    return result
+
+
+async def _secrets_of(services: Services, run: RunRow) -> tuple[dict[str, str], list[str]]:
+    """The secrets that the run's tools name, and every value that is to be masked."""
     deployed = services.deployed(run)
     values = {name: os.environ.get(name) for name in deployed.secrets}
     if values:
@@ -63,13 +96,17 @@ async def context(
     known = {name: value for name, value in values.items() if value}
     hidden = [*known.values(), *deployed.hidden]
     services.log_mask.add(hidden)
-    granted = {name: known[name] for name in (bound.secrets if bound else ()) if name in known}
-    if bound and not bound.wants_context:
-        # Its code never sees the context, but the runner masks its result with these secrets.
-        return Context(run_id=run.id, tenant=run.tenant, secrets=Secrets(granted, Mask(hidden)))
-    ctx = dataclasses.replace(await bare_context(services, run), approval=approval, idempotency_key=key)
-    workspace = await working_copy.checkout(services, run, ctx)
-    return dataclasses.replace(ctx, secrets=Secrets(granted, Mask(hidden)), workspace=workspace)
+    return known, hidden
+
+
+async def _callback_url(services: Services, run: RunRow, key: str) -> str | None:
+    base = services.settings.public_url or services.settings.url
+    if not (base and key):
+        return None
+    if services.callback_secret is None:
+        async with services.db.connection() as connection:
+            services.callback_secret = await callbacks.url_secret(connection)
+    return base.rstrip("/") + url_path(services.callback_secret, run.tenant, key)
 
 
 async def take_turn(services: Services, connection: Connection, bound: BoundTool) -> None:

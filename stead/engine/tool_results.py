@@ -32,6 +32,7 @@ _ADVICE = {
     "retired": "Nothing ran. If it is still needed and the tool still exists, call it again.",
     "not_happened": "Nothing was changed. Call it again only if it is still needed.",
     "outcome_unknown": "It may have happened. Do not repeat it until a person has checked.",
+    "accepted": "It is likely to happen. Do not repeat it.",
     "check_failed": "Do not rely on the result. Ask again, or get it another way.",
     "done_but_wrong": "The write did happen, so do not repeat it. Put it right another way, or escalate.",
     "child_failed": "Go on without it, or delegate a different goal. Do not repeat a write that it made.",
@@ -136,6 +137,8 @@ async def from_ledger(
     result = await result_of(entry)
     if entry.outcome in ("pending", "unknown"):
         await fail(tx, call, "outcome_unknown", "The call was interrupted, and nobody knows whether it took effect.")
+    elif entry.outcome == "accepted":
+        await fail(tx, call, "accepted", "The target had accepted the call, and not finished it, when the run stopped.")
     elif entry.outcome == "failed" and entry.in_doubt:
         await fail(tx, call, "not_happened", f"The call was interrupted. {entry.detail}")
     elif entry.outcome == "failed" and not entry.attempts:

@@ -92,6 +92,8 @@ def _list_as_not_undone(run: RunRow, target: Entry, why: str) -> None:
 
 async def _prepare(services: Services, target: Entry, entry: Entry, ledger: list[Entry]) -> Write:
     """Bind an effect to its `undo` hook. Raises `_CannotUndo`."""
+    if target.outcome == "accepted":
+        raise _CannotUndo("Its target has accepted it, and not finished. Undo again once it is settled.")
     if target.outcome not in ("done", "partial"):
         raise _CannotUndo("Nobody knows whether it happened. Settle its outcome review, and undo again.")
     if any(e.undoes == target.id and e.id != entry.id and e.outcome != "failed" for e in ledger):

@@ -5,6 +5,7 @@ from stead.engine.plans.propose_plan import ProposePlan
 from stead.engine.runtime_tools.finding import FindTools
 from stead.engine.runtime_tools.people import AskUser, Decline, Escalate
 from stead.engine.runtime_tools.results import ReadResult, UpdateNotes
+from stead.engine.runtime_tools.sleeping import Sleep
 from stead.engine.services import Services
 from stead.engine.subagents.delegate import Delegate
 
@@ -22,4 +23,5 @@ def add_runtime_tools(services: Services) -> None:
         Remember(services),
         Recall(services),
         FindTools(services),
+        Sleep(services),
     )

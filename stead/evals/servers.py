@@ -73,4 +73,5 @@ async def serving_api(servers: Servers, provider: Any = "anthropic") -> AsyncIte
     )
     temporal = Temporal(await Client.connect(servers.temporal_address), settings)
     async with app.serving(settings, "127.0.0.1", 0, temporal) as url:
+        settings.url = url  # Workers make callback URLs from it.
         yield Api(url, key, settings, temporal)

@@ -95,6 +95,7 @@ class Suite:
                     eval_model.services = running.services
                     for deployed in running.services.agents.values():
                         deployed.deps_for = _deps_for(eval_model, deployed.deps)
+                        deployed.skips_sleep = True
                     harness = Harness(http, eval_model, self._functions, self._timeout, self._judge)
                     async with asyncio.TaskGroup() as group:
                         for case in [*cases] * self._repeat:

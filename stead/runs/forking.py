@@ -10,7 +10,7 @@ from stead.runs import admission
 from stead.runs.admission import NewRun, Target, Terms
 from stead.runs.idempotency import Once
 from stead.runs.requests import Fork
-from stead.store import effects, family, runs, transcript, workspaces
+from stead.store import callbacks, effects, family, runs, transcript, workspaces
 from stead.store.database import Connection, Database
 from stead.store.runs import RunRow
 from stead.store.transcript import Point
@@ -63,7 +63,7 @@ async def _create(connection: Connection, caller: Caller, original: RunRow, body
     tx.emit(events.Forked(run_id=original.id, step=body.step, by=caller.name))
     if body.text is not None:
         await transcript.post(tx, blocks.message(body.text))
-    if news := ledger_news(inherited):
+    if news := ledger_news(inherited, await callbacks.outlived(connection, inherited)):
         await transcript.post(tx, [blocks.notice("\n".join(news))])
     if await workspaces.version(connection, original.conversation_id):
         await transcript.post(tx, [blocks.notice("The workspace has been set up afresh: earlier changes are gone.")])

@@ -2,7 +2,7 @@
 
 from stead.core.handoff import write_handoff
 from stead.core.records import Ending
-from stead.store import effects, reviews
+from stead.store import effects, reviews, runs
 from stead.store.runs import RunTx
 
 
@@ -17,3 +17,14 @@ async def refresh(tx: RunTx) -> None:
     reason = None if run.reason == "outcome_unknown" else run.reason
     fresh = write_handoff(Ending(reason=reason), None, [], changed, unanswered)
     run.handoff = run.handoff.model_copy(update=fresh.model_dump(include={"changed", "unfinished", "decision_needed"}))
+
+
+async def refresh_with_ancestors(tx: RunTx) -> None:
+    """As `refresh`, and for the ancestors of an ended sub-agent, whose handoffs list its writes too."""
+    await refresh(tx)
+    if not tx.run.ended_at:
+        return
+    for ancestor_id in tx.run.ancestors:
+        ancestor = await runs.lock(tx.connection, ancestor_id)
+        await refresh(ancestor)
+        await ancestor.flush()

@@ -10,11 +10,11 @@ from stead.core.messages import Block
 from stead.core.policy import Caller
 from stead.core.records import Review, Ruling
 from stead.core.text import digest
-from stead.runs import admission, deciding
+from stead.runs import admission, deciding, waiting
 from stead.runs.admission import NewRun, Target, Terms
 from stead.runs.idempotency import Once
 from stead.runs.requests import Message
-from stead.store import effects, reviews, runs, transcript
+from stead.store import callbacks, effects, reviews, runs, transcript, waits
 from stead.store.database import Connection, Database
 from stead.store.runs import RunRow, RunTx
 from stead.temporal import Temporal
@@ -31,6 +31,8 @@ class _StillEnding(Exception):
 class _Delivery:
     run_id: str
     answered: Review | None = None
+    woken: tuple[str, ...] = ()
+    """The sleeps that the message has ended."""
 
 
 async def send(
@@ -58,9 +60,33 @@ async def send(
             continue
         if delivery.answered:
             await temporal.signal(delivery.run_id, delivery.answered.id, "answer")
+        for wait_id in delivery.woken:
+            await temporal.signal(delivery.run_id, wait_id)
+        if not earlier:
+            await _wake_sub_agents(db, temporal, delivery.run_id)
         await admission.dispatch(db, temporal, delivery.run_id)
         return delivery.run_id
     raise Unavailable("The run is ending. Send the message again, and it will start the next one.", retry_after=2)
+
+
+async def _wake_sub_agents(db: Database, temporal: Temporal, run_id: str) -> None:
+    """End the sleeps of a run's sub-agents, since it reads a message only once they have answered."""
+    async with db.connection() as connection:
+        open_waits = await waits.still_open(connection, [run_id])
+    for wait in open_waits:
+        if wait.kind == "sleep" and wait.run_id != run_id:
+            async with runs.locked(db, wait.run_id) as tx:
+                await waiting.close_wait(tx, wait.id, "settled")
+            await temporal.signal(wait.run_id, wait.id)
+
+
+async def _wake(tx: RunTx) -> tuple[str, ...]:
+    """End the run's own sleep, and return its id if it had one."""
+    open_waits = await waits.still_open(tx.connection, [tx.run.id])
+    sleeps = tuple(wait.id for wait in open_waits if wait.kind == "sleep" and wait.run_id == tx.run.id)
+    for wait_id in sleeps:
+        await waiting.close_wait(tx, wait_id, "settled")
+    return sleeps
 
 
 async def _lock_addressee(connection: Connection, run: RunRow) -> RunTx:
@@ -97,8 +123,9 @@ async def _deliver(tx: RunTx, caller: Caller, body: Message, traceparent: str | 
         tx.emit(events.MessageSent(role="user", text=body.text))
     if body.untrusted:
         tx.taint("a message")
+    woken = await _wake(tx)
     await tx.flush()
-    return _Delivery(tx.run.id, answered)
+    return _Delivery(tx.run.id, answered, woken)
 
 
 async def _admit_next_run(tx: RunTx, caller: Caller, body: Message, traceparent: str | None) -> RunTx:
@@ -129,7 +156,8 @@ async def _news_since(tx: RunTx) -> list[Block]:
     lines = []
     if tx.run.status != "resolved":
         lines.append(f"The previous run ended as {tx.run.reason}. This one has a fresh budget.")
-    lines += ledger_news(await effects.of_conversation(tx.connection, tx.run))
+    entries = await effects.of_conversation(tx.connection, tx.run)
+    lines += ledger_news(entries, await callbacks.outlived(tx.connection, entries))
     if not lines:
         return []
     return [blocks.notice("\n".join(lines))]

@@ -4,9 +4,9 @@ from datetime import timedelta
 from typing import Any
 
 from stead.core import events
-from stead.core.events import EventData
 from stead.core.records import Decision, Review, ReviewKind
-from stead.store import reviews, runs
+from stead.runs.waiting import announce
+from stead.store import reviews
 from stead.store.reviews import OUTCOME_LIFETIME, Stored
 from stead.store.runs import RunTx
 from stead.store.table import new_id
@@ -23,10 +23,10 @@ async def open_review(
         expires_at += OUTCOME_LIFETIME
     review = Review(id=new_id("rev"), run_id=tx.run.id, kind=kind, created_at=tx.now, expires_at=expires_at, **content)
     stored = await reviews.insert(tx.connection, tx.run.tenant, review, wait_until, effect_id)
-    await _announce(tx, events.ReviewOpened(review_id=review.id, kind=kind, summary=review.summary, why=review.why))
+    await announce(tx, events.ReviewOpened(review_id=review.id, kind=kind, summary=review.summary, why=review.why))
     _notify(tx, "review.opened", review)
     if kind == "question" and not review.staff:
-        await _announce(tx, events.MessageSent(role="assistant", text=review.summary, review_id=review.id))
+        await announce(tx, events.MessageSent(role="assistant", text=review.summary, review_id=review.id))
     return stored
 
 
@@ -35,7 +35,7 @@ async def settle(tx: RunTx, review_id: str, decision: Decision) -> bool:
     # An ended run has no workflow to tell.
     if not await reviews.mark_decided(tx.connection, review_id, decision, delivered=tx.run.ended_at is not None):
         return False
-    await _announce(tx, events.ReviewDecided(review_id=review_id, **decision.model_dump(mode="json", exclude={"at"})))
+    await announce(tx, events.ReviewDecided(review_id=review_id, **decision.model_dump(mode="json", exclude={"at"})))
     return True
 
 
@@ -52,25 +52,13 @@ async def withdraw_all(tx: RunTx) -> None:
 
 async def _announce_closed(tx: RunTx, review: Review) -> None:
     if review.status == "expired":
-        await _announce(tx, events.ReviewExpired(review_id=review.id))
+        await announce(tx, events.ReviewExpired(review_id=review.id))
         _notify(tx, "review.expired", review)
     else:
-        await _announce(tx, events.ReviewWithdrawn(review_id=review.id))
+        await announce(tx, events.ReviewWithdrawn(review_id=review.id))
 
 
 def _notify(tx: RunTx, type: EventType, review: Review) -> None:
     names = review.model_dump(mode="json", include={"kind", "tool", "reviewers", "expires_at"})
     free_text = {"summary": review.summary, "why": review.why, "risk": review.risk}
     tx.notify(type, {"review_id": review.id, **names}, free_text)
-
-
-async def _announce(tx: RunTx, event: EventData) -> None:
-    """Show an event of a review on its run and on that run's ancestors, and update whether each is waiting."""
-    ancestors = [await runs.lock(tx.connection, ancestor) for ancestor in tx.run.ancestors]
-    for member in (tx, *ancestors):
-        member.emit(event)
-        if not member.run.halted:
-            is_waiting = await reviews.still_open(tx.connection, [member.run.id])
-            member.run.status = "waiting" if is_waiting else "running"
-    for ancestor in ancestors:
-        await ancestor.flush()

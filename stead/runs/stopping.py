@@ -3,7 +3,7 @@
 from stead.core.errors import Conflict
 from stead.core.policy import Caller
 from stead.core.records import Ending, Review
-from stead.runs import reviewing
+from stead.runs import reviewing, waiting
 from stead.store import family, runs
 from stead.store.database import Database
 from stead.store.runs import RunTx
@@ -17,6 +17,7 @@ async def stop_run(tx: RunTx, ending: Ending) -> None:
     tx.run.stopping = ending
     tx.run.status = "running"
     await reviewing.withdraw_all(tx)
+    await waiting.withdraw_all(tx)
 
 
 async def stop_whatever_was_asked(tx: RunTx, ending: Ending) -> None:

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from stead.store import memories
+from stead.store import callbacks, memories
 from stead.store.database import Connection
 
 _KEPT_OF_A_REVIEW = ("id", "run_id", "kind", "tool", "reviewers", "four_eyes", "created_at", "expires_at")
 _BY_CONVERSATION = ("messages", "inbox", "results", "workspaces")
-_BY_RUN = ("trace_cursors", "consolidations", "deliveries", "delays", "hook_attempts")
+_BY_RUN = ("trace_cursors", "consolidations", "deliveries", "delays", "hook_attempts", "waits")
 
 # A run's content is also in its conversation's later prompts, its sub-agents' goals and its forks' transcripts.
 _RELATED = """
@@ -70,7 +70,7 @@ async def expired(connection: Connection, limit: int) -> list[str]:
         AND NOT EXISTS (SELECT FROM consolidations WHERE run_id = runs.id)
         AND NOT EXISTS (
             SELECT FROM effects JOIN runs r ON r.id = run_id JOIN runs root ON root.id = ANY(r.id || r.ancestors)
-            WHERE outcome = 'unknown' AND root.conversation_id = runs.conversation_id)
+            WHERE (outcome = 'unknown' OR outcome = 'accepted') AND root.conversation_id = runs.conversation_id)
         ORDER BY random() LIMIT $1""",
         limit,
     )
@@ -106,6 +106,7 @@ async def delete_content(
         await connection.execute(f"DELETE FROM {table} WHERE conversation_id = ANY($1)", conversations)
     for table in _BY_RUN:
         await connection.execute(f"DELETE FROM {table} WHERE run_id = ANY($1)", related)
+    await callbacks.erase(connection, related)
     if on_request:
         await connection.execute("DELETE FROM memories WHERE run_id = ANY($1)", related)
         await connection.execute("DELETE FROM requests WHERE run_id = ANY($1)", related)

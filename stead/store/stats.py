@@ -29,7 +29,9 @@ members AS (
         JOIN chosen ON chosen.id = ancestors[cardinality(ancestors)] WHERE ancestors != '{}')
 SELECT agent, agent_version, period,"""
 _RUNS = """count(*) AS runs, count(ended_at) AS ended,
-    count(*) FILTER (WHERE status = 'waiting') AS waiting,
+    count(*) FILTER (WHERE status = 'waiting' AND id IN (
+        SELECT coalesce(ancestors[cardinality(ancestors)], run_id) FROM reviews JOIN runs ON runs.id = run_id
+        WHERE reviews.status = 'open')) AS waiting,
     count(*) FILTER (WHERE status = 'resolved') AS resolved,
     count(*) FILTER (WHERE status = 'escalated') AS escalated,
     sum((usage->>'usd')::numeric) AS usd,
@@ -59,7 +61,7 @@ class Stats(BaseModel):
     period: datetime | None
     runs: int
     ended: int
-    waiting: int
+    waiting: int = Field(description="Those that wait for a person.")
     endings: dict[str, int] = Field(description="By reason, and `resolved` for those without one.")
     success_rate: float | None
     escalation_rate: float | None

@@ -8,13 +8,14 @@ from stead.store.database import Connection
 from stead.store.family import MEMBERS
 from stead.store.runs import RunRow
 
-# The clock ran until the last call that finished while the review was open.
+# The clock ran until the last call that finished while the wait was open.
 _PAUSES = f"""
 SELECT greatest(opened, (
     SELECT max(at) FROM events WHERE run_id = $2 AND type = 'tool_result' AND at BETWEEN opened AND closed)), closed
 FROM (
     SELECT created_at AS opened, least(decided_at, wait_until, now(), (SELECT ended_at FROM runs WHERE id = run_id))
-    AS closed FROM reviews WHERE run_id = ANY(ARRAY{MEMBERS})) reviews"""
+    AS closed FROM reviews WHERE run_id = ANY(ARRAY{MEMBERS})
+    UNION ALL SELECT since, least(closed_at, until, now()) FROM waits WHERE run_id = ANY(ARRAY{MEMBERS})) waits"""
 
 
 async def to_check(connection: Connection, queue: str, suspects: Sequence[str], limit: int) -> list[str]:

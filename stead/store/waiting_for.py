@@ -1,9 +1,9 @@
-"""What runs are waiting for: their open reviews, their delays, and a worker."""
+"""What runs are waiting for: their open reviews and other waits, their delays, and a worker."""
 
 from collections.abc import Mapping, Sequence
 
 from stead.core.records import Review, WaitingFor
-from stead.store import delays, workers
+from stead.store import delays, waits, workers
 from stead.store.database import Connection
 from stead.store.reviews import OUTCOME_LIFETIME
 from stead.store.runs import RunRow
@@ -28,6 +28,8 @@ async def of_runs(
         if review.kind == "outcome":
             until -= OUTCOME_LIFETIME
         add(review.run_id, WaitingFor(kind="review", since=review.created_at, until=until, summary=review.summary))
+    for wait in await waits.still_open(connection, list(at_work)):
+        add(wait.run_id, WaitingFor(kind=wait.kind, since=wait.since, until=wait.until, summary=wait.summary))
     for row in at_work.values():
         if row.ended_at:  # An undo waits for no review.
             found[row.id].clear()

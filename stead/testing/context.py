@@ -15,6 +15,7 @@ def make_context(*, effects: Any = (), **fields: Any) -> Context:
     """
     fields = {"run_id": "run_test", "tenant": "default", "idempotency_key": uuid.uuid4().hex, **fields}
     fields.setdefault("conversation_id", fields["run_id"])
+    fields["_callback_url"] = fields.pop("callback_url", f"https://stead.invalid/callbacks/{fields['idempotency_key']}")
     fields["earlier_effects"] = _completed(fields.get("earlier_effects", ()), "run_earlier", "earlier_")
     return Context(effects=_completed(effects, fields["run_id"]), **fields)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from stead.core.errors import SteadError
 from stead.core.records import Decision, Effect, Review
 
 
@@ -34,3 +35,11 @@ class Context:
     """What the agent's `lifespan` yielded."""
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
     workspace: Path | None = None
+    _callback_url: str | None = field(default=None, repr=False)
+
+    @property
+    def callback_url(self) -> str:
+        """A POST to it settles this call, once the tool has returned `Pending`. It needs no key, so keep it private."""
+        if self._callback_url is None:
+            raise SteadError("Only a tool's call has a callback URL, and only on a worker with STEAD_PUBLIC_URL set.")
+        return self._callback_url

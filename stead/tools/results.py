@@ -6,10 +6,13 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, fields
 from typing import Any
+from uuid import UUID
 
 import pydantic_core
 
 from stead.core import blocks
+from stead.core.budget import Duration, to_seconds
+from stead.core.callbacks import key_problem
 from stead.core.decoding import decode
 from stead.core.messages import Block
 from stead.core.text import MAX_DEPTH, clean, describe, dumps
@@ -17,6 +20,7 @@ from stead.core.text import MAX_DEPTH, clean, describe, dumps
 MAX_CHARACTERS = 10_000_000
 MAX_MEDIA_CHARACTERS = 32_000_000
 """Of base64, for all the files of one result. No request to the model may be larger."""
+_YEAR_SECONDS = 366 * 86_400
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,38 @@ class Partial:
 
     result: Any
     missing: Any
+
+
+@dataclass(frozen=True)
+class Pending:
+    """The target has accepted the call, and will finish it later. The run waits, and holds no worker."""
+
+    key: str | None = None
+    """What its callback is sent to. By default, `ctx.idempotency_key`."""
+    timeout: Duration = 86_400
+    """After this long, a write's outcome is unknown, and a read has failed."""
+    poll: Duration | None = None
+    """How often to ask the tool's `reconcile` hook whether it has finished."""
+
+    def __post_init__(self) -> None:
+        if isinstance(self.key, int | UUID):  # As a target's own ids often are.
+            object.__setattr__(self, "key", str(self.key))
+        if self.key is not None and (problem := key_problem(self.key)):
+            raise ValueError(f"Pending: {problem}")
+        _check_duration("timeout", self.timeout)
+        if self.poll is not None:
+            _check_duration("poll", self.poll)
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: Any) -> pydantic_core.CoreSchema:
+        """Keep a final result from being read as a `Pending`, where a tool's return type names both."""
+        return pydantic_core.core_schema.is_instance_schema(cls)
+
+
+def _check_duration(name: str, duration: Duration) -> None:
+    seconds = to_seconds(duration)
+    if not isinstance(seconds, int | float) or not 0 < seconds <= _YEAR_SECONDS:
+        raise ValueError(f"Pending: `{name}` must be more than 0 seconds and at most a year.")
 
 
 @dataclass(frozen=True)
@@ -127,6 +163,8 @@ def _with_files(items: Iterable[Any]) -> Rendered:
 
 def masked(value: Any, mask: Callable[[str], str]) -> Any:
     """Return the value itself, or if it holds a secret, its rendering with the secret masked."""
+    if isinstance(value, Pending):
+        return value
     if isinstance(value, Happened):
         return Happened(masked(value.result, mask))
     rendered = render(value)

@@ -143,7 +143,10 @@ class Tool(Generic[P, R]):
         return self._add_hook("preview", hook, "ctx", "arguments")
 
     def reconcile(self, hook: Hook) -> Hook:
-        """`(ctx, arguments) -> Happened(result) | NotHappened | None`: looks up whether a doubtful write happened."""
+        """`(ctx, arguments) -> Happened(result) | NotHappened | None`: looks up whether a doubtful write happened.
+
+        It is also how a call that returned `Pending(poll=...)` is polled.
+        """
         return self._add_hook("reconcile", hook, "ctx", "arguments")
 
     def check(self, hook: Hook) -> Hook:
@@ -155,7 +158,7 @@ class Tool(Generic[P, R]):
         return self._add_hook("undo", hook, "ctx", "arguments", "result")
 
     def _add_hook(self, kind: str, hook: Hook, *parameters: str) -> Hook:
-        if kind in ("reconcile", "undo") and not self._writes:
+        if kind == "undo" and not self._writes:
             raise DefinitionError(f"Tool {self.name}: only a write can have a `{kind}` hook.")
         check_hook(f"Tool {self.name}: its `{kind}` hook", hook, *parameters)
         self._hooks[kind] = hook

@@ -42,8 +42,12 @@ async def read_decision(state: RunState, decision: RawDecision) -> ReviewReport:
     return await _call(state, protocol.READ_DECISION, decision, ReviewReport, "check a decision against the record")
 
 
-async def expire_review(state: RunState, ref: ReviewRef) -> ReviewReport:
-    return await _call(state, protocol.EXPIRE_REVIEW, ref, ReviewReport, "nobody decided in time")
+async def expire_review(state: RunState, ref: ReviewRef, summary: str) -> ReviewReport:
+    return await _call(state, protocol.EXPIRE_REVIEW, ref, ReviewReport, summary)
+
+
+async def poll_pending(state: RunState, ref: ReviewRef) -> ReviewReport:
+    return await _call(state, protocol.POLL_PENDING, ref, ReviewReport, "ask whether a pending call has finished")
 
 
 async def end_run(ref: StopRef) -> End:

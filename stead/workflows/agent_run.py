@@ -5,7 +5,7 @@ from typing import Any
 
 from temporalio import workflow
 
-from stead.core.protocol import AGENT_RUN, DECIDE, CallRef, Child, End, PlannedCall, RunState, StepRef, StopRef
+from stead.core.protocol import AGENT_RUN, DECIDE, CallRef, Child, End, PlannedCall, RunState, StepRef, StopRef, Wait
 from stead.workflows import activities, display
 from stead.workflows.children import run_child
 from stead.workflows.clock import Clock
@@ -24,6 +24,7 @@ class AgentRun:
         self._counts_overlap = False
         self._acting = 0
         self._children = 0
+        self._in_background: list[asyncio.Task[None]] = []
         self._last_step = state.step + state.steps_per_history
         self._stopped = False
 
@@ -67,13 +68,15 @@ class AgentRun:
 
             # Act: reads that follow one another run together, and everything else in the order asked.
             for batch in _batches(turn.calls):
-                await asyncio.gather(*(self._act(turn.step, call) for call in batch))
+                await asyncio.gather(*(self._act(turn.step, call, call.wait) for call in batch))
+            # A call that is pending has let those after it begin. The step ends when it has its result too.
+            while self._in_background:
+                await self._in_background.pop()
             state.step = turn.step + 1
         return None
 
-    async def _act(self, step: int, call: PlannedCall) -> None:
-        """Carry out one call, through every review and sub-agent that it has to wait for."""
-        wait = call.wait
+    async def _act(self, step: int, call: PlannedCall, wait: Wait | None) -> None:
+        """Carry out one call, through every wait and sub-agent. One that is pending goes on in the background."""
         tries = 0
         while not self._stopped:
             await self._waits.settled(wait)
@@ -92,6 +95,9 @@ class AgentRun:
                 return
             self._waits.watch(wait)
             self._notice_overlap()
+            if report.in_background:
+                self._in_background.append(self._tasks.start(self._act(step, call, wait)))
+                return
 
     async def _delegate(self, child: Child, tries: int) -> None:
         """Run a sub-agent, and add its working time to ours. Our clock pauses: the child's leaves out its waits."""
@@ -111,7 +117,7 @@ class AgentRun:
         return self._acting > self._children
 
     def _clock_stands_still(self) -> bool:
-        """The clock stops for a review or a sub-agent, but not while a call of the run's own is at work."""
+        """The clock stops for a wait or a sub-agent, but not while a call of the run's own is at work."""
         return self._waits_for_others() and not (self._counts_overlap and self._is_at_work())
 
     def _notice_overlap(self) -> None:
@@ -140,7 +146,7 @@ class AgentRun:
     def _should_continue_as_new(self) -> bool:
         """Whether to move to a new history in the middle of a wait, since signals alone can fill one.
 
-        The new one finds the step, its reviews and their deadlines in the record.
+        The new one finds the step, its waits and their deadlines in the record.
         """
         return self._waits.waiting and not self._acting and workflow.info().is_continue_as_new_suggested()
 

@@ -1,4 +1,4 @@
-"""The time budget: a timer that stands still while the run only waits, for a person or a sub-agent."""
+"""The time budget: a timer that stands still while the run only waits, or a sub-agent works for it."""
 
 from collections.abc import Callable
 

@@ -31,7 +31,19 @@ def literal(text: str) -> str:
 
 
 def timer_name(wait: Wait) -> str:
-    return f"{wait.kind} review expires: {wait.summary[:60]}"
+    if wait.is_review:
+        return f"{wait.kind} review expires: {wait.summary[:60]}"
+    if wait.kind == "sleep":
+        return f"sleep: {wait.summary[:60]}"
+    return f"{wait.kind} times out: {wait.summary[:60]}"
+
+
+def poll_timer_name(wait: Wait) -> str:
+    return f"next poll: {wait.summary[:60]}"
+
+
+def deadline_name(wait: Wait) -> str:
+    return "nobody decided in time" if wait.is_review else f"the time of the {wait.kind} is up"
 
 
 def progress(run_id: str, turn: Turn, waits: list[Wait]) -> None:
@@ -42,6 +54,9 @@ def progress(run_id: str, turn: Turn, waits: list[Wait]) -> None:
     parts = [heading]
     for wait in waits[:_SHOWN]:
         until = datetime.fromtimestamp(wait.until, UTC)
+        if not wait.is_review:
+            parts.append(f"**Waiting** until {until:%Y-%m-%d %H:%M} UTC ({wait.kind}): {literal(wait.summary)}")
+            continue
         parts.append(
             f"**Waiting for a person** until {until:%Y-%m-%d %H:%M} UTC ({wait.kind}): {literal(wait.summary)}"
         )

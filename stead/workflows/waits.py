@@ -67,14 +67,27 @@ class Waits:
         display.progress(self._state.run_id, self._turn, list(self._open.values()))
 
     async def _expire_at_deadline(self, wait: Wait) -> None:
+        run_id = self._state.run_id
+        # The last poll is at the deadline, so that an outage of workers does not make a finished write unknown.
+        while wait.poll and wait.id not in self._settled:
+            left = wait.until - workflow.time()
+            if await self._is_settled_within(wait, min(wait.poll, left), display.poll_timer_name(wait)):
+                return
+            self._apply_report(await activities.poll_pending(self._state, ReviewRef(run_id, wait.id)))
+            if left <= wait.poll:
+                break
+        if not await self._is_settled_within(wait, wait.until - workflow.time(), display.timer_name(wait)):
+            ref = ReviewRef(run_id, wait.id)
+            self._apply_report(await activities.expire_review(self._state, ref, display.deadline_name(wait)))
+
+    async def _is_settled_within(self, wait: Wait, seconds: float, timer_name: str) -> bool:
         try:
             await workflow.wait_condition(
-                lambda: wait.id in self._settled,
-                timeout=max(wait.until - workflow.time(), 0.001),
-                timeout_summary=display.timer_name(wait),
+                lambda: wait.id in self._settled, timeout=max(seconds, 0.001), timeout_summary=timer_name
             )
         except TimeoutError:
-            self._apply_report(await activities.expire_review(self._state, ReviewRef(self._state.run_id, wait.id)))
+            return False
+        return True
 
     def _apply_report(self, report: ReviewReport) -> None:
         self.stopped |= report.stopped

@@ -10,6 +10,7 @@ from schemathesis import GenerationMode
 
 KEPT, DOOMED = json.loads(os.environ["FUZZ_THINGS"])
 TURNS = itertools.count()
+KEYS = itertools.count()
 
 # Why a request that fits the document may still get 422. Any other reason fails the test.
 RIGHTLY_REFUSED = [
@@ -34,6 +35,7 @@ RIGHTLY_REFUSED = [
     "`data` is not base64",
     "it is not a PDF, an image",
     "no more than 18 decimal places",
+    "A callback's key is text",
     # The rule holds for every string of every request, inside free-form JSON too.
     "holds a NUL character",
     "holds a lone surrogate",
@@ -48,7 +50,7 @@ def before_call(context, case, kwargs):
     if case.meta is None or case.meta.phase.name == "stateful" or (turn := next(TURNS) % 4) == 3:
         return
     things = DOOMED if case.method == "DELETE" else KEPT
-    real = {**things, "name": things["agent" if "agents" in case.path else "secret"]}
+    real = {**things, "name": things["agent" if "agents" in case.path else "secret"], "key": f"key-{next(KEYS)}"}
     if case.path.endswith(("/messages", "/cancel")) and turn:
         real["run_id"] = things["waiting_id"]
     invalid = {place.value for place, part in case.meta.components.items() if part.mode == GenerationMode.NEGATIVE}

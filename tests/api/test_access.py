@@ -70,6 +70,10 @@ GUARDED = {
     "POST /v1/sign-in-links": [Ask(ROLES, 201)],
     "POST /v1/runs": [Ask(("submit",), 202, body={"agent": "<agent>", "goal": "Help."})],
     "POST /v1/runs/{run_id}/messages": [Ask(("submit",), body={"text": "Hurry."}, ids=WAITING)],
+    "POST /v1/callbacks/{key}": [
+        Ask(("submit",), 202, body={"result": 1}, ids={"key": "mark"}),
+        Ask(("submit",), 404, "tenant=<tenant>", body={"result": 1}, ids={"key": "mark"}),
+    ],
     "POST /v1/reviews/{review_id}/decision": [Ask(("review",), body={"verdict": "reject"})],
     "POST /v1/runs/{run_id}/cancel": [Ask(("submit",), ids=WAITING)],
     "POST /v1/runs/{run_id}/fork": [Ask(("review",), body={"step": 0})],
@@ -96,6 +100,7 @@ GUARDED = {
     "DELETE /v1/users/{user}": by_tenant(200),
 }
 SESSION = {f"{method} /console/session" for method in ("POST", "GET", "DELETE")}
+SIGNED = {"POST /callbacks/{tenant}/{key}/{signed}"}
 PUBLIC = {
     *(f"GET {path}" for path in ("/", "/docs", "/console/{name}", "/openapi.json", "/healthz", "/readyz", "/metrics")),
     *("HEAD /", "HEAD /openapi.json"),
@@ -159,6 +164,7 @@ def test_every_route_has_an_entry():
     assert {f"{method} {route.path_format}" for route in routes for method in route.methods} == {
         *GUARDED,
         *SESSION,
+        *SIGNED,
         *PUBLIC,
     }
 

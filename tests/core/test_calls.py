@@ -31,6 +31,7 @@ TABLE = [
     ({"effect_id": "eff"}, ToolKind.WRITE, None, "out_of_time", CallState.IN_LEDGER),
     ({"effect_id": "eff"}, ToolKind.RETIRED, APPROVED, "", CallState.IN_LEDGER),
     ({"effect_id": "eff"}, ToolKind.BANNED, None, "", CallState.IN_LEDGER),
+    ({"attempts": 1}, ToolKind.RETIRED, APPROVED, "pending", CallState.PENDING_READ),
     ({}, ToolKind.RUNTIME, review("decided", "answer"), "out_of_time", CallState.FOR_RUNTIME_TOOL),
     ({}, ToolKind.RETIRED, APPROVED, "", CallState.RETIRED),
     ({}, ToolKind.BANNED, None, "", CallState.BANNED),
@@ -43,10 +44,9 @@ TABLE = [
 @pytest.mark.parametrize(("fields", "kind", "its_review", "run_is", "expected"), TABLE)
 def test_state_of(fields, kind, its_review, run_is, expected):
     call = Call("run", 1, 0, "toolu", "refund", "1", {}, **fields)
+    flags = {"stopped": run_is == "stopped", "out_of_time": run_is == "out_of_time", "is_pending": run_is == "pending"}
 
-    assert (
-        state_of(call, kind, its_review, stopped=run_is == "stopped", out_of_time=run_is == "out_of_time") is expected
-    )
+    assert state_of(call, kind, its_review, **flags) is expected
 
 
 def test_table_covers_every_state():

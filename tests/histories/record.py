@@ -11,13 +11,13 @@ from pathlib import Path
 import pytest
 from temporalio import workflow
 
-from stead import Budget, tool
+from stead import Budget, Happened, Pending, tool
 from stead.core.protocol import DECIDE, JANITOR
 from stead.engine.calls import call_tool
 from stead.testing import Call, Reply
 from tests.harness import eventually, make_agent
 from tests.memory.embedders import remember, remembering, settled
-from tests.outside import SEND, Outside, waiting
+from tests.outside import SEND, Outside, until, waiting
 from tests.released import is_released
 
 FOLDER = Path(__file__).parent
@@ -236,4 +236,37 @@ async def test_call_at_work_beside_a_review(stead, save):
     review = await waiting(stead, run)
     await eventually(lambda: stead.events(run, "tool_result"))
     await stead.decide(review)
+    await save(run)
+
+
+async def test_pending_calls(stead, save):
+    """One is called back, one is polled, and one times out."""
+    looks = [None, Happened("paid")]
+
+    @tool(effect="write", trusted=True)
+    def pay(to: str) -> Pending:
+        return Pending(f"{stead.queue}-{to}", poll=0.2 if to == "bob" else None)
+
+    @tool(effect="read", trusted=True)
+    def build() -> Pending:
+        return Pending(timeout=0.5)
+
+    pay.reconcile(lambda ctx, arguments: looks.pop(0))
+    script = [Reply(Call("pay", to="ann"), Call("pay", to="bob"), Call("build")), "Done."]
+    run = await stead.start(make_agent(pay, build), script)
+
+    async def two_are_answered():
+        return len(await stead.events(run, "tool_result")) == 2
+
+    await eventually(two_are_answered)
+    await stead.post(f"callbacks/{stead.queue}-ann", result="paid")
+    await save(run)
+
+
+async def test_sleeps(stead, save):
+    """One runs its time, and a message ends the other."""
+    naps = [Reply(Call("sleep", seconds=seconds, reason=f"for {seconds}")) for seconds in (0.5, 3600)]
+    run = await stead.start(make_agent(sleep=3600), [*naps, "Done."])
+    await until(stead, run, lambda now: [wait["summary"] for wait in now["waiting_for"]] == ["for 3600"])
+    await stead.post(f"runs/{run['id']}/messages", text="Wake up.")
     await save(run)

@@ -5,7 +5,7 @@ from stead.core.protocol import CallRef, CallReport
 from stead.core.records import Review
 from stead.engine import tool_results
 from stead.engine.call_reviews import review_of
-from stead.engine.calls import gate, reads, repeats, reports, writes
+from stead.engine.calls import gate, pending, reads, repeats, reports, writes
 from stead.engine.runtime_tool import Use
 from stead.engine.services import Services
 from stead.runs.stopping import stop_undecided
@@ -30,7 +30,9 @@ async def _advance(services: Services, ref: CallRef) -> CallReport:
             services.tracing.enter(run, call)
         while True:
             review = None if call.result is not None else await review_of(services, tx.connection, call)
-            match state_of(call, _kind_of(services, run, call), review, stopped=run.halted, out_of_time=out_of_time):
+            expected = await pending.of_read(tx.connection, call)
+            kind = _kind_of(services, run, call)
+            match state_of(call, kind, review, stopped=run.halted, out_of_time=out_of_time, is_pending=bool(expected)):
                 case CallState.ANSWERED | CallState.STOPPED:
                     return reports.of_call(tx, call)
 
@@ -69,7 +71,14 @@ async def _advance(services: Services, ref: CallRef) -> CallReport:
                 case CallState.READY_TO_READ:
                     if await reads.claim_attempt(services, tx, call):
                         await lock.commit()
-                        return await reads.attempt(services, run, call, review)
+                        return await reads.attempt(services, run, call, review) or await _advance(services, ref)
+
+                case CallState.PENDING_READ:
+                    assert expected
+                    if expected.state != "closed":
+                        return await reports.pending(services, tx, call, expected.id)
+                    await lock.commit()
+                    return await pending.finish_read(services, run, call, review, expected.answer)
 
                 case CallState.READY_TO_WRITE:
                     await lock.commit()
@@ -104,12 +113,12 @@ async def _answer_rejected(services: Services, tx: RunTx, call: Call, review: Re
         await repeats.reject(tx, call, message)
     else:
         await tool_results.fail(tx, call, "rejected", message)
-    if tool := services.runtime_tools.named(call.tool):
+    if tool := services.runtime_tools.of_call(call):
         await tool.after_refusal(tx, call)
 
 
 async def _use_runtime_tool(services: Services, lock: RunLock, use: Use) -> CallReport:
-    tool = services.runtime_tools.named(use.call.tool)
+    tool = services.runtime_tools.of_call(use.call)
     assert tool
     if tool.prepares:
         await lock.commit()

@@ -90,6 +90,9 @@ def _why_any_write_asks(run: RunRow, bound: BoundTool, twins: Sequence[Entry]) -
         shares_its_key = bound.tool.idempotent and lends_key(twins[-1], datetime.now(UTC))
         if not shares_its_key:
             return "Nobody knows whether the identical call has already happened."
+    # One of the run's own was asked for in the same reply, as a step ends only once its writes are settled.
+    if not bound.tool.repeatable and any(twin.outcome == "accepted" and twin.run_id != run.id for twin in twins):
+        return "The identical call has been accepted, and has not finished."
     return None
 
 
@@ -190,7 +193,7 @@ async def _preview(
 
 
 def retired(services: Services, call: Call) -> Refusal:
-    runtime_tool = services.runtime_tools.named(call.tool)
+    runtime_tool = services.runtime_tools.of_call(call)
     why = runtime_tool and runtime_tool.why_retired(call)
     usual = f"Version {call.version} of {call.tool} is no longer deployed, so the call was not run."
     return Refusal("retired", why or usual)

@@ -4,22 +4,24 @@ import logging
 from dataclasses import dataclass
 from datetime import timedelta
 
+from stead.core.budget import to_seconds
+from stead.core.callbacks import Acceptance
 from stead.core.calls import Call
 from stead.core.errors import RetryLater, ToolError
 from stead.core.ledger import MAX_ATTEMPTS
 from stead.core.protocol import CallReport
 from stead.core.records import Review
-from stead.core.text import digest
 from stead.engine import tool_context, tool_results, user_code
-from stead.engine.calls import checks, clearance, gate, reports
+from stead.engine.calls import checks, clearance, gate, pending, reports
 from stead.engine.services import Services
 from stead.engine.workspaces import working_copy
+from stead.runs import callbacks
 from stead.store import calls, runs
 from stead.store.calls import CALLS
 from stead.store.database import retry_while_database_down
 from stead.store.runs import RunRow, RunTx
 from stead.tools.bound_tool import BoundTool, Parsed
-from stead.tools.results import Rendered
+from stead.tools.results import Pending, Rendered
 from stead.tools.runner import Attempt
 
 log = logging.getLogger(__name__)
@@ -64,8 +66,11 @@ async def claim_attempt(services: Services, tx: RunTx, call: Call) -> bool:
     return True
 
 
-async def attempt(services: Services, run: RunRow, call: Call, approval: Review | None) -> CallReport:
-    """Make the attempt that this worker has claimed. Raises `RetryLater` when another is to follow."""
+async def attempt(services: Services, run: RunRow, call: Call, approval: Review | None) -> CallReport | None:
+    """Make the attempt that this worker has claimed. Raises `RetryLater` when another is to follow.
+
+    None when the tool has returned `Pending`.
+    """
     bound = _tool_of(services, run, call)
     try:
         parsed = None
@@ -87,6 +92,9 @@ async def attempt(services: Services, run: RunRow, call: Call, approval: Review 
         raise user_code.attempt_failed(call.tool, call.attempts)
     if outcome.attempt.kind == "exception":
         log.warning("%s raised in run %s", call.tool, call.run_id, exc_info=outcome.attempt.error)
+    if isinstance(outcome.attempt.value, Pending):
+        await retry_while_database_down(lambda: _accept(services, bound, call, outcome))
+        return None
     if outcome.attempt.kind == "returned":
         outcome.result = await user_code.rendered(outcome.attempt.value)
     return await retry_while_database_down(lambda: _store(services, bound, call, approval, outcome))
@@ -107,8 +115,7 @@ async def _run(
         parsed = parsed or await user_code.parse(services, run, bound, call.arguments)
     except ToolError as error:
         return _Outcome(Attempt("tool_error", error=error))
-    key = digest(call.run_id, call.step, call.index)
-    ctx = await tool_context.context(services, run, bound, approval.decision if approval else None, key)
+    ctx = await tool_context.of_read(services, run, bound, call, approval)
     ran = await services.runner.run(
         bound.call,
         ctx,
@@ -119,7 +126,7 @@ async def _run(
     )
     if ran.kind == "not_begun":
         raise user_code.loop_is_blocked(services)
-    if ran.kind != "returned":
+    if ran.kind != "returned" or isinstance(ran.value, Pending):
         return _Outcome(ran)
     return _Outcome(ran, await checks.complaint(services, run, bound, ctx, parsed.values, ran.value))
 
@@ -132,6 +139,21 @@ async def _capture_workspace(services: Services, run: RunRow, outcome: _Outcome)
         outcome.save_workspace = await working_copy.capture(services, run, keep=succeeded, finished=finished)
     except ToolError as error:  # The workspace is over its limit.
         outcome.attempt = Attempt("tool_error", error=error)
+
+
+async def _accept(services: Services, bound: BoundTool, claimed: Call, outcome: _Outcome) -> None:
+    """Record that the read's result will come later."""
+    returned: Pending = outcome.attempt.value
+    poll = to_seconds(returned.poll) if "reconcile" in bound.hooks else None
+    async with runs.locked(services.db, claimed.run_id) as tx:
+        call = await calls.get(tx.connection, claimed.run_id, claimed.step, claimed.index)
+        if call.result is not None or tx.run.halted or await pending.of_read(tx.connection, call):
+            return
+        if outcome.save_workspace:
+            await outcome.save_workspace(tx)
+            tx.run.progress.repetition.moved_on_at = tx.now
+        acceptance = Acceptance(returned.key, to_seconds(returned.timeout), poll)
+        await callbacks.accept_read(tx, call, tool_context.key_of_read(call), acceptance)
 
 
 async def _store(

@@ -21,3 +21,10 @@ async def waiting_for(services: Services, tx: RunTx, wait_id: str) -> CallReport
     wait = await waking.pending(services, tx.connection, wait_id)
     assert wait
     return CallReport(wait=wait)
+
+
+async def pending(services: Services, tx: RunTx, call: Call, callback_id: str) -> CallReport:
+    """Report a call that waits for its callback. A plan's next step waits too, since this one may yet fail."""
+    report = await waiting_for(services, tx, callback_id)
+    report.in_background = not call.is_part
+    return report

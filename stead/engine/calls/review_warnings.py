@@ -16,7 +16,12 @@ from stead.threads import off_loop
 
 _MESSAGES_SEARCHED = 1000
 _BYTES_SEARCHED = 8_000_000
-_FATES = {"done": "already succeeded", "partial": "already partly succeeded", "unknown": "may already have happened"}
+_FATES = {
+    "done": "already succeeded",
+    "partial": "already partly succeeded",
+    "accepted": "has been accepted, and not finished,",
+    "unknown": "may already have happened",
+}
 
 
 async def add_to(services: Services, run: RunRow, asks: Sequence[tuple[Call, Ask]]) -> None:

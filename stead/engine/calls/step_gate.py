@@ -21,7 +21,7 @@ async def gate_step(services: Services, run: RunRow, step: list[Call]) -> tuple[
     await review_warnings.add_to(services, run, asks)
     prepared = {}
     for call in step:
-        if not call.gated and (tool := services.runtime_tools.named(call.tool)):
+        if not call.gated and (tool := services.runtime_tools.of_call(call)):
             prepared[call.index] = await tool.prepare_gate(run, call)
 
     async with runs.locked(services.db, run.id) as tx:
@@ -30,7 +30,7 @@ async def gate_step(services: Services, run: RunRow, step: list[Call]) -> tuple[
         for call in step:
             if call.gated or call.is_part or tx.run.halted:
                 continue
-            if tool := services.runtime_tools.named(call.tool):
+            if tool := services.runtime_tools.of_call(call):
                 own_parts = parts if tool.has_parts else []
                 await tool.gate(tx, call, own_parts, judged, prepared.get(call.index))
                 # A part that would be refused now may be fine once earlier ones have run, so it is left for its turn.
@@ -47,7 +47,7 @@ async def _judge_all(services: Services, run: RunRow, step: list[Call]) -> dict[
     judged: dict[int, Judgement] = {}
     writes: list[tuple[Call, Parsed]] = []
     for call in step:
-        if call.gated or call.needs or services.runtime_tools.named(call.tool):
+        if call.gated or call.needs or services.runtime_tools.of_call(call):
             continue
         bound = deployed.find(call.tool, call.version)
         if bound is None:

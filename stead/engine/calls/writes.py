@@ -1,5 +1,6 @@
 """Runs a `write` or `irreversible` tool: clears it, hands it to the ledger, and gives the call the ledger's outcome."""
 
+from stead.core.callbacks import id_of_write
 from stead.core.calls import Call
 from stead.core.errors import RetryLater
 from stead.core.ledger import Entry
@@ -51,7 +52,9 @@ async def _see_through(
         settled = await entries.get(tx.connection, entry.id)
         if settled.result != entry.result:
             raise RetryLater("A late result has arrived, and has yet to be checked.", 0.05)
-        if call.result is None and settled.outcome != "unknown":
+        if call.result is None and settled.outcome == "accepted" and not tx.run.halted:
+            return await reports.pending(services, tx, call, id_of_write(entry.id))
+        if call.result is None and settled.outcome not in ("unknown", "accepted"):
             tool = bound.tool if bound else None
             await tool_results.from_ledger(tx, call, settled, tool=tool, approval=approval, complaint=complaint)
         elif call.result is None and not tx.run.halted:

@@ -6,19 +6,19 @@ import time
 from datetime import timedelta
 
 from stead.core import events
+from stead.core.callbacks import Acceptance
 from stead.core.errors import RetryLater
 from stead.core.ledger import MAX_ATTEMPTS, Entry, Move, backoff, next_move
-from stead.core.text import signature
 from stead.engine import user_code
 from stead.engine.ledger import attempts, entries
 from stead.engine.ledger.write import Write
 from stead.engine.services import Services
-from stead.runs import outcomes, reviewing
+from stead.runs import callbacks, outcomes
 from stead.store import runs
 from stead.store.database import retry_while_database_down
 from stead.store.effects import ENTRIES
 from stead.store.runs import RunTx
-from stead.tools.results import Happened, NotHappened
+from stead.tools.results import Happened, NotHappened, Pending
 from stead.tools.runner import Attempt
 
 log = logging.getLogger(__name__)
@@ -90,7 +90,7 @@ class _Driver:
         entry.worker = None
         if entry.outcome == "unknown" and not entry.in_doubt:
             detail = "The worker was interrupted before it began the call."
-            await attempts.settle_with_its_review(tx, entry, "failed", detail)
+            await outcomes.settle_with_its_review(tx, entry, "failed", detail)
         return True
 
     async def _next_move(self, tx: RunTx, entry: Entry) -> Move:
@@ -157,8 +157,12 @@ class _Driver:
 
     async def _record(self, number: int, attempt: Attempt) -> Entry:
         """Record how an attempt went. If that comes late, tell the workflow, which may be waiting or have gone on."""
-        returned = await attempts.serialize(attempt.value) if attempt.kind == "returned" else None
-        if attempt.kind == "exception":
+        returned: attempts.Returned | Acceptance | None = None
+        if isinstance(attempt.value, Pending):
+            returned = attempts.acceptance(attempt.value, self._write)
+        elif attempt.kind == "returned":
+            returned = await attempts.serialize(attempt.value)
+        elif attempt.kind == "exception":
             log.warning("%s raised in run %s", self._entry.tool, self._entry.run_id, exc_info=attempt.error)
 
         async def store() -> tuple[Entry, bool]:
@@ -187,7 +191,9 @@ class _Driver:
                 if entry.outcome != "pending":
                     return
                 if happened:
-                    await attempts.succeed(tx, entry, happened)
+                    await outcomes.take_result(tx, entry, happened.stored, happened.missing)
+                elif isinstance(found, Pending):
+                    await callbacks.accept_write(tx, entry, attempts.acceptance(found, self._write))
                 elif did_not_happen and not await self._holder_is_alive(tx, entry):
                     await outcomes.settle(tx, entry, "failed", "A look at the target showed that it did not happen.")
                 else:
@@ -205,26 +211,10 @@ class _Driver:
         return looked.value
 
     async def _ask(self, tx: RunTx, entry: Entry) -> None:
-        """Mark the entry `unknown`, and ask a person whether it happened."""
-        cause = entry.detail or "It timed out, or its worker was lost."
-        call = signature(entry.tool, entry.arguments, 400)
-        if entry.undoes:
-            call = f"the undoing of {call}"
-        opened = await reviewing.open_review(
-            tx,
-            "outcome",
-            self._write.review_seconds,
-            effect_id=entry.id,
-            summary=f"Did {call} happen?",
-            why=f"The call began and gave no clear outcome, so it is not run again. {cause}",
-            tool=entry.tool,
-            arguments=entry.arguments,
-            preview=f"Idempotency key: {entry.idempotency_key}",
-            risk="Check the target first. If you wrongly say that it did not happen, the agent may do it again.",
-            reviewers=self._write.reviewers,
-        )
-        entry.outcome_review_id = opened.review.id
-        await outcomes.settle(tx, entry, "unknown", cause)
+        """Ask a person whether it happened, unless a callback has already said so."""
+        if not await callbacks.listen_in_doubt(tx, entry):
+            cause = entry.detail or "It timed out, or its worker was lost."
+            await outcomes.ask_a_person(tx, entry, cause, self._write.reviewers, self._write.review_seconds)
 
     async def _holder_is_alive(self, tx: RunTx, entry: Entry) -> bool:
         return entry.worker is not None and await self._services.lease.is_alive(tx.connection, entry.worker)

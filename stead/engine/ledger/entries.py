@@ -19,6 +19,7 @@ from stead.store.database import Connection
 from stead.store.effects import ENTRIES
 from stead.store.runs import RunRow, RunTx
 from stead.tools.bound_tool import BoundTool, Parsed
+from stead.tools.context import Context
 from stead.tools.runner import Attempt, Job
 
 
@@ -84,9 +85,7 @@ async def prepare(services: Services, run: RunRow, entry: Entry, *, may_attempt:
         return services.runner.start(bound.call, ctx, parsed.values, is_async=bound.is_async, name=name)
 
     def reconcile() -> Awaitable[Attempt]:
-        name = f"the reconcile hook of {tool.name}"
-        hook = bound.hooks["reconcile"]
-        return user_code.run(services, run.root_id, name, hook, ctx, parsed.values, timeout=max(tool.timeout, 10))
+        return run_reconcile_hook(services, run, bound, ctx, parsed.values)
 
     return Write(
         start=start if may_attempt else None,
@@ -97,3 +96,11 @@ async def prepare(services: Services, run: RunRow, entry: Entry, *, may_attempt:
         reviewers=tool.reviewers,
         review_seconds=deployed.review_seconds,
     )
+
+
+async def run_reconcile_hook(
+    services: Services, run: RunRow, bound: BoundTool, ctx: Context, values: dict[str, Any]
+) -> Attempt:
+    name = f"the reconcile hook of {bound.tool.name}"
+    hook = bound.hooks["reconcile"]
+    return await user_code.run(services, run.root_id, name, hook, ctx, values, timeout=max(bound.tool.timeout, 10))

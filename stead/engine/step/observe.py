@@ -51,7 +51,7 @@ async def _results_of_last_step(services: Services, tx: RunTx) -> list[Block]:
     for call in step:
         if call.result is None:
             raise RecordBehind(f"it lacks results of step {progress.step}")
-        tool = services.runtime_tools.named(call.tool)
+        tool = services.runtime_tools.of_call(call)
         if tool and tool.hears_a_person and call.error is None:
             progress.repetition.moved_on_at = tx.now
     progress.observed = progress.step

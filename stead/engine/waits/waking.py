@@ -10,8 +10,10 @@ from stead.core.protocol import RawDecision, ReviewRef, ReviewReport, Wait
 from stead.core.redact import preview
 from stead.core.text import clean, json_problem
 from stead.engine.services import Services
+from stead.engine.waits.callbacks import CallbackWaits
 from stead.engine.waits.kind import WaitKind
 from stead.engine.waits.reviews import ReviewWaits
+from stead.engine.waits.stored import StoredWaits
 from stead.store import runs
 from stead.store.database import Connection
 from stead.store.runs import RunTx
@@ -21,7 +23,11 @@ _RESENT_IN_A_SWEEP = 100
 
 def _kinds(services: Services) -> list[WaitKind]:
     """Every kind of wait. A new one is a line here."""
-    return [ReviewWaits(services.db, services.settings.api_decisions_only)]
+    return [
+        ReviewWaits(services.db, services.settings.api_decisions_only),
+        CallbackWaits("callback"),
+        StoredWaits("sleep"),
+    ]
 
 
 def _kind_of(services: Services, wait_id: str) -> WaitKind:
@@ -75,7 +81,9 @@ async def time_out(services: Services, ref: ReviewRef) -> ReviewReport:
         if status in ("open", "expired"):
             await kind.time_out(tx, ref.review_id)
         await kind.mark_heard(tx.connection, ref.review_id)
-        return ReviewReport("decided" if status == "decided" else "expired", ref.review_id, stopped=tx.run.halted)
+        if status not in ("decided", "settled"):
+            status = "expired"
+        return ReviewReport(status, ref.review_id, stopped=tx.run.halted)
 
 
 async def resend_signals(services: Services, queue: str) -> int:
