@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from stead.mcp.toolset import MCP
     from stead.memory.options import Memory
     from stead.tools.context import Context
-    from stead.tools.results import Document, Happened, Image, NotHappened, Partial
+    from stead.tools.results import Document, Happened, Image, NotHappened, Partial, Pending
     from stead.tools.tool import Tool, tool
     from stead.triggers.declarations import Inbound, Schedule
     from stead.triggers.handlers import Callback, InboundEvent, Submit
@@ -38,6 +38,7 @@ __all__ = [
     "Memory",
     "NotHappened",
     "Partial",
+    "Pending",
     "Price",
     "Schedule",
     "SteadError",
@@ -61,7 +62,7 @@ _HOMES = {
     "mcp.toolset": ("MCP",),
     "memory.options": ("Memory",),
     "tools.context": ("Context",),
-    "tools.results": ("Document", "Happened", "Image", "NotHappened", "Partial"),
+    "tools.results": ("Document", "Happened", "Image", "NotHappened", "Partial", "Pending"),
     "tools.tool": ("Tool", "tool"),
     "triggers.declarations": ("Inbound", "Schedule"),
     "triggers.handlers": ("Callback", "InboundEvent", "Submit"),

@@ -16,6 +16,7 @@ from stead.api import pages, problems
 from stead.api.backend import Backend
 from stead.api.guard import Guard
 from stead.api.routes import (
+    callbacks,
     events,
     inbound,
     memories,
@@ -42,6 +43,7 @@ _ROUTES = (
     runs,
     events,
     reviews,
+    callbacks,
     tenants,
     secrets,
     webhooks,

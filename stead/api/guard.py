@@ -60,6 +60,7 @@ class Guard:
 
 
 async def read_body(request: Request, limit: int) -> bytes:
+    """Raises `TooLarge` as soon as the body is known to have more than `limit` bytes."""
     too_large = TooLarge(f"A request body may have at most {limit:,} bytes.")
     declared = request.headers.get("content-length", "")
     if declared.isdecimal() and int(declared) > limit:

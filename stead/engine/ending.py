@@ -14,7 +14,7 @@ from stead.engine.ledger import driver, entries
 from stead.engine.ledger.write import Write
 from stead.engine.memory import consolidation
 from stead.engine.services import Services
-from stead.runs import conclusion, spending
+from stead.runs import conclusion, queueing, spending
 from stead.runs.stopping import stop_run
 from stead.store import calls, delays, effects, family, runs, transcript
 from stead.store.database import DatabaseAway
@@ -89,7 +89,7 @@ async def wind_down(services: Services, run_id: str, ending: Ending, *, use_tool
     while True:
         async with runs.locked(services.db, run_id) as tx:
             if tx.run.ended_at:
-                return end_of(tx.run)
+                break
             await stop_run(tx, ending)
             pending = [e for e in await effects.of_runs(tx.connection, [run_id]) if e.outcome == "pending"]
             live = await family.live_children(tx.connection, run_id)
@@ -102,6 +102,8 @@ async def wind_down(services: Services, run_id: str, ending: Ending, *, use_tool
             if use_tools:
                 write = await entries.prepare(services, tx.run, entry, may_attempt=ending.reason != "terminated")
             await driver.drive(services, entry, write)
+    await queueing.pass_on(services.db, services.temporal, tx.run)
+    return end_of(tx.run)
 
 
 async def _stop_children(services: Services, run_ids: list[str], ending: Ending, use_tools: bool) -> None:
@@ -131,7 +133,7 @@ async def _close_transcript(services: Services, tx: RunTx) -> None:
 
 async def _close_call(services: Services, tx: RunTx, call: Call) -> None:
     review = await review_of(services, tx.connection, call)
-    if runtime_tool := services.runtime_tools.named(call.tool):
+    if runtime_tool := services.runtime_tools.of_call(call):
         await runtime_tool.close(tx, call, review)
     if call.result is not None:
         return

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cache
-from itertools import islice
+from itertools import islice, takewhile
 from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
@@ -45,27 +45,17 @@ class Cron:
         return CronSim(self._expanded, datetime.now(UTC))
 
     def next_times(self, after: datetime, count: int) -> list[datetime]:
-        local_times = CronSim(self._expanded, after.astimezone(ZoneInfo(self.timezone)))
-        in_utc = (time.astimezone(UTC) for time in local_times)
-        # In an hour that the clocks repeat, the first of them may have passed.
-        return list(islice((time for time in in_utc if time > after), count))
+        return list(islice(self._times_after(after), count))
 
-    def is_repeat(self, moment: datetime) -> bool:
-        """Whether this is a fixed time of day that comes a second time, because the clocks have gone back."""
-        local = moment.astimezone(ZoneInfo(self.timezone))
-        if not local.fold:
-            return False
-        first = local.replace(fold=0).astimezone(UTC)
-        return self._fires_at(first) and not self._fires_at(moment)
+    def times_between(self, start: datetime, end: datetime) -> list[datetime]:
+        """From `start`, inclusive, to `end`, exclusive."""
+        return list(takewhile(lambda time: time < end, self._times_after(start - timedelta(seconds=1))))
 
-    def times_moved_forward(self, first_year: int, last_year: int) -> list[datetime]:
-        """The firings at the very moment that the clocks go forward, which stand in for those in the skipped hour."""
-        zone = ZoneInfo(self.timezone)
-        changes = _forward_changes(zone, first_year, last_year)
-        return [moment.astimezone(zone) for moment in changes if self._fires_at(moment)]
-
-    def _fires_at(self, moment: datetime) -> bool:
-        return self.next_times(moment - timedelta(seconds=1), 1) == [moment]
+    def _times_after(self, moment: datetime) -> Iterator[datetime]:
+        for local in CronSim(self._expanded, moment.astimezone(ZoneInfo(self.timezone))):
+            # In an hour that the clocks repeat, the first of them may have passed.
+            if (time := local.astimezone(UTC)) > moment:
+                yield time
 
     @property
     def _expanded(self) -> str:
@@ -76,20 +66,3 @@ class Cron:
 def _zones() -> set[str]:
     """Some systems list `localtime`, which is not the same zone for the API, a worker and Temporal."""
     return available_timezones() - {"localtime"}
-
-
-def _forward_changes(zone: ZoneInfo, first_year: int, last_year: int) -> Iterator[datetime]:
-    """Find the moments at which a zone's clocks go forward. `zoneinfo` has no list of them."""
-
-    def offset(moment: datetime) -> timedelta:
-        return moment.astimezone(zone).utcoffset() or timedelta()
-
-    day = datetime(first_year, 1, 1, tzinfo=UTC)
-    while day.year <= last_year:
-        next_day = day + timedelta(days=1)
-        if offset(next_day) > offset(day):
-            moment = day
-            while offset(moment) == offset(day):
-                moment += timedelta(minutes=1)
-            yield moment
-        day = next_day

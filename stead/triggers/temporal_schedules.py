@@ -1,7 +1,6 @@
 """Makes Temporal's schedules match those in force."""
 
 import json
-from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
 from temporalio.client import (
@@ -9,12 +8,9 @@ from temporalio.client import (
     ScheduleActionExecutionStartWorkflow,
     ScheduleActionStartWorkflow,
     ScheduleAlreadyRunningError,
-    ScheduleCalendarSpec,
     ScheduleDescription,
     ScheduleOverlapPolicy,
     SchedulePolicy,
-    ScheduleRange,
-    ScheduleSpec,
     ScheduleState,
     ScheduleUpdate,
 )
@@ -23,40 +19,12 @@ from stead.core.protocol import SCHEDULE_FIRING, ScheduleRef
 from stead.core.text import digest
 from stead.store.schedules import ScheduleRow
 from stead.temporal import Temporal, call, unless_missing
+from stead.triggers.calendars import spec_of
 from stead.triggers.cron import Cron
-
-_YEARS_AHEAD = 2
 
 
 def schedule_id(agent: str, name: str) -> str:
     return f"stead-schedule-{agent}:{name}"
-
-
-def spec_of(cron: Cron, year: int) -> ScheduleSpec:
-    """Spell a cron line out as calendars, which hold from `year` on.
-
-    Temporal reads a line otherwise than cron does: it wants both the day of the month and the day of the week to match,
-    and leaves out a time that the clocks skip. A time that they repeat comes twice, and the firing drops the second.
-    """
-    fields = cron.fields()
-    days = _ranges(fields.days)
-    weekdays = _ranges(day % 7 for day in fields.weekdays if isinstance(day, int))
-    alternatives = [(days, weekdays)]
-    if not fields.day_and:
-        alternatives = [(days, [ScheduleRange(0, 6)]), ([ScheduleRange(1, 31)], weekdays)]
-    calendars = [
-        ScheduleCalendarSpec(
-            minute=_ranges(fields.minutes),
-            hour=_ranges(fields.hours),
-            day_of_month=day_of_month,
-            month=_ranges(fields.months),
-            day_of_week=day_of_week,
-            comment=cron.line,
-        )
-        for day_of_month, day_of_week in alternatives
-    ]
-    calendars += map(_once, cron.times_moved_forward(year, year + _YEARS_AHEAD))
-    return ScheduleSpec(calendars=calendars, time_zone_name=cron.timezone)
 
 
 async def keep(temporal: Temporal, row: ScheduleRow) -> bool:
@@ -123,24 +91,3 @@ async def _end_firings_on_other_queues(temporal: Temporal, found: ScheduleDescri
 def _version_of(action: ScheduleActionStartWorkflow) -> str:
     """A described schedule's arguments are raw payloads."""
     return str(json.loads(action.args[0].data)["version"])
-
-
-def _once(local: datetime) -> ScheduleCalendarSpec:
-    return ScheduleCalendarSpec(
-        minute=[ScheduleRange(local.minute)],
-        hour=[ScheduleRange(local.hour)],
-        day_of_month=[ScheduleRange(local.day)],
-        month=[ScheduleRange(local.month)],
-        year=[ScheduleRange(local.year)],
-        comment="The clocks go forward.",
-    )
-
-
-def _ranges(values: Iterable[int]) -> list[ScheduleRange]:
-    ranges: list[ScheduleRange] = []
-    for value in sorted(set(values)):
-        if ranges and ranges[-1].end == value - 1:
-            ranges[-1] = ScheduleRange(ranges[-1].start, value)
-        else:
-            ranges.append(ScheduleRange(value, value))
-    return ranges

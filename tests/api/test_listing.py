@@ -27,6 +27,8 @@ TIMED = {
     "memories": "created_at",
     "webhooks": "created_at",
     "webhooks/{webhook_id}/deliveries": "created_at",
+    "schedules": "changed_at",
+    "deliveries": "created_at",
 }
 LISTS = [*TIMED, "agents", "stats"]
 

@@ -1,7 +1,8 @@
 """A tenant that has one of everything."""
 
+from stead import Inbound, Schedule
 from stead.testing import Call, Reply
-from tests.harness import make_agent, unique
+from tests.harness import eventually, make_agent, unique
 from tests.outside import Outside
 
 ROLES = ("submit", "review", "admin")
@@ -10,7 +11,12 @@ ROLES = ("submit", "review", "admin")
 async def furnish(stead, endpoint):
     """Returns the tenant's API, its agent and its things, by the parameter that takes each. No worker is left."""
     tenant, user, mark = unique("tenant"), unique("user"), unique("private")
-    owner, agent = await stead.key_for(tenant, ROLES), make_agent(Outside().send(approval="always"))
+    secret = mark.replace("-", "_")
+    triggers = [
+        Schedule("0 0 29 2 *", name=mark, goal=mark, tenant=tenant),
+        Inbound("alerts", lambda event: 1 / 0, verify="bearer", secret=secret, tenant=tenant),
+    ]
+    owner, agent = await stead.key_for(tenant, ROLES), make_agent(Outside().send(approval="always"), triggers=triggers)
     webhook = await owner.post("webhooks", url=f"{endpoint}/{mark}")
     stead.model.script([Reply(Call("send", to=mark)), "Sent."])
     await stead.serve(agent)
@@ -18,15 +24,22 @@ async def furnish(stead, endpoint):
     await owner.decide(await owner.review(ended))
     await owner.ended(ended)
     review = await owner.review(waiting)
-    await stead.stop_workers()
-    secret = mark.replace("-", "_")
     assert (await owner.http.put(f"/v1/secrets/{secret}", json={"value": mark})).is_success
+    await owner.http.post(f"/hooks/{agent.name}/alerts", content=mark, headers={"Authorization": f"Bearer {mark}"})
+
+    async def failed():
+        return (await owner.get("deliveries", status="failed"))["items"]
+
+    (delivery,) = await eventually(failed)
+    await stead.stop_workers()
     things = {
         "tenant": tenant,
         "user": user,
         "mark": mark,
         "agent": agent.name,
         "secret": secret,
+        "schedule": mark,
+        "delivery_id": delivery["id"],
         "run_id": ended["id"],
         "waiting_id": waiting["id"],
         "review_id": review["id"],

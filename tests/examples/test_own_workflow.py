@@ -34,7 +34,7 @@ async def test_own_workflow_gets_the_runs_ending_from_a_worker_in_its_process(st
 
     await example.main()
 
-    assert capsys.readouterr().out == "{'status': 'resolved', 'reason': None, 'output': 'Urgent.'}\n"
+    assert capsys.readouterr().out == "{'output': 'Urgent.', 'reason': None, 'status': 'resolved'}\n"
     attempts = ActivityEnvironment()
     assert await attempts.run(example.start_run, "Again.") == await attempts.run(example.start_run, "Again.")
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import AsyncExitStack
+from itertools import pairwise
 
 import pytest
 
@@ -17,8 +18,8 @@ from tests.outside import Outside
 async def agent(stead):
     """It waits for a review when its goal says Hold, and otherwise answers at once."""
     agent = make_agent(Outside().send(approval="always"))
-    stead.model.script([Reply(Call("send", to="ann")), "Done.", "Done again."], match="Hold")
     stead.model.script(lambda request: "Done.")
+    stead.model.script([Reply(Call("send", to="ann")), "Done.", "Done again."], match="Hold")
     return agent
 
 
@@ -83,7 +84,7 @@ async def test_racing_queued_runs_never_overlap(stead, agent):
         ended = await stead.ended(run)
         spans.append(((await stead.events(run, "model_reply"))[0]["at"], ended["ended_at"], run["goal"]))
     spans.sort()
-    assert all(earlier[1] < later[0] for earlier, later in zip(spans, spans[1:], strict=False))
+    assert all(earlier[1] < later[0] for earlier, later in pairwise(spans))
     admitted = [run["goal"] for run in (await stead.get("runs", agent=agent.name))["items"]]
     assert goals(stead) == admitted[::-1]
 

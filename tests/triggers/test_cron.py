@@ -7,12 +7,12 @@ from temporalio.api.workflowservice.v1 import ListScheduleMatchingTimesRequest
 from temporalio.client import Schedule, ScheduleActionStartWorkflow, ScheduleState
 
 from stead.triggers.cron import Cron
-from stead.triggers.temporal_schedules import spec_of
+from stead.triggers.calendars import spec_of
 from tests.harness import unique
 
 
 async def firings(service, cron, start, days):
-    """The times at which Temporal would fire, less those that a worker would drop."""
+    """The times at which Temporal would fire."""
     client = service.temporal.client
     action = ScheduleActionStartWorkflow("Never", id="never", task_queue="nobody")
     schedule = Schedule(action, spec_of(cron, start.year), state=ScheduleState(paused=True))
@@ -22,7 +22,7 @@ async def firings(service, cron, start, days):
     )
     listed = (await client.workflow_service.list_schedule_matching_times(request)).start_time
     await handle.delete()
-    return [moment for time in listed if not cron.is_repeat(moment := time.ToDatetime(UTC))]
+    return [time.ToDatetime(UTC) for time in listed]
 
 
 def utc(text):
@@ -49,11 +49,14 @@ async def test_daily_schedule_fires_once_a_day_across_new_yorks_changes(service,
     [
         ("30 2 * * *", "Europe/Berlin", "2027-01-01", 730),
         ("0,30 1,2 * * SUN", "Europe/London", "2027-01-01", 365),
+        ("30 2 * * *", "Europe/Athens", "2027-01-01", 365),
         ("15 2 * * *", "Australia/Lord_Howe", "2027-01-01", 365),
         ("45 1 * * *", "Australia/Lord_Howe", "2027-01-01", 365),
         ("@daily", "America/Santiago", "2027-01-01", 365),
         ("30 23 * * *", "America/Santiago", "2027-01-01", 365),
         ("*/20 * * * *", "America/New_York", "2027-11-06", 3),
+        ("*/20 * * * *", "Europe/Paris", "2027-10-30", 3),
+        ("* * * * *", "Europe/Paris", "2027-10-31", 0.5),
         ("0 * * * *", "America/New_York", "2027-03-13", 3),
         ("0 */2 * * *", "Europe/Berlin", "2027-03-27", 3),
         ("0 9 1,15 * FRI", "Asia/Kathmandu", "2027-01-01", 365),

@@ -92,8 +92,8 @@ async def test_times_missed_in_an_outage_come_to_one_run(stead, agent):
 
 
 async def test_firing_waits_for_the_tenants_limit_and_says_so(stead, agent, owner, tenant):
-    stead.model.script([Reply("Late.", delay=600)], match="Hog")
     stead.model.script(["Done."])
+    stead.model.script([Reply("Late.", delay=600)], match="Hog")
     await stead.serve(agent)
     await stead.http.put(f"/v1/tenants/{tenant}/limits", json={"active_runs": 1})
     hog = await owner.submit(agent, "Hog")
@@ -114,7 +114,7 @@ async def test_rolling_deploy_makes_changes_and_removes_and_a_rollback_restores(
     old = replace(agent, triggers=[*agent.triggers, Schedule(LEAP_DAY, name="gone", goal="Old.")])
     moved = replace(agent.triggers[0], cron="0 6 29 2 *", timezone="Asia/Tokyo")
     new = replace(agent, triggers=[moved, Schedule(LEAP_DAY, name="added", goal="New.")])
-    await stead.serve(old)
+    services = await stead.serve(old)
     before = await listed(stead, agent)
     temporal = await Temporal.connect(stead.settings, stead.temporal.client.service_client.config.target_host)
 
@@ -126,7 +126,7 @@ async def test_rolling_deploy_makes_changes_and_removes_and_a_rollback_restores(
         }
         return times == shown and tuple(shown) == names
 
-    async with serving([new], stead.queue, stead.settings, temporal=temporal):
+    async with serving([new], stead.queue, stead.settings, temporal=temporal, model=services.model):
         await eventually(partial(temporal_has, "added", "report"))
         during = await listed(stead, agent)
         # The old worker looks again, and leaves the newer code's schedules as they are.

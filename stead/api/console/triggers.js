@@ -1,6 +1,6 @@
 // What starts runs by itself: schedules, and the deliveries of inbound webhooks.
 
-import { at, can, get, post, remove, session } from "./api.js";
+import { at, can, get, poll, post, remove, session } from "./api.js";
 import { add, exact, fill, h } from "./dom.js";
 import { clip, count, moment, words } from "./format.js";
 import {
@@ -105,6 +105,7 @@ export async function deliveries({ query, signal }) {
 
 export async function delivery({ id, signal }) {
   const node = h("div.page.narrow", { tabindex: -1 });
+  let status;
   const load = async () => draw(await get(at`deliveries/${id}`, {}, signal));
   const retry = () =>
     dialog({
@@ -125,6 +126,7 @@ export async function delivery({ id, signal }) {
     });
 
   function draw(shown) {
+    status = shown.status;
     const headers = Object.entries(shown.headers ?? {}).map(([name, value]) => `${name}: ${value}`);
     const actions = !shown.erased && [shown.status === "failed" && button("Retry", retry), button("Erase", erase)];
     return fill(
@@ -149,5 +151,6 @@ export async function delivery({ id, signal }) {
           ],
     );
   }
+  poll(2, signal, () => ["pending", "waiting"].includes(status) && load());
   return load();
 }

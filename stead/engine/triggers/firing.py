@@ -27,8 +27,6 @@ async def fire(services: Services, firing: Firing) -> str:
         await temporal_schedules.delete(services.temporal, firing.agent, firing.name)
         return "Skipped: the schedule has been removed."
     due = datetime.fromtimestamp(firing.due, UTC)
-    if Cron(row.cron, row.timezone).is_repeat(due):
-        return "Skipped: the clocks have gone back, and this time of day has come once already."
     if row.fired_at and due < row.fired_at:
         return "Skipped: a later firing has made up for this one."
 
