@@ -16,8 +16,8 @@ def _post(path: str, **body: Any) -> Any:
         return json.load(response)
 
 
-def _write(token: str, amount: int, seconds: float, key: str | None = None) -> str:
-    return _post("/write", token=token, amount=amount, key=key, pid=os.getpid(), seconds=seconds)
+def _write(token: str, amount: int, seconds: float, key: str | None = None, **callback: str) -> str:
+    return _post("/write", token=token, amount=amount, key=key, pid=os.getpid(), seconds=seconds, **callback)
 
 
 @tool(effect="read", trusted=True, timeout=TIMEOUT)

@@ -1,5 +1,6 @@
 """The judge. Each check compares Stead's record with what the target, the model and the people saw."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 
@@ -14,6 +15,8 @@ from chaos.target import Visit
 
 STALL_SECONDS = 10.0
 """Twice a lease. A process that is deaf for this long is not merely on a busy machine."""
+_PENDING_HISTORY = re.compile("(accepted )?(unknown )?(done |failed )?")
+_SETTLES_AS = {"result": "done", "error": "failed"}
 
 
 def every_run_ends(evidence: Evidence) -> Iterator[str]:
@@ -81,6 +84,8 @@ def ledger_agrees(evidence: Evidence) -> Iterator[str]:
         for token, call in story.plan.calls.items():
             entries = [effect for effect in run["effects"] if effect["arguments"]["token"] == token]
             commit = commits.get(token)
+            if "error" in story.accepted_callbacks(token):
+                commit = None  # The target has taken it back.
             yield from _disagreements(run, token, entries[-1] if entries else None, commit)
             if len(entries) > 1 and not _follows_failures(story, entries, commit):
                 yield f"{token} has the entries {[entry['outcome'] for entry in entries]} in {run['id']}"
@@ -99,8 +104,15 @@ def _disagreements(run: Json, token: str, entry: Json | None, commit: Visit | No
         yield f"{token} is {outcome} in {run['id']}, and committed: {commit is not None}"
     elif entry and commit and commit.amount != entry["arguments"]["amount"]:
         yield f"{token} has another amount in {run['id']} than in the log"
-    elif outcome == "unknown" and run["reason"] != "outcome_unknown":
+    elif outcome == "unknown" and run["reason"] != "outcome_unknown" and not _is_asked_about(run, entry):
         yield f"{token} is unknown, and {run['id']} does not say so"
+
+
+def _is_asked_about(run: Json, entry: Json | None) -> bool:
+    """Whether this is an accepted write that timed out after its run was cancelled, and has its review."""
+    if entry is None or entry["tool"] != "pending_lost" or run["reason"] != "cancelled":
+        return False
+    return any(review["kind"] == "outcome" and review["arguments"] == entry["arguments"] for review in run["reviews"])
 
 
 def _follows_failures(story: Story, entries: list[Json], commit: Visit | None) -> bool:
@@ -125,8 +137,45 @@ def _is_due(story: Story, run: Json, call: Planned) -> bool:
     return not any(earlier.token in failed for earlier in proposal[: proposal.index(call)])
 
 
+def pending_writes_settle_once(evidence: Evidence) -> Iterator[str]:
+    """Each is accepted at most once, is settled at most once, and gives its call one result."""
+    for story, run in evidence.runs:
+        if story.plan.kind != "pending":
+            continue
+        for effect in run["effects"]:
+            history = [
+                event["outcome"]
+                for event in story.events
+                if event["type"] == "effect" and event["effect_id"] == effect["id"]
+            ]
+            if not _PENDING_HISTORY.fullmatch("".join(f"{outcome} " for outcome in history)):
+                yield f"{effect['arguments']['token']} of {run['id']} was {', then '.join(history)}"
+        results = Counter((event["step"], event["index"]) for event in story.events if event["type"] == "tool_result")
+        for (step, index), times in results.items():
+            if times > 1:
+                yield f"call {index} of step {step} of {run['id']} got {times} results"
+
+
+def first_callback_wins(evidence: Evidence) -> Iterator[str]:
+    """Of a write's callbacks, Stead accepts those that say one thing, every time, and the ledger says that too."""
+    for story, run in evidence.runs:
+        outcomes = {effect["arguments"]["token"]: effect["outcome"] for effect in run["effects"]}
+        person_ruled = any(event["type"] == "review_decided" and event["via"] == "api" for event in story.events)
+        for token in {delivery.token for delivery in story.deliveries}:
+            accepted = story.accepted_callbacks(token)
+            refused = {each.says for each in story.deliveries if each.token == token and not each.accepted}
+            if len(accepted) > 1:
+                yield f"{token} was settled by a result and by an error"
+            elif accepted & refused:
+                yield f"a repeat of the callback of {token} was refused"
+            elif not (accepted or person_ruled):
+                yield f"every callback of {token} was refused"
+            elif any(outcomes.get(token) != _SETTLES_AS[says] for says in accepted):
+                yield f"{token} is {outcomes.get(token)} in {run['id']}, after its {accepted.pop()} was accepted"
+
+
 def unknowns_have_a_cause(evidence: Evidence) -> Iterator[str]:
-    """Every entry that was ever `unknown` met a fault between its intent and its outcome."""
+    """Every entry that was ever `unknown` met a fault between its intent and its outcome, or lost its callback."""
     for doubt in doubts.unexplained(evidence):
         yield f"{doubt.token} of {doubt.run_id} was unknown with no fault during the call"
 
@@ -201,6 +250,8 @@ CHECKS = (
     no_effect_twice,
     gated_effects_were_approved,
     ledger_agrees,
+    pending_writes_settle_once,
+    first_callback_wins,
     unknowns_have_a_cause,
     neighbour_harms_nobody,
     no_process_stalls,

@@ -30,7 +30,8 @@ class Doubt:
 
 def unexplained(evidence: Evidence) -> Iterator[Doubt]:
     for doubt in _doubts(evidence):
-        if not any(_explains(fault, doubt) for fault in evidence.faults):
+        call = doubt.story.plan.calls[doubt.token]
+        if call.callback != "lost" and not any(_explains(fault, doubt) for fault in evidence.faults):
             yield doubt
 
 

@@ -7,6 +7,7 @@ from chaos import checks
 from chaos.evidence import Evidence
 
 PROOFS = {
+    "pending": ["writes accepted", "callbacks that came early", "callbacks repeated", "callbacks lost", "sleeps"],
     "planning": ["plan steps run"],
     "delegating": ["sub-agents resolved"],
     "compacting": ["compactions"],
@@ -84,6 +85,7 @@ def _features(evidence: Evidence) -> dict[str, int]:
     innocent = {token for story in stories if not story.plan.is_neighbour for token in story.plan.calls}
     planned = [event for story in stories if story.plan.kind == "planning" for event in story.events]
     return {
+        **_waits(evidence),
         "plan steps run": sum(event["type"] == "tool_call" and event["tool"] != "propose_plan" for event in planned),
         "plans run through": sum(event["tool"] == "propose_plan" and not event.get("error") for event in results),
         "sub-agents resolved": sum(child["status"] == "resolved" for story in stories for child in story.children),
@@ -104,4 +106,20 @@ def _features(evidence: Evidence) -> dict[str, int]:
             visit.token in innocent and bool(evidence.neighbours_at(visit.began, visit.began))
             for visit in evidence.commits
         ),
+    }
+
+
+def _waits(evidence: Evidence) -> dict[str, int]:
+    deliveries = [delivery for story in evidence.stories for delivery in story.deliveries]
+    accepted = [delivery for delivery in deliveries if delivery.accepted]
+    answered_at = {visit.token: visit.ended or 0 for visit in evidence.commits}
+    closed = Counter((event["kind"], event["how"]) for event in evidence.events("wait_closed"))
+    return {
+        "writes accepted": sum(event["outcome"] == "accepted" for event in evidence.events("effect")),
+        "callbacks that came early": sum(delivery.at < answered_at[delivery.token] for delivery in accepted),
+        "callbacks repeated": len(accepted) - len({delivery.token for delivery in accepted}),
+        "callbacks refused": len(deliveries) - len(accepted),
+        "callbacks lost": closed["callback", "timed_out"],
+        "settled by a poll": sum(event["via"] == "poll" for event in evidence.events("callback")),
+        "sleeps": closed["sleep", "timed_out"],
     }

@@ -17,6 +17,18 @@ Json = dict[str, Any]
 LIVE = ("running", "waiting")
 REPEAT_WARNING = "The identical call already succeeded"
 _CONSOLIDATION_SECONDS = 90
+_JANITOR_SECONDS = 90
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """A callback that Stead has answered."""
+
+    token: str
+    says: str
+    """`result` or `error`."""
+    accepted: bool
+    at: float
 
 
 @dataclass
@@ -39,6 +51,10 @@ class Story:
     """How many of its submissions were refused for their size, as they should be."""
     on_hold: bool = False
     """The reviewer leaves its reviews open for now."""
+    deliveries: list[Delivery] = field(default_factory=list)
+
+    def accepted_callbacks(self, token: str) -> set[str]:
+        return {delivery.says for delivery in self.deliveries if delivery.token == token and delivery.accepted}
 
 
 class People:
@@ -73,7 +89,7 @@ class People:
     async def read_record(self, story: Story) -> None:
         if story.run is None:
             return
-        story.run = await self.ask("GET", f"runs/{story.run['id']}")
+        story.run = await self._once_settled(story.run)
         story.children = [await self.ask("GET", f"runs/{child}") for child in story.run["children"]]
         for run in (story.run, *story.children):
             events = await self.ask("GET", f"runs/{run['id']}/events")
@@ -121,6 +137,16 @@ class People:
             self.bad_answers.append(f"An input past the limit was accepted as {answer['id']}")
         else:
             story.refusals += 1
+
+    async def _once_settled(self, run: Json) -> Json:
+        """Read a run. The janitor is given time to poll, or time out, the accepted writes that a cancel has left."""
+        deadline = time.monotonic() + _JANITOR_SECONDS
+        while True:
+            run = await self.ask("GET", f"runs/{run['id']}")
+            is_settled = all(effect["outcome"] != "accepted" for effect in run["effects"])
+            if is_settled or run["status"] in LIVE or time.monotonic() > deadline:
+                return run
+            await asyncio.sleep(0.5)
 
     async def _memories_of(self, run: Json) -> list[Json]:
         """Read what the run left in memory. A resolved run's entries are given time to be written."""

@@ -9,7 +9,8 @@ TOOLS = ("read", "read", *WRITES)
 EDITED_AMOUNT = 1
 
 WEIGHTS = {
-    "plain": 100,
+    "plain": 90,
+    "pending": 10,
     "planning": 20,
     "delegating": 20,
     "compacting": 15,
@@ -21,6 +22,8 @@ WEIGHTS = {
 }
 NEIGHBOUR_KINDS = ("large_csv", "large_result", "large_input")
 _USERS = 3
+_CALLBACKS = ("early", "early", "repeated", "returned", "racing", "lost", "lost", "polled")
+"""Early and lost ones come twice, since a fault can keep any one write from being accepted."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,8 @@ class Planned:
     """`approve`, `edit` or `reject`, if a reviewer is asked."""
     child: "Plan | None" = None
     """For `delegate`, what the sub-agent will try."""
+    callback: str | None = None
+    """For a pending write, how the target calls back."""
 
     @property
     def gated(self) -> bool:
@@ -41,7 +46,7 @@ class Planned:
 
     @property
     def writes(self) -> bool:
-        return self.tool in (*WRITES, "gated_numbers", "bulk")
+        return self.tool in (*WRITES, "gated_numbers", "bulk") or self.callback is not None
 
     @property
     def fact(self) -> str:
@@ -119,6 +124,10 @@ def _draw(rng: random.Random, name: str, kind: str) -> Plan:
     match kind:
         case "plain":
             return replace(plan, agent="chaos", steps=_steps(rng, name, rng.randint(1, 3)))
+        case "pending":
+            order = rng.sample(_CALLBACKS, len(_CALLBACKS))
+            writes = [_pending(rng, f"{name}.{number}", callback) for number, callback in enumerate(order)]
+            return replace(plan, steps=[writes[:4], [Planned("sleep", f"{name}.nap", seconds=1), *writes[4:]]])
         case "planning":
             return replace(plan, steps=[_proposal(rng, f"{name}.{step}") for step in range(rng.randint(1, 2))])
         case "delegating":
@@ -149,6 +158,13 @@ def _call(rng: random.Random, token: str, tools: Sequence[str] = TOOLS) -> Plann
     if call.gated:
         return replace(call, verdict=rng.choice(["approve", "approve", "edit", "reject"]))
     return call
+
+
+def _pending(rng: random.Random, token: str, callback: str) -> Planned:
+    tools = ["pending_keyed", "pending_unkeyed"]
+    if callback in ("lost", "polled"):
+        tools = [f"pending_{callback}"]
+    return replace(_call(rng, token, tools), callback=callback)
 
 
 def _steps(rng: random.Random, name: str, count: int) -> list[list[Planned]]:

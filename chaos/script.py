@@ -72,6 +72,8 @@ def _arguments(call: Planned) -> dict[str, Any]:
         return {"agent": call.child.agent, "goal": call.child.goal}
     if call.tool == "remember":
         return {"fact": call.fact}
+    if call.tool == "sleep":
+        return {"seconds": call.seconds, "reason": call.token}
     if call.tool == "recall":
         return {"query": "The plan has a parcel."}
     arguments: dict[str, Any] = {"token": call.token, "amount": call.amount, "seconds": call.seconds}

@@ -22,6 +22,9 @@ class Visit:
     began: float
     committed: bool = False
     ended: float | None = None
+    callback_key: str | None = None
+    callback_url: str | None = None
+    """Where to say how a pending write came out."""
 
 
 Trap = Callable[[Visit], None]
@@ -68,9 +71,9 @@ class Target:
         self._server.shutdown()
         self._server.server_close()
 
-    def _write(self, token: str, amount: int, key: str | None, pid: int, seconds: float) -> str:
+    def _write(self, token: str, amount: int, key: str | None, pid: int, seconds: float, **callback: Any) -> str:
         with self._lock, self._path.open("a") as log:
-            visit = Visit(token, amount, key, pid, time.time(), committed=key not in self._keys)
+            visit = Visit(token, amount, key, pid, time.time(), committed=key not in self._keys, **callback)
             if key:
                 self._keys.add(key)
             log.write(json.dumps(asdict(visit)) + "\n")

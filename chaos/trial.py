@@ -12,6 +12,7 @@ from pathlib import Path
 import httpx2
 
 from chaos import checks, faults, figures, plans, probes
+from chaos.bank import Bank
 from chaos.cluster import Cluster, Process, start
 from chaos.evidence import Evidence
 from chaos.faults import Fault, Striker, own_link
@@ -124,6 +125,7 @@ def _add_worker(trial: Trial, cluster: Cluster, network: Network, name: str) -> 
         CHAOS_TARGET=network.address("target"),
         STEAD_DATABASE_URL=network.address(own_link(name, "postgres")),
         TEMPORAL_ADDRESS=network.address(own_link(name, "temporal")),
+        STEAD_PUBLIC_URL=cluster.api.url,
         STEAD_JANITOR_SECONDS="2",
         STEAD_RETRY_SECONDS=str(trial.retry_seconds),
     )
@@ -142,6 +144,8 @@ async def _play(
     ):
         people = People(http, striker.target, drawn.faults)
         await people.admit_neighbour()
+        bank = Bank(http, drawn.stories, people.bad_answers)
+        striker.target.traps.append(bank.hear_of)
         watchers = [group.create_task(probes.watch(each, http, stalls)) for each in (cluster.api, *cluster.workers)]
         with ThreadPoolExecutor(FAULTS_AT_ONCE) as threads, suppress(TimeoutError):
 
@@ -151,6 +155,7 @@ async def _play(
             async with asyncio.timeout(trial.seconds):
                 schedule = Schedule(people, cluster.workers, strike, say)
                 await schedule.play(drawn.ordinary, drawn.faults, drawn.of_deploys)
+                await bank.finish()
         for watcher in watchers:
             watcher.cancel()
         await asyncio.sleep(checks.SLACK)  # A worker that has just thawed may still have a late result to record.

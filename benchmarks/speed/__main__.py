@@ -7,7 +7,19 @@ import asyncio
 import importlib
 import sys
 
-PARTS = ("race", "floor", "local_costs", "long_run", "crowd", "waiting", "listing", "fairness", "scale_out", "startup")
+PARTS = (
+    "race",
+    "floor",
+    "local_costs",
+    "long_run",
+    "crowd",
+    "waiting",
+    "pending",
+    "listing",
+    "fairness",
+    "scale_out",
+    "startup",
+)
 
 asked = [argument.partition("=") for argument in sys.argv[1:] or PARTS]
 if any(name not in PARTS or not (size or "1").isdecimal() for name, _, size in asked):

@@ -3,7 +3,7 @@
 import os
 
 from benchmarks.speed import work
-from stead import Agent, Budget, Context, tool
+from stead import Agent, Budget, Context, Pending, tool
 
 read_page = tool(effect="read")(work.read_page)
 
@@ -20,6 +20,12 @@ async def unattended_refund(ctx: Context, number: int, seconds: float) -> str:
     return await work.read_page(number, seconds)
 
 
+@tool(effect="write", trusted=True, name="refund")
+async def pending_refund(number: int, seconds: float) -> Pending:
+    """Refund an order."""
+    return Pending()
+
+
 _PREFIX = os.environ.get("BENCHMARK_PREFIX", "")
 _ALIKE = {
     "model": work.MODEL,
@@ -31,3 +37,5 @@ reader = Agent(name=f"{_PREFIX}reader", tools=[read_page], **_ALIKE)
 long_reader = Agent(name=f"{_PREFIX}long_reader", tools=[read_page], context_tokens=20_000, **_ALIKE)
 refunder = Agent(name=f"{_PREFIX}refunder", tools=[refund], **_ALIKE)
 writer = Agent(name=f"{_PREFIX}writer", tools=[unattended_refund], **_ALIKE)
+payer = Agent(name=f"{_PREFIX}payer", tools=[pending_refund], **_ALIKE)
+sleeper = Agent(name=f"{_PREFIX}sleeper", sleep=86_400, **_ALIKE)

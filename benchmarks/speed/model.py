@@ -28,6 +28,9 @@ def _reply(body: bytes, job: Job) -> dict:
         return {"type": "text", "text": job.answer}
     name = "refund" if b'"refund"' in body[:5000] + body[-5000:] else "read_page"
     arguments = {"number": done + 1, "seconds": job.tool_seconds}
+    if b'"sleep"' in body[:5000] + body[-5000:]:
+        name = "sleep"
+        arguments = {"seconds": 86_400, "reason": "The page is not written yet."}
     return {"type": "tool_use", "id": f"toolu_page{done + 1}_{next(_serial)}", "name": name, "input": arguments}
 
 

@@ -28,7 +28,7 @@ async def measure(count: int = 10_000) -> None:
         ((waiting,),) = await place.sql("SELECT count(*) FROM runs WHERE status = 'waiting'")
         await place.quiet()
         cluster = place.cluster
-        idle = await _share_of_a_core(worker, cluster.temporal, cluster.postgres)
+        idle = await share_of_a_core(worker, cluster.temporal, cluster.postgres)
         rows = [
             ["Runs waiting", f"{waiting:,}"],
             ["Worker's memory", f"{megabytes(worker):.0f} MB"],
@@ -42,7 +42,7 @@ async def measure(count: int = 10_000) -> None:
         streams = [await _open_stream(place, run) for run in watched]
         ((connections,),) = await place.sql("SELECT count(*) FROM pg_stat_activity WHERE datname = 'stead'")
         rows.append([f"With streams open on {len(streams):,} of them: all connections to Postgres", connections])
-        rows.append(["Idle CPU of the API and Postgres", await _share_of_a_core(api, cluster.postgres)])
+        rows.append(["Idle CPU of the API and Postgres", await share_of_a_core(api, cluster.postgres)])
         delays = []
         for run, (reader, _) in zip(watched[:30], streams, strict=False):
             began = time.monotonic()
@@ -55,7 +55,7 @@ async def measure(count: int = 10_000) -> None:
     table(["", ""], rows)
 
 
-async def _share_of_a_core(*services) -> str:
+async def share_of_a_core(*services) -> str:
     before = [cpu_seconds(service) for service in services]
     await asyncio.sleep(_IDLE_SECONDS)
     used = [cpu_seconds(service) - then for service, then in zip(services, before, strict=True)]

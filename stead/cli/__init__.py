@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from stead.cli import common, evals, init, keys, memory, reviews, runs, servers, stats
+from stead.cli import callbacks, common, evals, init, keys, memory, reviews, runs, servers, stats
 from stead.core.errors import SteadError
 from stead.core.text import visible
 
@@ -16,7 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (init, servers, runs, reviews, stats):
+for group in (init, servers, runs, reviews, callbacks, stats):
     app.add_typer(group.app)
 app.add_typer(keys.app, name="keys")
 app.add_typer(evals.app, name="eval")

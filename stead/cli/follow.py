@@ -64,7 +64,7 @@ def follow(
 
     with (
         closing(live_text),
-        closing(WaitReporter(client, run_id, report_wait)) as waits,
+        closing(WaitReporter(client, run_id, report_wait, shows_events=on_event is not None)) as waits,
         closing(client.stream(run_id)) as stream,
     ):
         for item in stream:

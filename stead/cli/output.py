@@ -4,6 +4,7 @@ import json
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from typing import Any
 
 from pydantic import BaseModel
@@ -17,8 +18,23 @@ from stead.core.text import clip, signature, visible
 
 Json = dict[str, Any]
 
-_AWAITED = {"review": "a person", "model": "the model", "worker": "a worker", "tool": "a tool", "retry": "a retry"}
-_COLOURS = {"resolved": "green", "done": "green", "waiting": "yellow", "escalated": "red", "unknown": "red"}
+_AWAITED = {
+    "review": "a person",
+    "callback": "a callback",
+    "sleep": "the end of a sleep",
+    "model": "the model",
+    "worker": "a worker",
+    "tool": "a tool",
+    "retry": "a retry",
+}
+_COLOURS = {
+    "resolved": "green",
+    "done": "green",
+    "waiting": "yellow",
+    "accepted": "yellow",
+    "escalated": "red",
+    "unknown": "red",
+}
 
 
 # Blank or invisible, though Unicode files them under letters, marks, symbols and spaces.
@@ -182,6 +198,15 @@ def _event_line(event: Json) -> tuple[str, str] | None:
             if event.get("arguments"):
                 line += f", edited to {exact(event['arguments'])}"
             return line, "yellow"
+        case "wait_opened":
+            awaited = _AWAITED.get(event["kind"], event["kind"])
+            until = datetime.fromisoformat(event["until"])
+            return f"     waits for {awaited}, until {until:%Y-%m-%d %H:%M:%S} UTC: {exact(event['summary'])}", "yellow"
+        case "wait_closed" if event["kind"] == "callback" and event["how"] == "timed_out":
+            return "     no callback came in time", "red"
+        case "callback":
+            outcome = "failed" if event["failed"] else "finished"
+            return f"     {event['tool']} has {outcome} (by {event['via']})", "yellow"
         case "model_failed":
             return f"     {event['error']}", "red"
         case "review_expired" | "loop_warning" | "compacted" | "signal_refused":

@@ -12,7 +12,9 @@ QUIET_SECONDS = 3
 
 
 class WaitReporter:
-    def __init__(self, client: Client, run_id: str, print_line: Callable[[str], None]) -> None:
+    def __init__(self, client: Client, run_id: str, print_line: Callable[[str], None], *, shows_events: bool) -> None:
+        """`shows_events` says that the caller prints the events, which tell of a callback or a sleep."""
+        self._already_shown = ("review", "callback", "sleep") if shows_events else ("review",)
         self._client = client
         self._run_id = run_id
         self._print_line = print_line
@@ -44,8 +46,7 @@ class WaitReporter:
             run = self._client.get(self._run_id)
         except (SteadError, RuntimeError):  # The stream reports an outage. RuntimeError is from a closed client.
             return
-        # A review is shown in full when it opens.
-        waits = {(wait.kind, wait.summary): wait for wait in run.waiting_for if wait.kind != "review"}
+        waits = {(wait.kind, wait.summary): wait for wait in run.waiting_for if wait.kind not in self._already_shown}
         with self._terminal:
             for key, wait in waits.items():
                 if key not in self._reported and not self._closed.is_set():

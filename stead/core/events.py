@@ -229,7 +229,7 @@ class CallbackReceived(EventData, type="callback"):
 
     step: int
     tool: Name[str]
-    error: FreeText[str | None]
+    failed: bool
     via: Literal["key", "url", "poll"]
     key_id: Name[str | None]
 

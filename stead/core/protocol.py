@@ -60,6 +60,8 @@ class Wait:
     api_only: bool = False
     poll: float | None = None
     """For a pending call: how often to ask its tool whether it has finished."""
+    poll_at: float | None = None
+    """When to ask next. It is on record, so that a new history does not put it off."""
 
     @property
     def id(self) -> str:

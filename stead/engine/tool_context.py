@@ -17,10 +17,8 @@ from stead.engine.workspaces import working_copy
 from stead.store import callbacks, rates, secrets
 from stead.store.database import Connection
 from stead.store.runs import RunRow
-from stead.threads import off_loop
 from stead.tools.bound_tool import BoundTool
 from stead.tools.context import Context
-from stead.tools.results import Rendered, masked
 from stead.tools.secrets import Mask, Secrets
 
 _LONGEST_PAUSE = 60
@@ -78,12 +76,10 @@ def key_of_read(call: Call) -> str:
     return digest(call.run_id, call.step, call.index)
 
 
-async def masked_result(services: Services, run: RunRow, result: Rendered) -> Rendered:
-    """Mask the run's secrets in a result that came by a callback, as the runner does in what a tool returns."""
+async def mask_of(services: Services, run: RunRow) -> Mask:
+    """For text that no tool returned, and so the runner has not masked: a callback's."""
     _, hidden = await _secrets_of(services, run)
-    if hidden:
-        result = await off_loop(masked, result, Mask(hidden))
-    return result
+    return Mask(hidden)
 
 
 async def _secrets_of(services: Services, run: RunRow) -> tuple[dict[str, str], list[str]]:

@@ -15,6 +15,7 @@ from stead.core.budget import Budget
 from stead.core.errors import APIError, SteadError, ToolError
 from stead.core.records import LIVE, Review, Run
 from stead.core.text import clip, describe, dumps
+from stead.core.tool_names import SLEEP
 from stead.engine.deployed_agent import DeployedAgent
 from stead.evals import scoring
 from stead.evals.cases import Case, RecordedCall, Recording
@@ -133,6 +134,7 @@ async def _drive_run(harness: Harness, state: TrialState, trial: Trial) -> Json:
                 break
         if time.monotonic() > deadline:
             stuck = f"It had not ended after {harness.timeout:g} s."
+            stuck += "".join(f" {wait['summary']}." for wait in run["waiting_for"] if wait["kind"] == "callback")
         elif run["status"] == "waiting" and not run["reviews"]:
             await asyncio.sleep(0.02)
         wait_seconds = 0 if stuck else 1
@@ -194,6 +196,8 @@ def _compare(harness: Harness, case: Case, recorded_run: Recording, actual: Reco
 
     def normalize(agent: str, call: RecordedCall) -> Any:
         deployed = harness.eval_model.services.agents.get(agent)
+        if deployed and deployed.agent.sleep and call.tool == SLEEP:
+            return {}  # The model chooses the time and the words anew, and neither touches anything.
         with contextlib.suppress(ToolError):
             if deployed and call.tool in deployed.tools:
                 return deployed.tools[call.tool].parse(call.arguments)

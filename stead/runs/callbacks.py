@@ -83,7 +83,8 @@ async def apply_and_wake(
         if expected and polled and expected.state == "listening":
             expected.take(polled, tx.now)
         if expected is None or expected.state != "answered":
-            return True
+            # Another process has applied it, and has cleared its fingerprint if the ledger refused it.
+            return expected is None or expected.fingerprint is not None or tx.run.erased_at is not None
         entry = await _entry_of(tx, expected)
         was_awaited = callback_id in await waits.open_ids(tx.connection, run_id)
         taken = await _apply(tx, expected, entry)
@@ -216,7 +217,7 @@ async def _apply(tx: RunTx, expected: Expected, entry: Entry | None) -> bool:
     await EXPECTED.update(tx.connection, expected)
     if not tx.run.erased_at:
         event = events.CallbackReceived(
-            step=expected.step, tool=expected.tool, error=answer.error, via=answer.via, key_id=answer.key_id
+            step=expected.step, tool=expected.tool, failed=answer.result is None, via=answer.via, key_id=answer.key_id
         )
         await waiting.announce(tx, event)
     await waiting.close_wait(tx, expected.id, "settled")

@@ -45,7 +45,7 @@ _RUNS = """count(*) AS runs, count(ended_at) AS ended,
 _ENDINGS = "coalesce(reason, status) AS ending, count(*) FROM chosen WHERE ended_at IS NOT NULL GROUP BY 1, 2, 3, 4"
 _CALLS = f"""count(*) AS calls, count(error) AS errors FROM members JOIN calls ON run_id = member
     WHERE result IS NOT NULL AND tool != '{PROPOSE_PLAN}'
-    AND coalesce(error, '') NOT IN ('rejected', 'skipped', 'stopped', 'budget')
+    AND coalesce(error, '') NOT IN ('rejected', 'skipped', 'stopped', 'accepted', 'budget')
     GROUP BY 1, 2, 3"""
 _REVIEWS = f"""count(*) AS decided,
     percentile_disc(0.5) WITHIN GROUP (ORDER BY extract(epoch FROM decided_at - created_at)) AS median,

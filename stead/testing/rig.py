@@ -2,8 +2,9 @@
 
 import secrets
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import ExitStack, asynccontextmanager, contextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -14,11 +15,13 @@ from anyio.from_thread import start_blocking_portal
 from stead.agent import Agent
 from stead.client import Client
 from stead.core.errors import SteadError
-from stead.core.records import Review, Run, Verdict
+from stead.core.records import Review, Run, Verdict, WaitingFor
 from stead.evals.servers import Api, Servers, serving_api
 from stead.model.messages_api import MessagesModel
 from stead.model.protocol import Model
 from stead.testing.model import FakeModel
+
+_LOOK_SECONDS = 0.25
 
 
 class Rig:
@@ -57,14 +60,31 @@ class Rig:
         return self.wait(run)
 
     def wait(self, run: Run) -> Run:
-        """The run once it has ended or has an open review. The test fails here if the script could not answer."""
+        """The run once it has ended or needs the test: for a review, a callback, or a sleep past `timeout`.
+
+        The test fails here if the script could not answer.
+        """
         __tracebackhide__ = True
+        deadline = datetime.now(UTC) + timedelta(seconds=self.timeout)
         try:
-            return self.client.wait(run, timeout=self.timeout, for_review=True)
+            while True:
+                with suppress(TimeoutError):
+                    return self.client.wait(run, timeout=_LOOK_SECONDS, for_review=True)
+                run = self.client.get(run)
+                if any(_needs_the_test(wait, deadline) for wait in run.waiting_for):
+                    return run
+                if datetime.now(UTC) > deadline:
+                    return self.client.wait(run, timeout=0, for_review=True)
         finally:
             if refused := self.model.refused[:]:
                 self.model.refused.clear()
                 raise AssertionError("\n".join(refused))
+
+
+def _needs_the_test(wait: WaitingFor, deadline: datetime) -> bool:
+    if wait.kind == "sleep":
+        return wait.until is not None and wait.until > deadline
+    return wait.kind == "callback"
 
 
 @contextmanager

@@ -144,11 +144,13 @@ class AgentRun:
         return None
 
     def _should_continue_as_new(self) -> bool:
-        """Whether to move to a new history in the middle of a wait, since signals alone can fill one.
+        """Whether to move to a new history in the middle of a wait, since signals or polls alone can fill one.
 
         The new one finds the step, its waits and their deadlines in the record.
         """
-        return self._waits.waiting and not self._acting and workflow.info().is_continue_as_new_suggested()
+        if self._acting or not self._waits.waiting:
+            return False
+        return self._waits.polls_fill_history or workflow.info().is_continue_as_new_suggested()
 
     def _report(self, end: End) -> End:
         display.ended(end)

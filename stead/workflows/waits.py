@@ -21,11 +21,18 @@ class Waits:
         self._open: dict[str, Wait] = {}
         self._settled: set[str] = set()
         self._turn = Turn(state.step - 1)
+        self._polls = 0
+        self._polls_at_work = 0
         self.stopped = False
 
     @property
     def waiting(self) -> bool:
         return bool(self._open)
+
+    @property
+    def polls_fill_history(self) -> bool:
+        """A poll adds about as much to the history as a step does."""
+        return self._polls >= self._state.steps_per_history and not self._polls_at_work
 
     def receive(self, payloads: Sequence[Any]) -> None:
         """Queue a signal, whatever it holds. The queue is part of the state, so it survives continue-as-new."""
@@ -67,18 +74,24 @@ class Waits:
         display.progress(self._state.run_id, self._turn, list(self._open.values()))
 
     async def _expire_at_deadline(self, wait: Wait) -> None:
-        run_id = self._state.run_id
-        # The last poll is at the deadline, so that an outage of workers does not make a finished write unknown.
-        while wait.poll and wait.id not in self._settled:
-            left = wait.until - workflow.time()
-            if await self._is_settled_within(wait, min(wait.poll, left), display.poll_timer_name(wait)):
-                return
-            self._apply_report(await activities.poll_pending(self._state, ReviewRef(run_id, wait.id)))
-            if left <= wait.poll:
-                break
+        if wait.poll:
+            await self._poll_until_deadline(wait, wait.poll)
         if not await self._is_settled_within(wait, wait.until - workflow.time(), display.timer_name(wait)):
-            ref = ReviewRef(run_id, wait.id)
+            ref = ReviewRef(self._state.run_id, wait.id)
             self._apply_report(await activities.expire_review(self._state, ref, display.deadline_name(wait)))
+
+    async def _poll_until_deadline(self, wait: Wait, every: float) -> None:
+        """The last poll is at the deadline, so that an outage of workers does not make a finished write unknown."""
+        due = min(wait.poll_at or workflow.time() + every, wait.until)
+        while not await self._is_settled_within(wait, due - workflow.time(), display.poll_timer_name(wait)):
+            is_last = workflow.time() >= wait.until or due >= wait.until
+            self._polls_at_work += 1
+            self._apply_report(await activities.poll_pending(self._state, ReviewRef(self._state.run_id, wait.id)))
+            self._polls_at_work -= 1
+            if is_last:
+                return
+            self._polls += 1
+            due = min(workflow.time() + every, wait.until)
 
     async def _is_settled_within(self, wait: Wait, seconds: float, timer_name: str) -> bool:
         try:

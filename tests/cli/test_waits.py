@@ -1,14 +1,16 @@
 """Waits, held repeats and questions, on the command line."""
 
 import asyncio
+import re
 import sys
 
 import pytest
 
 from stead import Loops, tool
 from stead.testing import Call, Reply
+from tests.bank import PAY, Bank, pending
 from tests.harness import eventually, make_agent
-from tests.outside import Outside
+from tests.outside import Outside, outcomes
 
 
 @pytest.fixture(autouse=True)
@@ -58,3 +60,14 @@ async def test_question_for_staff_is_named_so_and_takes_an_untrusted_answer(stea
     await cli("answer", review["id"], "The vendor says to wait.", "--untrusted")
 
     assert (await stead.ended(run))["taint"] == "a message"
+
+
+async def test_pending_call_is_shown_with_its_key_and_settled(stead, cli):
+    bank = Bank()
+    run = await pending(stead, await stead.start(make_agent(bank.pay), [PAY, "Paid."]))
+
+    shown = await cli("show", run["id"])
+    await cli("callback", bank.key(), "--result", '{"paid": 5}')
+
+    assert re.search(f"Waiting for +a callback .* with the key {bank.key()}", shown)
+    assert outcomes(await stead.ended(run)) == ["done"]

@@ -8,6 +8,7 @@ import pytest
 from stead import APIError, Budget, Client, SteadError, ToolError, tool
 from stead.client import Event, operations
 from stead.testing import Call, Reply
+from tests.bank import PAY, Bank, pending
 from tests.harness import make_agent, unique
 
 
@@ -132,3 +133,19 @@ async def test_lists_are_filtered_by_tenant_and_time(stead, agent, connect):
     assert len(await client.items("keys", query={"tenant": tenant, "until": run.created_at})) == 1
     with pytest.raises(SteadError, match="has no time zone"):
         await client.runs(since=datetime.fromisoformat("2027-01-31"))
+
+
+async def test_wait_for_a_review_goes_past_a_pending_call_and_a_callback_settles_it(stead, connect):
+    bank = Bank()
+    script = [PAY, Reply(Call("ask_user", question="More?"))]
+    run = await pending(stead, await stead.start(make_agent(bank.pay), script))
+    client = connect(stead.url, stead.key)
+    with pytest.raises(TimeoutError, match="still waiting"):
+        await client.wait(run["id"], for_review=True, timeout=0.1)
+
+    await client.callback(bank.key())
+
+    asking = await client.wait(run["id"], for_review=True)
+    assert (asking.reviews[0].kind, asking.effects[0].outcome) == ("question", "done")
+    with pytest.raises(APIError, match="already been settled"):
+        await client.callback(bank.key(), error="Returned.")

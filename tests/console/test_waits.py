@@ -4,6 +4,7 @@ from playwright.async_api import expect
 
 from stead import Loops, tool
 from stead.testing import Call, Reply
+from tests.bank import PAY, Bank
 from tests.console.pages import Till, asked, button, card, field, refund
 from tests.harness import make_agent
 
@@ -46,3 +47,19 @@ async def test_question_for_staff_is_named_so_and_needs_the_role_review(stead, a
 
     for words in (review["summary"], "Give up on it."):
         await expect(page.locator(".timeline").get_by_text(words)).to_have_count(1)
+
+
+async def test_run_says_that_it_waits_for_a_callback_and_then_that_it_sleeps(stead, ann, visit):
+    bank = Bank()
+    agent = make_agent(bank.pay, sleep=3600)
+    stead.model.script([PAY, Reply(Call("sleep", seconds=3600, reason="<b>The statement</b> comes in an hour"))])
+    await stead.serve(agent)
+    run = await ann.submit(agent)
+    page = await visit(ann, f"runs/{run['id']}")
+
+    await expect(page.locator(".waits")).to_contain_text("Waiting for a callbackpay(to=ann) is pending")
+    await expect(page.locator(".effects .badge")).to_have_text("Accepted")
+    await bank.call_back(ann, result="paid")
+
+    await expect(page.locator(".waits")).to_contain_text("the end of a sleep<b>The statement</b> comes in an hour")
+    await expect(page.get_by_text("A callback reported pay done")).to_be_visible()

@@ -15,6 +15,7 @@ from stead.core.errors import SteadError
 from stead.evals.cases import Case
 from stead.evals.replay.recording import as_text, case_of
 from stead.testing import Call, Reply
+from tests.bank import Bank
 from tests.harness import ENDED, make_agent, unique
 
 PNG = b"\x89PNG\r\n\x1a\n"
@@ -258,3 +259,22 @@ async def test_cancelled_run_is_followed_as_far_as_it_went(stead, evaluate):
 def test_recorded_text_survives_yaml_exactly(text):
     case = Case(name="n", goal="g", input={text: text})
     assert yaml.safe_load(as_text(case))["input"] == {text: text}
+
+
+async def test_replay_neither_waits_for_a_callback_nor_sleeps(stead, evaluate):
+    bank = Bank()
+    agent = make_agent(bank.pay, sleep=3600)
+    await bank.call_back(stead, result={"paid": 5})
+    await bank.call_back(stead, "bob", error="Returned.")
+    turns = [
+        Reply(Call("pay", to="ann"), Call("pay", to="bob")),
+        Reply(Call("sleep", seconds=0.0625, reason="x")),
+        "Done.",
+    ]
+    case = await recorded(stead, agent, turns)
+
+    trial = (await evaluate(case.replace("0.0625", "3600"), agent)).cases[0].trials[0]
+
+    assert trial.failures == []
+    assert [call.result for call in trial.calls] == ['{"paid":5}', "Returned.", "You slept for 3600 seconds (1:00:00)."]
+    assert len(bank.contexts) == 2

@@ -9,7 +9,7 @@ from chaos.checks import judge
 from chaos.evidence import Evidence
 from chaos.faults import Fault
 from chaos.figures import never_reached
-from chaos.people import Story
+from chaos.people import Delivery, Story
 from chaos.plans import Plan, Planned
 from chaos.probes import Stall
 from chaos.script import Asked
@@ -140,6 +140,32 @@ def test_only_a_fault_between_intent_and_outcome_explains_an_unknown(fault, expl
     evidence = replace(sound_evidence(), faults=[fault])
 
     assert (broken(evidence) == []) is explains
+
+
+@pytest.mark.parametrize(
+    ("history", "deliveries", "checks"),
+    [
+        ("accepted done", "+result +result -error", []),
+        ("accepted failed", "+error -result", []),
+        ("accepted done done", "+result +result", ["pending_writes_settle_once"]),
+        ("accepted failed done", "+result", ["pending_writes_settle_once"]),
+        ("accepted done accepted done", "+result", ["pending_writes_settle_once"]),
+        ("accepted failed", "+result +error", ["first_callback_wins"]),
+        ("accepted done", "+result -result", ["first_callback_wins"]),
+        ("accepted done", "-result", ["first_callback_wins"]),
+        ("accepted done", "+error", ["ledger_agrees", "first_callback_wins"]),
+        ("accepted", "+result", ["ledger_agrees", "first_callback_wins"]),
+    ],
+)
+def test_pending_write_must_be_settled_once_by_the_callback_that_was_accepted(history, deliveries, checks):
+    story = Story(
+        Plan("goal", [[Planned("pending_unkeyed", "t", 5, callback="racing")]], kind="pending"),
+        record(effects=[entry("e", "t", history.split()[-1])]),
+        [event("effect", 30, effect_id="e", outcome=outcome) for outcome in history.split()],
+        deliveries=[Delivery("t", each[1:], each[0] == "+", 30) for each in deliveries.split()],
+    )
+
+    assert broken(Evidence([story], [Visit("t", 5, None, 7, 20, True)], [], [])) == checks
 
 
 def test_neighbour_is_no_cause_for_an_unknown():

@@ -263,6 +263,18 @@ async def test_pending_calls(stead, save):
     await save(run)
 
 
+async def test_polls_across_histories(stead, save, monkeypatch):
+    looks = [None, None, Happened("built")]
+
+    @tool(effect="read", trusted=True)
+    def build() -> Pending:
+        return Pending(poll=0.2)
+
+    build.reconcile(lambda ctx, arguments: looks.pop(0))
+    monkeypatch.setattr(stead.settings, "steps_per_history", 2)
+    await save(await stead.start(make_agent(build), [Reply(Call("build")), "Done."]))
+
+
 async def test_sleeps(stead, save):
     """One runs its time, and a message ends the other."""
     naps = [Reply(Call("sleep", seconds=seconds, reason=f"for {seconds}")) for seconds in (0.5, 3600)]

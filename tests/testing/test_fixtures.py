@@ -5,11 +5,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import httpx2
 import pytest
 
 from stead import SteadError, tool
 from stead.evals.servers import Servers
 from stead.testing import Call, Reply, fixtures
+from tests.bank import PAY, Bank
 from tests.harness import make_agent
 from tests.loopback import Site
 
@@ -60,6 +62,18 @@ async def test_restricted_review_of_a_sub_agent_is_decided_and_mistakes_are_name
         stead.run(manager, "Something else.")
     with pytest.raises(SteadError, match="already run another agent"):
         stead.run(make_agent(name=manager.name), "Settle the bill.")
+
+
+def test_run_returns_at_a_pending_call_and_at_a_long_sleep_and_waits_out_a_short_one(stead):
+    bank = Bank()
+    naps = [Reply(Call("sleep", seconds=seconds, reason=f"{seconds} s")) for seconds in (0.6, 3600)]
+    stead.model.script([PAY, *naps])
+
+    run = stead.run(make_agent(bank.pay, sleep=3600), "Pay Ann.")
+    assert [wait.kind for wait in run.waiting_for] == ["callback"]
+    assert httpx2.post(bank.contexts[0].callback_url, trust_env=False).status_code == 202
+
+    assert [wait.summary for wait in stead.wait(run).waiting_for] == ["3600 s"]
 
 
 def test_package_needs_no_pytest_and_the_plugin_loads_no_server():

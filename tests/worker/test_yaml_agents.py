@@ -134,3 +134,9 @@ def test_mistake_names_file_line_and_fix(tmp_path, text, said):
         load(tmp_path, text)
 
     assert said in str(raised.value)
+
+
+def test_agent_may_sleep(tmp_path):
+    (agent,) = load(tmp_path, HEAD + "sleep: 3600\n")
+
+    assert agent.sleep == 3600

@@ -9,7 +9,14 @@ import { signature, value } from "./value.js";
 import { callout, facts, panel, runLink, since, status } from "./widgets.js";
 
 const MOST_COLUMNS = 40;
-const AWAITED = { model: "the model", worker: "a worker", tool: "a tool", retry: "a retry" };
+const AWAITED = {
+  callback: "a callback",
+  sleep: "the end of a sleep",
+  model: "the model",
+  worker: "a worker",
+  tool: "a tool",
+  retry: "a retry",
+};
 
 /** What the panels need from the events. */
 export class Tally {
@@ -23,19 +30,19 @@ export class Tally {
     if (event.type === "model_reply" && event.usage) {
       this.costs.set(event.step, (this.costs.get(event.step) ?? 0) + Number(event.usage.usd));
       this.step = Math.max(this.step, event.step);
-    } else if (event.type === "review_opened") {
-      this.open.add(event.review_id);
+    } else if (event.type === "review_opened" || event.type === "wait_opened") {
+      this.open.add(event.review_id ?? event.wait_id);
       this.waitingSince ??= Date.parse(event.at);
-    } else if (event.type.startsWith("review_") || event.type === "run_ended") {
+    } else if (event.type.startsWith("review_") || ["wait_closed", "run_ended"].includes(event.type)) {
       if (event.type === "run_ended") this.open.clear();
-      this.open.delete(event.review_id);
+      this.open.delete(event.review_id ?? event.wait_id);
       if (this.open.size || this.waitingSince === null) return;
       this.waited += Date.parse(event.at) - this.waitingSince;
       this.waitingSince = null;
     }
   }
 
-  /** The time budget stands still while a person is asked. */
+  /** The time budget stands still while the run waits for a person, a callback or the end of a sleep. */
   workedSeconds(run) {
     const until = this.waitingSince ?? (run.ended_at ? Date.parse(run.ended_at) : now());
     return Math.max(0, until - Date.parse(run.created_at) - this.waited) / 1000;

@@ -9,6 +9,7 @@ import { result, signature, value } from "./value.js";
 import { badge, runLink, status, toneOf } from "./widgets.js";
 
 const PURPOSES = { summary: "Summary", critic: "Critic", closing: "Closing account" };
+const WAITS = { callback: "Began to wait for a callback", sleep: "Went to sleep" };
 
 export const tokensOf = (usage) =>
   usage.input_tokens + usage.output_tokens + usage.cache_read_tokens + usage.cache_write_tokens;
@@ -39,9 +40,21 @@ const NOTES = {
   ],
   review_expired: () => ["clock", "bad", "The review expired"],
   review_withdrawn: () => ["cross", "plain", "The review was withdrawn"],
+  wait_opened: (e) => ["clock", "warn", WAITS[e.kind] ?? `Began to wait: ${e.kind}`, text(e.summary)],
+  wait_closed: (e) => e.kind === "callback" && e.how === "timed_out" && ["clock", "bad", "No callback came in time"],
+  callback: (e) => [
+    "message",
+    e.failed ? "bad" : "good",
+    [e.via === "poll" ? "A poll found " : "A callback reported ", h("code", e.tool), e.failed ? " failed" : " done"],
+  ],
   signal_refused: (e) => ["warning", "warn", "A signal was refused", text(e.why)],
   effect: (e) =>
-    e.outcome !== "done" && ["warning", toneOf(e.outcome), [h("code", e.tool), ` is ${e.outcome}`], text(e.detail)],
+    !["accepted", "done"].includes(e.outcome) && [
+      "warning",
+      toneOf(e.outcome),
+      [h("code", e.tool), ` is ${e.outcome}`],
+      text(e.detail),
+    ],
   repeat_held: (e) => [
     "shield",
     "warn",

@@ -8,7 +8,7 @@ import { icon } from "./icons.js";
 const TONES = {
   good: ["resolved", "done"],
   busy: ["running", "pending"],
-  warn: ["waiting", "partial", "unknown", "write"],
+  warn: ["waiting", "accepted", "partial", "unknown", "write"],
   bad: ["escalated", "failed", "irreversible"],
 };
 

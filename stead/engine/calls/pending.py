@@ -3,9 +3,10 @@
 import logging
 from datetime import timedelta
 
-from stead.core.callbacks import Answer, Expected, answer_of, fingerprint_of_result, id_of_read
+from stead.core.callbacks import Answer, Expected, answer_of, fingerprint_of_result, id_of_read, id_of_write
 from stead.core.calls import Call
-from stead.core.errors import ToolError
+from stead.core.errors import RetryLater, ToolError
+from stead.core.ledger import Entry
 from stead.core.protocol import CallReport, ReviewRef, ReviewReport
 from stead.core.records import Review
 from stead.engine import tool_context, tool_results, user_code
@@ -18,11 +19,13 @@ from stead.store import callbacks as stored_callbacks
 from stead.store import calls, runs
 from stead.store.callbacks import EXPECTED
 from stead.store.database import Connection
+from stead.store.effects import ENTRIES
 from stead.store.runs import RunRow
 from stead.threads import off_loop
 from stead.tools.bound_tool import BoundTool
-from stead.tools.results import Happened, NotHappened, Rendered
+from stead.tools.results import Happened, NotHappened, Rendered, masked
 from stead.tools.runner import Attempt
+from stead.tools.secrets import Mask
 from stead.tools.tool import Arguments
 
 log = logging.getLogger(__name__)
@@ -43,8 +46,9 @@ async def finish_read(
     source = tool_results.source_of(call, bool(bound and bound.tool.trusted))
     result = None
     complaint = None
+    mask = await tool_context.mask_of(services, run)
     if answer and answer.result is not None:
-        result = await tool_context.masked_result(services, run, await off_loop(Rendered.load, answer.result))
+        result = await off_loop(_masked, answer.result, mask)
     if result and bound and "check" in bound.hooks:
         complaint = await _complaint(services, run, bound, call, approval, result)
 
@@ -55,12 +59,39 @@ async def finish_read(
         if answer is None:
             await tool_results.fail(tx, call, "timeout", "The call was accepted, and its result did not come in time.")
         elif result is None:
-            await tool_results.fail(tx, call, "tool_error", answer.error or "", source=source)
+            await tool_results.fail(tx, call, "tool_error", mask(answer.error or ""), source=source)
         elif complaint:
             await tool_results.fail(tx, call, "check_failed", complaint, source=source)
         else:
             await tool_results.succeed(tx, call, result, source=source, notes=tool_results.review_notes(call, approval))
         return reports.of_call(tx, call)
+
+
+async def mask_write(services: Services, run: RunRow, entry: Entry) -> Entry:
+    """Mask the run's secrets in what a callback has put in the ledger. The API, which stored it, does not know them."""
+    deployed = services.deployed(run)
+    if not (deployed.secrets or deployed.hidden):
+        return entry
+    async with services.db.connection() as connection:
+        if await stored_callbacks.get(connection, id_of_write(entry.id)) is None:
+            return entry
+    mask = await tool_context.mask_of(services, run)
+    result = entry.result
+    if result is not None:
+        result = await off_loop((await off_loop(_masked, result, mask)).dump)
+    async with runs.locked(services.db, run.id) as tx:
+        now = await entries.get(tx.connection, entry.id)
+        if (now.result, now.detail) != (entry.result, entry.detail):
+            raise RetryLater("A late result has arrived, and has yet to be masked.", 0.05)
+        now.result = result
+        now.detail = now.detail and mask(now.detail)
+        await ENTRIES.update(tx.connection, now)
+    return now
+
+
+def _masked(stored: str, mask: Mask) -> Rendered:
+    result: Rendered = masked(Rendered.load(stored), mask)
+    return result
 
 
 async def _complaint(

@@ -7,7 +7,7 @@ from stead.core.ledger import Entry
 from stead.core.protocol import CallReport
 from stead.core.records import Review
 from stead.engine import tool_results
-from stead.engine.calls import checks, clearance, reports
+from stead.engine.calls import checks, clearance, pending, reports
 from stead.engine.ledger import driver, entries
 from stead.engine.services import Services
 from stead.store import calls, runs
@@ -44,13 +44,14 @@ async def _see_through(
 ) -> CallReport:
     if entry.outcome == "pending":
         entry = await driver.drive(services, entry, await entries.prepare(services, run, entry))
+    entry = await pending.mask_write(services, run, entry)
     bound = services.deployed(run).find(call.tool, call.version)
     complaint = await checks.of_write(services, run, bound, entry) if bound else None
 
     async with runs.locked(services.db, call.run_id) as tx:
         call = await calls.get(tx.connection, call.run_id, call.step, call.index)
         settled = await entries.get(tx.connection, entry.id)
-        if settled.result != entry.result:
+        if (settled.outcome, settled.result) != (entry.outcome, entry.result):
             raise RetryLater("A late result has arrived, and has yet to be checked.", 0.05)
         if call.result is None and settled.outcome == "accepted" and not tx.run.halted:
             return await reports.pending(services, tx, call, id_of_write(entry.id))

@@ -70,7 +70,10 @@ class Sleep(RuntimeTool):
             await _wake(tx, call, f"You slept for {_in_words(slept)}.")
         else:
             slept = (tx.now - wait.since).total_seconds()
-            await _wake(tx, call, f"You slept for {_in_words(slept)}. A message woke you early.")
+            why = "A message woke you early."
+            if tx.run.ancestors and not await transcript.has_mail(tx):
+                why = "You were woken early: the agent that you work for has a message, and reads it once you answer."
+            await _wake(tx, call, f"You slept for {_in_words(slept)}. {why}")
         return None
 
     async def close(self, tx: RunTx, call: Call, review: Review | None) -> None:

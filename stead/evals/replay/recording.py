@@ -119,7 +119,7 @@ def _call(audit: Json, call: Json) -> RecordedCall:
     if review.get("kind") == "call" and review["decision"]:
         edited = review["decision"].get("arguments")
     error = call["error"]
-    if call["text"] is None and not call["media"]:
+    if error == "accepted" or (call["text"] is None and not call["media"]):
         error = "stopped"
     text = call["text"] or ""
     missing = None

@@ -4,9 +4,8 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
-from stead.agent import Agent, Verify, known_tools, remade, with_sub_agents
+from stead.agent import Agent, Verify, known_tools, remade, reserved_names, with_sub_agents
 from stead.core.errors import ToolError
-from stead.core.tool_names import RESERVED
 from stead.evals.cases import Recording
 from stead.evals.eval_model import RunScript
 from stead.evals.replay.player import NOT_RECORDED, Player
@@ -27,7 +26,7 @@ def recorded_tools(agents: Sequence[Agent], recording: Recording) -> RecordedToo
     for agent in with_sub_agents(agents):
         if not _needs_a_server(agent):
             continue
-        known = RESERVED | {tool.name for tool in known_tools(agent)}
+        known = reserved_names(agent) | {tool.name for tool in known_tools(agent)}
         runs = [member for member in recording.family if member.agent == agent.name and member.prompt]
         shown = {tool["name"]: tool for run in runs if run.prompt for tool in run.prompt.tools}
         found[agent.name] = [_recorded_tool(tool, runs) for name, tool in shown.items() if name not in known]
@@ -96,7 +95,7 @@ def tool_names(agent: Agent) -> set[str] | None:
     names = {tool.name for member in members for tool in known_tools(member)}
     if any(_needs_a_server(member) for member in members):
         return None
-    return names | RESERVED
+    return names.union(*map(reserved_names, members))
 
 
 def _needs_a_server(agent: Agent) -> bool:

@@ -1,57 +1,19 @@
 """Calls that return `Pending`, and the callbacks, polls and timeouts that settle them."""
 
 import asyncio
-import threading
 
 import httpx2
 import pytest
-from pydantic import BaseModel
 
-from stead import Budget, Context, Happened, NotHappened, Pending, ToolError, tool
+from stead import Budget, Happened, NotHappened, Pending, ToolError
 from stead.core.callbacks import MAX_BYTES, address, answer_of
 from stead.engine import janitor
 from stead.runs import callbacks
 from stead.testing import Call, Reply
+from tests.bank import PAY, Bank, Receipt, pending
 from tests.harness import eventually, make_agent, unique
 from tests.outside import ending, error_of, outcomes, until
-
-PAY = Reply(Call("pay", to="ann"))
-
-
-class Receipt(BaseModel):
-    paid: int
-
-
-class Bank:
-    """Accepts every payment, under a key made of its payee."""
-
-    def __init__(self, effect="write", options=None, **pending):
-        self.prefix = unique("payment")
-        self.contexts = []
-        self.release = threading.Event()
-        self.release.set()
-        self.error = None
-
-        @tool(effect=effect, **{"approval": "never", **(options or {})})
-        def pay(ctx: Context, to: str) -> Receipt | Pending:
-            """Pay someone."""
-            self.contexts.append(ctx)
-            assert self.release.wait(60)
-            if self.error:
-                raise self.error
-            return Pending(self.key(to), **pending)
-
-        self.pay = pay
-
-    def key(self, to="ann"):
-        return f"{self.prefix}/{to}"
-
-    async def call_back(self, api, to="ann", expect=202, **body):
-        return await api.post(f"callbacks/{self.key(to)}", expect=expect, **body)
-
-
-async def pending(stead, run, count=1):
-    return await until(stead, run, lambda now: [wait["kind"] for wait in now["waiting_for"]] == ["callback"] * count)
+from tests.workflows.test_continue_as_new import states
 
 
 async def test_write_is_accepted_and_settled_once_by_its_own_tenant(stead):
@@ -316,3 +278,82 @@ async def test_parent_waits_with_its_sub_agent_and_neither_clock_runs(stead):
 
     run = await stead.ended(run)
     assert (ending(run), outcomes(run)) == (("resolved", None), ["done"])
+
+
+async def test_polls_move_a_run_to_new_histories_and_its_other_call_keeps_its_turn(stead, monkeypatch):
+    often = Bank(poll=0.05)
+    seldom = Bank("read", poll=1.5, options={"name": "build"})
+    often.pay.reconcile(lambda ctx, arguments: None)
+    seldom.pay.reconcile(lambda ctx, arguments: Happened("built"))
+    monkeypatch.setattr(stead.settings, "steps_per_history", 2)
+    script = [Reply(Call("pay", to="ann"), Call("build", to="bob")), "Done."]
+    run = await stead.start(make_agent(often.pay, seldom.pay), script)
+
+    await eventually(lambda: stead.events(run, "tool_result"))
+    await often.call_back(stead, result="paid")
+
+    assert outcomes(await stead.ended(run)) == ["done"]
+    assert len(await states(stead, run)) > 1
+    assert (len(often.contexts), len(seldom.contexts)) == (1, 1)
+
+
+async def test_undo_hook_may_be_pending_too(stead):
+    bank = Bank()
+    bank.pay.undo(lambda ctx, arguments, result: Pending(bank.key("recall")))
+    await bank.call_back(stead, result="paid")
+    run = await stead.play(make_agent(bank.pay), [PAY, "Paid."])
+    await stead.post(f"runs/{run['id']}/undo")
+    run = await until(stead, run, lambda now: now["undo"]["status"] == "finished")
+    assert outcomes(run) == ["done"]
+
+    await bank.call_back(stead, "recall", result="recalled")
+
+    run = await stead.run(run)
+    assert (outcomes(run), run["undo"]["not_undone"]) == (["undone"], [])
+
+
+async def test_secret_in_a_callback_is_masked(stead, monkeypatch):
+    monkeypatch.setenv("BANK_TOKEN", "a-long-secret-token")
+    write = Bank(options={"secrets": ["BANK_TOKEN"]})
+    read = Bank("read", options={"name": "build"})
+    await write.call_back(stead, result={"token": "a-long-secret-token"})
+    await write.call_back(stead, "bob", error="a-long-secret-token has expired.")
+    await read.call_back(stead, result="Built with a-long-secret-token.")
+    script = [Reply(Call("pay", to="ann"), Call("pay", to="bob"), Call("build", to="ann")), "Done."]
+    await stead.play(make_agent(write.pay, read.pay), script)
+
+    assert [result.is_error for result in stead.results()] == [False, True, False]
+    assert b"a-long-secret-token" not in stead.model.requests[-1].raw
+
+
+async def test_callbacks_are_sealed_and_erased_and_retention_waits_for_an_accepted_write(stead):
+    async def kept(query):
+        tables = ("callbacks", "waits", "effects", "events", "calls")
+        rows = [await stead.sql(f"SELECT {query} FROM {table} t WHERE run_id = $1", run["id"]) for table in tables]
+        return str([tuple(row) for table in rows for row in table])
+
+    async def early_ones():
+        return [row["answer"] for row in await stead.sql("SELECT answer FROM early_callbacks")]
+
+    write = Bank()
+    read = Bank("read", options={"name": "build"})
+    name = unique("tenant")
+    tenant = await stead.key_for(name, roles=["submit", "admin"])
+    agent = make_agent(write.pay, read.pay)
+    stead.model.script([Reply(Call("pay", to="Quill"), Call("build", to="ann"))])
+    services = await stead.serve(agent)
+    run = await pending(stead, await tenant.submit(agent), 2)
+    await read.call_back(tenant, result="Quill's build")
+    await tenant.post(f"runs/{run['id']}/cancel")
+    await stead.ended(run)
+    assert "Quill" not in await kept("t::text")
+    assert "Quill" in await kept("*")
+
+    await tenant.http.put(f"/v1/tenants/{name}/retention", json={"days": 0})
+    await janitor.sweep(services, stead.queue)
+    assert (await stead.run(run))["erased_at"] is None
+
+    assert (await tenant.http.delete(f"/v1/runs/{run['id']}")).is_success
+    await write.call_back(tenant, "Quill", result="Quill was paid.")
+    assert outcomes(await stead.run(run)) == ["done"]
+    assert "Quill" not in await kept("*") + str(await early_ones())
