@@ -42,6 +42,7 @@ from stead.store import runs
 from stead.store.database import retry_while_database_down
 from stead.store.runs import Watermark
 from stead.telemetry import logs
+from stead.temporal import TemporalAway
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -152,6 +153,11 @@ class Activities:
             return await _beating(retry_while_database_down(partial(fire, self._services, firing)), activity.heartbeat)
         except RetryLater as later:
             raise _waiting(later) from None
+        except TemporalAway:
+            raise _waiting(RetryLater("Temporal is not answering.")) from None
+        except Exception as error:  # Retried without end, it would make Temporal skip every later firing.
+            log.exception("Stead failed at a firing of the schedule %s of %s", firing.name, firing.agent)
+            raise _internal_error(error) from None
 
     async def _run(self, job: Job[T], events: int = 0) -> T:
         info = activity.info()
@@ -167,9 +173,7 @@ class Activities:
             raise _waiting(later) from None
         except Exception as error:
             log.exception("Stead could not give up on %s of %s either", job.place, job.run_id)
-            # The message may quote a run's content, which stays out of Temporal.
-            message = f"{type(error).__name__} inside Stead. The worker's log has the traceback."
-            raise ApplicationError(message, type="InternalError", non_retryable=True) from None
+            raise _internal_error(error) from None
         if isinstance(result, Watermarked):
             result.events = max(result.events, watermark.events)
         return result
@@ -187,6 +191,12 @@ def _waiting(later: RetryLater) -> ApplicationError:
         next_retry_delay=timedelta(seconds=later.seconds),
         category=ApplicationErrorCategory.BENIGN,
     )
+
+
+def _internal_error(error: Exception) -> ApplicationError:
+    # The error's own message may quote a run's content, which stays out of Temporal.
+    message = f"{type(error).__name__} inside Stead. The worker's log has the traceback."
+    return ApplicationError(message, type="InternalError", non_retryable=True)
 
 
 def _less_time_waited(seconds_left: float | None) -> float | None:

@@ -152,7 +152,9 @@ async def test_every_route_refuses_an_unknown_parameter(world):
     operator, _, _, things = world
 
     for method, path in OPERATIONS:
-        answer = await operator.http.request(method, path.format(**things, name="x"), params={"businessid": "x"})
+        answer = await operator.http.request(
+            method, path.format(**things, name="x", key="x"), params={"businessid": "x"}
+        )
 
         assert answer.status_code == 422, (method, path)
         assert answer.json()["detail"].startswith("businessid: there is no such query parameter"), (method, path)

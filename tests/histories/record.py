@@ -264,6 +264,18 @@ async def test_pending_calls(stead, save):
     await save(run)
 
 
+async def test_polls_across_histories(stead, save, monkeypatch):
+    looks = [None, None, Happened("built")]
+
+    @tool(effect="read", trusted=True)
+    def build() -> Pending:
+        return Pending(poll=0.2)
+
+    build.reconcile(lambda ctx, arguments: looks.pop(0))
+    monkeypatch.setattr(stead.settings, "steps_per_history", 2)
+    await save(await stead.start(make_agent(build), [Reply(Call("build")), "Done."]))
+
+
 async def test_sleeps(stead, save):
     """One runs its time, and a message ends the other."""
     naps = [Reply(Call("sleep", seconds=seconds, reason=f"for {seconds}")) for seconds in (0.5, 3600)]
@@ -275,7 +287,9 @@ async def test_sleeps(stead, save):
 
 async def test_queued(stead, save):
     agent = make_agent(Outside().send(effect="irreversible"))
-    review = await stead.review(await stead.start(agent, [SEND, "Done."], others={"Next": ["Done."]}, concurrency_key="k"))
+    review = await stead.review(
+        await stead.start(agent, [SEND, "Done."], others={"Next": ["Done."]}, concurrency_key="k")
+    )
     run = await stead.submit(agent, "Next", concurrency_key="k")
 
     async def has_its_timer():

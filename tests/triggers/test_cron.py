@@ -6,8 +6,8 @@ import pytest
 from temporalio.api.workflowservice.v1 import ListScheduleMatchingTimesRequest
 from temporalio.client import Schedule, ScheduleActionStartWorkflow, ScheduleState
 
-from stead.triggers.cron import Cron
 from stead.triggers.calendars import spec_of
+from stead.triggers.cron import Cron
 from tests.harness import unique
 
 

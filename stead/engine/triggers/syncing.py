@@ -55,6 +55,7 @@ class _Syncer:
         self._queue = queue
         self._started_at = started_at
         self._declarations: dict[str, Declaration] = {}
+        self._failing: set[str] = set()
         self._applied_for: dict[str, list[str]] = {}
         """For each agent, the workers that were live when its triggers were last put in force."""
         for name, deployed in services.agents.items():
@@ -108,11 +109,14 @@ class _Syncer:
         async with self._services.db.connection() as connection:
             rows = await schedules.to_check(connection, list(self._declarations), _CHECK_EVERY, _CHECKED_AT_ONCE)
         for row in rows:
+            schedule = f"{row.name} of {row.agent}"
             try:
                 await self._check(row)
+                self._failing.discard(schedule)
             except TemporalAway as error:
-                log.warning("Temporal did not take the schedule %s of %s, for now: %s", row.name, row.agent, error)
-                return
+                if schedule not in self._failing:
+                    log.warning("Temporal has not confirmed the schedule %s. It is asked again: %s", schedule, error)
+                self._failing.add(schedule)
 
     async def _check(self, row: ScheduleRow) -> None:
         services = self._services
