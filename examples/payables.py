@@ -1,15 +1,15 @@
 """An accounts-payable agent. Invoices arrive by webhook, payments are pending until the bank answers, and a schedule
 chases what is overdue. The books and the mock bank live in the SQLite file that PAYABLES_DB names.
 
+export PAYABLES_SECRET=whsec_$(echo only for this example | base64)     # in both terminals
 stead up examples/payables.py --scripted examples/payables_cases.yaml
-python examples/payables.py     in another terminal: plays the vendors and the bank
+python examples/payables.py     # in the second: plays the vendors and the bank
 """
 
 import base64
 import hmac
 import json
 import os
-import secrets
 import sqlite3
 import time
 from collections.abc import Callable
@@ -148,8 +148,9 @@ payables = Agent(
     ),
     tools=[get_invoice, list_overdue, pay, email_vendor],
     triggers=[
-        Inbound("invoices", on_invoice, verify="standard", secret="INVOICES_SECRET"),
-        Inbound("bank", on_bank_event, verify="standard", secret="BANK_SECRET"),
+        # Real senders each have a secret of their own.
+        Inbound("invoices", on_invoice, verify="standard", secret="PAYABLES_SECRET"),
+        Inbound("bank", on_bank_event, verify="standard", secret="PAYABLES_SECRET"),
         Schedule(
             "0 9 * * MON-FRI",
             name="chase",
@@ -166,10 +167,9 @@ payables = Agent(
 class Sender:
     """Posts to one of the agent's webhooks, signed as Standard Webhooks says."""
 
-    def __init__(self, client: Client, webhook: str, secret_name: str) -> None:
+    def __init__(self, client: Client, webhook: str) -> None:
         self._url = f"{client.url}/hooks/payables/{webhook}"
-        self._key = secrets.token_bytes(24)
-        client.request("PUT", "secrets", secret_name, body={"value": f"whsec_{base64.b64encode(self._key).decode()}"})
+        self._key = base64.b64decode(os.environ["PAYABLES_SECRET"].removeprefix("whsec_"))
 
     def send(self, event_id: str, **event: Any) -> None:
         body = json.dumps(event)
@@ -183,7 +183,7 @@ class Bank:
     """Accepts a payment at once, and says later how it went."""
 
     def __init__(self, client: Client) -> None:
-        self._sender = Sender(client, "bank", "BANK_SECRET")
+        self._sender = Sender(client, "bank")
 
     @staticmethod
     def accept(key: str, invoice_id: str, amount: str) -> None:
@@ -198,7 +198,7 @@ class Bank:
 
 def play(client: Client, at_wait: Callable[[str], object] = lambda what: None) -> list[Run]:
     """Play the vendors, an approver and the bank, and return the four runs. `at_wait` is called at each wait."""
-    vendors = Sender(client, "invoices", "INVOICES_SECRET")
+    vendors = Sender(client, "invoices")
     bank = Bank(client)
     yesterday = (date.today() - timedelta(days=1)).isoformat()
     large = {"id": "INV-1001", "vendor": "acme", "amount": "4800.00", "due": yesterday}
@@ -245,6 +245,8 @@ def play(client: Client, at_wait: Callable[[str], object] = lambda what: None) -
 
 
 if __name__ == "__main__":
+    if "PAYABLES_SECRET" not in os.environ:
+        raise SystemExit("Set PAYABLES_SECRET, here and for `stead up`, as the top of this file shows.")
     if sql("SELECT 1 FROM invoices"):
         raise SystemExit("This has been played already. Stop Stead, and delete payables.db and .stead to start afresh.")
     with Client() as operator:

@@ -134,6 +134,7 @@ def print_run(run: Run) -> None:
         "Goal": clip(run.goal, 500),
         "Why": run.detail,
         "Waiting for": "\n".join(map(describe_wait, run.waiting_for)),
+        "Concurrency key": run.concurrency_key,
         "Answer": run.output,
         "Account": handoff.get("account"),
         "Tried": ", ".join(handoff.get("tried", ())),

@@ -75,7 +75,7 @@ class Rig:
                 with suppress(TimeoutError):
                     return self.client.wait(run, timeout=_LOOK_SECONDS, for_review=True)
                 run = self.client.get(run)
-                if any(_needs_the_test(wait, deadline) for wait in run.waiting_for):
+                if any(_needs_the_test(wait, deadline) for wait in self._waits_of(run)):
                     return run
                 if datetime.now(UTC) > deadline:
                     return self.client.wait(run, timeout=0, for_review=True)
@@ -84,11 +84,18 @@ class Rig:
                 self.model.refused.clear()
                 raise AssertionError("\n".join(refused))
 
+    def _waits_of(self, run: Run) -> list[WaitingFor]:
+        """A queued run waits for whatever the run that has its concurrency key does."""
+        if all(wait.kind != "queue" for wait in run.waiting_for):
+            return run.waiting_for
+        others = self.client.runs(agent=run.agent, tenant=run.tenant, status="waiting", limit=None)
+        return [wait for other in others if other.concurrency_key == run.concurrency_key for wait in other.waiting_for]
+
 
 def _needs_the_test(wait: WaitingFor, deadline: datetime) -> bool:
     if wait.kind == "sleep":
         return wait.until is not None and wait.until > deadline
-    return wait.kind == "callback"
+    return wait.kind in ("review", "callback")
 
 
 @contextmanager

@@ -10,9 +10,10 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 
 def test_invoices_are_paid_once_and_chased_though_the_worker_is_killed_at_each_wait(tmp_path, monkeypatch):
     monkeypatch.setenv("PAYABLES_DB", str(tmp_path / "payables.db"))
+    monkeypatch.setenv("PAYABLES_SECRET", "whsec_b25seSBmb3IgdGhpcyB0ZXN0")
     example = runpy.run_path(str(EXAMPLES / "payables.py"))
     with (
-        Cluster(tmp_path / "cluster", STEAD_ENCRYPTION_KEY="an encryption key for this test only") as cluster,
+        Cluster(tmp_path / "cluster") as cluster,
         scripted_model(EXAMPLES / "payables_cases.yaml") as (model, _),
         Client(cluster.api.url, cluster.key) as client,
     ):

@@ -14,6 +14,7 @@ from stead.testing import Call, Reply, fixtures
 from tests.bank import PAY, Bank
 from tests.harness import make_agent
 from tests.loopback import Site
+from tests.outside import Outside
 
 stead = fixtures.stead
 
@@ -74,6 +75,19 @@ def test_run_returns_at_a_pending_call_and_at_a_long_sleep_and_waits_out_a_short
     assert httpx2.post(bank.contexts[0].callback_url, trust_env=False).status_code == 202
 
     assert [wait.summary for wait in stead.wait(run).waiting_for] == ["3600 s"]
+
+
+def test_run_returns_when_it_is_queued_behind_one_that_needs_the_test(stead):
+    agent = make_agent(Outside().send(approval="always"))
+    stead.model.script(["Next."])
+    stead.model.script([Reply(Call("send", to="ann")), "Sent."], match="First")
+    first = stead.run(agent, "First", concurrency_key="k")
+
+    second = stead.run(agent, "Second", concurrency_key="k")
+
+    assert [wait.kind for wait in second.waiting_for] == ["queue"]
+    stead.decide(first.reviews[0], "approve")
+    assert stead.wait(second).output == "Next."
 
 
 def test_package_needs_no_pytest_and_the_plugin_loads_no_server():

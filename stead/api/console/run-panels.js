@@ -153,6 +153,7 @@ export function about(run) {
       ["Agent", [search("agent"), " ", run.version && h("code.muted", run.version)]],
       ["Business id", search("business_id")],
       ["User", search("user")],
+      ["Concurrency key", run.concurrency_key],
       ["Tenant", run.tenant],
       ["Conversation", search("conversation_id", "All its runs")],
       ["Parent", run.parent_id && runLink(run.parent_id)],
