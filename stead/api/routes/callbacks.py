@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, ConfigDict, Field, model_validator
+from starlette.requests import ClientDisconnect
 
 from stead.api.backend import Back, OtherTenant, Who
 from stead.api.guard import read_body
@@ -12,7 +13,7 @@ from stead.api.parsing import parse_json
 from stead.api.routing import Route
 from stead.core.callbacks import MAX_BYTES, signature
 from stead.core.decoding import decode_unlabelled
-from stead.core.errors import NotFound, Refused
+from stead.core.errors import Malformed, NotFound, Refused
 from stead.runs import callbacks
 from stead.store.callbacks import url_secret
 from stead.threads import off_loop
@@ -65,7 +66,10 @@ async def call_back_by_url(tenant: str, key: str, signed: str, request: Request,
         secret = await url_secret(connection)
     if not hmac.compare_digest(signature(secret, tenant, key).encode(), signed.encode(errors="replace")):
         raise NotFound("There is no such callback URL.")
-    body = await read_body(request, min(MAX_BYTES, back.settings.max_body_bytes))
+    try:
+        body = await read_body(request, min(MAX_BYTES, back.settings.max_body_bytes))
+    except ClientDisconnect as error:
+        raise Malformed("The connection closed before the whole body had come.") from error
     await callbacks.settle(back.db, back.temporal, tenant, key, result=await off_loop(_as_result, body), via="url")
     return Receipt()
 

@@ -20,7 +20,7 @@ async def test_write_is_accepted_and_settled_once_by_its_own_tenant(stead):
     bank = Bank()
     checked = []
     bank.pay.check(lambda ctx, arguments, result: checked.append(result))
-    run = await pending(stead, await stead.start(make_agent(bank.pay), [PAY, "Paid."]))
+    run = await pending(stead, await stead.start(make_agent(bank.pay), [PAY, PAY, "Paid."]))
     assert (run["status"], outcomes(run), run["reviews"]) == ("waiting", ["accepted"], [])
     assert bank.key() in run["waiting_for"][0]["summary"]
     assert (await stead.get("stats", agent=run["agent"]))["items"][0]["waiting"] == 0
@@ -42,6 +42,7 @@ async def test_write_is_accepted_and_settled_once_by_its_own_tenant(stead):
     assert checked == [Receipt(paid=5)]
     assert '{"paid":5}' in stead.results()[0].text
     assert run["taint"] == "pay at step 1"
+    assert len(await stead.events(run, "repeat_held")) == 1
 
 
 async def test_calls_of_one_step_are_pending_together_and_are_settled_with_no_worker_up(stead):
@@ -214,6 +215,10 @@ async def test_accepted_write_outlives_a_cancel(stead):
 
     await stead.ended(await stead.post(f"runs/{run['id']}/messages", text="And now?"))
     assert "The ledger now says that pay(to=ann) is done." in stead.model.requests[-1].text
+    fork = await stead.post(f"runs/{run['id']}/fork", step=1)
+    await stead.review(fork)
+    assert "The ledger now says that pay(to=ann) is done." in stead.model.requests[-1].text
+
     await stead.post(f"runs/{run['id']}/undo")
     await until(stead, run, lambda now: outcomes(now) == ["undone"])
     assert undone == [Receipt(paid=5)]
