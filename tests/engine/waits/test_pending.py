@@ -5,7 +5,7 @@ import asyncio
 import httpx2
 import pytest
 
-from stead import Budget, Happened, NotHappened, Pending, ToolError
+from stead import Happened, NotHappened, Pending, ToolError
 from stead.core.callbacks import MAX_BYTES, address, answer_of
 from stead.engine import janitor
 from stead.runs import callbacks
@@ -272,14 +272,21 @@ async def test_plan_waits_for_each_step_and_passes_on_its_final_result(stead):
 
 
 async def test_parent_waits_with_its_sub_agent_and_neither_clock_runs(stead):
-    bank = Bank(poll=0.5)
-    answers = [None] * 8 + [Happened("paid")]
-    bank.pay.reconcile(lambda ctx, arguments: answers.pop(0))
+    async def clock_stands_still(run_id):
+        events = (await stead.workflow(run_id).fetch_history()).events
+        started = {event.event_id for event in events if b"time budget" in event.user_metadata.summary.data}
+        return started and started <= {event.timer_canceled_event_attributes.started_event_id for event in events}
+
+    bank = Bank()
     child = make_agent(bank.pay)
     script = [Reply(Call("delegate", agent=child.name, goal="Pay Ann.")), "Done."]
-    parent = make_agent(agents=[child], budget=Budget(seconds=4))
-    run = await pending(stead, await stead.start(parent, script, others={"Pay Ann.": [PAY, "Paid."]}))
+    run = await stead.start(make_agent(agents=[child]), script, others={"Pay Ann.": [PAY, "Paid."]})
+    run = await pending(stead, run)
     assert run["status"] == "waiting"
+    await eventually(lambda: clock_stands_still(run["id"]))
+    await eventually(lambda: clock_stands_still(run["children"][0]))
+
+    await bank.call_back(stead, result="paid")
 
     run = await stead.ended(run)
     assert (ending(run), outcomes(run)) == (("resolved", None), ["done"])
