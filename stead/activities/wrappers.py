@@ -35,6 +35,7 @@ from stead.engine.memory import consolidation
 from stead.engine.retries import Job
 from stead.engine.services import Services
 from stead.engine.step.call_model import call_model
+from stead.engine.step.clock import StepClock
 from stead.engine.triggers.firing import fire
 from stead.engine.waits import waking
 from stead.runs.stopping import stop_run
@@ -76,7 +77,7 @@ class Activities:
         job = Job(
             ref.run_id,
             f"step {ref.step}",
-            partial(call_model, self._services, ref),
+            partial(call_model, self._services, ref, StepClock(ref)),
             partial(self._stop, ref.run_id, Turn(ref.step - 1, stopped=True)),
             seconds_left=ref.seconds_left,
         )
