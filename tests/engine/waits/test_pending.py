@@ -274,8 +274,8 @@ async def test_plan_waits_for_each_step_and_passes_on_its_final_result(stead):
 async def test_parent_waits_with_its_sub_agent_and_neither_clock_runs(stead):
     async def clock_stands_still(run_id):
         events = (await stead.workflow(run_id).fetch_history()).events
-        started = {event.event_id for event in events if b"time budget" in event.user_metadata.summary.data}
-        return started and started <= {event.timer_canceled_event_attributes.started_event_id for event in events}
+        of_the_clock = [event for event in events if b"time budget" in event.user_metadata.summary.data]
+        return of_the_clock and of_the_clock[-1].HasField("timer_canceled_event_attributes")
 
     bank = Bank()
     child = make_agent(bank.pay)
