@@ -29,6 +29,7 @@ RIGHTLY_REFUSED = [
     # OpenAPI describes each query parameter by itself, and has no bounds for a time.
     "Say what to delete",
     "`q` takes no filter",
+    "A stream takes no `since` or `until`",
     "query: Value error, name the scope",
     "(since|until): Input should be (greater|less) than",
     # No keyword looks inside a file, or counts the decimal places of a number.

@@ -13,9 +13,10 @@ async def test_schedule_is_listed_and_can_be_run_now(stead, ann, tenant, visit):
     schedule = Schedule("0 9 29 2 *", name="report", goal=f"Report. {MARKUP}", timezone="Asia/Tokyo", tenant=tenant)
     stead.model.script(["Done."])
     await stead.serve(make_agent(triggers=[schedule]))
-    page = await visit(ann, "schedules")
+    page = await visit(ann, "schedules", viewport={"width": 360, "height": 740})
 
     await expect(page.locator("tbody tr")).to_contain_text(f"Report. {MARKUP}0 9 29 2 *Asia/Tokyo")
+    assert await page.evaluate("document.documentElement.scrollWidth") <= 360
     await button(page, "Run now").click()
     await button(page.locator("dialog"), "Run now").click()
 
