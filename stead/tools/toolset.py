@@ -13,6 +13,7 @@ class Toolset:
     tools: Sequence[AnyTool] = ()
     """Replaced as a whole when the tools change."""
     _ready: bool = True
+    _unreachable: str = ""
     _hidden: Sequence[str] = ()
     _fill_workspace: Callable[[Path], Awaitable[None]] | None = None
     """Sets a folder up as a new workspace."""
@@ -20,6 +21,14 @@ class Toolset:
     @asynccontextmanager
     async def _serving(self) -> AsyncIterator[None]:
         yield
+
+    async def _check(self) -> str | None:
+        return None
+
+
+async def check(toolset: Toolset) -> str | None:
+    """Try a toolset once, outside a worker. Says what works, if there is anything to try. Raises `SteadError`."""
+    return await toolset._check()
 
 
 def serving(toolset: Toolset) -> AbstractAsyncContextManager[None]:
@@ -30,6 +39,11 @@ def serving(toolset: Toolset) -> AbstractAsyncContextManager[None]:
 def is_ready(toolset: Toolset) -> bool:
     """Whether its tools are known yet. The agent's new runs wait for that; other agents do not."""
     return toolset._ready
+
+
+def why_not_ready(toolset: Toolset) -> str:
+    """What went wrong when it last tried to learn its tools. Empty if it knows them, or is still on its first try."""
+    return "" if toolset._ready else toolset._unreachable
 
 
 def hidden_by(toolset: Toolset) -> Sequence[str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from stead import SteadError, tool
+from stead import Model, SteadError, tool
 from stead.evals.servers import Servers
 from stead.testing import Call, Reply, fixtures
 from tests.bank import PAY, Bank
@@ -74,6 +74,16 @@ def test_run_returns_at_a_pending_call_and_at_a_long_sleep_and_waits_out_a_short
     assert httpx2.post(bank.contexts[0].callback_url, trust_env=False).status_code == 202
 
     assert [wait.summary for wait in stead.wait(run).waiting_for] == ["3600 s"]
+
+
+def test_script_stands_in_for_a_model_of_any_provider_with_no_key(deployment, stead):
+    hosted = Model("gpt-4o", api="chat", base_url=deployment.url, secret="NOT_SET")
+    stead.model.script(["Done."])
+    for model in ("openai:gpt-5.4", "bedrock:us.anthropic.claude-sonnet-5-5", hosted):
+        assert stead.run(make_agent(model=model), "Help.").output == "Done."
+
+    assert [request.api for request in stead.model.requests] == ["responses", "messages", "chat"]
+    assert deployment.requests == []
 
 
 def test_package_needs_no_pytest_and_the_plugin_loads_no_server():

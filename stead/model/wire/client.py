@@ -22,6 +22,8 @@ _SHORTEST_REAL_KEY = 8
 class ReplyBuilder(Protocol):
     begun: bool
     """The server has started its reply, so the call may cost money."""
+    has_output: bool
+    """The model has started to think or write."""
     complete: bool
 
     def take(self, event: Any) -> None:
@@ -92,8 +94,8 @@ class StreamingClient(ABC):
         try:
             async with await self._open(request, profile) as stream:
                 headers.update(stream.response.headers)
-                if headers.get("content-type", "").startswith("application/json"):
-                    await self._read_whole(stream.response, builder)
+                if await _is_json(stream.response):
+                    self._read_whole(stream.response.json(), builder)
                     return
                 async for event in self._events(stream):
                     builder.take(event)
@@ -115,9 +117,7 @@ class StreamingClient(ABC):
             problem = self._masked(f"The request could not be made ({describe(error)}).", request)
             raise ModelFailure(problem, "permanent") from None
 
-    async def _read_whole(self, response: httpx2.Response, builder: ReplyBuilder) -> None:
-        await response.aread()
-        body = response.json()
+    def _read_whole(self, body: Any, builder: ReplyBuilder) -> None:
         if isinstance(body, list) or body.get("error"):
             raise ServerError(body)
         self._take_whole(body, builder)
@@ -140,7 +140,8 @@ class StreamingClient(ABC):
             return ModelFailure(
                 self._masked(found.message, request),
                 found.kind,
-                billed=builder.begun,
+                # A server may open a stream only to say that it is overloaded. An outage must not spend a budget.
+                billed=builder.has_output,
                 retry_after=found.retry_after,
                 rate_limited=found.rate_limited,
                 request_id=found.request_id,
@@ -162,3 +163,10 @@ class StreamingClient(ABC):
         for key in filter(None, keys):
             message = message.replace(key, "[secret]")
         return message
+
+
+async def _is_json(response: httpx2.Response) -> bool:
+    """Whether the answer is one JSON value. A proxy may give a stream that content type too."""
+    if not response.headers.get("content-type", "").startswith("application/json"):
+        return False
+    return (await response.aread()).lstrip().startswith((b"{", b"["))
