@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from stead.tools.context import Context
     from stead.tools.results import Document, Happened, Image, NotHappened, Partial, Pending
     from stead.tools.tool import Tool, tool
+    from stead.triggers.declarations import Inbound, Schedule
+    from stead.triggers.handlers import Callback, InboundEvent, Submit
+    from stead.worker.embedded import serve
 
 __all__ = [
     "MCP",
@@ -23,12 +26,15 @@ __all__ = [
     "Agent",
     "AsyncClient",
     "Budget",
+    "Callback",
     "Client",
     "Context",
     "Document",
     "Happened",
     "Human",
     "Image",
+    "Inbound",
+    "InboundEvent",
     "Loops",
     "Memory",
     "Model",
@@ -36,11 +42,14 @@ __all__ = [
     "Partial",
     "Pending",
     "Price",
+    "Schedule",
     "SteadError",
+    "Submit",
     "Tool",
     "ToolError",
     "TransientError",
     "Verify",
+    "serve",
     "tool",
 ]
 
@@ -58,6 +67,9 @@ _HOMES = {
     "tools.context": ("Context",),
     "tools.results": ("Document", "Happened", "Image", "NotHappened", "Partial", "Pending"),
     "tools.tool": ("Tool", "tool"),
+    "triggers.declarations": ("Inbound", "Schedule"),
+    "triggers.handlers": ("Callback", "InboundEvent", "Submit"),
+    "worker.embedded": ("serve",),
 }
 
 if not TYPE_CHECKING:

@@ -17,6 +17,7 @@ from stead.model.options import Model, is_model
 from stead.tools.context import Context
 from stead.tools.tool import AnyTool, Tool, check_hook
 from stead.tools.toolset import Toolset
+from stead.triggers.declarations import Inbound, Schedule, problem_in_agent
 
 MAX_DEPTH = 3
 _YEAR_SECONDS = 366 * 86_400
@@ -57,6 +58,9 @@ _ReviewTimeout = Annotated[
     exactly(int, float),
     BeforeValidator(to_seconds),
     must_be("more than 0 seconds and at most a year"),
+]
+_Triggers = Annotated[
+    Sequence[InstanceOf[Schedule] | InstanceOf[Inbound]], _LIST_OR_TUPLE, must_be("a list of Schedule and Inbound")
 ]
 _AnswerHook = Callable[[Context, Any], Any]
 
@@ -125,6 +129,8 @@ class Agent:
     """What a parent is told about this agent. By default, the start of its instructions."""
     memory: Annotated[Memory | bool | None, must_be("True or a Memory(...)")] = None
     """Long-term memory. `True` stands for `Memory()`."""
+    triggers: _Triggers = ()
+    """The schedules and inbound webhooks that start its runs."""
     fallback: Annotated[Sequence[Annotated[str | Model, _A_MODEL]], _LIST_OR_TUPLE, must_be("a list of models")] = ()
     """The models that a run moves to, in order, when its provider is failing or the account has reached its cap."""
     cache_ttl: Annotated[Literal["5m", "1h"], must_be('"5m" or "1h"')] = "5m"
@@ -136,7 +142,7 @@ class Agent:
         if isinstance(self.memory, bool):
             object.__setattr__(self, "memory", Memory() if self.memory else None)
         problem = option_problem(Agent, vars(self)) or self._nesting_problem() or self._tool_problem()
-        if problem:
+        if problem := problem or problem_in_agent(self.triggers, self.input):
             raise DefinitionError(f"Agent {self.name}: {problem}.")
         self._check_hooks()
 

@@ -15,9 +15,20 @@ from stead.engine.calls import pending
 from stead.engine.memory import consolidation
 from stead.engine.services import Services
 from stead.engine.waits import waking
-from stead.runs import callbacks, erasing, reviewing
+from stead.runs import callbacks, erasing, queueing, reviewing
 from stead.store import callbacks as stored_callbacks
-from stead.store import consolidations, deliveries, erasure, memories, reviews, runs, upkeep, workers
+from stead.store import (
+    concurrency_keys,
+    consolidations,
+    deliveries,
+    erasure,
+    inbound_deliveries,
+    memories,
+    reviews,
+    runs,
+    upkeep,
+    workers,
+)
 from stead.store.database import DatabaseAway
 from stead.store.runs import RunRow
 from stead.temporal import TemporalAway, WorkflowState, undo_id
@@ -168,6 +179,12 @@ async def _start_undos(services: Services, queue: str) -> int:
     return await _for_each(services, start, undoing)
 
 
+async def _pass_on_keys(services: Services, queue: str) -> int:
+    async with services.db.connection() as connection:
+        overlooked = await concurrency_keys.overlooked(connection, _BATCH * 4)
+    return await _for_each(services, partial(queueing.let_through, services.db, services.temporal), overlooked)
+
+
 async def _start_consolidations(services: Services, queue: str) -> int:
     async with services.db.connection() as connection:
         due = await consolidations.due(connection, queue, overdue=True)
@@ -277,6 +294,8 @@ async def _prune(services: Services, queue: str) -> int:
 
 _PRUNING = (
     deliveries.prune,
+    inbound_deliveries.prune,
+    concurrency_keys.prune,
     stored_callbacks.prune_early,
     memories.delete_expired,
     consolidations.prune,
@@ -287,6 +306,7 @@ _JOBS = (
     _mend_runs,
     _tend_callbacks,
     waking.resend_signals,
+    _pass_on_keys,
     _start_undos,
     _start_consolidations,
     _record_forgotten_runs,

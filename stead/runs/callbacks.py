@@ -44,18 +44,21 @@ async def settle(
     error: str | None = None,
     via: Via = "key",
     key_id: str | None = None,
-) -> None:
+) -> str | None:
     """Settle a tenant's pending calls that have this key, with an error or else with a result. Safe to repeat.
 
-    A callback that no call expects yet is kept for the first that does. Raises `Conflict` if a different answer came
-    first, `TooLarge` and `Invalid`.
+    Returns the run of a call that it has settled now, if any. A callback that no call expects yet is kept for the
+    first that does. Raises `Conflict` if a different answer came first, `TooLarge` and `Invalid`.
     """
     if problem := key_problem(key):
         raise Invalid(problem)
     answer = await off_loop(answer_of, result, error, via, key_id)
+    run_id = None
     for expected in await _store(db, address(tenant, key), answer):
         if not await apply_and_wake(db, temporal, expected.run_id, expected.id):
             raise Conflict("The write with this key is already known to have happened.")
+        run_id = expected.run_id
+    return run_id
 
 
 async def _store(db: Database, where: str, answer: Answer) -> list[Expected]:

@@ -28,7 +28,7 @@ class _StillEnding(Exception):
 
 
 @dataclass(frozen=True)
-class _Delivery:
+class Delivery:
     run_id: str
     answered: Review | None = None
     woken: tuple[str, ...] = ()
@@ -51,22 +51,34 @@ async def send(
                 run = await runs.get(connection, run_id, caller.scope)
                 once = Once(run.tenant, key, digest(run.conversation_id, body.model_dump()))
                 if earlier := await once.earlier_run(connection):
-                    delivery = _Delivery(earlier)
+                    delivery = Delivery(earlier)
                 else:
                     delivery = await _deliver(await _lock_addressee(connection, run), caller, body, traceparent)
                     await once.led_to(connection, delivery.run_id)
         except _StillEnding:
             await asyncio.sleep(_PAUSE_WHILE_ENDING)
             continue
-        if delivery.answered:
-            await temporal.signal(delivery.run_id, delivery.answered.id, "answer")
-        for wait_id in delivery.woken:
-            await temporal.signal(delivery.run_id, wait_id)
         if not earlier:
-            await _wake_sub_agents(db, temporal, delivery.run_id)
+            await wake(db, temporal, delivery)
         await admission.dispatch(db, temporal, delivery.run_id)
         return delivery.run_id
     raise Unavailable("The run is ending. Send the message again, and it will start the next one.", retry_after=2)
+
+
+async def wake(db: Database, temporal: Temporal, delivery: Delivery) -> None:
+    """Tell whatever waited for a message that one has come. Call it once the delivery has committed."""
+    if delivery.answered:
+        await temporal.signal(delivery.run_id, delivery.answered.id, "answer")
+    for wait_id in delivery.woken:
+        await temporal.signal(delivery.run_id, wait_id)
+    await _wake_sub_agents(db, temporal, delivery.run_id)
+
+
+async def lock_reader(connection: Connection, run_id: str) -> RunTx:
+    """Lock this run, or the sub-agent of it whose question is the first that is open."""
+    if questions := await _questions_for_the_user(connection, run_id):
+        run_id = questions[0].run_id
+    return await runs.lock(connection, run_id)
 
 
 async def _wake_sub_agents(db: Database, temporal: Temporal, run_id: str) -> None:
@@ -101,31 +113,37 @@ async def _questions_for_the_user(connection: Connection, run_id: str) -> list[R
     return [review for review in waiting if review.kind == "question" and not review.staff]
 
 
-async def _deliver(tx: RunTx, caller: Caller, body: Message, traceparent: str | None) -> _Delivery:
+async def _deliver(tx: RunTx, caller: Caller, body: Message, traceparent: str | None) -> Delivery:
     if tx.run.stopping:
         raise _StillEnding
-    words = blocks.message(body.text, untrusted=body.untrusted)
     if tx.run.ended_at:
+        words = blocks.message(body.text, untrusted=body.untrusted)
         news = await _news_since(tx)
         next_run = await _admit_next_run(tx, caller, body, traceparent)
         await transcript.post(next_run, [*news, *words])
         await next_run.flush()
-        return _Delivery(next_run.run.id)
+        return Delivery(next_run.run.id)
+    return await deliver_to_live(tx, caller, body)
 
+
+async def deliver_to_live(tx: RunTx, caller: Caller, body: Message, content: list[Block] | None = None) -> Delivery:
+    """Answer the run's open question, or else steer it. `content` is the message in full, if it is more than text."""
     answered = None
     questions = await _questions_for_the_user(tx.connection, tx.run.id)
     if question := next((each for each in questions if each.run_id == tx.run.id), None):
         answer = Ruling(verdict="answer", text=body.text, untrusted=body.untrusted)
         answered = await deciding.decide(tx, question.id, answer, caller, edit_problem=None)
+        if content:
+            await transcript.post(tx, content)
     else:
         tx.spoken_to_by(caller.key_id)
-        await transcript.post(tx, words)
+        await transcript.post(tx, content or blocks.message(body.text, untrusted=body.untrusted))
         tx.emit(events.MessageSent(role="user", text=body.text))
     if body.untrusted:
         tx.taint("a message")
     woken = await _wake(tx)
     await tx.flush()
-    return _Delivery(tx.run.id, answered, woken)
+    return Delivery(tx.run.id, answered, woken)
 
 
 async def _admit_next_run(tx: RunTx, caller: Caller, body: Message, traceparent: str | None) -> RunTx:

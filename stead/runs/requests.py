@@ -20,9 +20,11 @@ from stead.core.budget import Budget
 from stead.core.decoding import decode
 from stead.core.messages import Block
 from stead.core.text import clean, dumps, visible
+from stead.core.triggers import OnConflict
 from stead.store.keys import Label
 
 MAX_TEXT = 400_000
+MAX_MESSAGE = 100_000
 _BLANK = r"^[\s\x1c-\x1f\x85\ufeff]*$"
 """Written so that Python and JSON Schema, whose `\\s` differ, agree."""
 
@@ -108,6 +110,20 @@ class Submission(BaseModel):
         description="Grant only these of the agent's tools. Sub-agents are not narrowed: with `delegate`, they keep"
         " all of their own tools, writes included.",
     )
+    concurrency_key: Label | None = Field(
+        default=None, description="Only one run with this key is live at a time, within the tenant and the agent."
+    )
+    on_conflict: OnConflict = Field(
+        default="queue", description="While one is: wait for its end, return it, or send it the goal as a message."
+    )
+
+    @model_validator(mode="after")
+    def _conflict_can_be_handled(self) -> Self:
+        if self.on_conflict != "queue" and self.concurrency_key is None:
+            raise ValueError("`on_conflict` needs a `concurrency_key`")
+        if self.on_conflict == "message" and len(self.goal) > MAX_MESSAGE:
+            raise ValueError(f"`on_conflict` may make the goal a message, which has at most {MAX_MESSAGE:,} characters")
+        return self
 
     @field_validator("input")
     @classmethod
@@ -120,7 +136,7 @@ class Submission(BaseModel):
 class Message(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    text: Annotated[Words, Field(max_length=100_000)]
+    text: Annotated[Words, Field(max_length=MAX_MESSAGE)]
     untrusted: bool = False
 
 

@@ -36,6 +36,8 @@ RIGHTLY_REFUSED = [
     "it is not a PDF, an image",
     "no more than 18 decimal places",
     "A callback's key is text",
+    # It depends on the values of two fields.
+    "`on_conflict` (needs|may make)",
     # The rule holds for every string of every request, inside free-form JSON too.
     "holds a NUL character",
     "holds a lone surrogate",
@@ -51,6 +53,8 @@ def before_call(context, case, kwargs):
         return
     things = DOOMED if case.method == "DELETE" else KEPT
     real = {**things, "name": things["agent" if "agents" in case.path else "secret"], "key": f"key-{next(KEYS)}"}
+    if "schedules" in case.path:
+        real["name"] = things["schedule"]
     if case.path.endswith(("/messages", "/cancel")) and turn:
         real["run_id"] = things["waiting_id"]
     invalid = {place.value for place, part in case.meta.components.items() if part.mode == GenerationMode.NEGATIVE}

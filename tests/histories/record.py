@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from temporalio import workflow
 
-from stead import Budget, Happened, Pending, tool
+from stead import Budget, Happened, Pending, Schedule, tool
 from stead.core.protocol import DECIDE, JANITOR
 from stead.engine.calls import call_tool
 from stead.testing import Call, Reply
@@ -19,6 +19,7 @@ from tests.harness import eventually, make_agent
 from tests.memory.embedders import remember, remembering, settled
 from tests.outside import SEND, Outside, until, waiting
 from tests.released import is_released
+from tests.triggers.test_schedules import fire
 
 FOLDER = Path(__file__).parent
 _DROPPED = {"identity", "stackTrace", "workerVersion", "binaryChecksum", "taskId", "requestId", "meteringMetadata"}
@@ -282,3 +283,26 @@ async def test_sleeps(stead, save):
     await until(stead, run, lambda now: [wait["summary"] for wait in now["waiting_for"]] == ["for 3600"])
     await stead.post(f"runs/{run['id']}/messages", text="Wake up.")
     await save(run)
+
+
+async def test_queued(stead, save):
+    agent = make_agent(Outside().send(effect="irreversible"))
+    review = await stead.review(
+        await stead.start(agent, [SEND, "Done."], others={"Next": ["Done."]}, concurrency_key="k")
+    )
+    run = await stead.submit(agent, "Next", concurrency_key="k")
+
+    async def has_its_timer():
+        events = (await stead.workflow(run).fetch_history()).events
+        return sum(event.HasField("timer_started_event_attributes") for event in events) > 1
+
+    await eventually(has_its_timer)
+    await stead.decide(review)
+    await save(run)
+
+
+async def test_schedule_firing(stead, save):
+    agent = make_agent(triggers=[Schedule("0 0 29 2 *", name="report", goal="Report.")])
+    stead.model.script(["Done."])
+    await stead.serve(agent)
+    await save((await fire(stead, agent)).id)

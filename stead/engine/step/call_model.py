@@ -9,7 +9,7 @@ from stead.engine.services import Services
 from stead.engine.step import asking, endpoints, observe, opening, request_planning, turns, verify
 from stead.engine.step.clock import StepClock
 from stead.engine.step.request_planning import Plan, PlannedRequest
-from stead.runs import spending
+from stead.runs import queueing, spending
 from stead.runs.stopping import stop_undecided
 from stead.store import reviews
 from stead.store.database import retry_while_database_down
@@ -51,6 +51,9 @@ async def _advance(services: Services, ref: StepRef, reservation: str, clock: St
             tx = await lock.acquire()
             run = tx.run
             run.dispatched = True
+            if await _is_queued(tx):
+                await lock.commit()
+                return await turns.report(services, run, [])
             review = await _review_in_the_way(tx)
             match next_step(
                 run.progress, wanted=ref.step, stopped=run.halted, review=review.status if review else None
@@ -109,6 +112,16 @@ async def _advance(services: Services, ref: StepRef, reservation: str, clock: St
                     planned = await request_planning.plan_step(services, tx, messages, clock.has_run_out(run))
                     if turn := await reserve_and_ask(tx, planned):
                         return turn
+
+
+async def _is_queued(tx: RunTx) -> bool:
+    """Whether the run still waits for its concurrency key. Nothing of it may run before it has that."""
+    if tx.run.progress.review_id != queueing.wait_id(tx.run.id) or tx.run.halted:
+        return False
+    if await queueing.still_waits(tx):
+        return True
+    tx.run.progress.review_id = None
+    return False
 
 
 async def _review_in_the_way(tx: RunTx) -> Review | None:

@@ -8,6 +8,7 @@ from stead.engine import ending
 from stead.engine.calls import step_gate
 from stead.engine.services import Services
 from stead.engine.waits import waking
+from stead.runs import queueing
 from stead.store import calls
 from stead.store.runs import RunRow
 
@@ -26,6 +27,7 @@ async def report(services: Services, run: RunRow, step: list[Call]) -> Turn:
     turn = Turn(run.progress.step, usd=f"{run.usage.usd:.4f}", seconds=run.budget.seconds, stopped=run.halted)
     if run.ended_at:
         turn.end = ending.end_of(run)
+        await queueing.pass_on(services.db, services.temporal, run)
     if run.halted:
         return turn
 
