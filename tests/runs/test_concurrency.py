@@ -160,7 +160,7 @@ async def test_message_answers_a_question_and_ends_a_sleep(stead):
         await stead.submit(agent, text, concurrency_key="k", on_conflict="message")
 
     assert (await stead.ended(run))["status"] == "resolved"
-    assert "The new one." in stead.results(1)[0].text
+    assert "The new one." in stead.model.requests[1].text
 
 
 async def test_run_that_is_stopping_is_not_joined(stead, agent):
