@@ -8,7 +8,7 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from stead import SteadError, tool
+from stead import Model, SteadError, tool
 from stead.evals.servers import Servers
 from stead.testing import Call, Reply, fixtures
 from tests.bank import PAY, Bank
@@ -88,6 +88,16 @@ def test_run_returns_when_it_is_queued_behind_one_that_needs_the_test(stead):
     assert [wait.kind for wait in second.waiting_for] == ["queue"]
     stead.decide(first.reviews[0], "approve")
     assert stead.wait(second).output == "Next."
+
+
+def test_script_stands_in_for_a_model_of_any_provider_with_no_key(deployment, stead):
+    hosted = Model("gpt-4o", api="chat", base_url=deployment.url, secret="NOT_SET")
+    stead.model.script(["Done."])
+    for model in ("openai:gpt-5.4", "bedrock:us.anthropic.claude-sonnet-5-5", hosted):
+        assert stead.run(make_agent(model=model), "Help.").output == "Done."
+
+    assert [request.api for request in stead.model.requests] == ["responses", "messages", "chat"]
+    assert deployment.requests == []
 
 
 def test_package_needs_no_pytest_and_the_plugin_loads_no_server():
