@@ -14,8 +14,11 @@ if TYPE_CHECKING:
     from stead.memory.options import Memory
     from stead.model.options import Model
     from stead.tools.context import Context
-    from stead.tools.results import Document, Happened, Image, NotHappened, Partial
+    from stead.tools.results import Document, Happened, Image, NotHappened, Partial, Pending
     from stead.tools.tool import Tool, tool
+    from stead.triggers.declarations import Inbound, Schedule
+    from stead.triggers.handlers import Callback, InboundEvent, Submit
+    from stead.worker.embedded import serve
 
 __all__ = [
     "MCP",
@@ -23,23 +26,30 @@ __all__ = [
     "Agent",
     "AsyncClient",
     "Budget",
+    "Callback",
     "Client",
     "Context",
     "Document",
     "Happened",
     "Human",
     "Image",
+    "Inbound",
+    "InboundEvent",
     "Loops",
     "Memory",
     "Model",
     "NotHappened",
     "Partial",
+    "Pending",
     "Price",
+    "Schedule",
     "SteadError",
+    "Submit",
     "Tool",
     "ToolError",
     "TransientError",
     "Verify",
+    "serve",
     "tool",
 ]
 
@@ -55,8 +65,11 @@ _HOMES = {
     "memory.options": ("Memory",),
     "model.options": ("Model",),
     "tools.context": ("Context",),
-    "tools.results": ("Document", "Happened", "Image", "NotHappened", "Partial"),
+    "tools.results": ("Document", "Happened", "Image", "NotHappened", "Partial", "Pending"),
     "tools.tool": ("Tool", "tool"),
+    "triggers.declarations": ("Inbound", "Schedule"),
+    "triggers.handlers": ("Callback", "InboundEvent", "Submit"),
+    "worker.embedded": ("serve",),
 }
 
 if not TYPE_CHECKING:

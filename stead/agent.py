@@ -11,12 +11,13 @@ from stead.core.errors import DefinitionError
 from stead.core.loops import Loops
 from stead.core.options import Flag, Refusal, WholeNumber, exactly, must_be, option_problem, requiring
 from stead.core.records import Human
-from stead.core.tool_names import RESERVED
+from stead.core.tool_names import RESERVED, SLEEP
 from stead.memory.options import Memory
 from stead.model.options import Model, is_model
 from stead.tools.context import Context
 from stead.tools.tool import AnyTool, Tool, check_hook
 from stead.tools.toolset import Toolset
+from stead.triggers.declarations import Inbound, Schedule, problem_in_agent
 
 MAX_DEPTH = 3
 _YEAR_SECONDS = 366 * 86_400
@@ -57,6 +58,9 @@ _ReviewTimeout = Annotated[
     exactly(int, float),
     BeforeValidator(to_seconds),
     must_be("more than 0 seconds and at most a year"),
+]
+_Triggers = Annotated[
+    Sequence[InstanceOf[Schedule] | InstanceOf[Inbound]], _LIST_OR_TUPLE, must_be("a list of Schedule and Inbound")
 ]
 _AnswerHook = Callable[[Context, Any], Any]
 
@@ -125,16 +129,20 @@ class Agent:
     """What a parent is told about this agent. By default, the start of its instructions."""
     memory: Annotated[Memory | bool | None, must_be("True or a Memory(...)")] = None
     """Long-term memory. `True` stands for `Memory()`."""
+    triggers: _Triggers = ()
+    """The schedules and inbound webhooks that start its runs."""
     fallback: Annotated[Sequence[Annotated[str | Model, _A_MODEL]], _LIST_OR_TUPLE, must_be("a list of models")] = ()
     """The models that a run moves to, in order, when its provider is failing or the account has reached its cap."""
     cache_ttl: Annotated[Literal["5m", "1h"], must_be('"5m" or "1h"')] = "5m"
     """How long the provider keeps the prompt cached. An hour costs more to write, and outlasts most approvals."""
+    sleep: Annotated[_ReviewTimeout | None, must_be("more than 0 seconds and at most a year")] = None
+    """Offers the model `sleep(seconds, reason)`, for up to this long at a time."""
 
     def __post_init__(self) -> None:
         if isinstance(self.memory, bool):
             object.__setattr__(self, "memory", Memory() if self.memory else None)
         problem = option_problem(Agent, vars(self)) or self._nesting_problem() or self._tool_problem()
-        if problem:
+        if problem := problem or problem_in_agent(self.triggers, self.input):
             raise DefinitionError(f"Agent {self.name}: {problem}.")
         self._check_hooks()
 
@@ -152,7 +160,7 @@ class Agent:
         for item in known_tools(self):
             if not isinstance(item, Tool):
                 return f'{getattr(item, "__name__", item)!r} is not a tool. Decorate it with @tool(effect="...")'
-            if item.name in RESERVED:
+            if item.name in reserved_names(self):
                 return f"Stead offers a tool called {item.name} itself, so give yours another name"
             if (item.name, item.version) in seen:
                 return f"it has two tools called {item.name}. Rename one, or give them different versions"
@@ -167,6 +175,13 @@ class Agent:
         check = self.verify.check if isinstance(self.verify, Verify) else self.verify
         if check:
             check_hook(f"Agent {self.name}: `verify`", check, "ctx", "answer")
+
+
+def reserved_names(agent: Agent) -> frozenset[str]:
+    """The names that Stead's own tools have on this agent, and that none of the agent's may have."""
+    if agent.sleep is None:
+        return RESERVED
+    return RESERVED | {SLEEP}
 
 
 def known_tools(agent: Agent) -> list[AnyTool]:

@@ -17,6 +17,7 @@ from stead.core.protocol import (
     CallRef,
     CallReport,
     End,
+    Firing,
     RawDecision,
     ReviewRef,
     ReviewReport,
@@ -28,17 +29,21 @@ from stead.core.protocol import (
 from stead.core.records import Ending
 from stead.core.redact import preview
 from stead.engine import ending, janitor, retries, undo
+from stead.engine.calls import pending
 from stead.engine.calls.call_tool import call_tool
 from stead.engine.memory import consolidation
 from stead.engine.retries import Job
 from stead.engine.services import Services
 from stead.engine.step.call_model import call_model
 from stead.engine.step.clock import StepClock
+from stead.engine.triggers.firing import fire
 from stead.engine.waits import waking
 from stead.runs.stopping import stop_run
 from stead.store import runs
+from stead.store.database import retry_while_database_down
 from stead.store.runs import Watermark
 from stead.telemetry import logs
+from stead.temporal import TemporalAway
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -58,10 +63,12 @@ class Activities:
             self.call_tool,
             self.read_decision,
             self.expire_review,
+            self.poll_pending,
             self.end_run,
             self.undo_next,
             self.consolidate,
             self.sweep,
+            self.fire_schedule,
         ]
 
     @activity.defn(name=protocol.CALL_MODEL)
@@ -109,6 +116,16 @@ class Activities:
         )
         return await self._run(job, ref.events)
 
+    @activity.defn(name=protocol.POLL_PENDING)
+    async def poll_pending(self, ref: ReviewRef) -> ReviewReport:
+        job = Job(
+            ref.run_id,
+            f"the poll of {ref.review_id}",
+            partial(pending.poll, self._services, ref),
+            partial(self._stop, ref.run_id, ReviewReport("unknown", stopped=True)),
+        )
+        return await self._run(job, ref.events)
+
     @activity.defn(name=protocol.END_RUN)
     async def end_run(self, ref: StopRef) -> End:
         work = partial(ending.end_run, self._services, ref)
@@ -131,6 +148,18 @@ class Activities:
     async def sweep(self, queue: str) -> int:
         return await _beating(janitor.sweep(self._services, queue), activity.heartbeat)
 
+    @activity.defn(name=protocol.FIRE_SCHEDULE)
+    async def fire_schedule(self, firing: Firing) -> str:
+        try:
+            return await _beating(retry_while_database_down(partial(fire, self._services, firing)), activity.heartbeat)
+        except RetryLater as later:
+            raise _waiting(later) from None
+        except TemporalAway:
+            raise _waiting(RetryLater("Temporal is not answering.")) from None
+        except Exception as error:  # Retried without end, it would make Temporal skip every later firing.
+            log.exception("Stead failed at a firing of the schedule %s of %s", firing.name, firing.agent)
+            raise _internal_error(error) from None
+
     async def _run(self, job: Job[T], events: int = 0) -> T:
         info = activity.info()
         job = dataclasses.replace(job, is_retry=info.attempt > 1)
@@ -142,17 +171,10 @@ class Activities:
         try:
             result = await _beating(retries.attempt(self._services, job), lambda: activity.heartbeat(watermark.events))
         except RetryLater as later:
-            raise ApplicationError(
-                preview(str(later), 300),
-                type="Waiting",
-                next_retry_delay=timedelta(seconds=later.seconds),
-                category=ApplicationErrorCategory.BENIGN,
-            ) from None
+            raise _waiting(later) from None
         except Exception as error:
             log.exception("Stead could not give up on %s of %s either", job.place, job.run_id)
-            # The message may quote a run's content, which stays out of Temporal.
-            message = f"{type(error).__name__} inside Stead. The worker's log has the traceback."
-            raise ApplicationError(message, type="InternalError", non_retryable=True) from None
+            raise _internal_error(error) from None
         if isinstance(result, Watermarked):
             result.events = max(result.events, watermark.events)
         return result
@@ -161,6 +183,21 @@ class Activities:
         async with runs.locked(self._services.db, run_id) as tx:
             await stop_run(tx, why)
         return report
+
+
+def _waiting(later: RetryLater) -> ApplicationError:
+    return ApplicationError(
+        preview(str(later), 300),
+        type="Waiting",
+        next_retry_delay=timedelta(seconds=later.seconds),
+        category=ApplicationErrorCategory.BENIGN,
+    )
+
+
+def _internal_error(error: Exception) -> ApplicationError:
+    # The error's own message may quote a run's content, which stays out of Temporal.
+    message = f"{type(error).__name__} inside Stead. The worker's log has the traceback."
+    return ApplicationError(message, type="InternalError", non_retryable=True)
 
 
 def _less_time_waited(seconds_left: float | None) -> float | None:

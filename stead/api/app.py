@@ -16,11 +16,14 @@ from stead.api import pages, problems
 from stead.api.backend import Backend
 from stead.api.guard import Guard
 from stead.api.routes import (
+    callbacks,
     events,
+    inbound,
     memories,
     records,
     reviews,
     runs,
+    schedules,
     secrets,
     service,
     sessions,
@@ -36,7 +39,23 @@ from stead.temporal import Temporal
 
 log = logging.getLogger(__name__)
 
-_ROUTES = (runs, events, reviews, tenants, secrets, webhooks, memories, records, stats, service, sessions, pages)
+_ROUTES = (
+    runs,
+    events,
+    reviews,
+    callbacks,
+    tenants,
+    secrets,
+    webhooks,
+    schedules,
+    inbound,
+    memories,
+    records,
+    stats,
+    service,
+    sessions,
+    pages,
+)
 
 
 def create_app(backend: Backend) -> FastAPI:

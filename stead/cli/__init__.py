@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from stead.cli import common, doctor, evals, init, keys, memory, reviews, runs, servers, stats
+from stead.cli import callbacks, common, doctor, evals, init, keys, memory, reviews, runs, servers, stats, triggers
 from stead.core.errors import SteadError
 from stead.core.text import visible
 
@@ -16,11 +16,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (init, servers, doctor, runs, reviews, stats):
+for group in (init, servers, doctor, runs, reviews, callbacks, stats):
     app.add_typer(group.app)
 app.add_typer(keys.app, name="keys")
 app.add_typer(evals.app, name="eval")
 app.add_typer(memory.app, name="memory")
+app.add_typer(triggers.schedules, name="schedules")
+app.add_typer(triggers.deliveries, name="deliveries")
 
 
 def main() -> None:

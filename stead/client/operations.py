@@ -16,6 +16,7 @@ from stead.core.blocks import MAX_DOCUMENT_BYTES
 from stead.core.budget import Budget, Duration, to_seconds
 from stead.core.errors import APIError, SteadError
 from stead.core.records import Event, Reason, Review, ReviewKind, ReviewStatus, Run, Status, Verdict
+from stead.core.triggers import InboundDelivery, OnConflict
 
 View = Literal["trace", "messages"]
 Moment = datetime | str | None
@@ -23,6 +24,7 @@ Moment = datetime | str | None
 
 _PAGE = 200
 _PAST_EVERY_EVENT = 10**17
+_PAUSE_WHILE_WAITING = 0.5
 
 
 def submit(
@@ -37,9 +39,14 @@ def submit(
     user: str | None = None,
     budget: Budget | Mapping[str, Any] | None = None,
     tools: Sequence[str] | None = None,
+    concurrency_key: str | None = None,
+    on_conflict: OnConflict | None = None,
     idempotency_key: str | None = None,
 ) -> Steps[Run]:
-    """Start a run. `budget` and `tools` can only narrow the agent's."""
+    """Start a run. `budget` and `tools` can only narrow the agent's.
+
+    While a run with the same `concurrency_key` is live, this one queues, unless `on_conflict` says otherwise.
+    """
     if isinstance(budget, Budget):
         budget = budget.model_dump(mode="json", exclude_unset=True)
     body = {
@@ -52,6 +59,8 @@ def submit(
         "user": user,
         "budget": budget,
         "tools": tools,
+        "concurrency_key": concurrency_key,
+        "on_conflict": on_conflict,
     }
     return read(Run, (yield from _post(api, ["runs"], body, idempotency_key)))
 
@@ -79,8 +88,11 @@ def wait(api: Exchange, run: Run | str, *, timeout: Duration | None = None, for_
         if time.monotonic() >= deadline:
             state = "being undone" if undoing else current.status
             raise TimeoutError(f"The run {current.id} is still {state}.")
-        if current.status != "running" and not (undoing or for_review):
-            # The poll above returns at once while a person is asked. This one returns when the run ends.
+        if current.status != "running" and for_review and not undoing:
+            # The poll above returns at once while the run sleeps or waits for a callback.
+            yield min(_PAUSE_WHILE_WAITING, max(deadline - time.monotonic(), 0))
+        elif current.status != "running" and not undoing:
+            # The poll above returns at once while the run waits. This one returns when the run ends.
             yield from api.call("GET", [*path, "events"], query={"cursor": _PAST_EVERY_EVENT}, poll_until=deadline)
         yield 0.02  # A server that is shutting down answers every poll at once.
 
@@ -184,6 +196,21 @@ def message(
     return read(Run, (yield from _post(api, ["runs", id_of(run), "messages"], body, idempotency_key)))
 
 
+def callback(
+    api: Exchange, key: str, *, result: Any = None, error: str | None = None, tenant: str | None = None
+) -> Steps[None]:
+    """Settle the pending call that has this key: as failed with `error`, or else as done with `result`.
+
+    It may come early or twice. Status 409 means that the call was settled in another way.
+    """
+    if result is not None and error is not None:
+        raise SteadError("A callback has a result or an error, and not both.")
+    body: dict[str, Any] = {"error": error}
+    if error is None:
+        body = {"result": exchange.NULL if result is None else result}
+    yield from api.call("POST", ["callbacks", key], query={"tenant": tenant}, body=body, repeatable=True)
+
+
 def cancel(api: Exchange, run: Run | str) -> Steps[Run]:
     """Let nothing new start. A write in flight finishes first, so `wait` for the ending."""
     return read(Run, (yield from api.call("POST", ["runs", id_of(run), "cancel"], repeatable=True)))
@@ -231,7 +258,7 @@ def items(
     return found[:limit]
 
 
-def id_of(record: Run | Review | str) -> str:
+def id_of(record: Run | Review | InboundDelivery | str) -> str:
     name = record if isinstance(record, str) else record.id
     if "/" in name:  # The server would take it for another route, even when it is quoted.
         raise APIError(f"There is nothing with the id {name!r}.", 404)

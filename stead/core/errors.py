@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import Literal
 
-WaitKind = Literal["review", "model", "worker", "tool", "retry"]
+WaitKind = Literal["review", "callback", "sleep", "queue", "model", "worker", "tool", "retry"]
 
 
 class SteadError(Exception):

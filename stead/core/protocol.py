@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 AGENT_RUN = "AgentRun"
 UNDO_RUN = "UndoRun"
 JANITOR = "Janitor"
+SCHEDULE_FIRING = "ScheduleFiring"
 DECIDE = "decide"
 
 # The activities' names. Histories hold them, so none may ever change.
@@ -15,10 +16,12 @@ CALL_MODEL = "call_model"
 CALL_TOOL = "call_tool"
 READ_DECISION = "read_decision"
 EXPIRE_REVIEW = "expire_review"
+POLL_PENDING = "poll_pending"
 END_RUN = "end_run"
 UNDO_NEXT = "undo_next"
 CONSOLIDATE = "consolidate"
 SWEEP = "sweep"
+FIRE_SCHEDULE = "fire_schedule"
 
 
 @dataclass(kw_only=True)
@@ -57,10 +60,18 @@ class Wait:
     summary: str
     until: float
     api_only: bool = False
+    poll: float | None = None
+    """For a pending call: how often to ask its tool whether it has finished."""
+    poll_at: float | None = None
+    """When to ask next. It is on record, so that a new history does not put it off."""
 
     @property
     def id(self) -> str:
         return self.review_id
+
+    @property
+    def is_review(self) -> bool:
+        return self.id.startswith("rev_")
 
 
 @dataclass
@@ -121,6 +132,8 @@ class CallReport(Watermarked):
     wait: Wait | None = None
     stopped: bool = False
     child: Child | None = None
+    in_background: bool = False
+    """The calls after this one need not wait for its `wait`."""
 
 
 @dataclass
@@ -151,3 +164,24 @@ class StopRef(Watermarked):
 
     run_id: str
     reason: str | None = None
+
+
+@dataclass
+class ScheduleRef:
+    agent: str
+    name: str
+    version: str
+    """What Temporal's schedule was made from, so that a worker can tell when it is out of date."""
+
+
+@dataclass
+class Firing:
+    """One firing of a schedule. Its times are Unix times, by Temporal's clock."""
+
+    agent: str
+    name: str
+    due: float
+    began: float
+    """Later than `due` after an outage of Temporal."""
+    taken: float
+    """When a worker first took it."""

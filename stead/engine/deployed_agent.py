@@ -5,12 +5,11 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from stead.agent import Agent, Verify
+from stead.agent import Agent, Verify, reserved_names
 from stead.core.budget import SMALLEST_REPLY, to_seconds
 from stead.core.errors import DefinitionError, SteadError
 from stead.core.records import AgentCard
 from stead.core.text import digest, dumps
-from stead.core.tool_names import RESERVED
 from stead.engine import agent_models
 from stead.engine.runtime_tool import Offer, RuntimeTools
 from stead.model import size
@@ -38,6 +37,8 @@ class DeployedAgent:
         self.deps: Any = None
         self.deps_for: Callable[[RunRow], Any] = lambda run: self.deps
         """An eval replaces this, to give each of its runs a state of its own."""
+        self.skips_sleep = False
+        """An eval sets this, so that the model is told at once that it has slept."""
         self.review_seconds: float = to_seconds(agent.review_timeout)
 
         self.verify = Verify(check=agent.verify) if callable(agent.verify) else agent.verify
@@ -139,7 +140,7 @@ class DeployedAgent:
     def _declared_tools(self) -> list[AnyTool]:
         """The agent's single tools, then its toolsets', without any whose name is taken."""
         declared = [item for item in self.agent.tools if not isinstance(item, Toolset)]
-        taken = {*RESERVED, *(tool.name for tool in declared)}
+        taken = {*reserved_names(self.agent), *(tool.name for tool in declared)}
         for toolset in self.toolsets:
             for tool in toolset.tools:
                 if tool.name in taken:

@@ -8,6 +8,7 @@ from stead.engine.runtime_tool import RuntimeTools
 from stead.engine.runtime_tools.finding import FindTools
 from stead.engine.runtime_tools.people import AskUser, Decline, Escalate
 from stead.engine.runtime_tools.results import ReadResult, UpdateNotes
+from stead.engine.runtime_tools.sleeping import Sleep
 from stead.engine.services import Services
 from stead.engine.subagents.delegate import Delegate
 
@@ -36,4 +37,5 @@ def _add(tools: RuntimeTools, services: Services) -> None:
         Remember(services),
         Recall(services),
         FindTools(services),
+        Sleep(services),
     )

@@ -49,6 +49,11 @@ class _IsolatedSettings(Settings):
         """Turn tracing off, since these runs do not belong among a deployment's traces."""
         return False
 
+    @property
+    def fires_schedules(self) -> bool:
+        """No run starts by the clock in an eval or a test. A schedule can still be triggered."""
+        return False
+
 
 @dataclass(frozen=True)
 class Api:
@@ -73,4 +78,5 @@ async def serving_api(servers: Servers, provider: Any = "anthropic") -> AsyncIte
     )
     temporal = Temporal(await Client.connect(servers.temporal_address), settings)
     async with app.serving(settings, "127.0.0.1", 0, temporal) as url:
+        settings.url = url  # Workers make callback URLs from it.
         yield Api(url, key, settings, temporal)

@@ -29,7 +29,9 @@ members AS (
         JOIN chosen ON chosen.id = ancestors[cardinality(ancestors)] WHERE ancestors != '{}')
 SELECT agent, agent_version, period,"""
 _RUNS = """count(*) AS runs, count(ended_at) AS ended,
-    count(*) FILTER (WHERE status = 'waiting') AS waiting,
+    count(*) FILTER (WHERE status = 'waiting' AND id IN (
+        SELECT coalesce(ancestors[cardinality(ancestors)], run_id) FROM reviews JOIN runs ON runs.id = run_id
+        WHERE reviews.status = 'open')) AS waiting,
     count(*) FILTER (WHERE status = 'resolved') AS resolved,
     count(*) FILTER (WHERE status = 'escalated') AS escalated,
     sum((usage->>'usd')::numeric) AS usd,
@@ -43,7 +45,7 @@ _RUNS = """count(*) AS runs, count(ended_at) AS ended,
 _ENDINGS = "coalesce(reason, status) AS ending, count(*) FROM chosen WHERE ended_at IS NOT NULL GROUP BY 1, 2, 3, 4"
 _CALLS = f"""count(*) AS calls, count(error) AS errors FROM members JOIN calls ON run_id = member
     WHERE result IS NOT NULL AND tool != '{PROPOSE_PLAN}'
-    AND coalesce(error, '') NOT IN ('rejected', 'skipped', 'stopped', 'budget')
+    AND coalesce(error, '') NOT IN ('rejected', 'skipped', 'stopped', 'accepted', 'budget')
     GROUP BY 1, 2, 3"""
 _REVIEWS = f"""count(*) AS decided,
     percentile_disc(0.5) WITHIN GROUP (ORDER BY extract(epoch FROM decided_at - created_at)) AS median,
@@ -59,7 +61,7 @@ class Stats(BaseModel):
     period: datetime | None
     runs: int
     ended: int
-    waiting: int
+    waiting: int = Field(description="Those that wait for a person.")
     endings: dict[str, int] = Field(description="By reason, and `resolved` for those without one.")
     success_rate: float | None
     escalation_rate: float | None

@@ -2,8 +2,9 @@
 
 import secrets
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import ExitStack, asynccontextmanager, contextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -14,11 +15,13 @@ from anyio.from_thread import start_blocking_portal
 from stead.agent import Agent
 from stead.client import Client
 from stead.core.errors import SteadError
-from stead.core.records import Review, Run, Verdict
+from stead.core.records import Review, Run, Verdict, WaitingFor
 from stead.evals.servers import Api, Servers, serving_api
 from stead.model.protocol import ModelClient
 from stead.model.router import FakeRouter
 from stead.testing.model import FakeModel
+
+_LOOK_SECONDS = 0.25
 
 
 class Rig:
@@ -33,13 +36,17 @@ class Rig:
 
     def run(self, agent: Agent, goal: str, **options: Any) -> Run:
         """Submit a run, with the options of `Client.submit`, and `wait` for it."""
+        self.serve(agent)
+        return self.wait(self.client.submit(agent.name, goal, **options))
+
+    def serve(self, agent: Agent) -> None:
+        """Start the agent's worker, so that its triggers work. `run` does so by itself."""
         if not isinstance(agent, Agent):
             raise TypeError(f"Give the Agent itself, not {agent!r}.")
         if agent.name not in self._served:
             self._serve(agent)
         if self._served.setdefault(agent.name, agent) is not agent:
             raise SteadError(f"This test has already run another agent called {agent.name}. Give them two names.")
-        return self.wait(self.client.submit(agent.name, goal, **options))
 
     def decide(self, review: Review, verdict: Verdict, **options: Any) -> Run:
         """Settle a review as a second person who may, with the options of `Client.decide`, and `wait` for its run.
@@ -57,14 +64,38 @@ class Rig:
         return self.wait(run)
 
     def wait(self, run: Run) -> Run:
-        """The run once it has ended or has an open review. The test fails here if the script could not answer."""
+        """The run once it has ended or needs the test: for a review, a callback, or a sleep past `timeout`.
+
+        The test fails here if the script could not answer.
+        """
         __tracebackhide__ = True
+        deadline = datetime.now(UTC) + timedelta(seconds=self.timeout)
         try:
-            return self.client.wait(run, timeout=self.timeout, for_review=True)
+            while True:
+                with suppress(TimeoutError):
+                    return self.client.wait(run, timeout=_LOOK_SECONDS, for_review=True)
+                run = self.client.get(run)
+                if any(_needs_the_test(wait, deadline) for wait in self._waits_of(run)):
+                    return run
+                if datetime.now(UTC) > deadline:
+                    return self.client.wait(run, timeout=0, for_review=True)
         finally:
             if refused := self.model.refused[:]:
                 self.model.refused.clear()
                 raise AssertionError("\n".join(refused))
+
+    def _waits_of(self, run: Run) -> list[WaitingFor]:
+        """A queued run waits for whatever the run that has its concurrency key does."""
+        if all(wait.kind != "queue" for wait in run.waiting_for):
+            return run.waiting_for
+        others = self.client.runs(agent=run.agent, tenant=run.tenant, status="waiting", limit=None)
+        return [wait for other in others if other.concurrency_key == run.concurrency_key for wait in other.waiting_for]
+
+
+def _needs_the_test(wait: WaitingFor, deadline: datetime) -> bool:
+    if wait.kind == "sleep":
+        return wait.until is not None and wait.until > deadline
+    return wait.kind in ("review", "callback")
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from stead.core.protocol import (
     CallRef,
     CallReport,
     End,
+    Firing,
     RawDecision,
     ReviewRef,
     ReviewReport,
@@ -42,8 +43,12 @@ async def read_decision(state: RunState, decision: RawDecision) -> ReviewReport:
     return await _call(state, protocol.READ_DECISION, decision, ReviewReport, "check a decision against the record")
 
 
-async def expire_review(state: RunState, ref: ReviewRef) -> ReviewReport:
-    return await _call(state, protocol.EXPIRE_REVIEW, ref, ReviewReport, "nobody decided in time")
+async def expire_review(state: RunState, ref: ReviewRef, summary: str) -> ReviewReport:
+    return await _call(state, protocol.EXPIRE_REVIEW, ref, ReviewReport, summary)
+
+
+async def poll_pending(state: RunState, ref: ReviewRef) -> ReviewReport:
+    return await _call(state, protocol.POLL_PENDING, ref, ReviewReport, "ask whether a pending call has finished")
 
 
 async def end_run(ref: StopRef) -> End:
@@ -67,6 +72,10 @@ async def consolidate(run_id: str) -> int:
 
 async def sweep(queue: str) -> int:
     return await _start(protocol.SWEEP, queue, int, "mend what crashes left")
+
+
+async def fire_schedule(firing: Firing) -> str:
+    return await _start(protocol.FIRE_SCHEDULE, firing, str, "start the schedule's run")
 
 
 async def _call(state: RunState, name: str, argument: Watermarked, result: type[Report], summary: str) -> Report:

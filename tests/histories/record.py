@@ -11,14 +11,15 @@ from pathlib import Path
 import pytest
 from temporalio import workflow
 
-from stead import Budget, tool
+from stead import Budget, Happened, Pending, Schedule, tool
 from stead.core.protocol import DECIDE, JANITOR
 from stead.engine.calls import call_tool
 from stead.testing import Call, Reply
 from tests.harness import eventually, make_agent
 from tests.memory.embedders import remember, remembering, settled
-from tests.outside import SEND, Outside, waiting
+from tests.outside import SEND, Outside, until, waiting
 from tests.released import is_released
+from tests.triggers.test_schedules import fire
 
 FOLDER = Path(__file__).parent
 _DROPPED = {"identity", "stackTrace", "workerVersion", "binaryChecksum", "taskId", "requestId", "meteringMetadata"}
@@ -237,3 +238,71 @@ async def test_call_at_work_beside_a_review(stead, save):
     await eventually(lambda: stead.events(run, "tool_result"))
     await stead.decide(review)
     await save(run)
+
+
+async def test_pending_calls(stead, save):
+    """One is called back, one is polled, and one times out."""
+    looks = [None, Happened("paid")]
+
+    @tool(effect="write", trusted=True)
+    def pay(to: str) -> Pending:
+        return Pending(f"{stead.queue}-{to}", poll=0.2 if to == "bob" else None)
+
+    @tool(effect="read", trusted=True)
+    def build() -> Pending:
+        return Pending(timeout=0.5)
+
+    pay.reconcile(lambda ctx, arguments: looks.pop(0))
+    script = [Reply(Call("pay", to="ann"), Call("pay", to="bob"), Call("build")), "Done."]
+    run = await stead.start(make_agent(pay, build), script)
+
+    async def two_are_answered():
+        return len(await stead.events(run, "tool_result")) == 2
+
+    await eventually(two_are_answered)
+    await stead.post(f"callbacks/{stead.queue}-ann", result="paid")
+    await save(run)
+
+
+async def test_polls_across_histories(stead, save, monkeypatch):
+    looks = [None, None, Happened("built")]
+
+    @tool(effect="read", trusted=True)
+    def build() -> Pending:
+        return Pending(poll=0.2)
+
+    build.reconcile(lambda ctx, arguments: looks.pop(0))
+    monkeypatch.setattr(stead.settings, "steps_per_history", 2)
+    await save(await stead.start(make_agent(build), [Reply(Call("build")), "Done."]))
+
+
+async def test_sleeps(stead, save):
+    """One runs its time, and a message ends the other."""
+    naps = [Reply(Call("sleep", seconds=seconds, reason=f"for {seconds}")) for seconds in (0.5, 3600)]
+    run = await stead.start(make_agent(sleep=3600), [*naps, "Done."])
+    await until(stead, run, lambda now: [wait["summary"] for wait in now["waiting_for"]] == ["for 3600"])
+    await stead.post(f"runs/{run['id']}/messages", text="Wake up.")
+    await save(run)
+
+
+async def test_queued(stead, save):
+    agent = make_agent(Outside().send(effect="irreversible"))
+    review = await stead.review(
+        await stead.start(agent, [SEND, "Done."], others={"Next": ["Done."]}, concurrency_key="k")
+    )
+    run = await stead.submit(agent, "Next", concurrency_key="k")
+
+    async def has_its_timer():
+        events = (await stead.workflow(run).fetch_history()).events
+        return sum(event.HasField("timer_started_event_attributes") for event in events) > 1
+
+    await eventually(has_its_timer)
+    await stead.decide(review)
+    await save(run)
+
+
+async def test_schedule_firing(stead, save):
+    agent = make_agent(triggers=[Schedule("0 0 29 2 *", name="report", goal="Report.")])
+    stead.model.script(["Done."])
+    await stead.serve(agent)
+    await save((await fire(stead, agent)).id)

@@ -5,13 +5,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+import httpx2
 import pytest
 
 from stead import Model, SteadError, tool
 from stead.evals.servers import Servers
 from stead.testing import Call, Reply, fixtures
+from tests.bank import PAY, Bank
 from tests.harness import make_agent
 from tests.loopback import Site
+from tests.outside import Outside
 
 stead = fixtures.stead
 
@@ -60,6 +63,31 @@ async def test_restricted_review_of_a_sub_agent_is_decided_and_mistakes_are_name
         stead.run(manager, "Something else.")
     with pytest.raises(SteadError, match="already run another agent"):
         stead.run(make_agent(name=manager.name), "Settle the bill.")
+
+
+def test_run_returns_at_a_pending_call_and_at_a_long_sleep_and_waits_out_a_short_one(stead):
+    bank = Bank()
+    naps = [Reply(Call("sleep", seconds=seconds, reason=f"{seconds} s")) for seconds in (0.6, 3600)]
+    stead.model.script([PAY, *naps])
+
+    run = stead.run(make_agent(bank.pay, sleep=3600), "Pay Ann.")
+    assert [wait.kind for wait in run.waiting_for] == ["callback"]
+    assert httpx2.post(bank.contexts[0].callback_url, trust_env=False).status_code == 202
+
+    assert [wait.summary for wait in stead.wait(run).waiting_for] == ["3600 s"]
+
+
+def test_run_returns_when_it_is_queued_behind_one_that_needs_the_test(stead):
+    agent = make_agent(Outside().send(approval="always"))
+    stead.model.script(["Next."])
+    stead.model.script([Reply(Call("send", to="ann")), "Sent."], match="First")
+    first = stead.run(agent, "First", concurrency_key="k")
+
+    second = stead.run(agent, "Second", concurrency_key="k")
+
+    assert [wait.kind for wait in second.waiting_for] == ["queue"]
+    stead.decide(first.reviews[0], "approve")
+    assert stead.wait(second).output == "Next."
 
 
 def test_script_stands_in_for_a_model_of_any_provider_with_no_key(deployment, stead):

@@ -139,6 +139,7 @@ def test_mistake_names_file_line_and_fix(tmp_path, text, said):
 
 SCALARS = """\
 review_timeout: {3600}
+sleep: {600}
 max_tokens: {4000}
 ask_user: {false}
 budget:
@@ -167,6 +168,7 @@ def test_numbers_and_switches_mean_the_same_in_quotes_and_from_variables(tmp_pat
 
     assert (agent.review_timeout, agent.max_tokens, agent.ask_user, agent.budget.steps) == (3600, 4000, False, 20)
     assert (agent.memory.top_k, agent.memory.floor, agent.verify.retries) == (3, 0.5, 1)
+    assert agent.sleep == 600
     (server,) = agent.tools
     assert (server._timeout, server._trust_annotations) == (1.5, True)
     assert server._options == {"send": {"timeout": 30, "idempotent": True}}
