@@ -51,7 +51,7 @@ class Setbacks(BaseModel):
     discards: int = 0
     """Replies that were cut off, or stopped for an unknown reason."""
     corrections: int = 0
-    """Answers since the last tool call that were empty, or did not fit the agent's `output`."""
+    """Answers in a row that were empty, or did not fit the agent's `output`."""
     overflows: int = 0
     """Prompts that were too long."""
     unusable_summaries: int = 0

@@ -5,6 +5,9 @@ from pydantic import BaseModel, ConfigDict, Field
 from stead.core.budget import Money
 from stead.store.database import Connection
 
+HAS_A_DAILY_CAP = "coalesce(usd_per_day, usd_per_user_per_day) IS NOT NULL"
+"""A condition on a row of `limits`."""
+
 
 class Limits(BaseModel):
     """A tenant's limits. Days are UTC, and null is no limit."""

@@ -1,5 +1,6 @@
 """A run's row. Whatever changes a run, or anything in it, does so under this row's lock."""
 
+from stead.store.limits import HAS_A_DAILY_CAP
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from contextvars import ContextVar
@@ -111,8 +112,8 @@ _TEXT_IN_THE_TRACE = 100_000
 _REDACTED_INLINE = 10_000
 """More text than this is redacted off the event loop."""
 
-_LOCK = """SELECT *, clock_timestamp() AS now, EXISTS (
-    SELECT FROM limits WHERE tenant = runs.tenant AND coalesce(usd_per_day, usd_per_user_per_day) IS NOT NULL
+_LOCK = f"""SELECT *, clock_timestamp() AS now, EXISTS (
+    SELECT FROM limits WHERE tenant = runs.tenant AND {HAS_A_DAILY_CAP}
 ) AS capped FROM runs WHERE id = $1 FOR NO KEY UPDATE"""
 
 RUNS = Table("runs", RunRow, derived=("version", "screened", "undoing"))

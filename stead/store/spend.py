@@ -1,5 +1,6 @@
 """Daily caps, and the reservations that make them hold when runs race."""
 
+from stead.store.limits import HAS_A_DAILY_CAP
 import zlib
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
@@ -20,8 +21,7 @@ class DayLeft:
 async def day_left(connection: Connection, tenant: str, user: str | None, now: datetime) -> DayLeft | None:
     """What the tightest daily cap leaves. The tenant's other runs cannot reserve until this transaction ends."""
     limits = await connection.fetchrow(
-        "SELECT usd_per_day, usd_per_user_per_day FROM limits"
-        " WHERE tenant = $1 AND coalesce(usd_per_day, usd_per_user_per_day) IS NOT NULL FOR UPDATE",
+        f"SELECT usd_per_day, usd_per_user_per_day FROM limits WHERE tenant = $1 AND {HAS_A_DAILY_CAP} FOR UPDATE",
         tenant,
     )
     if limits is None:

@@ -123,6 +123,7 @@ async def act_on(
         case ReplyKind.ANSWER:
             await _add_to_transcript(tx, reply)
             if validated.problem is None:
+                tx.run.progress.setbacks.corrections = 0
                 await verify.submit(services, tx, reply.text, validated.output)
             else:
                 complaint = f"Your answer does not satisfy the schema: {validated.problem}."

@@ -1,5 +1,6 @@
 """Chooses the next model call so that its worst case fits every cap."""
 
+from stead.engine.deployed_agent import DeployedAgent
 import random
 import time
 from dataclasses import dataclass, field
@@ -113,7 +114,7 @@ async def plan_step(services: Services, tx: RunTx, segment: list[Message], out_o
     caps = await _Caps.of(tx)
     draft = await _draft(run, prompt, segment, deployed.agent.max_tokens)
 
-    asks_for_more = deployed.agent.on_budget == "ask" and not run.ancestors  # A child's budget is its parent's to give.
+    asks_for_more = _asks_for_more(deployed, run)
     # Hold back enough for a closing account, unless the run would ask for more instead. A first step leaves that room
     # too if it can, but is not refused for it: a run that has done nothing has nothing to account for.
     hold_back = not asks_for_more and run.usage.steps > 0
@@ -156,14 +157,20 @@ async def plan_aside(
     tokens = whole.most
     wanted = _within_window(prompt, whole, wanted)
     max_tokens = largest_reply(caps.remaining, prompt.tariff, tokens, wanted, hold_back=False)
+    needed = need(prompt.tariff, tokens, wanted, hold_back=False)
+    spending = run.progress.spending
     if max_tokens is None:
-        run.progress.spending.exhausted = caps.too_small_for(need(prompt.tariff, tokens, wanted, hold_back=False))
+        spending.exhausted = caps.too_small_for(needed)
     elif run.usage.steps >= run.budget.steps:
-        run.progress.spending.exhausted = "steps"
+        spending.exhausted = "steps"
     else:
         return _planned(run, prompt, caps, messages, _Draft(purpose, messages, tokens, wanted), max_tokens)
-    await _note_daily_cap(tx)
-    await ending.finish(services, tx, budget_exhausted(run))
+    deployed = services.deployed(run)
+    if _asks_for_more(deployed, run) and spending.exhausted and spending.exhausted not in _DAILY_CAPS:
+        await _ask_for_more(tx, spending.exhausted, needed, deployed.review_seconds)
+    else:
+        await _note_daily_cap(tx)
+        await ending.finish(services, tx, budget_exhausted(run))
     return None
 
 
@@ -261,6 +268,10 @@ async def _note_daily_cap(tx: RunTx) -> None:
     cap = tx.run.progress.spending.exhausted
     if cap and cap in _DAILY_CAPS:
         await spend.note_ended_run(tx.connection, cap, tx.run, tx.now)
+
+
+def _asks_for_more(deployed: DeployedAgent, run: RunRow) -> bool:
+    return deployed.agent.on_budget == "ask" and not run.ancestors  # A child's budget is its parent's to give.
 
 
 async def _ask_for_more(tx: RunTx, cap: str, least: Usage, review_seconds: float) -> None:

@@ -108,6 +108,15 @@ async def test_answer_is_not_given_without_the_critics_verdict(stead, budget, re
     assert (run["reason"], run["output"]) == (reason, None)
 
 
+async def test_budget_that_cannot_pay_for_the_critic_is_asked_for(stead):
+    agent = make_agent(verify=Verify(rubric="Be right."), budget=Budget(steps=1), on_budget="ask")
+    verdict = '{"feedback": "", "passed": true}'
+    run = await stead.start(agent, lambda request: verdict if "Rubric" in request.system else "Right.")
+    await stead.decide(await stead.review(run))
+
+    assert (await stead.ended(run))["output"] == "Right."
+
+
 async def test_hook_filters_the_answer(stead):
     agent = make_agent(output=Total, on_answer=lambda ctx, answer: Total(amount=min(answer.amount, 5)))
 
