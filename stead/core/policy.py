@@ -20,14 +20,17 @@ VERDICTS: dict[ReviewKind, tuple[Verdict, ...]] = {
 
 @dataclass(frozen=True)
 class Caller:
-    """The holder of an API key."""
+    """The principal: who is calling, as proved. Every way in makes one, and every rule of access reads one."""
 
     key_id: str
+    """The id of the key, the person or the token. Two callers are the same principal if this is the same."""
     name: str
     tenant: str
     roles: tuple[Role, ...]
     groups: tuple[str, ...] = ()
     operator: bool = False
+    kind: Literal["key", "person", "token"] = "key"
+    """Only a key may speak for someone else, with `by`. A token is an end user's, for one conversation."""
 
     def require(self, *roles: Role) -> None:
         if not set(roles) & set(self.roles):
