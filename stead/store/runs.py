@@ -1,6 +1,5 @@
 """A run's row. Whatever changes a run, or anything in it, does so under this row's lock."""
 
-from stead.store.limits import HAS_A_DAILY_CAP
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from contextvars import ContextVar
@@ -20,6 +19,7 @@ from stead.core.redact import redact_json
 from stead.core.text import clip, visible
 from stead.store import deliveries
 from stead.store.database import Connection, Database
+from stead.store.limits import HAS_A_DAILY_CAP
 from stead.store.table import Table
 from stead.store.webhooks import EventType
 from stead.threads import off_loop

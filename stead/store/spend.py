@@ -1,6 +1,5 @@
 """Daily caps, and the reservations that make them hold when runs race."""
 
-from stead.store.limits import HAS_A_DAILY_CAP
 import zlib
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
@@ -8,6 +7,7 @@ from decimal import Decimal
 
 from stead.core.budget import Usage
 from stead.store.database import Connection
+from stead.store.limits import HAS_A_DAILY_CAP
 from stead.store.runs import RunRow
 
 

@@ -1,6 +1,5 @@
 """Chooses the next model call so that its worst case fits every cap."""
 
-from stead.engine.deployed_agent import DeployedAgent
 import random
 import time
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ from stead.core.errors import RetryLater
 from stead.core.messages import Message
 from stead.core.records import Ending
 from stead.engine import ending
+from stead.engine.deployed_agent import DeployedAgent
 from stead.engine.services import Services
 from stead.model import compaction, size
 from stead.model.prompt import Prompt
