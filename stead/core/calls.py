@@ -14,6 +14,8 @@ from stead.core.messages import Block
 from stead.core.records import Review
 from stead.core.tool_names import ASK_USER
 
+ANSWER_FOLLOWS = "The user has answered. Their words follow the results."
+ANSWER_HEADING = re.compile(r"\[Stead\] The user's answer to .* follows\.")
 _COMMENT_HEADING = re.compile(r"\[Stead\] The reviewer's comment on .* follows\.")
 
 
@@ -170,7 +172,7 @@ def result_blocks(step: Sequence[Call]) -> list[Block]:
         content, comments = split_comments(call.result)
         if call.tool == ASK_USER and call.error is None:
             words += [blocks.notice(f"The user's answer to {_in_words(call)} follows."), *content]
-            content = [blocks.text("The user has answered. Their words follow the results.")]
+            content = [blocks.text(ANSWER_FOLLOWS)]
         results.append(blocks.tool_result(call.tool_use_id, content, is_error=call.error is not None))
         words += comments
     return [*results, *words]

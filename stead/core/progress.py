@@ -113,7 +113,7 @@ class Repetition(BaseModel):
     moved_on_at: datetime | None = None
     """When the run last made a `local` change or showed the model a person's message. A write after that is new."""
     held_repeat: str | None = None
-    """The effect that the model was last told it had already made."""
+    """The run's latest effect, when the model was last told that it had already made a write."""
     held_at: int = 0
     """The step at which it was first told so."""
 

@@ -41,6 +41,8 @@ class Repeat:
 
     earlier: Entry
     result: Rendered | None
+    latest_id: str
+    """The run's latest write: `earlier`, or the last of the batch that `earlier` was in."""
 
 
 Judgement = Refusal | Ask | Allow | Repeat

@@ -1,9 +1,12 @@
 """A request as scripts and assertions see it."""
 
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
+from stead.core.calls import ANSWER_FOLLOWS, ANSWER_HEADING
+from stead.core.tool_names import ASK_USER
 from stead.testing.errors import Json
 from stead.testing.openai.conversation import from_chat, from_responses
 
@@ -18,6 +21,12 @@ def blocks_of(content: str | list[Json] | None) -> list[Json]:
 
 def _text_of(content: str | list[Json] | None) -> str:
     return "\n".join(block["text"] for block in blocks_of(content) if block["type"] == "text")
+
+
+def _answers_in(text: str) -> list[str]:
+    """The user's answers to `ask_user`, which are sent after the results, each under a notice."""
+    notices = (notice.partition("\n") for notice in re.split(r"(?m)^(?=\[Stead\] )", text))
+    return [words.strip() for heading, _, words in notices if ANSWER_HEADING.fullmatch(heading)]
 
 
 @dataclass(frozen=True)
@@ -86,17 +95,18 @@ class Request:
     @property
     def results(self) -> list[Result]:
         """The tool results since the last assistant message."""
-        return [
-            Result(
-                id=block["tool_use_id"],
-                tool=self._tool_called(block["tool_use_id"]),
-                text=_text_of(block.get("content")),
-                is_error=bool(block.get("is_error")) or block.get("status") == "failed",
-                content=block.get("content", []),
-            )
-            for block in self._trailing()
-            if block["type"] == "tool_result"
-        ]
+        answers = iter(_answers_in(self.text))
+        results = []
+        for block in self._trailing():
+            if block["type"] != "tool_result":
+                continue
+            tool = self._tool_called(block["tool_use_id"])
+            text = _text_of(block.get("content"))
+            if (tool, text) == (ASK_USER, ANSWER_FOLLOWS):
+                text = next(answers, text)
+            is_error = bool(block.get("is_error")) or block.get("status") == "failed"
+            results.append(Result(block["tool_use_id"], tool, text, is_error, block.get("content", [])))
+        return results
 
     def _trailing(self) -> list[Json]:
         blocks: list[Json] = []

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import dropwhile
 
 from stead.core import events
 from stead.core.calls import Call
@@ -35,44 +36,57 @@ async def find(services: Services, run: RunRow, call: Call, twins: Sequence[Entr
     `twins` are the conversation's identical writes. A run's sub-agents count as the run, since a model can also
     repeat a write by delegating it twice.
     """
-    async with services.db.connection() as connection:
-        repeated = await _repeated_write(connection, run, call, twins)
-        if repeated is None:
-            return None
-        earlier = await entries.get(connection, repeated.id)
-    return Repeat(earlier, await tool_results.result_of(earlier))
-
-
-async def _repeated_write(connection: Connection, run: RunRow, call: Call, twins: Sequence[Entry]) -> Entry | None:
-    succeeded = have_succeeded(twins)
-    if not succeeded or succeeded[-1].id != await effects.latest_id(connection, run.root_id):
+    if not (succeeded := have_succeeded(twins)):
         return None
-    earlier = succeeded[-1]
+    async with services.db.connection() as connection:
+        latest_id = await effects.latest_id(connection, run.root_id)
+        if not latest_id or not await _nothing_has_changed(connection, call, succeeded[-1], latest_id):
+            return None
+        earlier = await entries.get(connection, succeeded[-1].id)
+    return Repeat(earlier, await tool_results.result_of(earlier), latest_id)
+
+
+async def _nothing_has_changed(connection: Connection, call: Call, earlier: Entry, latest_id: str) -> bool:
+    if earlier.id != latest_id and not await _repeats_a_batch(connection, call, earlier, latest_id):
+        return False
     earlier_call = await calls.of_effect(connection, earlier)
     assert earlier_call
     theirs = await _lineage(connection, earlier_call)
     ours = await _lineage(connection, call)
     common = next(run_id for run_id in ours if run_id in theirs)
     if theirs[common] >= ours[common]:
-        return None  # The model asked for both at once, so it has not seen the first succeed.
+        return False  # The model asked for both at once, so it has not seen the first succeed.
     for run_id in ours | theirs:
         if _is_after((await runs.get(connection, run_id)).progress.repetition.moved_on_at, earlier_call.began_at):
-            return None
-    return earlier
+            return False
+    return True
+
+
+async def _repeats_a_batch(connection: Connection, call: Call, earlier: Entry, latest_id: str) -> bool:
+    """Whether the only writes since `earlier` are the rest of its step, and this call's step asks for the same rest."""
+    if earlier.run_id != call.run_id:
+        return False
+    before = [each for each in await calls.of_step(connection, call.run_id, earlier.step) if not each.read]
+    made = list(dropwhile(lambda each: each.effect_id != earlier.id, before))[1:]
+    if not made or made[-1].effect_id != latest_id or any(each.error or not each.effect_id for each in made):
+        return False
+    now = await calls.of_step(connection, call.run_id, call.step)
+    asked = [(each.tool, each.arguments) for each in now if each.index > call.index and not each.read]
+    return asked[: len(made)] == [(each.tool, each.arguments) for each in made]
 
 
 def was_told(run: RunRow, call: Call, repeat: Repeat) -> bool:
     """Whether the model had been told of this repeat when it asked for the call."""
     repetition = run.progress.repetition
-    return repetition.held_repeat == repeat.earlier.id and repetition.held_at < call.step
+    return repetition.held_repeat == repeat.latest_id and repetition.held_at < call.step
 
 
 async def hold_back(tx: RunTx, call: Call, repeat: Repeat, *, trusted: bool) -> None:
     """Answer the call with the first one's result. A plan goes on with that result."""
     earlier = repeat.earlier
     repetition = tx.run.progress.repetition
-    if repetition.held_repeat != earlier.id:
-        repetition.held_repeat = earlier.id
+    if repetition.held_repeat != repeat.latest_id:
+        repetition.held_repeat = repeat.latest_id
         repetition.held_at = call.step
     tx.emit(events.RepeatHeld(step=call.step, index=call.index, tool=call.tool, effect_id=earlier.id))
     await tool_results.succeed(

@@ -124,6 +124,38 @@ async def test_two_at_once_are_meant_and_two_more_are_both_held(stead):
     assert (outside.sent, len(await stead.events(run, "repeat_held"))) == (["ann", "ann"], 2)
 
 
+def sends(*names):
+    return Reply(*(Call("look", n=1) if name == "look" else Call("send", to=name) for name in names))
+
+
+async def test_batch_that_is_asked_for_again_is_held_whole_and_then_opens_a_review(stead):
+    outside = Outside()
+    again = sends("ann", "look", "bob", "cy")
+    run = await stead.start(make_agent(outside.send(), look), [sends("ann", "bob", "cy"), again, again, "Done."])
+
+    review = await stead.review(run)
+
+    assert (outside.sent, review["arguments"]) == (["ann", "bob", "cy"], {"to": "ann"})
+    assert [held["step"] for held in await stead.events(run, "repeat_held")] == [2, 2, 2]
+
+
+@pytest.mark.parametrize(
+    ("then", "sent"),
+    [
+        (["ann"], ["ann"]),
+        (["bob", "ann"], ["ann"]),
+        (["ann", "cy", "bob"], ["ann", "cy", "bob"]),
+        (["ann", "bob", "cy"], ["cy"]),
+    ],
+)
+async def test_batch_is_held_only_as_far_as_it_is_repeated_in_order(stead, then, sent):
+    outside = Outside()
+
+    await stead.play(make_agent(outside.send()), [sends("ann", "bob"), sends(*then), "Done."])
+
+    assert outside.sent == ["ann", "bob", *sent]
+
+
 async def test_repeatable_write_runs_each_time(stead):
     outside = Outside()
 

@@ -26,6 +26,8 @@ async def test_one_email_is_sent_when_a_question_in_the_same_turn_outlives_the_w
     assert (await stead.ended(run))["output"] == "Done."
     assert outbox == ["a@example.com"]
     assert stead.model.requests[-1].text == "[Stead] The user's answer to call 2 (ask_user) follows.\nA-17"
+    assert "A-17" not in str(stead.results()[1].content)
+    assert stead.results()[1].text == "A-17"
 
 
 async def test_escalation_hands_over_what_was_tried_changed_and_left(stead):
