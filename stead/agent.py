@@ -1,6 +1,6 @@
 """Declaring an agent."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal
 
@@ -34,14 +34,16 @@ def _as_list(value: Any) -> list[Any]:
 
 
 _LIST_OR_TUPLE = BeforeValidator(_as_list)
-_NOT_BLANK = requiring(lambda value: isinstance(value, str) and value.strip())
+_TEXT_OR_FUNCTION = requiring(lambda value: callable(value) or (isinstance(value, str) and value.strip()))
 
 _Name = Annotated[
     str,
     Field(pattern=r"^[a-zA-Z0-9][a-zA-Z0-9_.-]{0,63}$"),
     Refusal("a name takes 1 to 64 letters, digits, dots, hyphens and underscores"),
 ]
-_Text = Annotated[str, _NOT_BLANK, must_be("some text")]
+_Instructions = Annotated[
+    str | Callable[[Context], str | Awaitable[str]], _TEXT_OR_FUNCTION, must_be("some text, or a function (ctx)")
+]
 _OptionalText = Annotated[str | None, must_be("some text")]
 _A_MODEL = requiring(is_model)
 _MODEL_FORMS = "a model's name or a Model(...)"
@@ -92,7 +94,8 @@ class Agent:
     name: _Name
     model: Annotated[str | Model, _A_MODEL, must_be(_MODEL_FORMS)]
     """A name, perhaps after `anthropic:`, `bedrock:`, `vertex:` or `openai:`. For any other server, a `Model`."""
-    instructions: _Text
+    instructions: _Instructions
+    """A text, or `(ctx) -> str`, which is called once for each run. The run keeps what it returned."""
     tools: Annotated[Sequence[SkipValidation[AnyTool | Toolset]], _LIST_OR_TUPLE, must_be("a list")] = ()
     """To keep an old version of a tool for calls that still wait, list both. The model is offered the highest."""
     budget: Annotated[InstanceOf[Budget], must_be("a Budget(...)")] = field(default_factory=Budget)
@@ -126,7 +129,7 @@ class Agent:
     human: Annotated[InstanceOf[Human] | None, must_be("a Human(...)")] = None
     """What the same work costs when a person does it, for statistics to show."""
     description: _OptionalText = None
-    """What a parent is told about this agent. By default, the start of its instructions."""
+    """What a parent is told about this agent. By default, the start of its instructions, if they are a text."""
     memory: Annotated[Memory | bool | None, must_be("True or a Memory(...)")] = None
     """Long-term memory. `True` stands for `Memory()`."""
     triggers: _Triggers = ()
@@ -168,6 +171,8 @@ class Agent:
         return None
 
     def _check_hooks(self) -> None:
+        if callable(self.instructions):
+            check_hook(f"Agent {self.name}: `instructions`", self.instructions, "ctx")
         if self.on_goal:
             check_hook(f"Agent {self.name}: `on_goal`", self.on_goal, "ctx", "goal")
         if self.on_answer:

@@ -14,6 +14,9 @@ class Opening(BaseModel):
 
     prompt: str | None = None
     """The hash of the frozen prompt. Until `frozen`, that of the conversation's previous run."""
+    instructions_hash: str | None = None
+    """Likewise, the hash of what the agent's `instructions` function wrote. None if they are a fixed text."""
+    failed_instructions: int = 0
     frozen: bool = False
     screened: bool = False
     """The goal has passed the agent's input model and its `on_goal` hook."""
@@ -185,7 +188,7 @@ class Progress(BaseModel):
         if self.fallback.model_index:
             transcript.drop_earlier_thinking()
         return Progress(
-            opening=Opening(prompt=self.opening.prompt),
+            opening=Opening(prompt=self.opening.prompt, instructions_hash=self.opening.instructions_hash),
             transcript=transcript,
             people=People(speakers=self.people.speakers),
         )

@@ -8,6 +8,7 @@ from typing import Any
 from stead.agent import Agent, Verify, reserved_names
 from stead.core.budget import SMALLEST_REPLY, to_seconds
 from stead.core.errors import DefinitionError, SteadError
+from stead.core.instructions import PLACEHOLDER
 from stead.core.records import AgentCard
 from stead.core.text import digest, dumps
 from stead.engine import agent_models
@@ -96,9 +97,10 @@ class DeployedAgent:
         offered = runtime_tools.offered(offer)
         guidance = [tool.guidance for tool, _ in offered if tool.guidance]
         own_model, *fallback = self.models
+        instructions = PLACEHOLDER if callable(agent.instructions) else agent.instructions
         prompt = Prompt(
             **dict(own_model),
-            system=system_prompt(agent.instructions, guidance=guidance, scope=agent.scope, output=self._output_schema),
+            system=system_prompt(instructions, guidance=guidance, scope=agent.scope, output=self._output_schema),
             tools=[*definitions, *(definition for _, definition in offered)],
             versions={tool.name: tool.version for tool in tools},
             effort=agent.effort,

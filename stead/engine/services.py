@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from stead.core.errors import RetryLater
+from stead.core.instructions import with_instructions
 from stead.engine.deployed_agent import DeployedAgent
 from stead.engine.lease import Lease
 from stead.engine.live_text import Previews
@@ -17,7 +18,7 @@ from stead.model.protocol import ModelClient
 from stead.model.throttle import Throttles
 from stead.settings import Settings
 from stead.single_flight import SingleFlight
-from stead.store import transcript
+from stead.store import instructions, transcript
 from stead.store.database import Connection, Database
 from stead.store.histories import Histories
 from stead.store.runs import RunRow
@@ -48,7 +49,7 @@ class Services:
     single_flight: SingleFlight = field(default_factory=SingleFlight)
     transcripts: Transcripts = field(default_factory=Transcripts)
     histories: Histories = field(default_factory=Histories)
-    prompts: dict[str, Prompt] = field(default_factory=dict)
+    prompts: dict[tuple[str, str | None], Prompt] = field(default_factory=dict)
     callback_secret: str | None = None
 
     @cached_property
@@ -80,14 +81,19 @@ class Services:
         return (await self.frozen_prompt(connection, run)).for_each_model[run.progress.fallback.model_index]
 
     async def frozen_prompt(self, connection: Connection, run: RunRow) -> Prompt:
-        frozen = run.progress.opening.prompt
-        assert frozen
+        opening = run.progress.opening
+        assert opening.prompt
+        frozen = (opening.prompt, opening.instructions_hash)
         if frozen not in self.prompts:
-            body = await transcript.load_prompt(connection, frozen)
+            body = await transcript.load_prompt(connection, opening.prompt)
             assert body
             if len(self.prompts) >= _PROMPTS_KEPT:
                 self.prompts.clear()
             # A prompt from a release that knew one endpoint names none.
             fields = {"endpoint": Endpoint.of(self.settings.model_provider), **json.loads(body)}
+            if opening.instructions_hash:
+                written = await instructions.load(connection, run.id)
+                assert written
+                fields["system"] = with_instructions(fields["system"], written)
             self.prompts[frozen] = Prompt.model_validate(fields, extra="ignore")
         return self.prompts[frozen]

@@ -58,7 +58,8 @@ async def context(
     Call this outside any transaction: a workspace can take a while to restore.
     """
     known, hidden = await _secrets_of(services, run)
-    granted = {name: known[name] for name in (bound.secrets if bound else ()) if name in known}
+    granted = await _granted(services, run, bound, known) if bound else {}
+    hidden += granted.values()  # The user's own were read apart, and may have been replaced in between.
     if bound and not bound.wants_context:
         # Its code never sees the context, but the runner masks its result with these secrets.
         return Context(run_id=run.id, tenant=run.tenant, secrets=Secrets(granted, Mask(hidden)))
@@ -93,6 +94,17 @@ async def _secrets_of(services: Services, run: RunRow) -> tuple[dict[str, str], 
     hidden = [*known.values(), *deployed.hidden]
     services.log_mask.add(hidden)
     return known, hidden
+
+
+async def _granted(services: Services, run: RunRow, bound: BoundTool, known: dict[str, str]) -> dict[str, str]:
+    """The secrets that this tool names, as far as they are set."""
+    granted = {name: known[name] for name in bound.secrets if name in known and name not in bound.user_secrets}
+    if bound.user_secrets:
+        async with services.db.connection() as connection:
+            cipher = services.db.cipher
+            own = await secrets.values(connection, cipher, run.tenant, run.user, bound.user_secrets, own=True)
+        granted |= {name: value for name, value in own.items() if value}
+    return granted
 
 
 async def _callback_url(services: Services, run: RunRow, key: str) -> str | None:

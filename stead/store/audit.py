@@ -8,9 +8,10 @@ from pydantic import BaseModel, Field
 
 from stead.core import blocks
 from stead.core.calls import Call, split_comments
+from stead.core.instructions import with_instructions
 from stead.core.records import Event, Review, Run
 from stead.core.tool_names import PROPOSE_PLAN, READ_RESULT
-from stead.store import calls, reviews, runs, transcript, views
+from stead.store import calls, instructions, reviews, runs, transcript, views
 from stead.store.database import Connection, Database
 from stead.store.runs import RunRow
 
@@ -98,6 +99,8 @@ async def _frozen_prompt(connection: Connection, run: RunRow) -> dict[str, Any] 
     if not stored:
         return None
     frozen = json.loads(stored)
+    if written := await instructions.load(connection, run.id):
+        frozen["system"] = with_instructions(frozen["system"], written)
     return {name: frozen[name] for name in ("model", "system", "tools")}
 
 

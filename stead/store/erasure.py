@@ -8,8 +8,8 @@ from stead.store import callbacks, inbound_deliveries, memories
 from stead.store.database import Connection
 
 _KEPT_OF_A_REVIEW = ("id", "run_id", "kind", "tool", "reviewers", "four_eyes", "created_at", "expires_at")
-_BY_CONVERSATION = ("messages", "inbox", "results", "workspaces")
-_BY_RUN = ("trace_cursors", "consolidations", "deliveries", "delays", "hook_attempts", "waits")
+_BY_CONVERSATION = ("messages", "inbox", "results", "workspaces", "tokens")
+_BY_RUN = ("trace_cursors", "consolidations", "deliveries", "delays", "hook_attempts", "waits", "instructions")
 
 # A run's content is also in its conversation's later prompts, its sub-agents' goals and its forks' transcripts.
 _RELATED = """

@@ -37,15 +37,20 @@ async def listed(connection: Connection, tenant: str) -> list[Secret]:
 
 
 async def values(
-    connection: Connection, cipher: Cipher, tenant: str, user: str | None, names: Collection[str]
+    connection: Connection, cipher: Cipher, tenant: str, user: str | None, names: Collection[str], *, own: bool = False
 ) -> dict[str, str | None]:
-    """Decrypt secrets by name. The user's own wins over the tenant's, and one that no key here opens is None."""
+    """Decrypt secrets by name. The user's own wins over the tenant's, and one that no key here opens is None.
+
+    With `own`, the tenant's are left out.
+    """
     records = await connection.fetch(
         """SELECT * FROM secrets WHERE tenant = $1 AND "user" IN ('', $2) AND name = ANY($3) ORDER BY "user" """,
         *(tenant, user or "", list(names)),
     )
     found = {}
     for record in records:
+        if own and not record["user"]:
+            continue
         name = record["name"]
         found[name] = cipher.open(record["sealed"], _associated_data(tenant, record["user"], name))
     return found

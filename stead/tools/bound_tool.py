@@ -47,7 +47,9 @@ class BoundTool:
         self._parameters = declared._parameters
         self._options = declared._options
         self.has_validators = self._parameters is not None and has_validators(self._parameters._model)
-        self.secrets = tuple(self._options.get("secrets", ()))
+        self.user_secrets = tuple(self._options.get("user_secrets", ()))
+        self.secrets = (*self._options.get("secrets", ()), *self.user_secrets)
+        """All that it needs. A name that is in both options must be the user's own."""
         self.rate = _parse_rate(self._options.get("rate_limit", ""))
 
     @property

@@ -45,6 +45,13 @@ def _secret_names(secrets: Any) -> list[str]:
     return [str(secret) for secret in secrets]
 
 
+_SecretNames = Annotated[
+    Sequence[Annotated[str, requiring(SECRET_NAME.fullmatch)]],
+    BeforeValidator(_secret_names),
+    must_be('a list of names, such as ["STRIPE_KEY"]'),
+]
+
+
 class Options(TypedDict, total=False):
     effect: Required[Annotated[EffectKind, must_be('"read", "local", "write" or "irreversible"')]]
     approval: Annotated[Approval | Rule, must_be('"auto", "always", "never" or a function (ctx, arguments)')]
@@ -64,11 +71,9 @@ class Options(TypedDict, total=False):
     risk: Annotated[str, must_be("text")]
     version: SkipValidation[int | str]
     """Only its `str()` is used, so a float or a date will do too."""
-    secrets: Annotated[
-        Sequence[Annotated[str, requiring(SECRET_NAME.fullmatch)]],
-        BeforeValidator(_secret_names),
-        must_be('a list of names, such as ["STRIPE_KEY"]'),
-    ]
+    secrets: _SecretNames
+    user_secrets: _SecretNames
+    """Only the run's user's own. The tenant's and the environment's never stand in for them."""
     rate_limit: Annotated[
         str,
         requiring(RATE.fullmatch),
@@ -97,6 +102,8 @@ class Tool(Generic[P, R]):
     ) -> None:
         if isinstance(options.get("secrets"), Iterator):  # Checking it would use it up.
             options = {**options, "secrets": list(options["secrets"])}
+        if isinstance(options.get("user_secrets"), Iterator):
+            options = {**options, "user_secrets": list(options["user_secrets"])}
         _check_declaration(name, input_schema, options)
         check_hook(f"Tool {name}", function)
         if callable(rule := options.get("approval")):

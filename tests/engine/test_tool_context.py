@@ -42,6 +42,30 @@ async def test_tool_gets_only_its_own_secrets_and_the_users_wins(stead, monkeypa
     assert (await second.http.delete("/v1/secrets/MAIL_KEY")).status_code == 404
 
 
+async def test_user_secret_has_no_fallback_and_is_masked(stead, monkeypatch):
+    seen = []
+
+    @tool(effect="read", trusted=True, user_secrets=["MAIL_KEY"])
+    def mail(ctx: Context) -> str:
+        seen.append(dict(ctx.secrets))
+        return ctx.secrets["MAIL_KEY"]
+
+    monkeypatch.setenv("MAIL_KEY", "the worker's")
+    api = await stead.key_for(unique("tenant"), roles=["submit", "admin"])
+    await api.http.put("/v1/secrets/MAIL_KEY", json={"value": "the tenant's"})
+    await api.http.put("/v1/secrets/MAIL_KEY?user=u1", json={"value": "the user's"})
+    agent = make_agent(mail)
+    stead.model.script([Reply(Call("mail")), lambda request: request.results[0].text])
+    await stead.serve(agent)
+
+    runs = [await api.submit(agent, user=user) for user in ("u1", "u2", None)]
+    own, *others = [(await api.ended(run))["output"] for run in runs]
+
+    assert seen == [{"MAIL_KEY": "the user's"}]
+    assert own == "[secret]"
+    assert all("MAIL_KEY is not set for this run's user" in output for output in others)
+
+
 async def test_echoed_secret_reaches_no_prompt_history_record_or_log(stead, monkeypatch, caplog):
     @tool(effect="write", approval="never", secrets=["KEY"])
     def echo(ctx: Context, how: str) -> dict:

@@ -127,6 +127,23 @@ async def test_replay_runs_no_user_code_and_reports_what_changed(stead, evaluate
     assert (shop.ran, len(stead.model.requests)) == ([], asked)
 
 
+async def test_replay_calls_the_instructions_function_or_else_takes_the_recorded_text(stead, evaluate):
+    shop = Shop()
+    agent = shop.agent(instructions=lambda ctx: f"Gold: {ctx.deps['gold']}.")
+    case = await recorded(stead, agent, ["Done."])
+
+    async def changes(agent):
+        trial = (await evaluate(case, agent)).cases[0].trials[0]
+        assert trial.failures == []
+        return trial.changes
+
+    assert await changes(agent) == []
+    assert await changes(shop.agent(instructions=lambda ctx: {}[ctx.tenant])) == []
+    assert await changes(shop.agent(instructions=lambda ctx: f"Serve {ctx.tenant}.")) == [
+        f"{shop.name}: the system prompt changed:\n-Gold: True.\n+Serve default."
+    ]
+
+
 async def test_live_model_gets_recorded_results_and_is_stopped_where_it_strays(stead, evaluate, model):
     shop = Shop()
     first = Reply(Call("look", order="A-17"))

@@ -55,7 +55,8 @@ async def judge(
         return Refusal("invalid_arguments", str(error))
     ctx = await tool_context.context(services, run, bound)
     if missing := [name for name in bound.secrets if name not in ctx.secrets]:
-        return Refusal("unavailable", f"The secret {missing[0]} is not set for this run, or cannot be decrypted.")
+        whose = "this run's user" if missing[0] in bound.user_secrets else "this run"
+        return Refusal("unavailable", f"The secret {missing[0]} is not set for {whose}, or cannot be decrypted.")
     if earlier_in_step:
         anticipated = [_anticipated(earlier) for earlier, _ in earlier_in_step]
         ctx = dataclasses.replace(ctx, effects=(*ctx.effects, *anticipated))

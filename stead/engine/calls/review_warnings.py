@@ -9,7 +9,7 @@ from stead.core.ledger import Entry
 from stead.core.text import signature
 from stead.engine.judgements import Ask
 from stead.engine.services import Services
-from stead.store import effects, runs, transcript
+from stead.store import effects, instructions, runs, transcript
 from stead.store.database import Connection
 from stead.store.runs import RunRow
 from stead.threads import off_loop
@@ -74,5 +74,7 @@ async def untrusted_arguments(services: Services, run: RunRow, asked: Sequence[d
         for run_id in [run.id, *run.ancestors]:
             conversation = (await runs.get(connection, run_id)).conversation_id
             messages += await transcript.latest(connection, conversation, _MESSAGES_SEARCHED, _BYTES_SEARCHED)
-    instructions = services.deployed(run).agent.instructions
-    return [await off_loop(provenance.only_untrusted, arguments, messages, instructions) for arguments in asked]
+        told = services.deployed(run).agent.instructions
+        if callable(told):
+            told = await instructions.load(connection, run.id) or ""
+    return [await off_loop(provenance.only_untrusted, arguments, messages, told) for arguments in asked]

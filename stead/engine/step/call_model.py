@@ -84,7 +84,11 @@ async def _advance(services: Services, ref: StepRef, reservation: str, clock: St
                     run.progress.spending.exhausted = None
 
                 case Step.FREEZE_PROMPT:
-                    await opening.freeze_prompt(services, tx)
+                    if callable(services.deployed(run).agent.instructions):
+                        await lock.commit()
+                        await opening.write_instructions(services, run)
+                    else:
+                        await opening.freeze_prompt(services, tx)
 
                 case Step.SCREEN_GOAL:
                     if opening.needs_screening(services.deployed(run).agent):

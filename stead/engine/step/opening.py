@@ -8,33 +8,81 @@ from stead.core.errors import RetryLater
 from stead.core.ledger import MAX_ATTEMPTS, backoff
 from stead.core.records import Ending
 from stead.core.schema import explain
-from stead.core.text import describe, dumps
+from stead.core.text import clean, describe, digest, dumps
 from stead.engine import ending, tool_context, user_code
 from stead.engine.memory import recall
 from stead.engine.services import Services
-from stead.store import runs, transcript
+from stead.store import instructions, runs, transcript
 from stead.store.database import DatabaseAway
 from stead.store.runs import RunRow, RunTx
 from stead.tools.results import Rendered
 from stead.tools.runner import Attempt
 
 _HOOK_SECONDS = 60
+_MAX_INSTRUCTIONS = 400_000
 
 
-async def freeze_prompt(services: Services, tx: RunTx) -> None:
-    """Store the model, system prompt and tools that the run keeps, whatever is deployed later."""
+async def freeze_prompt(services: Services, tx: RunTx, written: str | None = None) -> None:
+    """Store the model, system prompt and tools that the run keeps, whatever is deployed later.
+
+    `written` is what the agent's `instructions` function returned for this run.
+    """
     run = tx.run
     prompt_hash, prompt = services.deployed(run).prompt(services.runtime_tools, run.tools)
     await transcript.save_prompt(tx.connection, prompt_hash, dumps(prompt.model_dump(mode="json")))
+    instructions_hash = None
+    if written:
+        await instructions.save(tx.connection, run.id, written)
+        instructions_hash = digest(written)
     opening = run.progress.opening
-    if prompt_hash != opening.prompt:
+    if (prompt_hash, instructions_hash) != (opening.prompt, opening.instructions_hash):
         # The conversation began under another prompt, which its thinking signatures are bound to.
         run.progress.transcript.drop_earlier_thinking()
     opening.prompt = prompt_hash
+    opening.instructions_hash = instructions_hash
     opening.frozen = True
     if services.tracing:
         await services.tracing.begin(tx.connection, run)
     tx.emit(events.RunStarted(agent=run.agent, version=prompt_hash[:12], model=prompt.model))
+
+
+async def write_instructions(services: Services, run: RunRow) -> None:
+    """Call the agent's `instructions` function, and freeze the prompt with its text, or end the run with its error."""
+    agent = services.deployed(run).agent
+    assert callable(agent.instructions)
+    called = Attempt("returned")
+    problem = await _problem_with_input(services, run, agent)  # The function may rely on `ctx.input`.
+    if not problem:
+        ctx = await tool_context.bare_context(services, run)
+        name = f"the instructions function of {run.agent}"
+        called = await user_code.run(services, run.root_id, name, agent.instructions, ctx, timeout=_HOOK_SECONDS)
+        problem = _problem_with_instructions(called)
+
+    async with runs.locked(services.db, run.id) as tx:
+        opening = tx.run.progress.opening
+        if tx.run.halted or opening.frozen:
+            return
+        if not problem:
+            await freeze_prompt(services, tx, clean(called.value).strip())
+            return
+        opening.failed_instructions += 1
+        if called.kind not in ("transient", "timeout") or opening.failed_instructions >= MAX_ATTEMPTS:
+            await ending.finish(services, tx, Ending(reason="blocked", detail=problem))
+            return
+    raise RetryLater("The agent's instructions function failed.", backoff(opening.failed_instructions))
+
+
+def _problem_with_instructions(called: Attempt) -> str | None:
+    subject = "The agent's instructions function"
+    if called.kind != "returned":
+        return f"{subject} failed: {called.message}"
+    if not isinstance(called.value, str):
+        return f"{subject} must return a text, and returned {type(called.value).__name__}."
+    if len(called.value) > _MAX_INSTRUCTIONS:
+        return f"{subject} returned {len(called.value):,} characters, and the limit is {_MAX_INSTRUCTIONS:,}."
+    if not clean(called.value).strip():
+        return f"{subject} returned a blank text."
+    return None
 
 
 def needs_screening(agent: Agent) -> bool:

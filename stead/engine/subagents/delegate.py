@@ -54,10 +54,7 @@ class Delegate(RuntimeTool):
     def definition(self, offer: Offer) -> ToolDefinition | None:
         if offer.granted is not None and self.name not in offer.granted:
             return None
-        listed = "\n".join(
-            f"- {child.name}: {child.description or clip(child.instructions.strip(), 200)}"
-            for child in offer.agent.agents
-        )
+        listed = "\n".join(map(_introduction, offer.agent.agents))
         description = (
             "Give a goal to a sub-agent, and get its answer. It sees nothing of this conversation, so make the goal"
             f" complete. Up to {MAX_FAN_OUT} calls in one reply run in parallel. The agents:\n{listed}"
@@ -171,3 +168,12 @@ async def _roll_up(tx: RunTx, call: Call, child: RunRow) -> None:
         account = child.handoff.account if child.handoff else child.output
         said = f"It ended as {child.reason}. {child.detail or ''} {clip(str(account or ''), 2000)}".strip()
         await tool_results.fail(tx, call, "child_failed", said + made, source=source)
+
+
+def _introduction(child: Agent) -> str:
+    """The line that tells a parent about a sub-agent."""
+    if child.description:
+        return f"- {child.name}: {child.description}"
+    if callable(child.instructions):
+        return f"- {child.name}"
+    return f"- {child.name}: {clip(child.instructions.strip(), 200)}"

@@ -3,17 +3,23 @@
 import dataclasses
 import inspect
 import json
+import logging
+from collections.abc import Awaitable, Callable
 from typing import Any, NoReturn, cast
 
 from stead.core.errors import ToolError, TransientError
 from stead.core.messages import Block
+from stead.core.text import describe
 from stead.evals.cases import RecordedCall
 from stead.evals.eval_model import RunScript
 from stead.evals.matching import without
+from stead.model.prompt import instructions_in
 from stead.tools.bound_tool import BoundTool
 from stead.tools.context import Context
 from stead.tools.results import Rendered
 from stead.tools.tool import Arguments
+
+log = logging.getLogger(__name__)
 
 NOT_RECORDED = "The recording has no result for this call."
 _RAN = (None, "check_failed", "done_but_wrong")
@@ -21,7 +27,7 @@ _FAILED = ("tool_error", "unavailable", "timeout", "exception", "outcome_unknown
 
 
 class _NeedsDeps(BaseException):
-    """Raised when an approval rule touches `ctx.deps` or a secret.
+    """Raised when an approval rule or an `instructions` function touches `ctx.deps` or a secret.
 
     It is not an Exception, so that the rule's own `except` does not swallow it.
     """
@@ -33,6 +39,35 @@ def _refuse(*_: Any) -> NoReturn:
 
 class _NoDeps:
     __getattr__ = __getitem__ = __call__ = __iter__ = __len__ = __enter__ = __aenter__ = _refuse
+
+
+async def _without_deps(function: Callable[..., Any], ctx: Context, *arguments: Any) -> Any:
+    """Call the user's own function. Raises `_NeedsDeps` if it reaches for `ctx.deps` or a secret."""
+    absent: Any = _NoDeps()
+    returned = function(dataclasses.replace(ctx, deps=absent, secrets=absent), *arguments)
+    if inspect.isawaitable(returned):
+        return await returned
+    return returned
+
+
+def replayed_instructions(function: Callable[[Context], Any]) -> Callable[[Context], Awaitable[Any]]:
+    """Wrap an `instructions` function, so that it gives the recorded text where it cannot work in a replay."""
+
+    async def instructions(ctx: Context) -> Any:
+        script: RunScript = ctx.deps
+        recorded = script.recording.prompt if script.recording else None
+        try:
+            return await _without_deps(function, ctx)
+        except _NeedsDeps:
+            if recorded is None:
+                raise ToolError("It needs `ctx.deps`, and the recording has no instructions for this run.") from None
+        except Exception as error:  # What it reads may be out of a replay's reach.
+            if recorded is None:
+                raise
+            log.warning("The replay uses the recorded instructions, since their function failed: %s", describe(error))
+        return instructions_in(recorded.system)
+
+    return instructions
 
 
 class Player:
@@ -81,12 +116,8 @@ class Player:
     async def rule(self, ctx: Context, arguments: Arguments) -> Any:
         """Apply the user's own approval rule. If it reaches for `ctx.deps` or a secret, rule as the recording did."""
         assert callable(self._rule)
-        absent: Any = _NoDeps()
         try:
-            ruled = self._rule(dataclasses.replace(ctx, deps=absent, secrets=absent), arguments)
-            if inspect.isawaitable(ruled):
-                return await ruled
-            return ruled
+            return await _without_deps(self._rule, ctx, arguments)
         except _NeedsDeps:
             return await self.as_recorded(ctx, arguments)
 

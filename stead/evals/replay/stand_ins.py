@@ -8,7 +8,7 @@ from stead.agent import Agent, Verify, known_tools, remade, reserved_names, with
 from stead.core.errors import ToolError
 from stead.evals.cases import Recording
 from stead.evals.eval_model import RunScript
-from stead.evals.replay.player import NOT_RECORDED, Player
+from stead.evals.replay.player import NOT_RECORDED, Player, replayed_instructions
 from stead.memory.options import Memory
 from stead.tools import wire
 from stead.tools.bound_tool import BoundTool
@@ -62,6 +62,8 @@ def stand_ins(agents: Sequence[Agent], recorded: RecordedTools) -> list[Agent]:
         }
         if isinstance(agent.memory, Memory):
             changed["memory"] = dataclasses.replace(agent.memory, embedder=_ConstantEmbedder())
+        if callable(agent.instructions):
+            changed["instructions"] = replayed_instructions(agent.instructions)
         if agent.on_goal:
             changed["on_goal"] = _screen
         if isinstance(agent.verify, Verify):
@@ -130,6 +132,7 @@ def _tool(original: AnyTool, *, from_recording: bool = False) -> AnyTool:
     player = Player(BoundTool(original))
     options: Options = original._options.copy()
     options.pop("secrets", None)
+    options.pop("user_secrets", None)
     options.pop("rate_limit", None)
     options["timeout"] = 60
     if from_recording:
