@@ -27,6 +27,7 @@ REQUIRED = {
 
 # Settings of the client and of `stead up`, and those that Compose itself reads.
 NOT_FOR_A_PROCESS = {
+    "STEAD_SCRIPTED_URL",
     "STEAD_HOME",
     "STEAD_URL",
     "STEAD_WORKERS",

@@ -7,7 +7,7 @@ import pytest
 
 from stead import Happened, Partial, ToolError, TransientError, tool
 from stead.core.protocol import DECIDE
-from stead.testing import Call, Reply, server
+from stead.testing import Call, Reply, wire
 from tests.harness import eventually, make_agent
 from tests.outside import SEND, Outside, error_of, outcomes, until
 
@@ -32,8 +32,8 @@ class Unprintable(Exception):
 @pytest.fixture
 def spoken(monkeypatch):
     """The fake model cannot compose a lone surrogate, so it says "§", which becomes one on the wire."""
-    real = server.serialize
-    monkeypatch.setattr(server, "serialize", lambda value: real(value).replace("§".encode(), rb"\ud800"))
+    real = wire.serialize
+    monkeypatch.setattr(wire, "serialize", lambda value: real(value).replace("§".encode(), rb"\ud800"))
     return lambda value: value.replace("\ud800", "§") if isinstance(value, str) else value
 
 
