@@ -39,6 +39,19 @@ class Settings(BaseSettings):
     """Where people reach the console, for the links in webhooks."""
     webhook_allow: Annotated[list[str], NoDecode] = []
     """The private addresses and networks that webhooks may reach, between commas."""
+    cors_origins: Annotated[list[str], NoDecode] = []
+    """The origins of the pages that may call the API from a browser, between commas."""
+
+    @field_validator("cors_origins", mode="before")
+    @classmethod
+    def _parse_origins(cls, given: str | list[str]) -> list[str]:
+        entries = given.replace(",", " ").split() if isinstance(given, str) else given
+        origins = [entry.lower().removesuffix("/") for entry in entries]
+        for origin in origins:
+            if not re.fullmatch(r"\*|[a-z][a-z0-9+.-]*://([a-z0-9_.-]+|\[[0-9a-f:]+\])(:[0-9]{1,5})?", origin):
+                raise ValueError(f"{origin!r} is not an origin like https://shop.example.com, with no path")
+        # A browser leaves a scheme's own port out of the Origin header.
+        return [re.sub(r"^(http://.*):80$|^(https://.*):443$", r"\1\2", origin) for origin in origins]
 
     @field_validator("public_url")
     @classmethod

@@ -14,6 +14,8 @@ from fastapi import FastAPI
 from stead import eventloop
 from stead.api import pages, problems
 from stead.api.backend import Backend
+from stead.api.end_users.app import EndUsers
+from stead.api.end_users.cors import admit_origins
 from stead.api.guard import Guard
 from stead.api.routes import (
     callbacks,
@@ -29,6 +31,7 @@ from stead.api.routes import (
     sessions,
     stats,
     tenants,
+    tokens,
     webhooks,
 )
 from stead.api.watch import Watch
@@ -42,6 +45,7 @@ log = logging.getLogger(__name__)
 _ROUTES = (
     runs,
     events,
+    tokens,
     reviews,
     callbacks,
     tenants,
@@ -68,6 +72,7 @@ def create_app(backend: Backend) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.backend = backend
+    app.add_middleware(EndUsers, backend=backend)
     app.add_middleware(Guard, backend=backend)
     for kind in problems.HANDLED:
         app.add_exception_handler(kind, problems.handle)
@@ -99,7 +104,7 @@ async def serving(settings: Settings, host: str, port: int, temporal: Temporal |
         # Accepted sockets inherit this. Without it, each response waits 40 ms for a delayed ACK.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         config = uvicorn.Config(
-            create_app(backend),
+            admit_origins(create_app(backend), settings.cors_origins),
             log_config=None,
             access_log=False,
             lifespan="off",

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
+from stead.core.chat import ConfirmationEvent, TurnEndedEvent
 from stead.core.events import EventData
 
 
@@ -21,7 +22,9 @@ def _model_of(event: type[EventData]) -> type[BaseModel]:
     return create_model(name, __doc__=event.__doc__, __config__=ConfigDict(extra="allow"), **fields)
 
 
-_ANY_EVENT = functools.reduce(operator.or_, map(_model_of, EventData.TYPES.values()))
+_ANY_EVENT = functools.reduce(
+    operator.or_, [*map(_model_of, EventData.TYPES.values()), ConfirmationEvent, TurnEndedEvent]
+)
 
 EventPage = create_model(
     "Page_Event_",  # As the document names every other page, and as generated clients know this one.

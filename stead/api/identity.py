@@ -5,11 +5,13 @@ import hmac
 from starlette.requests import Request
 
 from stead.api.backend import Backend
+from stead.api.end_users import tokens
 from stead.core.errors import Forbidden, Refused, Unauthenticated
 from stead.core.policy import Caller
 from stead.store import keys, sessions
 from stead.store.database import Connection
 from stead.store.sessions import Session
+from stead.store.tokens import PREFIX as TOKEN_PREFIX
 
 OPERATOR = Caller("operator", "operator", "default", ("submit", "review", "admin"), operator=True)
 
@@ -18,6 +20,8 @@ _ENDED = "This session has ended. Sign in again."
 
 
 async def authenticate(backend: Backend, request: Request) -> Caller:
+    if (token := credential(request, "bearer")) and token.startswith(TOKEN_PREFIX):
+        return await tokens.authenticate(backend, request, token)
     if "authorization" in request.headers or "cookie" not in request.headers:
         return await by_key(backend, request)
     return await by_cookie(backend, request, csrf=request.method not in ("GET", "HEAD"))

@@ -1,11 +1,12 @@
 """A run's events as Server-Sent Events: stored ones, which can be resumed, and a reply's live text between them."""
 
 import asyncio
+import math
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 from starlette.requests import Request
 from starlette.responses import StreamingResponse
@@ -13,11 +14,13 @@ from starlette.types import Message, Receive, Scope, Send
 
 from stead.api import identity
 from stead.api.backend import Backend
+from stead.api.end_users import tokens
+from stead.core.chat import SEQS_PER_RUN
 from stead.core.records import Event
 from stead.core.redact import StreamingRedactor
 from stead.core.text import dumps
-from stead.store import previews, views
-from stead.store.database import Database, DatabaseAway
+from stead.store import chats, previews, views
+from stead.store.database import Connection, Database, DatabaseAway
 from stead.store.previews import Piece
 from stead.store.views import RunSnapshot
 from stead.threads import off_loop
@@ -27,14 +30,19 @@ KEEP_ALIVE_SECONDS = 15.0
 STALLED_SECONDS = 60.0
 _PAGE = 100
 
+View = Literal["trace", "messages", "turn", "conversation"]
+"""`turn` is a run's messages and confirmations. `conversation` is that for each run in turn, with its end."""
+
 
 @dataclass(frozen=True)
-class _Position:
+class Position:
     """How far a stream has come. Streams at the same position share one read."""
 
     run_id: str
-    messages: bool
+    view: View
     seq: int
+    earlier_runs: int = 0
+    """In a conversation's stream, how many runs came before this one."""
     reservation: str | None = None
     pieces: int = 0
 
@@ -44,7 +52,7 @@ class _Update:
     """What one read found, and the position after it."""
 
     snapshot: RunSnapshot
-    position: _Position
+    position: Position
     event_frames: str
     pieces: list[Piece]
 
@@ -55,12 +63,13 @@ class Stream(StreamingResponse):
     It holds a connection to Postgres only while it reads, and one page of events while it writes.
     """
 
-    def __init__(self, backend: Backend, request: Request, run_id: str, after: int, messages: bool) -> None:
+    def __init__(self, backend: Backend, request: Request, start: Position) -> None:
         self._backend = backend
         self._request = request
-        self._position = _Position(run_id, messages, after)
+        self._position = start
+        self._token = tokens.token_of(request)
         # A client that resumes may still show live text from its last connection.
-        self._has_live_text = after > 0
+        self._has_live_text = start.seq > 0
         self._redactors: dict[str, StreamingRedactor] = defaultdict(StreamingRedactor)
         headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
         super().__init__(self._frames(), headers=headers, media_type=MEDIA_TYPE)
@@ -85,11 +94,11 @@ class Stream(StreamingResponse):
 
     async def _frames(self) -> AsyncIterator[str]:
         watch = self._backend.watch
-        run_id = self._position.run_id
         yield "retry: 1000\n\n" + self._reset()
         credentials = [self._request.headers.get(name) for name in ("authorization", "cookie")]
         checked_at = -KEEP_ALIVE_SECONDS
-        while not watch.closed:
+        while not watch.closed and self._seconds_left() > 0:
+            run_id = self._position.run_id
             try:
                 if time.monotonic() - checked_at >= KEEP_ALIVE_SECONDS:
                     if not await watch.reads.join((run_id, *credentials), self._renew):
@@ -107,16 +116,27 @@ class Stream(StreamingResponse):
                 yield frames
             if self._position.seq < update.snapshot.seq:
                 continue
-            if update.snapshot.over:
-                yield _frame(type="end", status=update.snapshot.status, reason=update.snapshot.reason)
+            if self._position.view == "conversation":
+                if next_id := update.snapshot.next_id:
+                    self._position = Position(next_id, "conversation", 0, self._position.earlier_runs + 1)
+                    checked_at = -KEEP_ALIVE_SECONDS  # So that its live text is asked for at once.
+                    continue
+            elif update.snapshot.over:
+                reason = None if self._token else update.snapshot.reason
+                yield _frame(type="end", status=update.snapshot.status, reason=reason)
                 return
-            seconds = checked_at + KEEP_ALIVE_SECONDS - time.monotonic()
+            seconds = min(checked_at + KEEP_ALIVE_SECONDS - time.monotonic(), self._seconds_left())
             await watch.until(run_id, lambda snapshot, read=update.snapshot: snapshot != read, seconds)  # type: ignore[misc]
 
+    def _seconds_left(self) -> float:
+        return self._token.seconds_left if self._token else math.inf
+
     async def _renew(self) -> bool:
-        """Ask workers to go on writing live text, and return whether the stream's key and session are still valid."""
+        """Ask workers to go on writing live text, and return whether the stream's credentials are still valid."""
         async with self._backend.db.connection() as connection:
             await previews.watch(connection, self._position.run_id, KEEP_ALIVE_SECONDS * 3)
+            if self._token:
+                return await tokens.is_still_valid(self._backend, connection, self._request)
             return await identity.is_still_valid(self._backend, connection, self._request)
 
     def _advance(self, update: _Update) -> str:
@@ -133,7 +153,7 @@ class Stream(StreamingResponse):
         return "".join(frames)
 
     def _text_to_show(self, piece: Piece) -> str:
-        if self._position.messages:
+        if self._position.view != "trace":
             return piece.text if piece.public else ""
         return self._redactors[piece.kind].add(piece.text)
 
@@ -146,7 +166,7 @@ class Stream(StreamingResponse):
         return _frame(type="reset")
 
 
-async def _read(db: Database, position: _Position) -> _Update | None:
+async def _read(db: Database, position: Position) -> _Update | None:
     """Read what follows a position, or return None if the run is gone.
 
     It reads no further than one snapshot, so that live text never comes before an earlier event or after its own.
@@ -159,7 +179,7 @@ async def _read(db: Database, position: _Position) -> _Update | None:
 
         events = []
         if snapshot.seq > position.seq:
-            page = await views.events(connection, run_id, position.seq, _PAGE, position.messages)
+            page = await _events_after(connection, position)
             events = [event for event in page if event.seq <= snapshot.seq]
         seq = max(snapshot.seq, position.seq)
         if len(events) == _PAGE:  # More may follow.
@@ -172,12 +192,21 @@ async def _read(db: Database, position: _Position) -> _Update | None:
 
     event_frames = ""
     if events:
-        event_frames = await off_loop(_event_frames, events)
-    next_position = _Position(run_id, position.messages, seq, snapshot.reservation, first_piece + len(pieces))
+        event_frames = await off_loop(_event_frames, events, position.earlier_runs * SEQS_PER_RUN)
+    next_position = replace(position, seq=seq, reservation=snapshot.reservation, pieces=first_piece + len(pieces))
     return _Update(snapshot, next_position, event_frames, pieces)
 
 
-def _event_frames(events: list[Event]) -> str:
+async def _events_after(connection: Connection, position: Position) -> list[Event]:
+    if position.view in ("trace", "messages"):
+        return await views.events(connection, position.run_id, position.seq, _PAGE, position.view == "messages")
+    ending = position.view == "conversation"
+    return await chats.events_of_run(connection, position.run_id, position.seq, _PAGE, ending=ending)
+
+
+def _event_frames(events: list[Event], offset: int) -> str:
+    for event in events:
+        event.seq += offset
     return "".join(f"id: {event.seq}\n{_frame(**event.model_dump(mode='json'))}" for event in events)
 
 

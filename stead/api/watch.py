@@ -40,10 +40,10 @@ class Watch:
             del self._waiting[met]
 
     async def for_event(self, run_id: str, seen: int, deadline: float) -> bool:
-        """Wait for an event after `seen`. False when there was no time left to wait."""
+        """Wait for an event after `seen`, or for the next run. False when there was no time left to wait."""
         if self.closed or (seconds := deadline - time.monotonic()) <= 0:
             return False
-        await self.until(run_id, lambda snapshot: snapshot.seq > seen, seconds)
+        await self.until(run_id, lambda snapshot: snapshot.seq > seen or bool(snapshot.next_id), seconds)
         return True
 
     def close(self) -> None:

@@ -4,7 +4,21 @@ import sys
 
 import typer
 
-from stead.cli import callbacks, common, doctor, evals, init, keys, memory, reviews, runs, servers, stats, triggers
+from stead.cli import (
+    callbacks,
+    common,
+    doctor,
+    evals,
+    init,
+    keys,
+    memory,
+    reviews,
+    runs,
+    servers,
+    stats,
+    tokens,
+    triggers,
+)
 from stead.core.errors import SteadError
 from stead.core.text import visible
 
@@ -16,7 +30,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (init, servers, doctor, runs, reviews, callbacks, stats):
+for group in (init, servers, doctor, runs, reviews, callbacks, tokens, stats):
     app.add_typer(group.app)
 app.add_typer(keys.app, name="keys")
 app.add_typer(evals.app, name="eval")

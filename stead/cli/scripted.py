@@ -15,6 +15,8 @@ from stead.testing import Call, FakeModel, Fault, Reply, Request
 
 Scripts = dict[str, Sequence[ScriptedReply]]
 
+_CHARACTERS_A_SECOND = 200
+
 
 @contextmanager
 def scripted_model(path: Path) -> Iterator[tuple[dict[str, str], str]]:
@@ -72,6 +74,9 @@ def _answer(path: Path, request: Request) -> Reply | Fault:
         return Fault(400, message=f"The model is scripted, and {path} has no more replies for this goal.")
     reply = scripts[goal][request.turn]
     calls = [Call(call.tool, call.arguments) for call in reply.calls]
-    if reply.say.strip():
-        return Reply(reply.say, *calls)
-    return Reply(*calls)
+    if not reply.say.strip():
+        return Reply(*calls)
+    spoken = Reply(reply.say, *calls)
+    if not calls:
+        spoken._writing_seconds = min(len(reply.say) / _CHARACTERS_A_SECOND, 1)
+    return spoken

@@ -2,6 +2,7 @@
 
 from stead.client.clients import AsyncClient, Client
 from stead.client.stream import Delta, Narration, Reset
+from stead.core.chat import IssuedToken
 from stead.core.records import Event, Review, Run
 from stead.core.triggers import InboundDelivery, ScheduleInfo
 
@@ -11,6 +12,7 @@ __all__ = [
     "Delta",
     "Event",
     "InboundDelivery",
+    "IssuedToken",
     "Narration",
     "Reset",
     "Review",

@@ -14,11 +14,12 @@ from stead.client.exchange import Exchange, Steps
 from stead.client.reading import read
 from stead.core.blocks import MAX_DOCUMENT_BYTES
 from stead.core.budget import Budget, Duration, to_seconds
+from stead.core.chat import IssuedToken
 from stead.core.errors import APIError, SteadError
 from stead.core.records import Event, Reason, Review, ReviewKind, ReviewStatus, Run, Status, Verdict
 from stead.core.triggers import InboundDelivery, OnConflict
 
-View = Literal["trace", "messages"]
+View = Literal["trace", "messages", "conversation"]
 Moment = datetime | str | None
 """A time with its zone, or its text in RFC 3339."""
 
@@ -194,6 +195,12 @@ def message(
     """Answer an open question, steer a live run, or start the conversation's next. Returns the run that got it."""
     body = {"text": text, "untrusted": untrusted}
     return read(Run, (yield from _post(api, ["runs", id_of(run), "messages"], body, idempotency_key)))
+
+
+def token(api: Exchange, run: Run | str, *, seconds: int | None = None) -> Steps[IssuedToken]:
+    """A token with which an end user's browser holds this run's conversation. By default it works for an hour."""
+    path = ["runs", id_of(run), "tokens"]
+    return read(IssuedToken, (yield from api.call("POST", path, body={"seconds": seconds}, repeatable=True)))
 
 
 def callback(

@@ -74,6 +74,11 @@ def gate(effect: EffectKind, outbound: bool, approval: Approval, taint: str | No
     return Gate(asks=why)
 
 
+def is_for_the_user(review: Review) -> bool:
+    """Whether the conversation's own user is shown this review, and may decide it."""
+    return review.kind == "question" and not review.staff
+
+
 def check_decider(review: Review, by: str | None, caller: Caller | None, *, user: str | None, keys: list[str]) -> None:
     """Refuse someone who may not settle this review.
 
@@ -83,7 +88,11 @@ def check_decider(review: Review, by: str | None, caller: Caller | None, *, user
         if review.reviewers or review.four_eyes:
             raise Forbidden("This review is restricted to certain people, so it must be decided through the API.")
         return
-    if review.kind == "question" and not review.staff:
+    if caller.kind == "token":
+        if not is_for_the_user(review):
+            raise Forbidden("This review is for staff to decide.")
+        return
+    if is_for_the_user(review):
         caller.require("submit", "review")
     else:
         caller.require("review")

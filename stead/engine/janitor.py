@@ -26,6 +26,7 @@ from stead.store import (
     memories,
     reviews,
     runs,
+    tokens,
     upkeep,
     workers,
 )
@@ -299,6 +300,7 @@ _PRUNING = (
     stored_callbacks.prune_early,
     memories.delete_expired,
     consolidations.prune,
+    tokens.prune,
     erasure.prune_requests,
     erasure.prune_prompts,
 )

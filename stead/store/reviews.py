@@ -62,6 +62,11 @@ async def still_open(connection: Connection, run_ids: Sequence[str]) -> list[Rev
     return await _of_families(connection, run_ids, "status = 'open'")
 
 
+async def of_runs(connection: Connection, run_ids: Sequence[str]) -> list[Review]:
+    """List all the reviews of these runs and of their sub-agents."""
+    return await _of_families(connection, run_ids, "true")
+
+
 async def decided(connection: Connection, run_id: str) -> list[Review]:
     return await _of_families(connection, [run_id], "status = 'decided'")
 

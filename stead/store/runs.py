@@ -287,6 +287,14 @@ async def get(connection: Connection, run_id: str, tenant: str | None = None) ->
     return found[0]
 
 
+async def get_root(connection: Connection, run_id: str) -> RunRow:
+    """This run or, for a sub-agent's, the one at the top of its family."""
+    run = await get(connection, run_id)
+    if run.ancestors:
+        return await get(connection, run.root_id)
+    return run
+
+
 async def create(connection: Connection, run: RunRow) -> RunTx:
     await RUNS.insert(connection, [run])
     return RunTx(connection, run, run.created_at)

@@ -32,7 +32,7 @@ async def start(
 ) -> tuple[str, datetime]:
     """Create a session or a sign-in link, and return its token and when it expires."""
     token = secrets.token_urlsafe(32)
-    plain, signed = _hashes(token, operator_key)
+    plain, signed = hashes(token, operator_key)
     token_hash = plain if key_id else signed
     csrf_hash = key_hash(csrf) if csrf else None
     await connection.execute("DELETE FROM sessions WHERE expires_at < now()")
@@ -45,14 +45,14 @@ async def start(
 
 async def find(connection: Connection, token: str, operator_key: str) -> Session | None:
     select = f"SELECT key_id, csrf_hash FROM sessions WHERE {_MATCHES} AND expires_at > now()"
-    record = await connection.fetchrow(select, "session", *_hashes(token, operator_key))
+    record = await connection.fetchrow(select, "session", *hashes(token, operator_key))
     return Session(*record) if record else None
 
 
 async def take(connection: Connection, kind: Kind, token: str, operator_key: str) -> Session | None:
     """Use a token up. Of those who race for it, one gets it."""
     delete = f"DELETE FROM sessions WHERE {_MATCHES} AND expires_at > now() RETURNING key_id, csrf_hash"
-    record = await connection.fetchrow(delete, kind, *_hashes(token, operator_key))
+    record = await connection.fetchrow(delete, kind, *hashes(token, operator_key))
     return Session(*record) if record else None
 
 
@@ -60,7 +60,7 @@ async def cookie_name(connection: Connection) -> str:
     return str(await connection.fetchval("SELECT name FROM session_cookie"))
 
 
-def _hashes(token: str, operator_key: str) -> tuple[str, str]:
+def hashes(token: str, operator_key: str) -> tuple[str, str]:
     """Return a token's plain hash, and its hash under the operator's key.
 
     The operator's tokens are stored under the second, so that a new key ends them all.

@@ -93,6 +93,8 @@ class RunSnapshot(NamedTuple):
     reservation: str | None
     """The model call whose live text `pieces` counts."""
     pieces: int
+    next_id: str | None
+    """The conversation's next run."""
 
     @property
     def working(self) -> bool:
@@ -105,7 +107,9 @@ class RunSnapshot(NamedTuple):
 
 async def snapshots(connection: Connection, run_ids: Sequence[str]) -> dict[str, RunSnapshot]:
     select = (
-        "SELECT id, event_seq, status, reason, undoing, reservation, coalesce(last.seq + 1, 0) FROM runs"
+        "SELECT id, event_seq, status, reason, undoing, reservation, coalesce(last.seq + 1, 0),"
+        " CASE WHEN ended_at IS NOT NULL THEN (SELECT id FROM runs later WHERE conversation_id = runs.conversation_id"
+        " AND seq > runs.seq AND dispatched ORDER BY seq LIMIT 1) END FROM runs"
         " LEFT JOIN LATERAL (SELECT * FROM previews WHERE run_id = runs.id ORDER BY seq DESC LIMIT 1) last ON true"
         " WHERE id = ANY($1)"
     )

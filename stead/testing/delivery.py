@@ -1,6 +1,7 @@
 """Sending a reply to the client: whole, late, or broken off by a Fault."""
 
 import asyncio
+import math
 
 from stead.testing.errors import Json
 from stead.testing.request import Request
@@ -10,6 +11,7 @@ from stead.testing.turns import Fault
 from stead.testing.wire import Draft, Frame
 
 PING_SECONDS = 1.0
+_SLOW_WRITES = 20
 
 
 async def send_error(exchange: Exchange, request: Request, fault: Fault, body: Json) -> None:
@@ -20,7 +22,7 @@ async def send_error(exchange: Exchange, request: Request, fault: Fault, body: J
     await exchange.json(fault.status, body, headers)
 
 
-async def send_whole(exchange: Exchange, request: Request, draft: Draft, delay: float) -> None:
+async def send_whole(exchange: Exchange, request: Request, draft: Draft, delay: float, writing_seconds: float) -> None:
     if not request.body.get("stream"):
         await asyncio.sleep(delay)
         request.status = 200
@@ -33,7 +35,10 @@ async def send_whole(exchange: Exchange, request: Request, draft: Draft, delay: 
         await asyncio.sleep(min(delay, PING_SECONDS))
         delay -= PING_SECONDS
     request.usage = draft.usage
-    await _send(exchange, frames)
+    if writing_seconds:
+        await _send_slowly(exchange, frames, writing_seconds)
+    else:
+        await _send(exchange, frames)
     await exchange.end()
 
 
@@ -66,6 +71,13 @@ async def _open_stream(exchange: Exchange, request: Request, draft: Draft) -> li
 
 async def _send(exchange: Exchange, frames: list[Frame]) -> None:
     await exchange.write(b"".join(frame.data for frame in frames))
+
+
+async def _send_slowly(exchange: Exchange, frames: list[Frame], seconds: float) -> None:
+    size = math.ceil(len(frames) / _SLOW_WRITES)
+    for start in range(0, len(frames), size):
+        await _send(exchange, frames[start : start + size])
+        await asyncio.sleep(seconds * size / len(frames))
 
 
 def _first_deltas(frames: list[Frame], deltas: int) -> list[Frame]:

@@ -132,7 +132,7 @@ class FakeModel:
         if isinstance(turn, Fault):
             await send_broken(exchange, request, draft, turn)
         else:
-            await send_whole(exchange, request, draft, turn.delay)
+            await send_whole(exchange, request, draft, turn.delay, turn._writing_seconds)
 
     def _describe(self, model: str) -> Json:
         return {

@@ -30,6 +30,9 @@ class Thinking:
 class Reply:
     """One message of the model: thinking, then text and calls in the order given."""
 
+    _writing_seconds = 0.0
+    """How long a stream takes over it. Only `stead up --scripted` sets this, so that a person sees it being written."""
+
     def __init__(
         self,
         *parts: str | Call | Thinking,

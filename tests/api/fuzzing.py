@@ -25,6 +25,7 @@ RIGHTLY_REFUSED = [
     "was another user's",
     "STEAD_WEBHOOK_ALLOW",
     "An answer needs `text`",
+    "the conversation has no such event",
     "goes only with the verdict",
     # OpenAPI describes each query parameter by itself, and has no bounds for a time.
     "Say what to delete",

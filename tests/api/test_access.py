@@ -47,7 +47,8 @@ GUARDED = {
     "GET /v1/runs/{run_id}": [Ask(READ), Ask(READ, query="wait=1")],
     "GET /v1/runs/{run_id}/events": [
         Ask(READ, query=query, accept=accept) for query in ("", "view=messages") for accept in ("*/*", STREAM)
-    ],
+    ]
+    + [Ask(READ, query="view=conversation")],
     "GET /v1/runs/{run_id}/audit": [Ask(ADMIN)],
     "GET /v1/reviews": [Ask(READ, 200), Ask(READ, 200, "run_id=<waiting_id>")],
     "GET /v1/reviews/{review_id}": [Ask(READ)],
@@ -73,6 +74,7 @@ GUARDED = {
     "POST /v1/sign-in-links": [Ask(ROLES, 201)],
     "POST /v1/runs": [Ask(("submit",), 202, body={"agent": "<agent>", "goal": "Help."})],
     "POST /v1/runs/{run_id}/messages": [Ask(("submit",), body={"text": "Hurry."}, ids=WAITING)],
+    "POST /v1/runs/{run_id}/tokens": [Ask(("submit",), body={"seconds": 60})],
     "POST /v1/callbacks/{key}": [
         Ask(("submit",), 202, body={"result": 1}, ids={"key": "mark"}),
         Ask(("submit",), 404, "tenant=<tenant>", body={"result": 1}, ids={"key": "mark"}),
@@ -217,6 +219,34 @@ async def test_another_tenant_sees_nothing_and_changes_nothing(walk, way):
         assert (answer.status, answer.leaked) == (expected, []), (route, ask)
         if route == "GET /v1/stats":  # Counts hold no id that could give them away.
             assert json.loads(answer.text)["items"] == []
+    assert await walk.state() == before
+
+
+@pytest.mark.parametrize("own", ["run_id", "waiting_id"])
+async def test_token_reaches_only_its_own_conversations_chat(walk, own):
+    """Each request is about one of two conversations, so each is made both with its token and with the other's."""
+    issued = await walk.owner.post(f"runs/{walk.things[own]}/tokens")
+    page, before = await walk.client(Authorization=f"Bearer {issued['token']}"), await walk.state()
+    events, messages = "GET /v1/runs/{run_id}/events", "POST /v1/runs/{run_id}/messages"
+
+    for route, ask in [*ASKS, *((route, Ask(())) for route in SESSION)]:
+        await walk.stead.sql("UPDATE tokens SET window_requests = 0")
+        about_its_own = (ask.ids or {}).get("run_id", "run_id") == own
+        if route == messages and about_its_own:  # It may set nothing that a submission does.
+            ask = Ask((), body={"text": "Hi.", "user": "another", "budget": {}, "tools": []}, ids=ask.ids)
+        answer = await walk.ask(page, route, ask)
+        if route == events and about_its_own and ask.query:
+            assert (answer.status, set(answer.leaked)) == (200, {walk.things["mark"]}), ask  # The user's own words.
+        elif route == "GET /v1/reviews":
+            assert json.loads(answer.text)["items"] == []
+        elif route == messages and about_its_own:
+            assert answer.status == 422
+        elif route in SESSION:
+            assert answer.status == 401, route
+        elif "{review_id}" in route or (route in (events, messages) and not about_its_own):
+            assert (answer.status, answer.leaked) == (404, []), (route, ask)
+        else:
+            assert (answer.status, answer.leaked) == (403, []), (route, ask)
     assert await walk.state() == before
 
 

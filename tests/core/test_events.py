@@ -45,5 +45,5 @@ async def test_document_describes_each_event_that_a_run_emits(stead):
 
     Draft202012Validator({"$ref": "#/components/schemas/Page_Event_", "components": components}).validate(page)
     listed = components["schemas"]["Page_Event_"]["properties"]["items"]["items"]["discriminator"]["mapping"]
-    assert set(listed) == set(EventData.TYPES)
+    assert set(listed) == {*EventData.TYPES, "confirmation", "turn_ended"}  # Those two are of `view=conversation`.
     assert len({event["type"] for event in page["items"]}) > 10
