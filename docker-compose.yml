@@ -102,6 +102,7 @@ services:
     command: [stead, api, --host, 0.0.0.0, --port, "8000"]
     env_file:
       - ./deploy/shared.env
+      - ./deploy/api.env
     environment:
       STEAD_API_KEY: ${STEAD_API_KEY:?set it in .env}
     ports:

@@ -39,6 +39,11 @@ class Settings(BaseSettings):
     """Where people reach the console, for the links in webhooks."""
     webhook_allow: Annotated[list[str], NoDecode] = []
     """The private addresses and networks that webhooks may reach, between commas."""
+    oidc_issuer: str | None = None
+    oidc_client_id: str | None = None
+    oidc_client_secret: str | None = Field(default=None, repr=False)
+    oidc_roles: str | None = None
+    """JSON, which only the API reads: see stead/identity/roles.py."""
     cors_origins: Annotated[list[str], NoDecode] = []
     """The origins of the pages that may call the API from a browser, between commas."""
 

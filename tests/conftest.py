@@ -16,6 +16,7 @@ from stead.store.database import Database
 from stead.temporal import Temporal
 from stead.testing import FakeModel
 from tests.harness import OPERATOR_KEY, Harness
+from tests.sign_on import signing_on
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
@@ -59,6 +60,13 @@ async def stead(service):
         yield harness
         await harness.close()
         assert model.refused == []
+
+
+@pytest.fixture(scope="session")
+async def sso(service):
+    """A real OpenID provider, and a second API on the same database that trusts it."""
+    async with signing_on(service) as sso:
+        yield sso
 
 
 @pytest.hookimpl(wrapper=True)

@@ -37,6 +37,7 @@ NOT_FOR_A_PROCESS = {
     "TEMPORAL_RETENTION",
     "TEMPORAL_HISTORY_SHARDS",
 }
+API_ONLY = ("STEAD_OIDC_",)
 WORKER_ONLY = ("ANTHROPIC_", "AWS_", "OTEL_", "CLOUD_ML_")
 
 
@@ -136,7 +137,9 @@ def test_every_documented_setting_in_env_reaches_the_processes_that_read_it(conf
 
     services = json.loads(config(REQUIRED, dotenv=given).stdout)["services"]
 
-    assert {name: services["worker"]["environment"].get(name) for name in given} == given
+    assert [name for name in given if services["worker"]["environment"].get(name) == "77"] == [
+        name for name in given if not name.startswith(API_ONLY)
+    ]
     assert [name for name in given if services["api"]["environment"].get(name) == "77"] == [
         name for name in given if not name.startswith(WORKER_ONLY)
     ]

@@ -22,6 +22,7 @@ from stead.api.routes import (
     events,
     inbound,
     memories,
+    people,
     records,
     reviews,
     runs,
@@ -36,6 +37,7 @@ from stead.api.routes import (
 )
 from stead.api.watch import Watch
 from stead.core.errors import SteadError
+from stead.identity.sign_on import SignOn, apply_rules
 from stead.settings import Settings
 from stead.store import startup
 from stead.temporal import Temporal
@@ -49,6 +51,7 @@ _ROUTES = (
     reviews,
     callbacks,
     tenants,
+    people,
     secrets,
     webhooks,
     schedules,
@@ -93,9 +96,12 @@ async def serving(settings: Settings, host: str, port: int, temporal: Temporal |
     """Serve until the block ends. Yields the URL."""
     if not settings.api_key:
         raise SteadError("Set STEAD_API_KEY to a long random value. It becomes the operator's key.")
+    sign_on = SignOn.of(settings)
     async with contextlib.AsyncExitStack() as stack:
         db = await stack.enter_async_context(startup.opened(settings))
-        backend = Backend(settings, db, temporal or await Temporal.connect(settings), Watch(db))
+        if sign_on:
+            await apply_rules(db, sign_on)
+        backend = Backend(settings, db, temporal or await Temporal.connect(settings), Watch(db), sign_on)
         try:
             family = socket.AF_INET6 if ":" in host else socket.AF_INET
             listener = stack.enter_context(socket.create_server((host, port), family=family, backlog=2048))

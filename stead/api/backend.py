@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BaseModel
 from stead.api.watch import Watch
 from stead.core.policy import Caller
 from stead.core.records import Run
+from stead.identity.sign_on import SignOn
 from stead.settings import Settings
 from stead.store import views
 from stead.store.database import Database
@@ -28,6 +29,7 @@ class Backend:
     db: Database
     temporal: Temporal
     watch: Watch
+    sign_on: SignOn | None = None
 
     async def run(self, run_id: str, tenant: str | None = None) -> Run:
         return self.linked(await views.run(self.db, run_id, tenant))

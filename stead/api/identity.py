@@ -1,6 +1,8 @@
-"""Who sent a request: the holder of an API key, or of a console session that one started."""
+"""Who sent a request: the holder of an API key, of the sign-on provider's token, or of a console session."""
 
 import hmac
+import math
+import time
 
 from starlette.requests import Request
 
@@ -8,8 +10,10 @@ from stead.api.backend import Backend
 from stead.api.end_users import tokens
 from stead.core.errors import Forbidden, Refused, Unauthenticated
 from stead.core.policy import Caller
-from stead.store import keys, sessions
+from stead.identity.sign_on import SignOn
+from stead.store import keys, limits, people, request_counts, sessions
 from stead.store.database import Connection
+from stead.store.people import Person
 from stead.store.sessions import Session
 from stead.store.tokens import PREFIX as TOKEN_PREFIX
 
@@ -41,6 +45,8 @@ async def by_key(backend: Backend, request: Request) -> Caller:
     operator = backend.settings.api_key
     if operator and hmac.compare_digest(keys.key_hash(key), keys.key_hash(operator)):
         return OPERATOR
+    if backend.sign_on and key.count(".") == 2:
+        return await _by_provider_token(backend, backend.sign_on, request, key)
     async with backend.db.connection() as connection:
         caller = await keys.authenticate(connection, key)
     if caller is None:
@@ -48,9 +54,28 @@ async def by_key(backend: Backend, request: Request) -> Caller:
     return caller
 
 
+async def _by_provider_token(backend: Backend, sign_on: SignOn, request: Request, token: str) -> Caller:
+    claims = await sign_on.provider.verify(token)
+    request.state.token_expires = claims["exp"]
+    async with backend.db.connection() as connection:
+        person = await sign_on.admit(connection, claims)
+        if not await people.accepts_token(connection, person.id, claims["iat"]):
+            raise Unauthenticated("This token is older than the time when its holder was disabled. Sign in again.")
+        return await person_as_caller(connection, person)
+
+
+async def person_as_caller(connection: Connection, person: Person) -> Caller:
+    """Counts the request, and refuses one past the tenant's rate limit."""
+    if (caller := person.caller()) is None:
+        raise Unauthenticated(_ENDED)
+    allowed = await limits.get(connection, person.tenant)
+    await request_counts.count(connection, "person", person.id, allowed.requests_per_minute)
+    return caller
+
+
 async def by_cookie(backend: Backend, request: Request, *, csrf: bool) -> Caller:
     async with backend.db.connection() as connection:
-        return await caller_of(connection, await session_of(backend, connection, request, csrf=csrf))
+        return await caller_of(backend, connection, await session_of(backend, connection, request, csrf=csrf))
 
 
 async def session_of(backend: Backend, connection: Connection, request: Request, *, csrf: bool) -> Session:
@@ -70,8 +95,13 @@ async def session_of(backend: Backend, connection: Connection, request: Request,
     return session
 
 
-async def caller_of(connection: Connection, session: Session) -> Caller:
-    """Return whose session it is. The key is read again each time, so revoking it takes effect at once."""
+async def caller_of(backend: Backend, connection: Connection, session: Session) -> Caller:
+    """Return whose session it is. The key or the person is read each time, so revoking takes effect at once."""
+    if session.person_id:
+        person = await people.get(connection, session.person_id)
+        if backend.sign_on is None or backend.sign_on.issuer != person.issuer:
+            raise Unauthenticated(_ENDED)
+        return await person_as_caller(connection, person)
     if not session.key_id:
         return OPERATOR
     caller = await keys.authenticate_id(connection, session.key_id)
@@ -81,13 +111,26 @@ async def caller_of(connection: Connection, session: Session) -> Caller:
 
 
 async def is_still_valid(backend: Backend, connection: Connection, request: Request) -> bool:
-    """Whether the key and the session of a long request are still valid. This counts against no rate limit."""
+    """Whether the credentials of a long request are still valid. This counts against no rate limit."""
+    if tokens.token_of(request):
+        return await tokens.is_still_valid(backend, connection, request)
     if "authorization" not in request.headers:
         try:
             await session_of(backend, connection, request, csrf=False)
         except Refused:
             return False
-    return not await keys.is_revoked(connection, request.state.caller.key_id)
+    caller: Caller = request.state.caller
+    if caller.kind == "person":
+        expired = getattr(request.state, "token_expires", math.inf) <= time.time()
+        return not expired and await people.caller(connection, caller.key_id) == caller
+    return not await keys.is_revoked(connection, caller.key_id)
+
+
+async def require_still_valid(backend: Backend, request: Request) -> None:
+    """Refuse a request whose credentials have ended while it waited."""
+    async with backend.db.connection() as connection:
+        if not await is_still_valid(backend, connection, request):
+            raise Unauthenticated("This key, token or session ended while the request waited.")
 
 
 async def cookie_name(connection: Connection, request: Request) -> str:

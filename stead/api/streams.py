@@ -28,6 +28,8 @@ from stead.threads import off_loop
 MEDIA_TYPE = "text/event-stream"
 KEEP_ALIVE_SECONDS = 15.0
 STALLED_SECONDS = 60.0
+_PERSON_CHECK_SECONDS = 1.0
+"""Disabling a person ends their streams within this time. People are few, so they can be checked often."""
 _PAGE = 100
 
 View = Literal["trace", "messages", "turn", "conversation"]
@@ -96,11 +98,12 @@ class Stream(StreamingResponse):
         watch = self._backend.watch
         yield "retry: 1000\n\n" + self._reset()
         credentials = [self._request.headers.get(name) for name in ("authorization", "cookie")]
-        checked_at = -KEEP_ALIVE_SECONDS
+        check_every = _PERSON_CHECK_SECONDS if self._request.state.caller.kind == "person" else KEEP_ALIVE_SECONDS
+        checked_at = -check_every
         while not watch.closed and self._seconds_left() > 0:
             run_id = self._position.run_id
             try:
-                if time.monotonic() - checked_at >= KEEP_ALIVE_SECONDS:
+                if time.monotonic() - checked_at >= check_every:
                     if not await watch.reads.join((run_id, *credentials), self._renew):
                         return
                     checked_at = time.monotonic()
@@ -125,7 +128,7 @@ class Stream(StreamingResponse):
                 reason = None if self._token else update.snapshot.reason
                 yield _frame(type="end", status=update.snapshot.status, reason=reason)
                 return
-            seconds = min(checked_at + KEEP_ALIVE_SECONDS - time.monotonic(), self._seconds_left())
+            seconds = min(checked_at + check_every - time.monotonic(), self._seconds_left())
             await watch.until(run_id, lambda snapshot, read=update.snapshot: snapshot != read, seconds)  # type: ignore[misc]
 
     def _seconds_left(self) -> float:
@@ -135,8 +138,6 @@ class Stream(StreamingResponse):
         """Ask workers to go on writing live text, and return whether the stream's credentials are still valid."""
         async with self._backend.db.connection() as connection:
             await previews.watch(connection, self._position.run_id, KEEP_ALIVE_SECONDS * 3)
-            if self._token:
-                return await tokens.is_still_valid(self._backend, connection, self._request)
             return await identity.is_still_valid(self._backend, connection, self._request)
 
     def _advance(self, update: _Update) -> str:

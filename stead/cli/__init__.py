@@ -12,6 +12,7 @@ from stead.cli import (
     init,
     keys,
     memory,
+    people,
     reviews,
     runs,
     servers,
@@ -33,6 +34,7 @@ app = typer.Typer(
 for group in (init, servers, doctor, runs, reviews, callbacks, tokens, stats):
     app.add_typer(group.app)
 app.add_typer(keys.app, name="keys")
+app.add_typer(people.app, name="people")
 app.add_typer(evals.app, name="eval")
 app.add_typer(memory.app, name="memory")
 app.add_typer(triggers.schedules, name="schedules")

@@ -7,9 +7,10 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from stead.core.errors import LimitReached, NotFound
+from stead.core.errors import NotFound
 from stead.core.policy import Caller
 from stead.core.records import Role
+from stead.store import request_counts
 from stead.store.database import Connection
 from stead.store.table import new_id, where
 from stead.store.time_range import TimeRange
@@ -91,14 +92,5 @@ async def _authenticate(connection: Connection, column: Literal["hash", "id"], v
     )
     if record is None:
         return None
-    if limit := record["requests_per_minute"]:
-        ((count, left),) = await connection.fetch(
-            "UPDATE keys SET"
-            " window_requests = CASE WHEN window_start > now() - interval '1 min' THEN window_requests + 1 ELSE 1 END,"
-            " window_start = CASE WHEN window_start > now() - interval '1 min' THEN window_start ELSE now() END"
-            " WHERE id = $1 RETURNING window_requests, window_start + interval '1 min' - now()",
-            record["id"],
-        )
-        if count > limit:
-            raise LimitReached(f"This key may make {limit} requests a minute.", retry_after=left.total_seconds())
+    await request_counts.count(connection, "key", record["id"], record["requests_per_minute"])
     return Caller(record["id"], record["name"], record["tenant"], tuple(record["roles"]), tuple(record["groups"]))

@@ -16,7 +16,7 @@ class Limits(BaseModel):
 
     usd_per_day: Money | None = None
     usd_per_user_per_day: Money | None = None
-    requests_per_minute: int | None = Field(default=None, ge=1, le=10**9, description="For each key.")
+    requests_per_minute: int | None = Field(default=None, ge=1, le=10**9, description="For each key and each person.")
     active_runs: int | None = Field(
         default=None, ge=1, le=10**9, description="Runs that are `running` at once. Sub-agents' runs do not count."
     )

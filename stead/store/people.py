@@ -13,6 +13,8 @@ from stead.store.database import Connection
 from stead.store.table import new_id, where
 from stead.store.time_range import TimeRange
 
+_BY_SUBJECT = "SELECT * FROM people WHERE issuer = $1 AND subject = $2"
+
 
 class Person(BaseModel):
     id: str
@@ -32,6 +34,13 @@ class Person(BaseModel):
         if self.disabled_at or not self.roles:
             return None
         return Caller(self.id, self.email, self.tenant, tuple(self.roles), tuple(self.groups), kind="person")
+
+    def is_up_to_date(self, profile: "Profile", access: "Access") -> bool:
+        """Whether recording this sign-in would change nothing."""
+        if profile.issued_at != self.signed_in_at:
+            return profile.issued_at < self.signed_in_at
+        held = (self.email, self.tenant, tuple(self.roles), tuple(self.groups))
+        return held == (profile.email, access.tenant, access.roles, access.groups)
 
 
 @dataclass(frozen=True)
@@ -65,8 +74,12 @@ async def record_sign_in(connection: Connection, profile: Profile, access: Acces
         *(new_id("person"), profile.issuer, profile.subject, profile.email, profile.name, profile.issued_at),
         *(access.tenant, access.roles, access.groups, access.matched),
     )
-    select = "SELECT * FROM people WHERE issuer = $1 AND subject = $2"
-    return _load(await connection.fetchrow(select, profile.issuer, profile.subject))
+    return _load(await connection.fetchrow(_BY_SUBJECT, profile.issuer, profile.subject))
+
+
+async def find(connection: Connection, issuer: str, subject: str) -> Person | None:
+    record = await connection.fetchrow(_BY_SUBJECT, issuer, subject)
+    return _load(record) if record else None
 
 
 async def get(connection: Connection, person_id: str, tenant: str | None = None) -> Person:
@@ -113,6 +126,27 @@ async def disable(connection: Connection, person_id: str) -> None:
 
 async def enable(connection: Connection, person_id: str) -> None:
     await connection.execute("UPDATE people SET disabled_at = NULL WHERE id = $1", person_id)
+
+
+async def accepts_token(connection: Connection, person_id: str, issued_at: float) -> bool:
+    """Whether a token is newer than the last time that the person was disabled."""
+    select = "SELECT coalesce(tokens_after < to_timestamp($2), true) FROM people WHERE id = $1"
+    return bool(await connection.fetchval(select, person_id, issued_at))
+
+
+async def matched_conditions(connection: Connection, issuer: str) -> list[list[str]]:
+    """Each set of conditions that someone met when they last signed in."""
+    return [each for (each,) in await connection.fetch("SELECT DISTINCT matched FROM people WHERE issuer = $1", issuer)]
+
+
+async def set_access(connection: Connection, issuer: str, matched: list[str], access: Access | None) -> None:
+    """Change what everyone who met exactly these conditions has. None takes all their roles."""
+    these = "WHERE issuer = $1 AND matched = $2"
+    if access is None:
+        await connection.execute(f"UPDATE people SET roles = '{{}}', groups = '{{}}' {these}", issuer, matched)
+        return
+    update = f"UPDATE people SET tenant = $3, roles = $4, groups = $5 {these}"
+    await connection.execute(update, issuer, matched, access.tenant, access.roles, access.groups)
 
 
 def _load(record: Any) -> Person:

@@ -19,8 +19,9 @@ _MATCHES = "hash IN ($2, $3) AND hash = CASE WHEN key_id IS NULL THEN $3 ELSE $2
 @dataclass(frozen=True)
 class Session:
     key_id: str | None
-    """None for the operator."""
+    """None for the operator, and for a person."""
     csrf_hash: str | None
+    person_id: str | None = None
 
     def issued(self, csrf: str) -> bool:
         """Whether this is the CSRF token that the session was given at sign-in."""
@@ -43,8 +44,27 @@ async def start(
     return token, expires_at
 
 
+async def start_for_person(connection: Connection, person_id: str, csrf: str) -> str:
+    """Create a person's session, and return its token."""
+    token = secrets.token_urlsafe(32)
+    await connection.execute("DELETE FROM person_sessions WHERE expires_at < now()")
+    await connection.execute(
+        "INSERT INTO person_sessions VALUES ($1, $2, $3, now() + $4)",
+        *(key_hash(token), person_id, key_hash(csrf), LIFETIMES["session"]),
+    )
+    return token
+
+
+async def end(connection: Connection, token: str, operator_key: str) -> None:
+    await take(connection, "session", token, operator_key)
+    await connection.execute("DELETE FROM person_sessions WHERE hash = $1", key_hash(token))
+
+
 async def find(connection: Connection, token: str, operator_key: str) -> Session | None:
-    select = f"SELECT key_id, csrf_hash FROM sessions WHERE {_MATCHES} AND expires_at > now()"
+    select = (
+        f"SELECT key_id, csrf_hash, NULL FROM sessions WHERE {_MATCHES} AND expires_at > now() UNION ALL"
+        " SELECT NULL, csrf_hash, person_id FROM person_sessions WHERE hash = $2 AND expires_at > now()"
+    )
     record = await connection.fetchrow(select, "session", *hashes(token, operator_key))
     return Session(*record) if record else None
 

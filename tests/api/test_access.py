@@ -53,6 +53,7 @@ GUARDED = {
     "GET /v1/reviews": [Ask(READ, 200), Ask(READ, 200, "run_id=<waiting_id>")],
     "GET /v1/reviews/{review_id}": [Ask(READ)],
     "GET /v1/keys": [Ask(ADMIN, 200)],
+    "GET /v1/people": [Ask(ADMIN, 200)],
     "GET /v1/secrets": by_tenant(200),
     "GET /v1/memories": [
         *by_tenant(200),
@@ -102,6 +103,8 @@ GUARDED = {
     "POST /v1/memories/{memory_id}/confirm": [Ask(ADMIN)],
     "DELETE /v1/memories/{memory_id}": [Ask(ADMIN)],
     "DELETE /v1/memories": [*by_tenant(200, "user=<user>"), Ask(ADMIN, query="run_id=<run_id>")],
+    "PUT /v1/people/{person_id}/disabled": [Ask(ADMIN)],
+    "DELETE /v1/people/{person_id}/disabled": [Ask(ADMIN)],
     "DELETE /v1/keys/{key_id}": [Ask(ADMIN)],
     "DELETE /v1/webhooks/{webhook_id}": [Ask(ADMIN)],
     "DELETE /v1/runs/{run_id}": [Ask(ADMIN)],
@@ -111,7 +114,7 @@ SESSION = {f"{method} /console/session" for method in ("POST", "GET", "DELETE")}
 SIGNED = {"POST /callbacks/{tenant}/{key}/{signed}", "POST /hooks/{agent}/{name}"}
 PUBLIC = {
     *(f"GET {path}" for path in ("/", "/docs", "/console/{name}", "/openapi.json", "/healthz", "/readyz", "/metrics")),
-    *("HEAD /", "HEAD /openapi.json"),
+    *("HEAD /", "HEAD /openapi.json", "GET /console/sign-on"),
 }
 ASKS = [(route, ask) for route, asks in GUARDED.items() for ask in asks]
 
@@ -173,6 +176,7 @@ def test_every_route_has_an_entry():
         *GUARDED,
         *SESSION,
         *SIGNED,
+        "POST /console/sign-on",
         *PUBLIC,
     }
 

@@ -1,6 +1,10 @@
 """A tenant that has one of everything."""
 
+from datetime import UTC, datetime
+
 from stead import Inbound, Schedule
+from stead.store import people
+from stead.store.people import Access, Profile
 from stead.testing import Call, Reply
 from tests.harness import eventually, make_agent, unique
 from tests.outside import Outside
@@ -32,7 +36,11 @@ async def furnish(stead, endpoint):
 
     (delivery,) = await eventually(failed)
     await stead.stop_workers()
+    profile = Profile("https://login.example.com", mark, f"{mark}@example.com", mark, datetime.now(UTC))
+    async with stead.db.connection() as connection:
+        person = await people.record_sign_in(connection, profile, Access(tenant, ("review",)))
     things = {
+        "person_id": person.id,
         "tenant": tenant,
         "user": user,
         "mark": mark,

@@ -1,4 +1,4 @@
-// Calls the API as the signed-in key.
+// Calls the API as the signed-in key or person.
 
 import { parse, stringify } from "./json.js";
 
@@ -51,6 +51,7 @@ export const query = (values) => new URLSearchParams(Object.entries(values).filt
 export const at = (parts, ...values) => String.raw({ raw: parts }, ...values.map(encodeURIComponent));
 
 export const get = (path, values = {}, signal) => send("GET", `v1/${path}?${query(values)}`, { signal });
+export const put = (path, body) => send("PUT", `v1/${path}`, { body });
 export const remove = (path) => send("DELETE", `v1/${path}`);
 
 const unanswered = new Map();
@@ -128,6 +129,26 @@ export async function signIn(scheme, secret) {
   if (!/^[ -~]+$/.test(secret)) throw new Problem(401, "That holds a character that no key or link has.");
   Object.assign(session, await send("POST", "console/session", { headers: { Authorization: `${scheme} ${secret}` } }));
   stored((storage) => storage.setItem(CSRF, session.csrf));
+}
+
+const RETURN_TO = "stead-return-to";
+
+export const offersSignOn = async () => (await send("GET", "console/sign-on")).offered;
+
+/** Leaves for the provider, which sends the browser back with its answer in the query. */
+export async function startSignOn() {
+  const { url } = await send("POST", "console/sign-on");
+  stored((storage) => storage.setItem(RETURN_TO, location.hash));
+  location.assign(url);
+}
+
+/** Signs in with the provider's answer, if the address holds one, and goes back to the page that was asked for. */
+export async function finishSignOn() {
+  const answer = new URLSearchParams(location.search);
+  if (!answer.has("state")) return;
+  history.replaceState(null, "", location.pathname + (stored((storage) => storage.getItem(RETURN_TO)) ?? ""));
+  stored((storage) => storage.removeItem(RETURN_TO));
+  await signIn("Provider", String(answer));
 }
 
 export async function signOut() {

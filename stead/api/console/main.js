@@ -1,7 +1,7 @@
 // Signs in, and shows the page that the address names.
 
 import { agents } from "./agents.js";
-import { CSRF, can, connection, get, poll, resume, session, signIn } from "./api.js";
+import { CSRF, can, connection, finishSignOn, get, offersSignOn, poll, resume, session, signIn } from "./api.js";
 import { fill, h } from "./dom.js";
 import { ago } from "./format.js";
 import { inbox, review } from "./inbox.js";
@@ -35,9 +35,10 @@ const PAGES = new Map(
 const main = h("main", { tabindex: -1 });
 let visit = new AbortController();
 let section;
+let signOn = false;
 
 const failure = (error, retry) => [
-  heading({ 403: "Not for this key", 404: "Not found" }[error.status] ?? "This page did not load"),
+  heading({ 403: "Not allowed", 404: "Not found" }[error.status] ?? "This page did not load"),
   callout("warn", "warning", error.message),
   ![403, 404].includes(error.status) && h("div.row", button("Try again", retry)),
 ];
@@ -52,7 +53,7 @@ function leave() {
 function showSignIn(notice) {
   leave();
   session.caller = null;
-  fill(document.body, signInPage(notice, enter)).querySelector("input").focus();
+  fill(document.body, signInPage(notice, signOn, enter)).querySelector("input, button").focus();
 }
 
 function enter() {
@@ -105,8 +106,9 @@ async function boot() {
   session.caller = null;
   if (token !== undefined) history.replaceState(null, "", "#/");
   if (token) await signIn("Link", token).catch((error) => (notice = error.message));
+  await finishSignOn().catch((error) => (notice = error.message));
   try {
-    if (!session.caller) await resume();
+    [signOn] = await Promise.all([offersSignOn(), session.caller || resume()]);
   } catch (error) {
     return fill(document.body, h("main.sign-in", { role: "alert" }, failure(error, boot)));
   }

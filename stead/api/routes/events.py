@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Header, Query, Request, Response
 
-from stead.api import streams
+from stead.api import identity, streams
 from stead.api.backend import Back, Backend, Cursor, Limit, Who, position
 from stead.api.event_schemas import EventPage
 from stead.api.listing import During, Numbered, TenantFilter, read_page
@@ -84,6 +84,7 @@ async def serve_events(
         ready = (watched.ended_at and view != "conversation") or await fetch(after, 1)
         if ready or not await back.watch.for_event(watched.id, watched.event_seq, deadline):
             break
+        await identity.require_still_valid(back, request)
     return await read_page(fetch, after, limit)
 
 

@@ -2,8 +2,9 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Query, Response
+from fastapi import APIRouter, Header, Query, Request, Response
 
+from stead.api import identity
 from stead.api.backend import Back, Cursor, IdempotencyKey, Limit, Page, Who, position
 from stead.api.bodies import Exact
 from stead.api.listing import NEWEST, During, Numbered, TenantFilter, read_page
@@ -75,12 +76,13 @@ async def list_runs(
 
 
 @router.get("/{run_id}")
-async def get_run(run_id: str, back: Back, who: Who, wait: Seconds = 0) -> Run:
+async def get_run(run_id: str, back: Back, who: Who, request: Request, wait: Seconds = 0) -> Run:
     """With `wait`, answer as soon as the run is not `running` and not being undone, or after that many seconds."""
     who.require("submit", "review")
     run = await back.run(run_id, who.scope)
     if wait and (run.status == "running" or (run.undo and run.undo.status == "running")):
         await back.watch.until(run_id, lambda snapshot: not snapshot.working, wait)
+        await identity.require_still_valid(back, request)
         run = await back.run(run_id, who.scope)
     return run
 
