@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from stead.agent import Agent, Verify
     from stead.client import AsyncClient, Client
+    from stead.core.ask import Ask
     from stead.core.budget import Budget, Price
     from stead.core.errors import APIError, SteadError, ToolError, TransientError
     from stead.core.loops import Loops
@@ -24,6 +25,7 @@ __all__ = [
     "MCP",
     "APIError",
     "Agent",
+    "Ask",
     "AsyncClient",
     "Budget",
     "Callback",
@@ -57,6 +59,7 @@ __all__ = [
 _HOMES = {
     "agent": ("Agent", "Verify"),
     "client": ("AsyncClient", "Client"),
+    "core.ask": ("Ask",),
     "core.budget": ("Budget", "Price"),
     "core.errors": ("APIError", "SteadError", "ToolError", "TransientError"),
     "core.records": ("Human",),

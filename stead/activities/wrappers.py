@@ -38,6 +38,7 @@ from stead.engine.step.call_model import call_model
 from stead.engine.step.clock import StepClock
 from stead.engine.triggers.firing import fire
 from stead.engine.waits import waking
+from stead.engine.waits.reviews import remind
 from stead.runs.stopping import stop_run
 from stead.store import runs
 from stead.store.database import retry_while_database_down
@@ -63,6 +64,7 @@ class Activities:
             self.call_tool,
             self.read_decision,
             self.expire_review,
+            self.remind_review,
             self.poll_pending,
             self.end_run,
             self.undo_next,
@@ -112,6 +114,16 @@ class Activities:
             ref.run_id,
             f"the expiry of {ref.review_id}",
             partial(waking.time_out, self._services, ref),
+            partial(self._stop, ref.run_id, ReviewReport("unknown", stopped=True)),
+        )
+        return await self._run(job, ref.events)
+
+    @activity.defn(name=protocol.REMIND_REVIEW)
+    async def remind_review(self, ref: ReviewRef) -> ReviewReport:
+        job = Job(
+            ref.run_id,
+            f"the reminder of {ref.review_id}",
+            partial(remind, self._services.db, ref),
             partial(self._stop, ref.run_id, ReviewReport("unknown", stopped=True)),
         )
         return await self._run(job, ref.events)

@@ -150,13 +150,14 @@ def reviews(
     *,
     status: ReviewStatus | str | None = "open",
     kind: ReviewKind | str | None = None,
+    mine: bool = False,
     tenant: str | None = None,
     since: Moment = None,
     until: Moment = None,
     limit: int | None = None,
 ) -> Steps[list[Review]]:
-    """Reviews, oldest first. `status=None` includes the settled ones."""
-    query = {"status": status, "kind": kind, "tenant": tenant, "since": since, "until": until}
+    """Reviews, oldest first. `status=None` includes the settled ones. `mine` keeps those that wait for you."""
+    query = {"status": status, "kind": kind, "mine": mine or None, "tenant": tenant, "since": since, "until": until}
     if run is not None:
         query["run_id"] = id_of(run)
     return [read(Review, each) for each in (yield from items(api, "reviews", query=query, limit=limit))]
@@ -177,15 +178,21 @@ def decide(
     stop: bool = False,
     by: str | None = None,
     untrusted: bool = False,
+    revision: int | None = None,
     idempotency_key: str | None = None,
 ) -> Steps[Review]:
-    """Settle a review. It returns only if this call settled it: status 409 means that something else did.
+    """Decide a review. What it returns is still open if more must approve. Status 409 means that it came too late.
 
     `arguments` edits an approved call, and replaces all of its arguments. `untrusted` marks an outsider's answer.
+    An approval is refused if the review was edited after `revision`, which is by default that of the `Review` given.
     """
-    body = {"verdict": verdict, "arguments": arguments, "text": text, "stop": stop, "by": by}
+    body: dict[str, Any] = {"verdict": verdict, "arguments": arguments, "text": text, "stop": stop, "by": by}
     if untrusted:  # Left out otherwise, since an older server refuses the field.
         body["untrusted"] = True
+    if revision is None and isinstance(review, Review) and review.count > 1:
+        revision = review.revision
+    if revision is not None:
+        body["revision"] = revision
     return read(Review, (yield from _post(api, ["reviews", id_of(review), "decision"], body, idempotency_key)))
 
 

@@ -195,6 +195,26 @@ class ReviewOpened(EventData, type="review_opened"):
     why: FreeText[str]
 
 
+class ReviewApproved(EventData, type="review_approved"):
+    """Someone approved a review that stays open, because it needs `count` approvals and has only `approvals`."""
+
+    review_id: Name[str]
+    approvals: int
+    count: int
+    revision: int
+    arguments: FreeText[dict[str, Any] | None]
+    text: FreeText[str | None]
+    by: FreeText[str | None]
+    key_id: Name[str | None]
+
+
+class ReviewReminded(EventData, type="review_reminder"):
+    """A review is still open at its `remind_at`. From now on the group `escalate_to` may decide it too."""
+
+    review_id: Name[str]
+    escalate_to: Name[str | None]
+
+
 class ReviewDecided(EventData, type="review_decided"):
     """A review was decided."""
 
@@ -306,10 +326,11 @@ class Forked(EventData, type="forked"):
 
 
 class UndoRequested(EventData, type="undo_requested"):
-    """Someone asked for the run's writes to be undone."""
+    """Someone asked for the run's writes to be undone. With `missing`, so many more must ask before that begins."""
 
     by: FreeText[str]
     key_id: Name[str]
+    missing: int | None = None
 
 
 class UndoFinished(EventData, type="undo_finished"):

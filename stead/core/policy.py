@@ -1,13 +1,16 @@
 """Which calls ask a person, and who may answer."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
+from stead.core.ask import Ask
 from stead.core.errors import Forbidden, Invalid, NotFound
 from stead.core.records import Review, ReviewKind, Role, Ruling, Verdict
+from stead.core.text import clean
 
 EffectKind = Literal["read", "local", "write", "irreversible"]
-Approval = Literal["auto", "always", "never"]
+ApprovalMode = Literal["auto", "always", "never"]
 
 VERDICTS: dict[ReviewKind, tuple[Verdict, ...]] = {
     "call": ("approve", "reject"),
@@ -55,14 +58,19 @@ class Gate:
     """Why a person is asked."""
     waived: str | None = None
     """Why a person would have been asked, had the tool's author not said otherwise."""
+    ask: Ask | None = None
+    """Who is asked, if the tool's author said so."""
 
 
-def gate(effect: EffectKind, outbound: bool, approval: Approval, taint: str | None, *, by_rule: bool = False) -> Gate:
+def gate(
+    effect: EffectKind, outbound: bool, approval: ApprovalMode | Ask, taint: str | None, *, by_rule: bool = False
+) -> Gate:
     """Decide whether a call must ask a person first, and why."""
+    usual = "The tool's approval rule asks for this call." if by_rule else "The tool always asks."
+    if isinstance(approval, Ask):
+        return Gate(asks=clean(approval.why or usual), ask=approval)
     if approval == "always":
-        if by_rule:
-            return Gate(asks="The tool's approval rule asks for this call.")
-        return Gate(asks="The tool always asks.")
+        return Gate(asks=usual)
     reasons = []
     if effect == "irreversible":
         reasons.append("The tool is irreversible.")
@@ -74,36 +82,68 @@ def gate(effect: EffectKind, outbound: bool, approval: Approval, taint: str | No
     return Gate(asks=why)
 
 
+def is_restricted(review: Review) -> bool:
+    """Whether it matters who decides, so that a raw signal will not do."""
+    return bool(review.reviewers) or review.four_eyes or review.user or review.count > 1
+
+
 def is_for_the_user(review: Review) -> bool:
     """Whether the conversation's own user is shown this review, and may decide it."""
-    return review.kind == "question" and not review.staff
+    return review.user or (review.kind == "question" and not review.staff)
+
+
+def in_its_groups(review: Review, groups: Collection[str]) -> bool:
+    """Whether a member of these groups is among those whom the review asks, or to whom it has been escalated."""
+    return not review.reviewers or review.reviewers in groups or review.escalated_to in groups
+
+
+def decides_as_the_user(review: Review, caller: Caller) -> bool:
+    """Whether a decision of a `user` review is the user's own, and not that of the group it was escalated to."""
+    return review.user and not (review.escalated_to in caller.groups and "review" in caller.roles)
 
 
 def check_decider(review: Review, by: str | None, caller: Caller | None, *, user: str | None, keys: list[str]) -> None:
-    """Refuse someone who may not settle this review.
+    """Refuse someone who may not decide this review.
 
-    `caller` is None for a raw signal. `user` and `keys` identify whoever submitted the run.
+    `caller` is None for a raw signal. `user` and `keys` identify whoever submitted the run. A token has already been
+    confined to its conversation.
     """
     if caller is None:
-        if review.reviewers or review.four_eyes:
+        if is_restricted(review):
             raise Forbidden("This review is restricted to certain people, so it must be decided through the API.")
         return
+    if caller.kind != "key" and by not in (None, caller.name):
+        raise Forbidden("Only an API key may name someone else with `by`. Leave it out.")
     if caller.kind == "token":
         if not is_for_the_user(review):
             raise Forbidden("This review is for staff to decide.")
+        return
+    if decides_as_the_user(review, caller):
+        speaks_for_the_user = caller.kind == "key" or caller.key_id in keys
+        if not (speaks_for_the_user and "submit" in caller.roles):
+            raise Forbidden("The conversation's user confirms this, with its token or a key with the role submit.")
         return
     if is_for_the_user(review):
         caller.require("submit", "review")
     else:
         caller.require("review")
-    if review.reviewers and review.reviewers not in caller.groups:
-        raise Forbidden(f"Only a key in the group {review.reviewers!r} may decide this review.")
-    if review.four_eyes:
-        same_person = user is not None and (by or caller.name).strip().casefold() == user.strip().casefold()
-        # One application key may serve many people, but only if it names both of them.
-        same_key = caller.key_id in keys and not (by and user)
-        if same_person or same_key:
-            raise Forbidden("This review needs a second person: whoever submitted the run may not decide it.")
+    if not in_its_groups(review, caller.groups):
+        raise Forbidden(f"Only {describe_groups(review)} may decide this review.")
+    if review.four_eyes and _is_the_submitter(review, by, caller, user, keys):
+        raise Forbidden("This review needs a second person: whoever submitted the run may not decide it.")
+
+
+def describe_groups(review: Review) -> str:
+    names = " or ".join(repr(group) for group in (review.reviewers, review.escalated_to) if group)
+    return f"a key or a person in the group {names}"
+
+
+def _is_the_submitter(review: Review, by: str | None, caller: Caller, user: str | None, keys: list[str]) -> bool:
+    if user is not None and (by or caller.name).strip().casefold() == user.strip().casefold():
+        return True
+    # One application key may serve many people if it names both of them, but a quorum counts only what is proved.
+    names_both = caller.kind == "key" and by and user and review.count == 1
+    return caller.key_id in keys and not names_both
 
 
 def check_ruling(review: Review, ruling: Ruling, edit_problem: str | None = None) -> None:

@@ -127,7 +127,7 @@ class People(BaseModel):
     speakers: list[str] = Field(default_factory=list)
     """The keys that have told this conversation what to do. Four eyes exclude them all."""
     untrusted_answers: list[str] = Field(default_factory=list)
-    """The questions that an outsider answered."""
+    """The questions that an outsider answered, and the reviews on which the user commented."""
 
 
 class Hazards(BaseModel):

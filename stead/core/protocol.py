@@ -16,6 +16,7 @@ CALL_MODEL = "call_model"
 CALL_TOOL = "call_tool"
 READ_DECISION = "read_decision"
 EXPIRE_REVIEW = "expire_review"
+REMIND_REVIEW = "remind_review"
 POLL_PENDING = "poll_pending"
 END_RUN = "end_run"
 UNDO_NEXT = "undo_next"
@@ -64,6 +65,8 @@ class Wait:
     """For a pending call: how often to ask its tool whether it has finished."""
     poll_at: float | None = None
     """When to ask next. It is on record, so that a new history does not put it off."""
+    remind_at: float | None = None
+    """For a review: when its reminder is due, unless that has gone out."""
 
     @property
     def id(self) -> str:

@@ -74,6 +74,9 @@ class Ruling(_Verdict):
 
     # Not in `Decision`: released clients and workers refuse a decision with a field that they do not know.
     untrusted: bool = Field(default=False, description="With `answer`: an outsider wrote the text.")
+    revision: int | None = Field(
+        default=None, ge=0, description="The review's `revision` that the approver saw. 409 if it was edited since."
+    )
 
 
 class Decision(_Verdict):
@@ -84,6 +87,17 @@ class Decision(_Verdict):
     key_id: str | None = None
 
 
+class Approval(BaseModel):
+    """One principal's approval of one revision of a review's arguments."""
+
+    by: str | None = None
+    key_id: str | None = Field(default=None, description="The key, the person or the token.")
+    at: datetime
+    revision: int = 0
+    text: str | None = None
+    arguments: dict[str, Any] | None = Field(default=None, description="All the arguments, if this one edited them.")
+
+
 class PlanStep(BaseModel):
     summary: str
     covered: bool = Field(default=False, description="Approving the plan approves this gated step.")
@@ -91,6 +105,8 @@ class PlanStep(BaseModel):
     preview: str | None = None
     risk: str | None = None
     why: str | None = None
+    reviewers: str | None = Field(default=None, description="The group that a covered step itself asks for.")
+    count: int = 1
 
 
 class Review(BaseModel):
@@ -116,9 +132,21 @@ class Review(BaseModel):
     reviewers: str | None = None
     four_eyes: bool = False
     staff: bool = Field(default=False, description="A question for staff. The user is not shown it, and cannot answer.")
+    user: bool = Field(default=False, description="The conversation's own user confirms it, and not staff.")
+    count: int = Field(default=1, description="How many different principals must approve.")
+    approvals: list[Approval] = Field(default=[], description="Those that count: for the arguments as last edited.")
+    revision: int = Field(default=0, description="How often the arguments were edited while more had to approve.")
+    escalate_to: str | None = Field(default=None, description="A group that may decide too, once `reminded_at` is set.")
+    remind_at: datetime | None = None
+    reminded_at: datetime | None = None
     created_at: datetime
     expires_at: datetime
     decision: Decision | None = None
+
+    @property
+    def escalated_to(self) -> str | None:
+        """The group that may by now decide too."""
+        return self.escalate_to if self.reminded_at else None
 
 
 class Effect(BaseModel):
@@ -257,6 +285,8 @@ class ToolCard(BaseModel):
     outbound: bool = False
     reviewers: str | None = None
     four_eyes: bool = False
+    count: int = 1
+    user: bool = False
     input_schema: dict[str, Any]
 
 

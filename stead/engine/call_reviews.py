@@ -1,12 +1,16 @@
-"""Finds a call's review, and what that review approves."""
+"""Opens and finds a call's review, and says what that review approves."""
 
 from typing import Any
 
 from stead.core.calls import Call
-from stead.core.records import Review
+from stead.core.records import Review, ReviewKind
+from stead.engine.deployed_agent import DeployedAgent
+from stead.engine.judgements import ReviewTerms
 from stead.engine.services import Services
+from stead.runs import reviewing
 from stead.store import reviews
 from stead.store.database import Connection
+from stead.store.runs import RunTx
 
 
 async def review_of(services: Services, connection: Connection, call: Call) -> Review | None:
@@ -16,6 +20,14 @@ async def review_of(services: Services, connection: Connection, call: Call) -> R
     if call.is_part:
         return services.runtime_tools.owner_of_parts.review_of_part(review, call)
     return review
+
+
+async def open_on_terms(
+    tx: RunTx, deployed: DeployedAgent, kind: ReviewKind, terms: ReviewTerms, content: dict[str, Any]
+) -> Review:
+    seconds = terms.timeout or deployed.review_seconds
+    opened = await reviewing.open_review(tx, kind, seconds, remind=terms.remind, **vars(terms.deciders), **content)
+    return opened.review
 
 
 def approved_arguments(review: Review, call: Call) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from stead.core.ask import Deciders
 from stead.core.ledger import Entry
 from stead.tools.bound_tool import Parsed
 from stead.tools.results import Rendered
@@ -19,11 +20,21 @@ class Refusal:
 
 
 @dataclass(frozen=True)
-class Ask:
-    """A person must approve the call. `content` has the fields of its review."""
+class ReviewTerms:
+    """Who decides a review, and after how many seconds it expires and reminds them."""
+
+    deciders: Deciders
+    timeout: float | None = None
+    remind: float | None = None
+
+
+@dataclass(frozen=True)
+class NeedsReview:
+    """A person must approve the call. `content` has what its review shows."""
 
     content: dict[str, Any]
     parsed: Parsed
+    terms: ReviewTerms
 
 
 @dataclass(frozen=True)
@@ -45,4 +56,4 @@ class Repeat:
     """The run's latest write: `earlier`, or the last of the batch that `earlier` was in."""
 
 
-Judgement = Refusal | Ask | Allow | Repeat
+Judgement = Refusal | NeedsReview | Allow | Repeat

@@ -177,7 +177,11 @@ async def _approval_comment(tx: RunTx, call: Call) -> str | None:
     review = (await reviews.get(tx.connection, call.review_id)).review
     if review.decision is None or review.kind == "question" or (review.kind == "plan" and call.is_part):
         return None
-    return review.decision.text
+    if review.decision.text and review.id in tx.run.progress.people.untrusted_answers:
+        return blocks.fence(review.decision.text, "a message")
+    # Only the last approval is the decision.
+    earlier = [approval.text for approval in review.approvals if approval.key_id != review.decision.key_id]
+    return "\n\n".join(filter(None, [*earlier, review.decision.text])) or None
 
 
 def source_of(call: Call, trusted: bool) -> str | None:

@@ -2,17 +2,17 @@
 
 from pydantic import ValidationError
 
-from stead.core import blocks, events
+from stead.core import blocks, events, quorum
 from stead.core.budget import Budget, overlaid
-from stead.core.errors import Conflict, Invalid, NotFound, Refused
-from stead.core.policy import Caller, check_decider, check_ruling
-from stead.core.records import Decision, Ending, Review, Ruling
+from stead.core.errors import Conflict, Forbidden, Invalid, NotFound, Refused
+from stead.core.policy import Caller, check_decider, check_ruling, decides_as_the_user
+from stead.core.records import Approval, Decision, Ending, Review, Ruling
 from stead.core.schema import edit_complaints, explain
 from stead.core.text import digest
 from stead.runs import handoffs, outcomes, reviewing
 from stead.runs.idempotency import Once
 from stead.runs.stopping import stop_run
-from stead.store import effects, reviews, runs, transcript
+from stead.store import approvals, effects, reviews, runs, transcript
 from stead.store.database import Database
 from stead.store.runs import RunTx
 from stead.temporal import Temporal
@@ -29,26 +29,35 @@ async def check_edit(review: Review, arguments: object) -> str | None:
 async def decide_through_api(
     db: Database, temporal: Temporal, caller: Caller, review: Review, ruling: Ruling, key: str | None
 ) -> Review:
-    """Settle a review, and then tell its workflow to look. The decision holds even if that signal is lost."""
+    """Record a ruling and, if it settles the review, tell its workflow to look. It holds even if that signal is lost.
+
+    `review` is as the request found it.
+    """
     edit_problem = await check_edit(review, ruling.arguments)
     request = ruling.model_dump()
-    if not ruling.untrusted:  # So that a request hashes as it did before that field existed.
+    # So that a request hashes as it did before these fields existed.
+    if not ruling.untrusted:
         del request["untrusted"]
+    if ruling.revision is None:
+        del request["revision"]
+    if ruling.revision is None and ruling.arguments is None:  # Its sender cannot have seen an edit that comes after it.
+        ruling = ruling.model_copy(update={"revision": review.revision})
     async with runs.locked(db, review.run_id) as tx:
         once = Once(tx.run.tenant, key, digest("decision", review.id, caller.key_id, request))
         if await once.is_repeat(tx.connection, tx.run.id):
             review = (await reviews.get(tx.connection, review.id)).review
         else:
             review = await decide(tx, review.id, ruling, caller, edit_problem)
-    if not tx.run.ended_at:
-        await temporal.signal(review.run_id, review.id, ruling.verdict)
+    if review.decision and not tx.run.ended_at:
+        await temporal.signal(review.run_id, review.id, review.decision.verdict)
     return review
 
 
 async def decide(tx: RunTx, review_id: str, ruling: Ruling, caller: Caller | None, edit_problem: str | None) -> Review:
-    """Settle a review and apply what follows from it. Raises `Refused` before anything has changed.
+    """Record a ruling, and apply what follows from it. Raises `Refused` before anything has changed.
 
-    No caller means a raw signal. `edit_problem` is what `check_edit` found.
+    The review that it returns is still open if more must approve. No caller means a raw signal. `edit_problem` is
+    what `check_edit` found.
     """
     stored = await reviews.get(tx.connection, review_id)
     review = stored.review
@@ -57,11 +66,28 @@ async def decide(tx: RunTx, review_id: str, ruling: Ruling, caller: Caller | Non
     check_decider(review, ruling.by, caller, user=tx.run.user, keys=tx.run.progress.people.speakers)
     if review.status != "open":
         raise _too_late(review)
+    by_end_user = caller is not None and decides_as_the_user(review, caller)
+    if by_end_user and ruling.arguments is not None:
+        raise Forbidden("The user may confirm or decline this call, but not edit it.")
     check_ruling(review, ruling, edit_problem)
+    if caller and caller.kind == "token":
+        ruling = ruling.model_copy(update={"untrusted": True})
     raised = _raised_budget(tx.run.budget, review, ruling)
     decision = _as_decision(tx, ruling, caller)
+
+    approval = None
+    if quorum.needs_quorum(ruling.verdict):
+        approval = quorum.approval_of(review, decision, ruling.revision)
+        if approval is None:
+            return review
+        counted = quorum.counted([*review.approvals, approval])
+        if len(counted) < review.count:
+            return await _count(tx, review_id, approval)
+        decision.arguments = quorum.edit_of(counted)
     if not await reviewing.settle(tx, review_id, decision):
         raise _too_late((await reviews.get(tx.connection, review_id)).review)
+    if approval and (review.kind != "outcome" or review.count > 1):
+        await approvals.add(tx.connection, review_id, approval, by_end_user=by_end_user)
 
     if raised:
         tx.run.budget = raised
@@ -74,11 +100,22 @@ async def decide(tx: RunTx, review_id: str, ruling: Ruling, caller: Caller | Non
         await _take_answer(tx, review, ruling, caller)
     elif stored.effect_id:
         await _take_outcome(tx, stored.effect_id, decision)
-    return review.model_copy(update={"status": "decided", "decision": decision})
+    if by_end_user and ruling.text:
+        tx.run.progress.people.untrusted_answers.append(review.id)
+        tx.taint("a message")
+    return (await reviews.get(tx.connection, review_id)).review
+
+
+async def _count(tx: RunTx, review_id: str, approval: Approval) -> Review:
+    """Record an approval that is not yet the last one needed."""
+    await approvals.add(tx.connection, review_id, approval, by_end_user=False)
+    review = (await reviews.get(tx.connection, review_id)).review
+    await reviewing.announce_approval(tx, review, approval)
+    return review
 
 
 def _as_decision(tx: RunTx, ruling: Ruling, caller: Caller | None) -> Decision:
-    said = ruling.model_dump(exclude={"by", "untrusted"})
+    said = ruling.model_dump(exclude={"by", "untrusted", "revision"})
     if caller is None:
         return Decision(**said, by=ruling.by, at=tx.now, via="signal")
     return Decision(**said, by=ruling.by or caller.name, at=tx.now, via="api", key_id=caller.key_id)

@@ -1,12 +1,13 @@
 """Gives a write its outcome, whether a worker saw it, a callback brought it or a person checked."""
 
 from stead.core import events
+from stead.core.ask import Deciders
 from stead.core.ledger import Entry
 from stead.core.records import Decision, Ending, Outcome, Verdict
 from stead.core.text import clip, signature
 from stead.runs import conclusion, reviewing
 from stead.runs.stopping import stop_whatever_was_asked
-from stead.store import effects
+from stead.store import calls, effects, reviews
 from stead.store.effects import ENTRIES
 from stead.store.runs import RunTx
 
@@ -50,6 +51,7 @@ async def ask_a_person(tx: RunTx, entry: Entry, cause: str, reviewers: str | Non
     call = signature(entry.tool, entry.arguments, 400)
     if entry.undoes:
         call = f"the undoing of {call}"
+    approvers = await _approvers_of(tx, entry)
     opened = await reviewing.open_review(
         tx,
         "outcome",
@@ -61,10 +63,24 @@ async def ask_a_person(tx: RunTx, entry: Entry, cause: str, reviewers: str | Non
         arguments=entry.arguments,
         preview=f"Idempotency key: {entry.idempotency_key}",
         risk="Check the target first. If you wrongly say that it did not happen, the agent may do it again.",
-        reviewers=reviewers,
+        reviewers=approvers.reviewers or reviewers,
+        count=approvers.count,
     )
     entry.outcome_review_id = opened.review.id
     await settle(tx, entry, "unknown", cause)
+
+
+async def _approvers_of(tx: RunTx, entry: Entry) -> Deciders:
+    """The group and the count that the write needed, or the write that this entry undoes."""
+    write = await effects.get(tx.connection, entry.undoes) if entry.undoes else entry
+    if write is None or write.review_id is None:
+        return Deciders()
+    review = (await reviews.get(tx.connection, write.review_id)).review
+    call = await calls.of_effect(tx.connection, write)
+    if review.steps and call and call.plan_step:
+        step = review.steps[call.plan_step - 1]
+        return Deciders(step.reviewers, count=step.count)
+    return Deciders(review.reviewers, count=review.count)
 
 
 async def escalate_duplicate(tx: RunTx, entry: Entry, what_then: str) -> None:

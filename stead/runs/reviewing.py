@@ -4,7 +4,7 @@ from datetime import timedelta
 from typing import Any
 
 from stead.core import events
-from stead.core.records import Decision, Review, ReviewKind
+from stead.core.records import Approval, Decision, Review, ReviewKind
 from stead.runs.waiting import announce
 from stead.store import reviews
 from stead.store.reviews import OUTCOME_LIFETIME, Stored
@@ -14,13 +14,21 @@ from stead.store.webhooks import EventType
 
 
 async def open_review(
-    tx: RunTx, kind: ReviewKind, seconds: float, *, effect_id: str | None = None, **content: Any
+    tx: RunTx,
+    kind: ReviewKind,
+    seconds: float,
+    *,
+    effect_id: str | None = None,
+    remind: float | None = None,
+    **content: Any,
 ) -> Stored:
     """Open a review that the run waits for, for so many seconds. `content` has the other fields of `Review`."""
     wait_until = tx.now + timedelta(seconds=seconds)
     expires_at = wait_until
     if kind == "outcome":
         expires_at += OUTCOME_LIFETIME
+    if remind is not None and remind < seconds:
+        content["remind_at"] = tx.now + timedelta(seconds=remind)
     review = Review(id=new_id("rev"), run_id=tx.run.id, kind=kind, created_at=tx.now, expires_at=expires_at, **content)
     stored = await reviews.insert(tx.connection, tx.run.tenant, review, wait_until, effect_id)
     await announce(tx, events.ReviewOpened(review_id=review.id, kind=kind, summary=review.summary, why=review.why))
@@ -37,6 +45,21 @@ async def settle(tx: RunTx, review_id: str, decision: Decision) -> bool:
         return False
     await announce(tx, events.ReviewDecided(review_id=review_id, **decision.model_dump(mode="json", exclude={"at"})))
     return True
+
+
+async def announce_approval(tx: RunTx, review: Review, approval: Approval) -> None:
+    """Tell of an approval that leaves its review open. `review` has it already."""
+    said = approval.model_dump(mode="json", exclude={"at"})
+    await announce(
+        tx, events.ReviewApproved(review_id=review.id, approvals=len(review.approvals), count=review.count, **said)
+    )
+
+
+async def remind(tx: RunTx, review: Review) -> None:
+    """Send the reminder, and let the group `escalate_to` decide from now on."""
+    await reviews.mark_reminded(tx.connection, review.id, tx.now)
+    await announce(tx, events.ReviewReminded(review_id=review.id, escalate_to=review.escalate_to))
+    _notify(tx, "review.reminder", review)
 
 
 async def expire(tx: RunTx, review_id: str) -> None:
@@ -59,6 +82,9 @@ async def _announce_closed(tx: RunTx, review: Review) -> None:
 
 
 def _notify(tx: RunTx, type: EventType, review: Review) -> None:
-    names = review.model_dump(mode="json", include={"kind", "tool", "reviewers", "expires_at"})
+    names = review.model_dump(
+        mode="json", include={"kind", "tool", "reviewers", "count", "user", "escalate_to", "expires_at"}
+    )
+    names["approvals"] = len(review.approvals)
     free_text = {"summary": review.summary, "why": review.why, "risk": review.risk}
     tx.notify(type, {"review_id": review.id, **names}, free_text)

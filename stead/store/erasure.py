@@ -4,10 +4,13 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from stead.store import callbacks, inbound_deliveries, memories
+from stead.store import approvals, callbacks, inbound_deliveries, memories
 from stead.store.database import Connection
 
-_KEPT_OF_A_REVIEW = ("id", "run_id", "kind", "tool", "reviewers", "four_eyes", "created_at", "expires_at")
+_KEPT_OF_A_REVIEW = (
+    *("id", "run_id", "kind", "tool", "created_at", "expires_at", "remind_at", "reminded_at"),
+    *("reviewers", "group", "four_eyes", "count", "user", "escalate_to"),
+)
 _BY_CONVERSATION = ("messages", "inbox", "results", "workspaces", "tokens")
 _BY_RUN = ("trace_cursors", "consolidations", "deliveries", "delays", "hook_attempts", "waits", "instructions")
 
@@ -109,6 +112,7 @@ async def delete_content(
         await connection.execute(f"DELETE FROM {table} WHERE run_id = ANY($1)", related)
     await inbound_deliveries.erase_of_runs(connection, related)
     await callbacks.erase(connection, related)
+    await approvals.erase(connection, related)
     if on_request:
         await connection.execute("DELETE FROM memories WHERE run_id = ANY($1)", related)
         await connection.execute("DELETE FROM requests WHERE run_id = ANY($1)", related)
@@ -123,7 +127,7 @@ async def delete_content(
     await connection.execute(blank, related, {})
     for record in await connection.fetch("SELECT id, content, decision FROM reviews WHERE run_id = ANY($1)", related):
         content = {
-            **{name: record["content"][name] for name in _KEPT_OF_A_REVIEW},
+            **{name: record["content"][name] for name in _KEPT_OF_A_REVIEW if name in record["content"]},
             "summary": "Erased",
             "why": "Erased",
         }

@@ -1,20 +1,28 @@
-"""Reviews: opened once, never changed, and settled once."""
+"""Reviews: opened once, and settled once. What one asks about is never changed: an edit is part of an approval."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any
 
+from stead.core import quorum
 from stead.core.errors import NotFound
-from stead.core.records import Decision, Review
+from stead.core.records import Approval, Decision, Review
 from stead.core.text import clip, visible
-from stead.store import family
+from stead.store import approvals, family
 from stead.store.database import Connection
 from stead.store.table import where
 from stead.store.time_range import ALL_TIME, TimeRange
 
 OUTCOME_LIFETIME = timedelta(days=365)
 """An outcome review outlives its run, because the ledger is wrong until someone answers it."""
+
+_NOBODY = (
+    "none: this review needs several approvers or its user's confirmation, and this server is from a release that"
+    " cannot count those. Decide it through a server that has been upgraded, or once the upgrade has finished"
+)
+"""Stored as `reviewers` where the first release would let too few or the wrong people decide, so that its API and its
+workers refuse to during a deploy. It is longer than a group's name may be. The real group is stored as `group`."""
 
 # Time expires a review, whether or not a worker has noticed yet. With clock_timestamp(), a list would sort all rows.
 _SELECT = """SELECT * FROM (
@@ -44,7 +52,7 @@ async def insert(
     seq = await connection.fetchval(
         "INSERT INTO reviews (id, run_id, tenant, kind, status, content, effect_id, wait_until, expires_at, created_at)"
         " VALUES ($1, $2, $3, $4, 'open', $5, $6, $7, $8, $9) RETURNING seq",
-        *(review.id, review.run_id, tenant, review.kind, review.model_dump(mode="json"), effect_id),
+        *(review.id, review.run_id, tenant, review.kind, _content(review), effect_id),
         *(wait_until, review.expires_at, review.created_at),
     )
     return Stored(review, seq, wait_until, effect_id)
@@ -54,7 +62,8 @@ async def get(connection: Connection, review_id: str, tenant: str | None = None)
     record = await connection.fetchrow(f"{_SELECT} WHERE id = $1", review_id)
     if record is None or tenant not in (None, record["tenant"]):
         raise NotFound(f"There is no review {clip(visible(review_id), 80)}.")
-    return _load(record)
+    (stored,) = await _load_all(connection, [record])
+    return stored
 
 
 async def still_open(connection: Connection, run_ids: Sequence[str]) -> list[Review]:
@@ -92,7 +101,7 @@ async def search(
         values.append([run_id, *await family.descendants(connection, [run_id])])
         condition += f" AND run_id = ANY(${len(values)})"
     select = f"{_SELECT} WHERE {condition} AND seq > ${len(values) + 1} ORDER BY seq LIMIT ${len(values) + 2}"
-    return [_load(record) for record in await connection.fetch(select, *values, after, limit)]
+    return await _load_all(connection, await connection.fetch(select, *values, after, limit))
 
 
 async def mark_decided(connection: Connection, review_id: str, decision: Decision, *, delivered: bool) -> bool:
@@ -105,10 +114,16 @@ async def mark_decided(connection: Connection, review_id: str, decision: Decisio
     return changed == "UPDATE 1"
 
 
+async def mark_reminded(connection: Connection, review_id: str, now: datetime) -> None:
+    content = await connection.fetchval("SELECT content FROM reviews WHERE id = $1", review_id)
+    content["reminded_at"] = now.isoformat()
+    await connection.execute("UPDATE reviews SET content = $2 WHERE id = $1", review_id, content)
+
+
 async def mark_expired(connection: Connection, review_id: str) -> list[Review]:
     """Expire a review. Returns a list that holds it if it was still open, and is empty otherwise."""
     update = "UPDATE reviews SET status = 'expired' WHERE id = $1 AND status = 'open' RETURNING *"
-    return [_load(record).review for record in await connection.fetch(update, review_id)]
+    return await _reviews(connection, await connection.fetch(update, review_id))
 
 
 async def close_open(connection: Connection, run_id: str) -> list[Review]:
@@ -118,7 +133,7 @@ async def close_open(connection: Connection, run_id: str) -> list[Review]:
         " WHERE run_id = $1 AND status = 'open' AND kind != 'outcome' RETURNING *",
         run_id,
     )
-    return [_load(record).review for record in records]
+    return await _reviews(connection, records)
 
 
 async def outlived(connection: Connection, limit: int) -> list[tuple[str, str]]:
@@ -137,12 +152,39 @@ async def mark_delivered(connection: Connection, review_id: str) -> None:
 
 async def _of_families(connection: Connection, run_ids: Sequence[str], condition: str) -> list[Review]:
     select = f"{_SELECT} WHERE run_id = ANY(ARRAY{family.MEMBERS}) AND {condition} ORDER BY seq"
-    return [_load(record).review for record in await connection.fetch(select, run_ids)]
+    return await _reviews(connection, await connection.fetch(select, run_ids))
+
+
+def _content(review: Review) -> dict[str, Any]:
+    content = review.model_dump(mode="json")
+    if review.count > 1 or review.user:
+        content |= {"reviewers": _NOBODY, "group": review.reviewers}
+    return content
+
+
+async def _reviews(connection: Connection, records: Sequence[Any]) -> list[Review]:
+    return [stored.review for stored in await _load_all(connection, records)]
+
+
+async def _load_all(connection: Connection, records: Sequence[Any]) -> list[Stored]:
+    """Load reviews with their approvals. Only those that need several cost another query."""
+    loaded = [_load(record) for record in records]
+    need_several = [stored.review.id for stored in loaded if stored.review.count > 1]
+    if not need_several:
+        return loaded
+    given = await approvals.of_reviews(connection, need_several)
+    for place, stored in enumerate(loaded):
+        if stored.review.id in given:
+            loaded[place] = replace(stored, review=quorum.with_approvals(stored.review, given[stored.review.id]))
+    return loaded
 
 
 def _load(record: Any) -> Stored:
     content = {**record["content"], "status": record["status"], "decision": record["decision"]}
     # The first release had no `staff`, and only one question for them.
     content.setdefault("staff", record["kind"] == "question" and content["why"] == "A tool keeps failing.")
+    content["reviewers"] = content.get("group", content.get("reviewers"))
     review = Review.model_validate(content, extra="ignore")
+    if review.count == 1 and review.decision and review.decision.verdict == "approve":
+        review.approvals = [Approval.model_validate(review.decision, from_attributes=True)]
     return Stored(review, record["seq"], record["wait_until"], record["effect_id"])

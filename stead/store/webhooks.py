@@ -12,7 +12,7 @@ from stead.core.errors import Conflict, NotFound
 from stead.store.database import Connection
 from stead.store.table import new_id, where
 
-EventType = Literal["review.opened", "review.expired", "run.ended"]
+EventType = Literal["review.opened", "review.reminder", "review.expired", "run.ended"]
 Format = Literal["json", "slack"]
 
 MAX_PER_TENANT = 20

@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from stead.core.ask import Ask
 from stead.core.errors import ToolError
 from stead.core.records import ToolCard
 from stead.core.schema import complaints, explain
@@ -143,9 +144,13 @@ class BoundTool:
 
     @property
     def card(self) -> ToolCard:
-        fields = {name: getattr(self.tool, name) for name in ToolCard.model_fields}
-        if callable(self.tool.approval):
+        fields = {name: getattr(self.tool, name) for name in ToolCard.model_fields if name not in ("count", "user")}
+        approval = self.tool.approval
+        if callable(approval):
             fields["approval"] = "rule"
+        elif isinstance(approval, Ask):
+            reviewers = approval.group or self.tool.reviewers
+            fields |= {"approval": "always", "reviewers": reviewers, "count": approval.count, "user": approval.user}
         return ToolCard(**fields)
 
 

@@ -7,13 +7,14 @@ import string
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from typing import Annotated, Any, Generic, ParamSpec, Required, TypedDict, TypeVar, Unpack
 
-from pydantic import BeforeValidator, Field, SkipValidation
+from pydantic import BeforeValidator, Field, InstanceOf, SkipValidation
 
+from stead.core.ask import Ask
 from stead.core.budget import Duration, to_seconds
 from stead.core.errors import DefinitionError
 from stead.core.hints import suggest
 from stead.core.options import Flag, must_be, option_problem, requiring
-from stead.core.policy import Approval, EffectKind
+from stead.core.policy import ApprovalMode, EffectKind
 from stead.core.schema import schema_problem
 from stead.core.text import json_problem
 from stead.tools import callables, wire
@@ -25,7 +26,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 Hook = TypeVar("Hook", bound=Callable[..., Any])
 Arguments = dict[str, Any]
-Rule = Callable[[Context, Arguments], Approval | Awaitable[Approval]]
+Rule = Callable[[Context, Arguments], ApprovalMode | Ask | Awaitable[ApprovalMode | Ask]]
 
 SECRET_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,127}")
 RATE = re.compile(r"([1-9][0-9]*) ?/ ?(s|sec|second|m|min|minute|h|hour|d|day)")
@@ -54,7 +55,10 @@ _SecretNames = Annotated[
 
 class Options(TypedDict, total=False):
     effect: Required[Annotated[EffectKind, must_be('"read", "local", "write" or "irreversible"')]]
-    approval: Annotated[Approval | Rule, must_be('"auto", "always", "never" or a function (ctx, arguments)')]
+    approval: Annotated[
+        ApprovalMode | InstanceOf[Ask] | Rule,
+        must_be('"auto", "always", "never", an Ask or a function (ctx, arguments)'),
+    ]
     reviewers: Annotated[str, must_be("the name of one group")]
     four_eyes: Flag
     idempotent: Flag
@@ -245,6 +249,11 @@ def _check_declaration(name: str, schema: dict[str, Any], options: Options) -> N
     # A missing `effect` gets the same message as a wrong one, which lists the choices.
     if problem := option_problem(Options, {"effect": None, **options}):
         raise DefinitionError(f"Tool {name}: {problem}.")
+    ask = options.get("approval")
+    if isinstance(ask, Ask) and ask.user and (options.get("reviewers") or options.get("four_eyes")):
+        raise DefinitionError(
+            f"Tool {name}: `Ask(user=True)` asks no staff, so it takes no `reviewers` or `four_eyes`."
+        )
     if schema.get("type") != "object":
         raise DefinitionError(f'Tool {name}: its schema must have the type "object".')
     _check_summary(name, options.get("summary", ""), schema)

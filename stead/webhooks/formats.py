@@ -60,8 +60,15 @@ def slack(type: str, data: dict[str, Any], link: str | None) -> dict[str, Any]:
         lines = {"": data["detail"]}
     else:
         lines = {"": data["summary"], "Why: ": data["why"], "Risk: ": data["risk"]}
-        if type == "review.opened":
+        if type in ("review.opened", "review.reminder"):
             title = _SLACK_TITLES[data["kind"]]
+            if data.get("user"):
+                title = "A call waits for its user to confirm"
+            if data.get("count", 1) > 1:
+                facts["Approvals"] = f"{data['approvals']} of {data['count']}"
+            if type == "review.reminder":
+                title = f"Reminder: {title}"
+                facts["Escalated to"] = data["escalate_to"]
             facts["Expires"] = f"{datetime.fromisoformat(data['expires_at']).astimezone(UTC):%Y-%m-%d %H:%M} UTC"
         else:
             title = "A review expired undecided"

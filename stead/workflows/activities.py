@@ -47,6 +47,10 @@ async def expire_review(state: RunState, ref: ReviewRef, summary: str) -> Review
     return await _call(state, protocol.EXPIRE_REVIEW, ref, ReviewReport, summary)
 
 
+async def remind_review(state: RunState, ref: ReviewRef) -> ReviewReport:
+    return await _call(state, protocol.REMIND_REVIEW, ref, ReviewReport, "remind the reviewers")
+
+
 async def poll_pending(state: RunState, ref: ReviewRef) -> ReviewReport:
     return await _call(state, protocol.POLL_PENDING, ref, ReviewReport, "ask whether a pending call has finished")
 

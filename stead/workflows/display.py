@@ -38,6 +38,10 @@ def timer_name(wait: Wait) -> str:
     return f"{wait.kind} times out: {wait.summary[:60]}"
 
 
+def reminder_timer_name(wait: Wait) -> str:
+    return f"reminder: {wait.summary[:60]}"
+
+
 def poll_timer_name(wait: Wait) -> str:
     return f"next poll: {wait.summary[:60]}"
 

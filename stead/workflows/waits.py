@@ -74,11 +74,17 @@ class Waits:
         display.progress(self._state.run_id, self._turn, list(self._open.values()))
 
     async def _expire_at_deadline(self, wait: Wait) -> None:
+        if wait.remind_at:
+            await self._remind(wait, wait.remind_at)
         if wait.poll:
             await self._poll_until_deadline(wait, wait.poll)
         if not await self._is_settled_within(wait, wait.until - workflow.time(), display.timer_name(wait)):
             ref = ReviewRef(self._state.run_id, wait.id)
             self._apply_report(await activities.expire_review(self._state, ref, display.deadline_name(wait)))
+
+    async def _remind(self, wait: Wait, due: float) -> None:
+        if not await self._is_settled_within(wait, due - workflow.time(), display.reminder_timer_name(wait)):
+            self._apply_report(await activities.remind_review(self._state, ReviewRef(self._state.run_id, wait.id)))
 
     async def _poll_until_deadline(self, wait: Wait, every: float) -> None:
         """The last poll is at the deadline, so that an outage of workers does not make a finished write unknown."""

@@ -8,7 +8,7 @@ from stead.core.errors import RetryLater
 from stead.core.protocol import CallReport
 from stead.core.records import Ending, Review
 from stead.engine.calls import gate, reports, review_warnings, step_gate
-from stead.engine.judgements import Allow, Ask
+from stead.engine.judgements import Allow, NeedsReview
 from stead.engine.services import Services
 from stead.runs.stopping import stop_run
 from stead.store import calls, runs
@@ -29,7 +29,7 @@ async def clear(
         judgement = await gate.recheck(services, run, bound, call, approval)
     else:
         judgement = await gate.judge(services, run, bound, call)
-    if isinstance(judgement, Ask):
+    if isinstance(judgement, NeedsReview):
         await review_warnings.add_to(services, run, [(call, judgement)])
 
     async with runs.locked(services.db, run.id) as tx:

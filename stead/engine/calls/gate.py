@@ -6,17 +6,19 @@ from datetime import UTC, datetime
 from typing import cast, get_args
 
 from stead.core import policy
+from stead.core.ask import Ask, Deciders
+from stead.core.budget import to_seconds
 from stead.core.calls import Call
 from stead.core.errors import ToolError
 from stead.core.ledger import Entry, lends_key
-from stead.core.policy import Approval, Gate
+from stead.core.policy import ApprovalMode, Gate
 from stead.core.records import Effect, Review
 from stead.core.schema import nested_defaults
 from stead.core.text import clean, digest
 from stead.engine import tool_context, tool_results, user_code
 from stead.engine.call_reviews import approved_arguments
 from stead.engine.calls import repeats, review_warnings
-from stead.engine.judgements import Allow, Ask, Judgement, Refusal
+from stead.engine.judgements import Allow, Judgement, NeedsReview, Refusal, ReviewTerms
 from stead.engine.services import Services
 from stead.store import effects
 from stead.store.runs import RunRow
@@ -67,7 +69,7 @@ async def judge(
         async with services.db.connection() as connection:
             twins = await effects.of_conversation(connection, run, parsed.fingerprint)
         if why := _why_any_write_asks(run, bound, twins):
-            gate = Gate(asks=why)
+            gate = Gate(asks=why, ask=gate.ask)
     may_be_held = gate.asks is None and earlier_in_step is None and not tool.repeatable
     if twins and may_be_held and (repeat := await repeats.find(services, run, call, twins)):
         if not repeats.was_told(run, call, repeat):
@@ -80,7 +82,8 @@ async def judge(
     if isinstance(shown, Refusal):
         return shown
     twice = any(earlier.fingerprint == parsed.fingerprint for _, earlier in earlier_in_step or ())
-    return _ask(bound, call, parsed, gate.asks, shown, review_warnings.repeats(run, twins, twice_in_step=twice))
+    warnings = review_warnings.repeats(run, twins, twice_in_step=twice)
+    return _ask(bound, call, parsed, _terms(bound, gate.ask), gate.asks, shown, warnings)
 
 
 def _why_any_write_asks(run: RunRow, bound: BoundTool, twins: Sequence[Entry]) -> str | None:
@@ -107,9 +110,10 @@ async def _by_policy(
     ruled = await user_code.run(services, run.root_id, name, tool.approval, ctx, parsed.values, timeout=tool.timeout)
     if ruled.kind != "returned":
         return Gate(asks=f"The tool's approval rule failed. {ruled.message}")
-    if not isinstance(ruled.value, str) or ruled.value not in get_args(Approval):
-        return Gate(asks='The tool\'s approval rule returned something other than "auto", "always" or "never".')
-    return policy.gate(tool.effect, tool.outbound, cast(Approval, ruled.value), call.taint, by_rule=True)
+    is_mode = isinstance(ruled.value, str) and ruled.value in get_args(ApprovalMode)
+    if not (is_mode or isinstance(ruled.value, Ask)):
+        return Gate(asks='The tool\'s approval rule returned something other than "auto", "always", "never" or an Ask.')
+    return policy.gate(tool.effect, tool.outbound, cast(ApprovalMode | Ask, ruled.value), call.taint, by_rule=True)
 
 
 async def recheck(services: Services, run: RunRow, bound: BoundTool, call: Call, review: Review) -> Judgement:
@@ -120,6 +124,7 @@ async def recheck(services: Services, run: RunRow, bound: BoundTool, call: Call,
         asked = await user_code.parse(services, run, bound, call.arguments)
     except ToolError as error:
         return Refusal("invalid_arguments", f"The arguments are not valid: {error}")
+    ctx = await tool_context.context(services, run, bound)
     approved = asked
     try:
         if arguments is not call.arguments:
@@ -128,20 +133,45 @@ async def recheck(services: Services, run: RunRow, bound: BoundTool, call: Call,
         comment = review.decision and review.decision.text
         dropped = f"{_EDIT_DROPPED} Its comment was: {comment}" if comment else _EDIT_DROPPED
         why = f"The reviewer's edit was not valid: {error}"
-        return _ask(bound, call, asked, why, review.preview, [*warnings, dropped])
+        terms = _terms_again(bound, await _by_policy(services, run, bound, call, ctx, asked), review)
+        return _ask(bound, call, asked, terms, why, review.preview, [*warnings, dropped])
 
-    ctx = await tool_context.context(services, run, bound)
     before = await _preview(services, run, bound, call, ctx, asked)
     shown = before
     if arguments != call.arguments:
         shown = await _preview(services, run, bound, call, ctx, approved)
     if isinstance(shown, Refusal):
         return shown
+    # An edit, a deploy or another write may have moved the call into a tier that needs other approvers.
+    gate = await _by_policy(services, run, bound, call, ctx, approved)
+    terms = _terms_again(bound, gate, review)
     if _default_changed(bound, asked, review):
-        return _ask(bound, call, approved, "A default changed after this call was approved.", shown, warnings)
-    if before != review.preview:
-        return _ask(bound, call, approved, "The preview changed after this call was approved.", shown, warnings)
-    return Allow(approved)
+        why = "A default changed after this call was approved."
+    elif before != review.preview:
+        why = "The preview changed after this call was approved."
+    elif not Deciders.of_review(review).satisfy(terms.deciders) and (gate.ask or review.user):
+        why = f"The call now needs other approvers than it had. {gate.asks}"
+    else:
+        return Allow(approved, effects_seen=len(ctx.effects) if callable(bound.tool.approval) else None)
+    return _ask(bound, call, approved, terms, why, shown, warnings)
+
+
+def _terms(bound: BoundTool, ask: Ask | None) -> ReviewTerms:
+    ask = ask or Ask()
+    deciders = Deciders.of_ask(ask, bound.tool.reviewers, bound.tool.four_eyes)
+    return ReviewTerms(deciders, to_seconds(ask.timeout), to_seconds(ask.remind))
+
+
+def _terms_again(bound: BoundTool, gate: Gate, review: Review) -> ReviewTerms:
+    """The terms on which an approved call would ask again. Unless its rule names others, the same people decide."""
+    if gate.ask or (review.user and gate.asks):
+        return _terms(bound, gate.ask)
+    same = (
+        Ask(user=True)
+        if review.user
+        else Ask(group=bound.tool.reviewers or review.reviewers or None, count=review.count)
+    )
+    return _terms(bound, same)
 
 
 def _default_changed(bound: BoundTool, asked: Parsed, review: Review) -> bool:
@@ -155,8 +185,9 @@ def _default_changed(bound: BoundTool, asked: Parsed, review: Review) -> bool:
     return digest(nested_defaults(schema)) != digest(nested_defaults(review.input_schema))
 
 
-def _ask(bound: BoundTool, call: Call, parsed: Parsed, why: str, shown: str | None, warnings: list[str]) -> Ask:
-    tool = bound.tool
+def _ask(
+    bound: BoundTool, call: Call, parsed: Parsed, terms: ReviewTerms, why: str, shown: str | None, warnings: list[str]
+) -> NeedsReview:
     content = {
         "summary": clean(parsed.summary),
         "why": why,
@@ -168,10 +199,8 @@ def _ask(bound: BoundTool, call: Call, parsed: Parsed, why: str, shown: str | No
         "reasoning": call.reasoning,
         "risk": bound.risk,
         "warnings": warnings,
-        "reviewers": tool.reviewers,
-        "four_eyes": tool.four_eyes,
     }
-    return Ask(content, parsed)
+    return NeedsReview(content, parsed, terms)
 
 
 async def _preview(

@@ -7,7 +7,7 @@ from stead.core import provenance
 from stead.core.calls import Call
 from stead.core.ledger import Entry
 from stead.core.text import signature
-from stead.engine.judgements import Ask
+from stead.engine.judgements import NeedsReview
 from stead.engine.services import Services
 from stead.store import effects, instructions, runs, transcript
 from stead.store.database import Connection
@@ -24,7 +24,7 @@ _FATES = {
 }
 
 
-async def add_to(services: Services, run: RunRow, asks: Sequence[tuple[Call, Ask]]) -> None:
+async def add_to(services: Services, run: RunRow, asks: Sequence[tuple[Call, NeedsReview]]) -> None:
     """Add to each review where its values came from, and what a fork does not know. Call it outside any transaction."""
     tainted = [(call, ask) for call, ask in asks if call.taint]
     marked = await untrusted_arguments(services, run, [ask.parsed.arguments for _, ask in tainted])

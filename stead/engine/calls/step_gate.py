@@ -2,11 +2,11 @@
 
 from stead.core.calls import Call
 from stead.engine import tool_results
+from stead.engine.call_reviews import open_on_terms
 from stead.engine.calls import gate, repeats, review_warnings
 from stead.engine.deployed_agent import DeployedAgent
-from stead.engine.judgements import Allow, Ask, Judgement, Refusal, Repeat
+from stead.engine.judgements import Allow, Judgement, NeedsReview, Refusal, Repeat
 from stead.engine.services import Services
-from stead.runs import reviewing
 from stead.store import calls, runs
 from stead.store.calls import CALLS
 from stead.store.runs import RunRow, RunTx
@@ -17,7 +17,7 @@ async def gate_step(services: Services, run: RunRow, step: list[Call]) -> tuple[
     """Judge a step's calls, open their reviews in one transaction, and return the run and the calls anew."""
     deployed = services.deployed(run)
     judged = await _judge_all(services, run, step)
-    asks = [(call, ask) for call in step if not call.is_part and isinstance(ask := judged.get(call.index), Ask)]
+    asks = [(call, ask) for call in step if not call.is_part and isinstance(ask := judged.get(call.index), NeedsReview)]
     await review_warnings.add_to(services, run, asks)
     prepared = {}
     for call in step:
@@ -55,7 +55,7 @@ async def _judge_all(services: Services, run: RunRow, step: list[Call]) -> dict[
             continue
         judgement = await gate.judge(services, run, bound, call, earlier_in_step=writes)
         judged[call.index] = judgement
-        if bound.writes and isinstance(judgement, Ask | Allow):
+        if bound.writes and isinstance(judgement, NeedsReview | Allow):
             writes.append((call, judgement.parsed))
     return judged
 
@@ -68,12 +68,12 @@ async def apply(tx: RunTx, deployed: DeployedAgent, call: Call, judgement: Judge
         case Repeat():
             bound = deployed.find(call.tool, call.version)
             await repeats.hold_back(tx, call, judgement, trusted=bool(bound and bound.tool.trusted))
-        case Ask():
-            opened = await reviewing.open_review(tx, "call", deployed.review_seconds, **judgement.content)
+        case NeedsReview():
+            review = await open_on_terms(tx, deployed, "call", judgement.terms, judgement.content)
             call.edited |= judgement.parsed.arguments != call.arguments
             call.arguments = judgement.parsed.arguments
             call.fingerprint = judgement.parsed.fingerprint
-            call.review_id = opened.review.id
+            call.review_id = review.id
             call.attempts = 0
             await _mark_gated(tx, call)
         case Allow():

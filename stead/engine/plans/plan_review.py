@@ -4,20 +4,16 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from stead.core import policy
+from stead.core.ask import Deciders
 from stead.core.calls import Call
+from stead.core.quorum import plan_summary
 from stead.core.records import PlanStep, Review
 from stead.core.text import clean, dumps, signature
+from stead.engine.call_reviews import open_on_terms
 from stead.engine.deployed_agent import DeployedAgent
-from stead.runs import reviewing
+from stead.engine.judgements import NeedsReview, ReviewTerms
 from stead.store.runs import RunTx
 from stead.tools.bound_tool import BoundTool
-
-Content = dict[str, Any]
-"""What the review of one step would have shown."""
-Deciders = tuple[str | None, bool]
-"""A review's `reviewers` and `four_eyes`."""
-
-_ANYONE: Deciders = (None, False)
 
 
 async def open_if_gated(
@@ -25,39 +21,44 @@ async def open_if_gated(
     deployed: DeployedAgent,
     proposal: Call,
     steps: Sequence[Call],
-    asks: dict[int, Content],
+    asks: dict[int, NeedsReview],
     untrusted_arguments: list[str],
 ) -> None:
-    """Open the plan's review if any step is gated. `asks` has, by call index, each gated step that is literal."""
+    """Open the plan's review if any step asks staff. `asks` has, by call index, each gated step that is literal.
+
+    A step that the user confirms always asks on its own, since the user is not shown the rest of the plan.
+    """
     tools = {step.index: bound for step in steps if (bound := deployed.find(step.tool, step.version))}
-    if not asks and not any(step.needs and _will_ask(tools.get(step.index), step) for step in steps):
+    for_staff = {index: ask for index, ask in asks.items() if not ask.terms.deciders.user}
+    if not for_staff and not any(step.needs and _will_ask_staff(tools.get(step.index), step) for step in steps):
         return
-    # One review has one set of deciders. A step that wants another set asks on its own.
-    deciders = next((_deciders(ask) for ask in asks.values() if _deciders(ask) != _ANYONE), _ANYONE)
-    covered = {index: ask for index, ask in asks.items() if _deciders(ask) in (deciders, _ANYONE)}
+    # One review has one set of deciders. A step for which they will not do asks on its own.
+    strictest = _strictest([ask.terms for ask in for_staff.values()])
+    covered = {index: ask for index, ask in for_staff.items() if _covers(strictest, ask.terms)}
     shown = [_shown(step, covered.get(step.index), may_ask=bool(step.needs) or step.index in asks) for step in steps]
-    reviewers, four_eyes = deciders
-    opened = await reviewing.open_review(
-        tx,
-        "plan",
-        deployed.review_seconds,
-        summary=f"A plan of {len(steps)} steps" + "".join(f"; {step.summary}" for step in shown if step.covered)[:2000],
-        why=_once_each(ask["why"] for ask in covered.values()) or "The plan holds gated steps.",
-        arguments=proposal.arguments,
-        input_schema=_schema_of_edits(steps, tools),
-        steps=shown,
-        preview="\n".join(_as_lines(number, step) for number, step in enumerate(shown, start=1)),
-        reasoning=proposal.reasoning,
-        risk=_once_each(ask["risk"] for ask in covered.values()) or None,
-        warnings=[warning for ask in covered.values() for warning in ask["warnings"]],
-        taint=proposal.taint,
-        untrusted_arguments=untrusted_arguments,
-        reviewers=reviewers,
-        four_eyes=four_eyes,
+    contents = [ask.content for ask in covered.values()]
+    content = {
+        "summary": plan_summary(shown),
+        "why": _once_each(each["why"] for each in contents) or "The plan holds gated steps.",
+        "arguments": proposal.arguments,
+        "input_schema": _schema_of_edits(steps, tools),
+        "steps": shown,
+        "preview": "\n".join(_as_lines(number, step) for number, step in enumerate(shown, start=1)),
+        "reasoning": proposal.reasoning,
+        "risk": _once_each(each["risk"] for each in contents) or None,
+        "warnings": [warning for each in contents for warning in each["warnings"]],
+        "taint": proposal.taint,
+        "untrusted_arguments": untrusted_arguments,
+    }
+    timeouts = [ask.terms.timeout or deployed.review_seconds for ask in covered.values()]
+    reminders = [ask.terms.remind for ask in covered.values() if ask.terms.remind]
+    terms = ReviewTerms(
+        strictest.deciders, min(timeouts, default=None), strictest.remind or min(reminders, default=None)
     )
-    tx.run.progress.review_id = opened.review.id
+    review = await open_on_terms(tx, deployed, "plan", terms, content)
+    tx.run.progress.review_id = review.id
     for call in (proposal, *(step for step in steps if step.index in covered)):
-        call.review_id = opened.review.id
+        call.review_id = review.id
 
 
 def for_step(review: Review, step: Call) -> Review:
@@ -83,26 +84,38 @@ def for_step(review: Review, step: Call) -> Review:
     return review.model_copy(update=own)
 
 
-def _deciders(ask: Content) -> Deciders:
-    return ask["reviewers"] or None, ask["four_eyes"]
+def _strictest(wanted: Sequence[ReviewTerms]) -> ReviewTerms:
+    """The first step's terms, or those of a later one that would do for it too."""
+    chosen = ReviewTerms(Deciders())
+    for terms in wanted:
+        if _covers(terms, chosen) and not _covers(chosen, terms):
+            chosen = terms
+    return chosen
+
+
+def _covers(plan: ReviewTerms, step: ReviewTerms) -> bool:
+    """Whether a review on the plan's terms lets nobody approve the step who could not on its own, or any sooner."""
+    escalates_sooner = plan.deciders.escalate_to and (plan.remind or 0) < (step.remind or 0)
+    return plan.deciders.satisfy(step.deciders) and not escalates_sooner
 
 
 def _once_each(sentences: Iterable[str]) -> str:
     return " ".join(dict.fromkeys(sentences))
 
 
-def _will_ask(bound: BoundTool | None, step: Call) -> bool:
-    """Whether a step is sure to ask, whatever its arguments turn out to be."""
+def _will_ask_staff(bound: BoundTool | None, step: Call) -> bool:
+    """Whether a step is sure to ask staff, whatever its arguments turn out to be."""
     if bound is None or callable(bound.tool.approval):
         return False
-    return policy.gate(bound.tool.effect, bound.tool.outbound, bound.tool.approval, step.taint).asks is not None
+    gate = policy.gate(bound.tool.effect, bound.tool.outbound, bound.tool.approval, step.taint)
+    return gate.asks is not None and not (gate.ask and gate.ask.user)
 
 
-def _shown(step: Call, covered: Content | None, *, may_ask: bool) -> PlanStep:
+def _shown(step: Call, covered: NeedsReview | None, *, may_ask: bool) -> PlanStep:
     if covered:
-        return PlanStep(
-            covered=True, **{name: covered[name] for name in ("summary", "defaults", "preview", "risk", "why")}
-        )
+        shown = {name: covered.content[name] for name in ("summary", "defaults", "preview", "risk", "why")}
+        deciders = covered.terms.deciders
+        return PlanStep(covered=True, reviewers=deciders.reviewers, count=deciders.count, **shown)
     why = "It is judged when its turn comes, and may ask then." if may_ask else None
     return PlanStep(summary=clean(signature(step.tool, step.arguments, 400)), why=why)
 

@@ -12,7 +12,7 @@ from stead.core.records import Ending, Review
 from stead.core.text import digest
 from stead.engine import tool_results
 from stead.engine.calls import review_warnings
-from stead.engine.judgements import Ask, Judgement
+from stead.engine.judgements import Judgement, NeedsReview
 from stead.engine.plans import plan_review, steps
 from stead.engine.runtime_tool import RuntimeTool, Use
 from stead.engine.services import Services
@@ -75,9 +75,9 @@ class ProposePlan(RuntimeTool):
     async def gate(
         self, tx: RunTx, call: Call, parts: Sequence[Call], judged: Mapping[int, Judgement], prepared: list[str]
     ) -> None:
-        asks = {part.index: ask.content for part in parts if isinstance(ask := judged.get(part.index), Ask)}
+        asks = {part.index: ask for part in parts if isinstance(ask := judged.get(part.index), NeedsReview)}
         if first_ask := next(iter(asks.values()), None):
-            first_ask["warnings"] += await review_warnings.done_by_the_original(tx.connection, tx.run)
+            first_ask.content["warnings"] += await review_warnings.done_by_the_original(tx.connection, tx.run)
         await plan_review.open_if_gated(tx, self._services.deployed(tx.run), call, parts, asks, prepared)
 
     async def begin_part(self, tx: RunTx, part: Call) -> None:

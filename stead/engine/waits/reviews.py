@@ -5,15 +5,16 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from stead.core.errors import Forbidden, Invalid, NotFound
-from stead.core.protocol import Wait
+from stead.core.errors import Forbidden, Invalid, NotFound, RecordBehind
+from stead.core.policy import is_restricted
+from stead.core.protocol import ReviewRef, ReviewReport, Wait
 from stead.core.records import Ending, Review, Ruling
 from stead.core.redact import preview
 from stead.core.schema import explain
 from stead.engine.waits.kind import Unheard
 from stead.runs import deciding, reviewing
 from stead.runs.stopping import stop_run, stop_undecided
-from stead.store import reviews, upkeep
+from stead.store import reviews, runs, upkeep
 from stead.store.database import Connection, Database
 from stead.store.runs import RunTx
 
@@ -31,8 +32,11 @@ class ReviewWaits:
         review = stored.review
         if review.decision:
             return None
-        api_only = self.api_decisions_only or bool(review.reviewers) or review.four_eyes
-        return Wait(review.id, review.kind, preview(review.summary), stored.wait_until.timestamp(), api_only)
+        api_only = self.api_decisions_only or is_restricted(review)
+        wait = Wait(review.id, review.kind, preview(review.summary), stored.wait_until.timestamp(), api_only)
+        if review.remind_at and not review.reminded_at:
+            wait.remind_at = review.remind_at.timestamp()
+        return wait
 
     async def status(self, tx: RunTx, wait_id: str) -> str:
         return (await _review_of_run(tx, wait_id)).status
@@ -71,6 +75,18 @@ class ReviewWaits:
 
     async def mark_heard(self, connection: Connection, wait_id: str) -> None:
         await reviews.mark_delivered(connection, wait_id)
+
+
+async def remind(db: Database, ref: ReviewRef) -> ReviewReport:
+    """Send a review's reminder, once, if it is still open. Its signal or its other timer tells of anything else."""
+    async with runs.locked(db, ref.run_id) as tx:
+        try:
+            review = await _review_of_run(tx, ref.review_id)
+        except NotFound as error:
+            raise RecordBehind(f"it lacks the review {ref.review_id}") from error
+        if review.status == "open" and not review.reminded_at:
+            await reviewing.remind(tx, review)
+        return ReviewReport("open", review.id, stopped=tx.run.halted)
 
 
 async def _review_of_run(tx: RunTx, review_id: str) -> Review:

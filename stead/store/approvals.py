@@ -1,0 +1,53 @@
+"""Who has approved which review, and who has asked for an undo. Both are written under the run's lock."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import timedelta
+
+from stead.core.records import Approval
+from stead.core.text import digest
+from stead.store.database import Connection
+
+UNDO_REQUEST_LIFETIME = timedelta(days=1)
+
+
+async def add(connection: Connection, review_id: str, approval: Approval, *, by_end_user: bool) -> None:
+    name_digest = None if by_end_user else digest(approval.by)
+    await connection.execute(
+        "INSERT INTO approvals (review_id, revision, key_id, at, name, name_digest, text, arguments)"
+        " VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
+        *(review_id, approval.revision, approval.key_id or "", approval.at),
+        *(approval.by, name_digest, approval.text, approval.arguments),
+    )
+
+
+async def of_reviews(connection: Connection, review_ids: Sequence[str]) -> dict[str, list[Approval]]:
+    """Each review's approvals, oldest first, with those that an edit has outdated."""
+    found = defaultdict(list)
+    select = (
+        "SELECT review_id, revision, nullif(key_id, '') AS key_id, at, name AS by, text, arguments"
+        " FROM approvals WHERE review_id = ANY($1) ORDER BY seq"
+    )
+    for record in await connection.fetch(select, review_ids):
+        found[record["review_id"]].append(Approval.model_validate(dict(record)))
+    return found
+
+
+async def erase(connection: Connection, run_ids: Sequence[str]) -> None:
+    """Blank what approvers wrote, and keep who they were."""
+    await connection.execute(
+        "UPDATE approvals SET text = NULL, arguments = NULL FROM reviews WHERE id = review_id AND run_id = ANY($1)",
+        run_ids,
+    )
+
+
+async def ask_for_undo(connection: Connection, run_id: str, key_id: str) -> int:
+    """Record that a principal wants a run undone, and return how many have lately asked for that."""
+    insert = "INSERT INTO undo_requests VALUES ($1, $2, now()) ON CONFLICT (run_id, key_id) DO UPDATE SET at = now()"
+    await connection.execute(insert, run_id, key_id)
+    select = "SELECT count(*) FROM undo_requests WHERE run_id = $1 AND at > now() - $2::interval"
+    return int(await connection.fetchval(select, run_id, UNDO_REQUEST_LIFETIME))
+
+
+async def forget_undo_requests(connection: Connection, run_id: str) -> None:
+    await connection.execute("DELETE FROM undo_requests WHERE run_id = $1", run_id)

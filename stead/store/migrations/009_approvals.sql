@@ -1,0 +1,23 @@
+-- Every approval of a review. A principal has one for each revision of the arguments, so it cannot count twice.
+CREATE TABLE approvals (
+    review_id text NOT NULL REFERENCES reviews ON DELETE CASCADE,
+    revision integer NOT NULL,
+    -- '' for a raw signal.
+    key_id text NOT NULL,
+    seq bigint GENERATED ALWAYS AS IDENTITY,
+    at timestamptz NOT NULL,
+    name json,
+    -- Statistics group by this, since they cannot look inside `name`. NULL when an end user confirmed.
+    name_digest text,
+    text json,
+    arguments json,
+    PRIMARY KEY (review_id, revision, key_id)
+);
+
+-- Who has asked to undo a run whose writes took several approvers.
+CREATE TABLE undo_requests (
+    run_id text NOT NULL REFERENCES runs ON DELETE CASCADE,
+    key_id text NOT NULL,
+    at timestamptz NOT NULL,
+    PRIMARY KEY (run_id, key_id)
+);
