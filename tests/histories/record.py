@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from temporalio import workflow
 
-from stead import Budget, Happened, Pending, Schedule, tool
+from stead import Ask, Budget, Happened, Pending, Schedule, tool
 from stead.core.protocol import DECIDE, JANITOR
 from stead.engine.calls import call_tool
 from stead.testing import Call, Reply
@@ -104,6 +104,16 @@ def gated(**options):
 async def test_reads_and_write(stead, save):
     step = Reply(Call("look", at="a"), Call("look", at="b"), Call("send", to="ann"))
     await save(await stead.start(make_agent(look, Outside().send()), [step, "Done."]))
+
+
+async def test_reminded_and_approved_by_two(stead, save):
+    agent = make_agent(Outside().send(approval=Ask(count=2, remind=0.5)))
+    run = await stead.start(agent, [SEND, "Done."])
+    review = await stead.review(run)
+    await eventually(lambda: stead.events(run, "review_reminder"))
+    await stead.decide(review)
+    await (await stead.key_for()).decide(review)
+    await save(run)
 
 
 async def test_approved_by_signal(stead, save):
