@@ -12,6 +12,7 @@ from stead.core.text import digest
 from stead.runs import handoffs, outcomes, reviewing
 from stead.runs.idempotency import Once
 from stead.runs.stopping import stop_run
+from stead.runs.waiting import announce
 from stead.store import approvals, effects, reviews, runs, transcript
 from stead.store.database import Database
 from stead.store.runs import RunTx
@@ -136,7 +137,7 @@ async def _take_answer(tx: RunTx, review: Review, ruling: Ruling, caller: Caller
     if ruling.untrusted:
         tx.run.progress.people.untrusted_answers.append(review.id)
     if not review.staff:
-        tx.emit(events.MessageSent(role="user", text=text, review_id=review.id))
+        await announce(tx, events.MessageSent(role="user", text=text, review_id=review.id))
     if review.id == tx.run.progress.review_id:  # No call waits for this answer, so the model gets it as a message.
         said = blocks.message(text, untrusted=ruling.untrusted)
         await transcript.post(tx, [blocks.notice(f"A person was asked: {review.summary} Their answer follows."), *said])

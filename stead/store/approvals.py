@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from stead.core.records import Approval
 from stead.core.text import digest
+from stead.store import tokens
 from stead.store.database import Connection
 
 UNDO_REQUEST_LIFETIME = timedelta(days=1)
@@ -34,10 +35,11 @@ async def of_reviews(connection: Connection, review_ids: Sequence[str]) -> dict[
 
 
 async def erase(connection: Connection, run_ids: Sequence[str]) -> None:
-    """Blank what approvers wrote, and keep who they were."""
+    """Blank what approvers wrote, and keep who they were, unless that is the run's own user."""
     await connection.execute(
-        "UPDATE approvals SET text = NULL, arguments = NULL FROM reviews WHERE id = review_id AND run_id = ANY($1)",
-        run_ids,
+        "UPDATE approvals SET text = NULL, arguments = NULL, name = CASE WHEN NOT starts_with(key_id, $2) THEN name END"
+        " FROM reviews WHERE id = review_id AND run_id = ANY($1)",
+        *(run_ids, tokens.ID_PREFIX),
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from stead.store import approvals, callbacks, inbound_deliveries, memories
+from stead.store import approvals, callbacks, inbound_deliveries, memories, tokens
 from stead.store.database import Connection
 
 _KEPT_OF_A_REVIEW = (
@@ -134,6 +134,8 @@ async def delete_content(
         decision = record["decision"]
         if decision:
             decision = {**decision, "text": None, "arguments": None}
+            if (decision.get("key_id") or "").startswith(tokens.ID_PREFIX):
+                decision["by"] = None  # It is the run's `user`.
         await connection.execute(
             "UPDATE reviews SET content = $2, decision = $3, status = replace(status, 'open', 'withdrawn')"
             " WHERE id = $1",

@@ -12,7 +12,7 @@ from stead.store.sessions import hashes
 from stead.store.table import new_id
 
 PREFIX = "stead-token-"
-ID_KIND = "tok"
+ID_PREFIX = "tok_"
 REQUESTS_PER_MINUTE = 120
 MESSAGES_PER_MINUTE = 20
 
@@ -48,7 +48,7 @@ async def issue(
     plain, signed = hashes(token, operator_key)
     expires_at = await connection.fetchval(
         "INSERT INTO tokens VALUES ($1, $2, $3, $4, now() + make_interval(secs => $5)) RETURNING expires_at",
-        *(new_id(ID_KIND), plain if key_id else signed, conversation_id, key_id, seconds),
+        *(new_id("tok"), plain if key_id else signed, conversation_id, key_id, seconds),
     )
     return IssuedToken(token=token, expires_at=expires_at)
 

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 import httpx2
 import pytest
 
-from stead import SteadError, tool
+from stead import Ask, SteadError, tool
 from stead.api import streams
 from stead.api.app import serving
 from stead.api.end_users.app import MAX_OPEN_REQUESTS
@@ -97,6 +97,41 @@ async def test_token_holds_a_chat_across_runs_and_sees_nothing_internal(stead, h
     await stead.stop_workers()
     await page.post(f"runs/{run['id']}/messages", text="Thanks.")
     assert told((await waiting)["items"]) == ["Thanks."]
+
+
+async def test_user_answers_and_declines_for_a_sub_agent_whose_run_stays_closed(stead, holder):
+    @tool(effect="write", trusted=True, approval=Ask(user=True, why="INTERNAL rule"))
+    def cancel(order: str) -> None:
+        pytest.fail("It was declined.")
+
+    child = make_agent(cancel)
+    asks = [
+        Reply(Call("ask_user", question="Which?")),
+        Reply("INTERNAL reasoning", Call("cancel", order="A-17")),
+        "No.",
+    ]
+    script = [Reply(Call("delegate", agent=child.name, goal="INTERNAL goal")), "Kept."]
+    run = await stead.start(make_agent(agents=[child]), script, others={"INTERNAL goal": asks}, goal="Cancel.")
+    another = await stead.submit(run["agent"], "Cancel.")
+    page, stranger = await holder(stead, run), await holder(stead, another)
+    path = f"runs/{run['id']}/events"
+
+    question = await stead.review(run)
+    await page.post(f"runs/{question['run_id']}/messages", text="A-17", expect=404)
+    await stead.post(f"runs/{question['run_id']}/tokens", expect=409)
+    assert (await page.post(f"runs/{run['id']}/messages", text="A-17"))["id"] == run["id"]
+    confirmation = await stead.review(run)
+    while_open = (await page.get(path, view="messages"))["items"]
+    await stranger.decide(confirmation, expect=404)
+    declined = await page.decide(confirmation, "reject", text="Keep it.")
+    await page.decide(confirmation, expect=409)
+    await stead.ended(run)
+
+    assert told(while_open) == ["Cancel.", "Which?", "A-17", "open"]
+    assert while_open[-1]["review"]["arguments"] == {"order": "A-17"}
+    assert declined["verdict"] == "reject"
+    assert told((await page.get(path, view="messages"))["items"])[3:] == ["decided", "decided", "Kept."]
+    assert "INTERNAL" not in f"{while_open} {declined} {await page.get('reviews')}"
 
 
 async def test_token_ends_with_its_time_its_key_and_erasure_and_so_does_its_stream(stead, holder, monkeypatch):

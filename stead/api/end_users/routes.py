@@ -12,7 +12,7 @@ from stead.api.bodies import Exact
 from stead.api.listing import During, page_of_list
 from stead.api.routes.events import EventView, LastEventId, Wait, serve_events
 from stead.api.routing import Route
-from stead.api.streams import KEEP_ALIVE_SECONDS, View
+from stead.api.streams import View
 from stead.core.chat import UserReview, UserRun
 from stead.core.errors import Conflict, Forbidden, Invalid, LimitReached, NotFound, Refused
 from stead.core.policy import is_for_the_user
@@ -54,7 +54,7 @@ async def list_events(
     if view == "trace":
         raise Forbidden("A token reads only `view=messages` and `view=conversation`.")
     shown: View = "turn" if view == "messages" else view
-    wait = min(wait, token.seconds_left, KEEP_ALIVE_SECONDS)  # A token is checked as often as on a stream.
+    wait = min(wait, token.seconds_left)
     return await serve_events(back, request, run, shown, position(last_event_id or cursor, 0), limit, wait, during)
 
 
