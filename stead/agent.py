@@ -64,6 +64,10 @@ _ReviewTimeout = Annotated[
 _Triggers = Annotated[
     Sequence[InstanceOf[Schedule] | InstanceOf[Inbound]], _LIST_OR_TUPLE, must_be("a list of Schedule and Inbound")
 ]
+_Tenants = Annotated[
+    Annotated[Sequence[_Name], Field(min_length=1), _LIST_OR_TUPLE] | None,
+    must_be("a list of one or more tenants' names"),
+]
 _AnswerHook = Callable[[Context, Any], Any]
 
 
@@ -140,12 +144,14 @@ class Agent:
     """How long the provider keeps the prompt cached. An hour costs more to write, and outlasts most approvals."""
     sleep: Annotated[_ReviewTimeout | None, must_be("more than 0 seconds and at most a year")] = None
     """Offers the model `sleep(seconds, reason)`, for up to this long at a time."""
+    tenants: _Tenants = None
+    """The only tenants that see it and run it, as a sub-agent too. By default, all."""
 
     def __post_init__(self) -> None:
         if isinstance(self.memory, bool):
             object.__setattr__(self, "memory", Memory() if self.memory else None)
         problem = option_problem(Agent, vars(self)) or self._nesting_problem() or self._tool_problem()
-        if problem := problem or problem_in_agent(self.triggers, self.input):
+        if problem := problem or problem_in_agent(self.triggers, self.input) or self._tenant_problem():
             raise DefinitionError(f"Agent {self.name}: {problem}.")
         self._check_hooks()
 
@@ -156,6 +162,12 @@ class Agent:
     def _nesting_problem(self) -> str | None:
         if self._depth > MAX_DEPTH:
             return f"`agents` may nest at most {MAX_DEPTH} deep"
+        return None
+
+    def _tenant_problem(self) -> str | None:
+        for trigger in self.triggers:
+            if not is_for(self, trigger.tenant):
+                return f"`triggers` has one for the tenant {trigger.tenant}, which is not in `tenants`"
         return None
 
     def _tool_problem(self) -> str | None:
@@ -180,6 +192,18 @@ class Agent:
         check = self.verify.check if isinstance(self.verify, Verify) else self.verify
         if check:
             check_hook(f"Agent {self.name}: `verify`", check, "ctx", "answer")
+
+
+def is_for(agent: Agent, tenant: str) -> bool:
+    return agent.tenants is None or tenant in agent.tenants
+
+
+def as_seen_by(agent: Agent, tenant: str | None) -> Agent:
+    """The agent without the sub-agents that are closed to this tenant. With None, it keeps them all."""
+    children = [child for child in agent.agents if tenant is None or is_for(child, tenant)]
+    if len(children) == len(agent.agents):
+        return agent
+    return replace(agent, agents=children)
 
 
 def reserved_names(agent: Agent) -> frozenset[str]:

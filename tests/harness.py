@@ -142,8 +142,8 @@ class Harness(Api):
         """As `start`, through to the run's end."""
         return await self.ended(await self.start(agent, script, **body))
 
-    async def key_for(self, tenant="default", roles=("submit", "review"), groups=(), name="someone"):
-        issued = await self.post("keys", tenant=tenant, name=name, roles=list(roles), groups=list(groups))
+    async def key_for(self, tenant="default", roles=("submit", "review"), groups=(), name="someone", **more):
+        issued = await self.post("keys", tenant=tenant, name=name, roles=list(roles), groups=list(groups), **more)
         api = Api(self.url, issued["key"])
         self._clients.append(api.http)
         return api

@@ -8,6 +8,7 @@ from fastapi import Depends, Header, Query, Request
 from fastapi.security import HTTPBearer
 from pydantic import AfterValidator, BaseModel
 
+from stead.api import agent_limits
 from stead.api.watch import Watch
 from stead.core.policy import Caller
 from stead.core.records import Run
@@ -72,6 +73,9 @@ async def _backend(request: Request) -> Backend:
 async def _caller(request: Request, _: Annotated[object, Depends(HTTPBearer(auto_error=False))]) -> Caller:
     """Return the caller that the guard authenticated. The scheme is named here only for the OpenAPI document."""
     caller: Caller = request.state.caller
+    if caller.agents is not None:
+        async with request.app.state.backend.db.connection() as connection:
+            await agent_limits.check(connection, caller, request.scope["route"].name, request.path_params)
     return caller
 
 

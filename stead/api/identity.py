@@ -50,7 +50,7 @@ async def by_key(backend: Backend, request: Request) -> Caller:
     async with backend.db.connection() as connection:
         caller = await keys.authenticate(connection, key)
     if caller is None:
-        raise Unauthenticated("This API key is not known, or was revoked.")
+        raise Unauthenticated("This API key is not known, was revoked or has expired.")
     return caller
 
 

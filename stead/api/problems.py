@@ -56,7 +56,7 @@ def _documented(description: str, **headers: dict[str, Any]) -> dict[str, Any]:
 
 _SECONDS = {"type": "integer", "minimum": 1}
 RESPONSES: dict[int | str, dict[str, Any]] = {
-    401: _documented("The key is missing, not known or revoked.", WWW_Authenticate={"type": "string"}),
+    401: _documented("The key is missing, not known, revoked or expired.", WWW_Authenticate={"type": "string"}),
     429: _documented("A limit of the tenant's has been reached.", Retry_After=_SECONDS),
     "4XX": _documented("Refused. `detail` says why."),
     503: _documented("Postgres, Temporal or a worker is away.", Retry_After=_SECONDS),

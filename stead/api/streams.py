@@ -132,6 +132,8 @@ class Stream(StreamingResponse):
             await watch.until(run_id, lambda snapshot, read=update.snapshot: snapshot != read, seconds)  # type: ignore[misc]
 
     def _seconds_left(self) -> float:
+        if expires_at := self._request.state.caller.expires_at:
+            return float(expires_at.timestamp() - time.time())
         return self._token.seconds_left if self._token else math.inf
 
     async def _renew(self) -> bool:

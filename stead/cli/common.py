@@ -26,6 +26,9 @@ Since = Annotated[
     typer.Option(parser=_parse_time, metavar="TIME", help="From this date or time on. UTC unless it has a zone."),
 ]
 Until = Annotated[datetime | None, typer.Option(parser=_parse_time, metavar="TIME", help="Before this date or time.")]
+ExpiresAt = Annotated[
+    datetime | None, typer.Option(parser=_parse_time, metavar="TIME", help="When it stops working. UTC by default.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 FOLLOW_RETRY_SECONDS = 120

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from stead.cli.common import AsJson, Since, TenantFilter, Until, connect
+from stead.cli.common import AsJson, ExpiresAt, Since, TenantFilter, Until, connect
 
 app = typer.Typer(help="Make, list and revoke API keys.", no_args_is_help=True)
 
@@ -16,11 +16,14 @@ def create(
     tenant: str = "default",
     group: Annotated[list[str] | None, typer.Option(help="A group of reviewers. Repeat for more.")] = None,
     as_json: AsJson = False,
+    agent: Annotated[list[str] | None, typer.Option(help="Limit it to this agent. Repeat for more.")] = None,
+    expires_at: ExpiresAt = None,
 ) -> None:
     """Make a key, and print it this once."""
     from stead.cli import output
 
-    issued = connect().request("POST", "keys", body={"tenant": tenant, "name": name, "roles": role, "groups": group})
+    body = {"tenant": tenant, "name": name, "roles": role, "groups": group, "agents": agent, "expires_at": expires_at}
+    issued = connect().request("POST", "keys", body=body)
     if as_json:
         output.print_json(issued)
     else:
@@ -37,11 +40,15 @@ def list_keys(tenant: TenantFilter = None, since: Since = None, until: Until = N
     for key in found:
         roles = " ".join(key["roles"])
         groups = " ".join(key["groups"])
-        rows.append((key["id"], key["tenant"], key["name"], roles, groups, key["revoked_at"]))
+        agents = " ".join(key.get("agents") or ())
+        rows.append(
+            (key["id"], key["tenant"], key["name"], roles, groups, agents, key.get("expires_at"), key["revoked_at"])
+        )
     if as_json:
         output.print_json(found)
     else:
-        output.print_table(("key", "tenant", "name", "roles", "groups", "revoked"), rows, "No keys but the operator's.")
+        names = ("key", "tenant", "name", "roles", "groups", "agents", "expires", "revoked")
+        output.print_table(names, rows, "No keys but the operator's.")
 
 
 @app.command()

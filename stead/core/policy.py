@@ -1,12 +1,13 @@
 """Which calls ask a person, and who may answer."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Literal
 
 from stead.core.ask import Ask
 from stead.core.errors import Forbidden, Invalid, NotFound
-from stead.core.records import Review, ReviewKind, Role, Ruling, Verdict
+from stead.core.records import AgentCard, Review, ReviewKind, Role, Ruling, Verdict
 from stead.core.text import clean
 
 EffectKind = Literal["read", "local", "write", "irreversible"]
@@ -34,6 +35,22 @@ class Caller:
     operator: bool = False
     kind: Literal["key", "person", "token"] = "key"
     """Only a key may speak for someone else, with `by`. A token is an end user's, for one conversation."""
+    agents: tuple[str, ...] | None = None
+    """The only agents that a key may run and see, with whatever they delegate to. None for all."""
+    expires_at: datetime | None = None
+
+    def may_use(self, agent: str | None) -> bool:
+        return self.agents is None or agent in self.agents
+
+    def sees(self, card: AgentCard) -> bool:
+        return self.may_use(card.name) and (self.operator or card.is_for(self.tenant))
+
+    def check_new_key(self, agents: Sequence[str] | None, expires_at: datetime | None) -> None:
+        """Refuse to make a key that reaches more agents, or lasts longer, than this one."""
+        if self.agents is not None and (agents is None or not set(agents) <= set(self.agents)):
+            raise Forbidden(f"agents: this key can make keys only for some of {', '.join(self.agents)}.")
+        if self.expires_at and (expires_at is None or expires_at > self.expires_at):
+            raise Forbidden(f"expires_at: this key can make only keys that expire by {self.expires_at.isoformat()}.")
 
     def require(self, *roles: Role) -> None:
         if not set(roles) & set(self.roles):

@@ -306,3 +306,7 @@ class AgentCard(BaseModel):
     human: Human | None = None
     input_schema: dict[str, Any] | None = None
     output_schema: dict[str, Any] | None = None
+    tenants: list[str] | None = Field(default=None, description="Null for all. A tenant sees only itself here.")
+
+    def is_for(self, tenant: str) -> bool:
+        return self.tenants is None or tenant in self.tenants

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from stead.agent import Agent, Verify, reserved_names
+from stead.agent import Agent, Verify, as_seen_by, reserved_names
 from stead.core.budget import SMALLEST_REPLY, to_seconds
 from stead.core.errors import DefinitionError, SteadError
 from stead.core.instructions import PLACEHOLDER
@@ -85,9 +85,11 @@ class DeployedAgent:
             return self.tools[name].tool.version
         return shown
 
-    def prompt(self, runtime_tools: RuntimeTools, granted: Sequence[str] | None = None) -> tuple[str, Prompt]:
+    def prompt(
+        self, runtime_tools: RuntimeTools, granted: Sequence[str] | None = None, tenant: str | None = None
+    ) -> tuple[str, Prompt]:
         """The hash of the prompt that a run starting now would freeze, and that prompt."""
-        agent = self.agent
+        agent = as_seen_by(self.agent, tenant)
         tools = [bound.tool for name, bound in self.tools.items() if granted is None or name in granted]
         offer = Offer(agent, [tool.name for tool in tools], granted, deferred=len(tools) > MOST_TOOLS_SHOWN)
         definitions = [wire.definition(tool.name, tool.description, tool.input_schema) for tool in tools]
@@ -126,6 +128,7 @@ class DeployedAgent:
             tools=[bound.card for bound in self.tools.values()],
             input_schema=agent.input.model_json_schema() if agent.input else None,
             output_schema=self._output_schema,
+            tenants=None if agent.tenants is None else list(agent.tenants),
         )
 
     def _refresh_tools(self) -> None:

@@ -1,5 +1,6 @@
 """The one way into a run, whether it is submitted, continues a conversation, is a fork or is a sub-agent's."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, time, timedelta
 from decimal import Decimal
@@ -7,7 +8,8 @@ from typing import Any, Self
 
 from stead.core import events, tracing
 from stead.core.budget import Budget, wider_caps
-from stead.core.errors import Invalid, LimitReached
+from stead.core.errors import Forbidden, Invalid, LimitReached
+from stead.core.policy import Caller
 from stead.core.progress import Progress
 from stead.core.records import AgentCard
 from stead.runs import queueing
@@ -57,10 +59,11 @@ class Target:
     asks_for_time: bool = False
     least_usd: Decimal = Decimal(0)
     """The smallest reservation that a first step can need."""
+    tenants: Sequence[str] | None = None
 
     @classmethod
     def of(cls, card: AgentCard) -> Self:
-        return cls(card.name, card.queue, card.budget, card.on_budget == "ask", card.least_usd)
+        return cls(card.name, card.queue, card.budget, card.on_budget == "ask", card.least_usd, card.tenants)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,21 +92,27 @@ class NewRun:
     created_at: datetime = field(default_factory=lambda: datetime.now(UTC))
 
 
-async def card_of(connection: Connection, name: str) -> AgentCard:
-    if card := await workers.agent(connection, name):
+async def card_of(connection: Connection, name: str, caller: Caller) -> AgentCard:
+    """An agent that the caller may not see is refused as if it did not exist."""
+    card = await workers.agent(connection, name)
+    if card and caller.sees(card):
         return card
-    if known := [card.name for card in await workers.agents(connection)]:
+    if caller.kind == "token":
+        raise Invalid(f"There is no agent {name!r}.")
+    if known := [card.name for card in await workers.agents(connection) if caller.sees(card)]:
         raise Invalid(f"There is no agent {name!r}. The agents are: {', '.join(known)}.")
-    raise Invalid(f"There is no agent {name!r}. No worker has published any yet.")
+    raise Invalid(f"There is no agent {name!r}. No worker has published any yet that this key may use.")
 
 
 async def admit(connection: Connection, new: NewRun) -> RunTx:
-    """Record a new run. Raises `LimitReached` when the tenant's limits allow none.
+    """Record a new run. Raises `Forbidden` if the agent is closed to the tenant, and `LimitReached` at its limits.
 
     While another run with its concurrency key is live, the new one is queued.
     The caller posts the run's first message, flushes the transaction, and once that has committed calls `dispatch`.
     A sub-agent's run needs no dispatch and meets no limit: its parent's workflow starts it, within its own budget.
     """
+    if new.target.tenants is not None and new.terms.tenant not in new.target.tenants:
+        raise Forbidden(f"The agent {new.target.agent} does not have {new.terms.tenant} in its `tenants`.")
     run = RunRow(
         tenant=new.terms.tenant,
         input=new.terms.input,

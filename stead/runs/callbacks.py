@@ -4,6 +4,7 @@ A callback is first stored with each call that expects it, under the lock of its
 lock of each run. The janitor applies one that a crash leaves between the two.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
@@ -22,11 +23,11 @@ from stead.core.callbacks import (
     recipients,
 )
 from stead.core.calls import Call
-from stead.core.errors import Conflict, Invalid, RecordBehind
+from stead.core.errors import Conflict, Invalid, NotFound, RecordBehind
 from stead.core.ledger import Entry
 from stead.core.text import signature
 from stead.runs import handoffs, outcomes, waiting
-from stead.store import callbacks, effects, runs, waits
+from stead.store import callbacks, effects, family, runs, waits
 from stead.store.callbacks import EXPECTED
 from stead.store.database import Database
 from stead.store.runs import RunTx
@@ -44,28 +45,34 @@ async def settle(
     error: str | None = None,
     via: Via = "key",
     key_id: str | None = None,
+    agents: Sequence[str] | None = None,
 ) -> str | None:
     """Settle a tenant's pending calls that have this key, with an error or else with a result. Safe to repeat.
 
     Returns the run of a call that it has settled now, if any. A callback that no call expects yet is kept for the
     first that does. Raises `Conflict` if a different answer came first, `TooLarge` and `Invalid`.
+    With `agents`, it settles only their calls, and none is kept: the call that comes to expect it could be another's.
     """
     if problem := key_problem(key):
         raise Invalid(problem)
     answer = await off_loop(answer_of, result, error, via, key_id)
     run_id = None
-    for expected in await _store(db, address(tenant, key), answer):
+    for expected in await _store(db, address(tenant, key), answer, agents):
         if not await apply_and_wake(db, temporal, expected.run_id, expected.id):
             raise Conflict("The write with this key is already known to have happened.")
         run_id = expected.run_id
     return run_id
 
 
-async def _store(db: Database, where: str, answer: Answer) -> list[Expected]:
+async def _store(db: Database, where: str, answer: Answer, agents: Sequence[str] | None) -> list[Expected]:
     """Store a callback, and return the calls that have an answer which their runs have not been given."""
     async with db.transaction() as connection:
         await callbacks.lock_addresses(connection, [where])
         expected = await callbacks.at_address(connection, where)
+        if agents is not None:
+            expected = [each for each in expected if await family.root_agent(connection, each.run_id) in agents]
+            if not expected:
+                raise NotFound("No call of this key's `agents` is pending with that key. Send it again once one is.")
         if not expected:
             if (await callbacks.keep_early(connection, where, answer)).fingerprint != answer.fingerprint:
                 raise Conflict("A different callback with this key has already come.")

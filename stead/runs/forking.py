@@ -35,7 +35,7 @@ async def fork(
 
 async def _create(connection: Connection, caller: Caller, original: RunRow, body: Fork, traceparent: str | None) -> str:
     point = await _fork_point(connection, original, body)
-    card = await admission.card_of(connection, original.agent)
+    card = await admission.card_of(connection, original.agent, caller)
     inherited = await _writes_up_to(connection, original, body.step)
     # With no prompt of its own yet, it freezes the current agent's and drops the thinking bound to the old one.
     progress = Progress(

@@ -154,7 +154,7 @@ async def _admit_next_run(tx: RunTx, caller: Caller, body: Message, traceparent:
     if last.undoing:
         raise Conflict("The run is being undone. Send the message when that has finished.")
     new = NewRun(
-        target=Target.of(await admission.card_of(tx.connection, last.agent)),
+        target=Target.of(await admission.card_of(tx.connection, last.agent, caller)),
         terms=Terms.of(last),
         goal=body.text,
         untrusted=body.untrusted,

@@ -31,9 +31,11 @@ async def submit(
     once = Once(caller.tenant, key, await off_loop(_request_hash, body) if key else "")
     try:
         async with db.connection() as connection:
-            card = await admission.card_of(connection, body.agent)
+            card = await admission.card_of(connection, body.agent, caller)
         content = await off_loop(_checked_content, card, body)
     except Refused:
+        if not caller.may_use(body.agent):
+            raise
         # The agent may have changed since an identical request was accepted. That one's run still stands.
         async with db.transaction() as connection:
             run_id = await once.earlier_run(connection)

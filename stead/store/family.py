@@ -10,6 +10,25 @@ MEMBERS = (
 """A subquery: the runs in the parameter $1, and their descendants."""
 
 
+def under_agents(run_id: str, place: int) -> str:
+    """A condition: the root of the run in the column `run_id` is a run of one of the agents in this parameter."""
+    return f"({_root_agent(run_id)}) = ANY(${place})"
+
+
+async def root_agent(connection: Connection, run_id: str) -> str | None:
+    """The agent of a run's topmost ancestor, or of the run itself. None if there is no such run."""
+    agent: str | None = await connection.fetchval(_root_agent("$1"), run_id)
+    return agent
+
+
+def _root_agent(run_id: str) -> str:
+    return (
+        "SELECT root.agent FROM runs member"
+        " JOIN runs root ON root.id = coalesce(member.ancestors[cardinality(member.ancestors)], member.id)"
+        f" WHERE member.id = {run_id}"
+    )
+
+
 async def descendants(connection: Connection, run_ids: Sequence[str]) -> dict[str, list[str]]:
     """Each descendant of these runs, with its ancestors."""
     select = "SELECT id, ancestors FROM runs WHERE ancestors != '{}' AND ancestors && $1::text[] ORDER BY seq"

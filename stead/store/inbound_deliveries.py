@@ -159,9 +159,17 @@ async def wait_for_limit(connection: Connection, claim: Claim, why: str, delay: 
 
 
 async def search(
-    connection: Connection, before: int, limit: int, during: TimeRange, **filters: str | None
+    connection: Connection,
+    before: int,
+    limit: int,
+    during: TimeRange,
+    agents: Sequence[str] | None,
+    **filters: str | None,
 ) -> list[tuple[int, InboundDelivery]]:
     condition, values = during.narrow("created_at", *where(**filters))
+    if agents is not None:
+        values.append(agents)
+        condition += f" AND agent = ANY(${len(values)})"
     paging = f"seq < ${len(values) + 1} ORDER BY seq DESC LIMIT ${len(values) + 2}"
     select = f"SELECT {_SHOWN} FROM inbound_deliveries WHERE {condition} AND {paging}"
     records = await connection.fetch(select, *values, before, limit)

@@ -126,10 +126,14 @@ async def listed(
     *,
     superseded: bool,
     tainted: bool | None,
+    agents: Sequence[str] | None = None,
     **filters: str | None,
 ) -> list[MemoryEntry]:
-    """List the entries that match, newest first."""
+    """List the entries that match, newest first. With `agents`, only those that are one of these agents' own."""
     condition, values = await _matching(connection, **filters)
+    if agents is not None:
+        values.append(agents)
+        condition += f" AND scope = 'agent' AND agent = ANY(${len(values)})"
     condition, values = during.narrow("created_at", condition, values)
     if superseded:
         condition += " AND expires_at > now()"

@@ -90,6 +90,7 @@ async def search(
     limit: int,
     run_id: str | None,
     during: TimeRange = ALL_TIME,
+    agents: Sequence[str] | None = None,
     **filters: str | None,
 ) -> list[Stored]:
     status = filters.pop("status", None)
@@ -97,6 +98,9 @@ async def search(
     condition, values = during.narrow("created_at", condition, values)
     if status is not None:
         condition += f" AND {_HAS_STATUS[status]}"
+    if agents is not None:
+        values.append(agents)
+        condition += f" AND {family.under_agents('reviews.run_id', len(values))}"
     if run_id is not None:
         values.append([run_id, *await family.descendants(connection, [run_id])])
         condition += f" AND run_id = ANY(${len(values)})"

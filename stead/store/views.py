@@ -12,11 +12,19 @@ from stead.store.time_range import ALL_TIME, TimeRange
 
 
 async def search(
-    db: Database, before: int, limit: int, during: TimeRange = ALL_TIME, **filters: str | None
+    db: Database,
+    before: int,
+    limit: int,
+    during: TimeRange = ALL_TIME,
+    agents: Sequence[str] | None = None,
+    **filters: str | None,
 ) -> list[tuple[int, Run]]:
     """List runs, newest first. They are read in one snapshot, so that a run's status, effects and reviews agree."""
     condition, values = where(**filters)
     condition, values = during.narrow("created_at", condition, values)
+    if agents is not None:
+        values.append(agents)
+        condition += f" AND {family.under_agents('runs.id', len(values))}"
     select = (
         f"SELECT * FROM runs WHERE {condition} AND seq < ${len(values) + 1} ORDER BY seq DESC LIMIT ${len(values) + 2}"
     )

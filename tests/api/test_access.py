@@ -254,6 +254,29 @@ async def test_token_reaches_only_its_own_conversations_chat(walk, own):
     assert await walk.state() == before
 
 
+async def test_key_for_another_agent_sees_nothing_and_changes_nothing(walk):
+    api = await walk.stead.key_for(walk.things["tenant"], ROLES, agents=["another"])
+    browser = await walk.client()
+    link = (await api.post("sign-in-links"))["path"].rpartition("/")[2]
+    session = await browser.post("/console/session", headers={"Authorization": f"Link {link}"})
+    browser.headers["X-CSRF-Token"] = session.json()["csrf"]
+    before = await walk.state()
+
+    for route, ask in [*ASKS, ("GET /v1/reviews", Ask(READ, query="mine=true"))]:
+        for client in (api.http, browser):
+            answer = await walk.ask(client, route, ask)
+            if answer.status == 200 and route != "GET /v1/keys":
+                assert json.loads(answer.text)["items"] == [], (route, ask)
+            elif route == "GET /v1/keys":
+                assert [key["agents"] for key in json.loads(answer.text)["items"]] == [["another"]]
+            elif route != "POST /v1/sign-in-links":
+                assert (answer.status in (403, 404, 422), answer.leaked) in (
+                    (True, []),
+                    (True, [walk.things["tenant"]]),
+                ), (route, ask)
+    assert await walk.state() == before
+
+
 async def test_the_same_requests_work_with_just_the_role(walk):
     """Otherwise a typo in the table would pass for a refusal."""
     holders = {role: (await walk.stead.key_for(walk.things["tenant"], [role])).http for role in ROLES}

@@ -54,7 +54,14 @@ async def send_callback(key: str, body: Callback, back: Back, who: Who, tenant: 
         raise NotFound("There is no such tenant.")
     error = body.error or None
     await callbacks.settle(
-        back.db, back.temporal, tenant or who.tenant, key, result=body.result, error=error, key_id=who.key_id
+        back.db,
+        back.temporal,
+        tenant or who.tenant,
+        key,
+        result=body.result,
+        error=error,
+        key_id=who.key_id,
+        agents=who.agents,
     )
     return Receipt()
 

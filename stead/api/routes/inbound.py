@@ -45,7 +45,9 @@ async def list_inbound_deliveries(
     who.require("admin")
     filters = {"tenant": tenant, "agent": agent, "inbound": inbound, "status": status}
     async with back.db.connection() as connection:
-        found = await inbound_deliveries.search(connection, position(cursor, NEWEST), limit + 1, during, **filters)
+        found = await inbound_deliveries.search(
+            connection, position(cursor, NEWEST), limit + 1, during, who.agents, **filters
+        )
     return Page.of(found, limit)
 
 

@@ -10,13 +10,13 @@ from stead.api.backend import Back, Backend, Cursor, Page, Who, position
 from stead.api.bodies import Exact
 from stead.api.listing import NEWEST, SINCE, UNTIL, Time
 from stead.api.routing import Route
-from stead.core.errors import Conflict, Invalid, NotFound
+from stead.core.errors import Conflict, Forbidden, Invalid, NotFound
 from stead.core.policy import Caller
 from stead.memory import drafts, keeping
 from stead.memory.options import LIFETIME, LONGEST
 from stead.memory.search import MAX_QUERY, search
 from stead.runs.requests import Words, having
-from stead.store import calls, memories, memory_index, runs
+from stead.store import calls, family, memories, memory_index, runs
 from stead.store.database import Connection
 from stead.store.keys import TENANT_PATTERN, Label
 from stead.store.memories import MAX_KEY, Kind, MemoryEntry, Scope
@@ -100,6 +100,7 @@ async def list_memories(given: Annotated[Listing, Query()], back: Back, who: Who
     tenant = await _authorized_tenant(back, who, given)
     during = TimeRange(given.since, given.until)
     if given.q:
+        _require_own_scope(who, given)
         found = []
         has_filter = given.kind or given.since or given.until
         limit = 1000 if has_filter else given.limit
@@ -112,13 +113,16 @@ async def list_memories(given: Annotated[Listing, Query()], back: Back, who: Who
     filters = given.model_dump(include={"user", "agent", "run_id", "kind", "key", "tainted", "superseded"})
     async with back.db.connection() as connection:
         before = position(given.cursor, NEWEST)
-        found = await memories.listed(connection, before, given.limit + 1, during, tenant=tenant, **filters)
+        found = await memories.listed(
+            connection, before, given.limit + 1, during, agents=who.agents, tenant=tenant, **filters
+        )
     return Page.of([(entry.seq, entry) for entry in found], given.limit)
 
 
 @router.post("", status_code=201)
 async def add_memory(body: Exact[NewMemory], back: Back, who: Who) -> MemoryEntry:
     """It is found by its words at once, and by meaning when a worker has embedded it."""
+    _require_own_scope(who, body)
     now = datetime.now(UTC)
     default_kind: Kind = "fact"
     observation = f"Added with the key {who.key_id}."
@@ -158,7 +162,10 @@ async def delete_memories(given: Annotated[Selection, Query()], back: Back, who:
 async def get_memory(memory_id: str, back: Back, who: Who) -> MemoryEntry:
     who.require("admin")
     async with back.db.connection() as connection:
-        return await memories.get(connection, memory_id, who.scope)
+        entry = await memories.get(connection, memory_id, who.scope)
+    if not who.may_use(entry.agent if entry.scope == "agent" else None):
+        raise NotFound(f"There is no memory {entry.id}.")
+    return entry
 
 
 @router.post("/{memory_id}/confirm")
@@ -185,8 +192,16 @@ async def _authorized_tenant(back: Backend, who: Caller, given: Selection) -> st
     await memory_index.ensure(back.db)
     if given.run_id:
         async with back.db.connection() as connection:
+            if not who.may_use(await family.root_agent(connection, given.run_id)):
+                raise runs.NoSuchRun(given.run_id)
             return (await runs.get(connection, given.run_id, given.tenant or who.scope)).tenant
     return given.tenant or who.tenant
+
+
+def _require_own_scope(who: Caller, given: Selection) -> None:
+    """Every agent reads a user's memories, so a key with `agents` reaches only its agents' own."""
+    if not who.may_use(given.agent):
+        raise Forbidden("A key with `agents` reaches only those agents' own memories. Name one in `agent`.")
 
 
 async def _promote(connection: Connection, entry: MemoryEntry, run_id: str) -> None:

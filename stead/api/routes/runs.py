@@ -62,6 +62,7 @@ async def list_runs(
             before,
             count,
             during,
+            agents=who.agents,
             tenant=tenant,
             agent=agent,
             status=status,

@@ -36,6 +36,7 @@ async def list_schedules(
     who.require("submit", "review", "admin")
     async with back.db.connection() as connection:
         rows = await schedules.search(connection, during, tenant=tenant, agent=agent)
+    rows = [row for row in rows if who.may_use(row.agent)]
     return page_of_list(await off_loop(_with_next_times, rows), cursor, limit)
 
 
@@ -45,7 +46,7 @@ async def trigger_schedule(agent: str, name: str, back: Back, who: Who, idempote
     who.require("submit")
     async with back.db.connection() as connection:
         row = await schedules.get(connection, agent, name)
-    if row is None or who.scope not in (None, row.tenant):
+    if row is None or who.scope not in (None, row.tenant) or not who.may_use(agent):
         raise NotFound("There is no such schedule.")
     run_id = await scheduling.start(back.db, back.temporal, row, replace(who, tenant=row.tenant), idempotency_key)
     return await back.run(run_id)

@@ -6,6 +6,7 @@ from stead.api.backend import Back, Cursor, Page, Who
 from stead.api.listing import During, OptionalLimit, TenantFilter, page_of_list
 from stead.api.routing import Route
 from stead.core.errors import NotFound
+from stead.core.policy import Caller
 from stead.core.records import AgentCard
 from stead.store import views, workers
 
@@ -14,22 +15,31 @@ router = APIRouter(tags=["service"], route_class=Route)
 
 @router.get("/v1/agents")
 async def list_agents(
-    back: Back, tenant: TenantFilter, during: During, cursor: Cursor = None, limit: OptionalLimit = None
+    back: Back, who: Who, tenant: TenantFilter, during: During, cursor: Cursor = None, limit: OptionalLimit = None
 ) -> Page[AgentCard]:
-    """Every tenant has the same agents. `since` and `until` go by when a worker last served one."""
+    """Those that the key may run. `since` and `until` go by when a worker last served one."""
     async with back.db.connection() as connection:
         cards = await workers.agents(connection)
         names = await views.agents_last_served(connection, during)
-    return page_of_list([card for card in cards if card.name in names], cursor, limit)
+    if tenant:
+        cards = [card for card in cards if card.is_for(tenant)]
+    return page_of_list([_shown(card, who) for card in cards if card.name in names and who.sees(card)], cursor, limit)
 
 
 @router.get("/v1/agents/{name}")
 async def get_agent(name: str, back: Back, who: Who) -> AgentCard:
     async with back.db.connection() as connection:
         card = await workers.agent(connection, name)
-    if card is None:
+    if card is None or not who.sees(card):
         raise NotFound("There is no such agent.")
-    return card
+    return _shown(card, who)
+
+
+def _shown(card: AgentCard, who: Caller) -> AgentCard:
+    """One tenant must not learn the names of the others."""
+    if who.operator or card.tenants is None:
+        return card
+    return card.model_copy(update={"tenants": [who.tenant]})
 
 
 @router.get("/healthz")

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query, Request
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
-from stead.api.backend import Back, Cursor, Page
+from stead.api.backend import Back, Cursor, Page, Who
 from stead.api.listing import OptionalLimit, TenantFilter, Time, page_of_list
 from stead.api.routing import Route
 from stead.store import delays, stats
@@ -43,6 +43,7 @@ _GAUGES = {
 @router.get("/v1/stats")
 async def get_stats(
     back: Back,
+    who: Who,
     tenant: TenantFilter,
     agent: str | None = None,
     since: Annotated[Time | None, Query(description="By default, a week ago.")] = None,
@@ -63,7 +64,7 @@ async def get_stats(
             by_version=by_version,
             period=period,
         )
-    return page_of_list(found, cursor, limit)
+    return page_of_list([row for row in found if who.may_use(row.agent)], cursor, limit)
 
 
 @router.get("/metrics", response_class=PlainTextResponse)

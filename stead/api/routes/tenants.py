@@ -23,7 +23,8 @@ async def create_key(body: NewKey, back: Back, who: Who) -> IssuedKey:
     who.require("admin")
     if who.scope not in (None, body.tenant):
         raise Forbidden(f"This key can make keys only for the tenant {who.tenant}.")
-    async with back.db.connection() as connection:
+    who.check_new_key(body.agents, body.expires_at)
+    async with back.db.transaction() as connection:
         return await keys.issue(connection, body)
 
 
@@ -33,14 +34,14 @@ async def list_keys(
 ) -> Page[Key]:
     who.require("admin")
     async with back.db.connection() as connection:
-        return Page.of(await keys.search(connection, tenant, position(cursor, 0), limit + 1, during), limit)
+        return Page.of(await keys.search(connection, tenant, who.agents, position(cursor, 0), limit + 1, during), limit)
 
 
 @router.delete("/keys/{key_id}", status_code=204)
 async def revoke_key(key_id: str, back: Back, who: Who) -> None:
     who.require("admin")
     async with back.db.connection() as connection:
-        await keys.revoke(connection, key_id, who.scope)
+        await keys.revoke(connection, key_id, who.scope, who.agents)
 
 
 @router.get("/tenants/{tenant}/limits")

@@ -28,7 +28,7 @@ async def freeze_prompt(services: Services, tx: RunTx, written: str | None = Non
     `written` is what the agent's `instructions` function returned for this run.
     """
     run = tx.run
-    prompt_hash, prompt = services.deployed(run).prompt(services.runtime_tools, run.tools)
+    prompt_hash, prompt = services.deployed(run).prompt(services.runtime_tools, run.tools, run.tenant)
     await transcript.save_prompt(tx.connection, prompt_hash, dumps(prompt.model_dump(mode="json")))
     instructions_hash = None
     if written:

@@ -6,6 +6,7 @@ from stead.agent import Agent
 from stead.core import blocks, events, tool_names
 from stead.core.budget import Budget, carve
 from stead.core.calls import Call
+from stead.core.errors import Forbidden
 from stead.core.messages import ToolDefinition
 from stead.core.progress import Hazards, People, Progress
 from stead.core.protocol import CallReport, Child
@@ -111,7 +112,7 @@ class Delegate(RuntimeTool):
             id=f"run_{digest(call.run_id, call.step, call.index)}",
             ancestors=[parent.id, *parent.ancestors],
             created_at=tx.now,
-            target=Target(agent.name, parent.queue, await _share_of_budget(use, agent)),
+            target=Target(agent.name, parent.queue, await _share_of_budget(use, agent), tenants=agent.tenants),
             terms=terms,
             goal=call.arguments["goal"],
             untrusted=call.taint is not None,
@@ -121,7 +122,10 @@ class Delegate(RuntimeTool):
             progress=progress,
             forked_from=parent.forked_from,
         )
-        admitted = await admission.admit(tx.connection, new)
+        try:
+            admitted = await admission.admit(tx.connection, new)
+        except Forbidden as error:
+            raise _CannotStart("retired", str(error)) from error
         await transcript.post(admitted, blocks.message(new.goal, untrusted=new.untrusted, input=terms.input))
         await admitted.flush()
         call.began_at = tx.now
