@@ -28,25 +28,30 @@ async def ann(stead, tenant):
 
 @pytest.fixture
 async def visit(stead, browser):
-    """`await visit(api, "runs")` is that page, signed in as that key. With None for a key, nobody is signed in."""
+    """`await visit(api, "runs")` is that page, signed in as that key. With None for a key, nobody is signed in.
+
+    With `sso=`, it is the console of the API that has single sign-on, and the provider's own pages may load too.
+    """
     pages, faults = [], []
 
-    def note_request(request):
-        if not request.url.startswith(f"{stead.url}/"):
-            faults.append(f"A request left the origin: {request.url}")
+    async def visit(api, path="", *, sso=None, **options):
+        url = sso.url if sso else stead.url
 
-    async def visit(api, path="", **options):
+        def note_request(request):
+            if sso and any(each.startswith(f"{sso.provider.url}/") for each in (request.url, page.url)):
+                return
+            if not request.url.startswith(f"{url}/"):
+                faults.append(f"A request left the origin: {request.url}")
+
         pages.append(page := await new_page(browser, **options))
         page.on("pageerror", lambda error: faults.append(error.stack))
         page.on("request", note_request)
         await page.expose_function("violated", faults.append)
         await page.add_init_script("addEventListener('securitypolicyviolation', (e) => violated(e.violatedDirective))")
         if api:
-            answer = await page.request.post(
-                f"{stead.url}/console/session", headers={"Authorization": f"Bearer {api.key}"}
-            )
+            answer = await page.request.post(f"{url}/console/session", headers={"Authorization": f"Bearer {api.key}"})
             await page.add_init_script(f"localStorage.setItem('stead-csrf', '{(await answer.json())['csrf']}')")
-        await page.goto(f"{stead.url}/#/{path}")
+        await page.goto(f"{url}/#/{path}")
         return page
 
     yield visit

@@ -1,18 +1,24 @@
 // Signs in, and shows the page that the address names.
 
+import { ADMIN_PAGES, adminPages } from "./admin.js";
 import { agents } from "./agents.js";
 import { CSRF, can, connection, finishSignOn, get, offersSignOn, poll, resume, session, signIn } from "./api.js";
 import { fill, h } from "./dom.js";
 import { ago } from "./format.js";
 import { inbox, review } from "./inbox.js";
+import { keys } from "./keys.js";
 import { memories } from "./memories.js";
+import { people } from "./people.js";
 import { run } from "./run.js";
 import { runs } from "./runs.js";
+import { secrets } from "./secrets.js";
 import { markCurrent, shell, showWaiting } from "./shell.js";
 import { signInPage } from "./sign-in.js";
 import { start } from "./start.js";
 import { stats } from "./stats.js";
+import { limits, retention } from "./tenant-settings.js";
 import { deliveries, delivery, schedules } from "./triggers.js";
+import { webhook, webhooks } from "./webhooks.js";
 import { button, callout, heading } from "./widgets.js";
 
 // A page takes {main, id, query, signal} and resolves to its element. The signal fires when the reader leaves.
@@ -29,8 +35,18 @@ const PAGES = new Map(
     "deliveries/": delivery,
     stats,
     memories,
+    people,
+    keys,
+    secrets,
+    webhooks,
+    "webhooks/": webhook,
+    limits,
+    retention,
   }),
 );
+
+// The link in the navigation that stands for a page, where it is not the page's own.
+const LINK_OF = new Map([["reviews", "inbox"], ...ADMIN_PAGES.map((page) => [page, "admin"])]);
 
 const main = h("main", { tabindex: -1 });
 let visit = new AbortController();
@@ -76,10 +92,11 @@ async function route() {
   if (!session.caller) return;
   const reads = can("submit", "review");
   if (!name) return location.replace(reads ? "#/inbox" : "#/memories");
+  if (name === "admin") return location.replace(`#/${adminPages()[0]}`);
   const signal = leave();
   const first = !section;
   section = name;
-  markCurrent(name === "reviews" ? "inbox" : name);
+  markCurrent(LINK_OF.get(name) ?? name);
   fill(main, h("div.loading", { role: "status" }, "Loading…"));
   if (reads && name !== "inbox") {
     countWaiting(signal).catch(() => {}); // The page itself reports a server that is away.

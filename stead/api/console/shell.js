@@ -14,6 +14,7 @@ const LINKS = [
   ["deliveries", "Deliveries", "arrive", ["admin"]],
   ["stats", "Stats", "stats"],
   ["memories", "Memories", "memory", ["admin"]],
+  ["admin", "Admin", "shield", ["admin"]],
 ];
 
 const waiting = h("span.count");
@@ -40,7 +41,7 @@ export function shell(main, signedOut) {
     "div.account",
     h(
       "div",
-      h("b", name),
+      h("b", { title: name }, name),
       h("p", { title: `Roles: ${roles.join(", ")}` }, operator ? "All tenants" : `Tenant ${tenant}`),
     ),
     button(null, leave, { kind: "quiet", glyph: "leave", "aria-label": "Sign out", title: "Sign out" }),
