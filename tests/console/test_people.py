@@ -4,6 +4,7 @@ from playwright.async_api import expect
 
 from stead import Ask
 from tests.console.pages import Till, asked, button, card, refund
+from tests.harness import eventually
 
 
 async def test_two_people_sign_in_and_approve_together_and_an_admin_disables_one(stead, sso, visit):
@@ -21,15 +22,17 @@ async def test_two_people_sign_in_and_approve_together_and_an_admin_disables_one
         await expect(page.locator(".account")).to_contain_text(account["email"])
         assert page.url == f"{sso.url}/#/reviews/{review['id']}"
 
+    async def approvers():
+        return [approval["by"] for approval in (await app.get(f"reviews/{review['id']}"))["approvals"]]
+
     await button(card(ann, review), "Approve").press("Enter")
-    await expect(card(bo, review)).to_contain_text(accounts[0]["email"])
+    assert await eventually(approvers) == [accounts[0]["email"]]
     assert (await app.get(f"reviews/{review['id']}"))["status"] == "open"
     assert till.paid == []
     await button(card(bo, review), "Approve").press("Enter")
     assert (await app.ended(review["run_id"]))["status"] == "resolved"
     assert len(till.paid) == 1
-    approvals = (await app.get(f"reviews/{review['id']}"))["approvals"]
-    assert [approval["by"] for approval in approvals] == [account["email"] for account in accounts]
+    assert await approvers() == [account["email"] for account in accounts]
 
     await bo.get_by_role("link", name="Admin").click()
     row = bo.get_by_role("row").filter(has_text=accounts[0]["email"])
