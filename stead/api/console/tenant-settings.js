@@ -45,7 +45,7 @@ export async function limits({ query, signal }) {
   const body = operator
     ? settingsForm(fields, saved, () => put(path, read()).then(() => fill(saved, "Saved.")))
     : h("section.panel", h("div.pair", fields), h("p.muted", "Only the operator's key changes limits."));
-  return adminPage("limits", query, { about: "What the tenant may use. An empty one is no limit" }, body);
+  return adminPage("limits", query, { about: `What the tenant ${tenantOf(query)} may use. An empty field is no limit` }, body);
 }
 
 export async function retention({ query, signal }) {
@@ -57,7 +57,7 @@ export async function retention({ query, signal }) {
     const { days, resolved_sample } = read();
     if (days === null && resolved_sample === 1) return save();
     dialog({
-      title: "Erase older runs?",
+      title: `Erase the older runs of ${tenantOf(query)}?`,
       text: "This also applies to runs that have already ended, unless they are on hold. Erasure cannot be undone.",
       confirm: "Save and erase",
       kind: "danger",

@@ -6,7 +6,7 @@ import { exact, h } from "./dom.js";
 import { count, moment, words } from "./format.js";
 import { badge, button, dialog, empty, labelled, runLink, select, since } from "./widgets.js";
 
-const COLUMNS = ["Endpoint", "Events", "Status", "Action"];
+const COLUMNS = ["Endpoint", "Format", "Status", "Action"];
 const EVENTS = ["review.opened", "review.reminder", "review.expired", "run.ended"];
 const FORMATS = { json: "Signed JSON", slack: "A Slack message" };
 const TONES = { pending: "busy", delivered: "good", failed: "bad" };
@@ -21,8 +21,8 @@ function cells(webhook, reload) {
       action: () => remove(at`webhooks/${webhook.id}`).then(reload),
     });
   return [
-    [h("a", { href: at`#/webhooks/${webhook.id}` }, exact(webhook.url)), h("p.hint", FORMATS[webhook.format])],
-    names(webhook.events),
+    [h("a", { href: at`#/webhooks/${webhook.id}` }, exact(webhook.url)), h("p.hint", names(webhook.events))],
+    FORMATS[webhook.format],
     webhook.disabled_at ? [badge("Stopped", "bad"), h("p.hint", "It answered 410 Gone.")] : badge("Active", "good"),
     button("Delete", erase),
   ];
