@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from stead.core.chat import IssuedToken
 from stead.core.errors import LimitReached
+from stead.core.policy import Caller
 from stead.store import keys
 from stead.store.database import Connection
 from stead.store.sessions import hashes
@@ -42,13 +43,15 @@ class Token:
 
 
 async def issue(
-    connection: Connection, conversation_id: str, seconds: int, key_id: str | None, operator_key: str
+    connection: Connection, conversation_id: str, seconds: int, maker: Caller, operator_key: str
 ) -> IssuedToken:
+    """Make a token that works for so many seconds, or until its maker's key expires."""
+    key_id = None if maker.operator else maker.key_id
     token = PREFIX + secrets.token_urlsafe(32)
     plain, signed = hashes(token, operator_key)
     expires_at = await connection.fetchval(
-        "INSERT INTO tokens VALUES ($1, $2, $3, $4, now() + make_interval(secs => $5)) RETURNING expires_at",
-        *(new_id("tok"), plain if key_id else signed, conversation_id, key_id, seconds),
+        "INSERT INTO tokens VALUES ($1, $2, $3, $4, least(now() + make_interval(secs => $5), $6)) RETURNING expires_at",
+        *(new_id("tok"), plain if key_id else signed, conversation_id, key_id, seconds, maker.expires_at),
     )
     return IssuedToken(token=token, expires_at=expires_at)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import AsyncExitStack
+from datetime import UTC, datetime, timedelta
 
 import httpx2
 import pytest
@@ -152,6 +153,10 @@ async def test_token_ends_with_its_time_its_key_and_erasure_and_so_does_its_stre
 
     monkeypatch.setattr(streams, "KEEP_ALIVE_SECONDS", 3600)
     await ends(await holder(app, run, seconds=2), asyncio.sleep(0))
+
+    soon = datetime.now(UTC) + timedelta(minutes=10)
+    expiring = await stead.key_for(tenant, expires_at=soon.isoformat())
+    assert datetime.fromisoformat((await expiring.post(f"runs/{run['id']}/tokens"))["expires_at"]) == soon
 
     monkeypatch.setattr(streams, "KEEP_ALIVE_SECONDS", 0.05)
     key_id = (await stead.get("keys", tenant=tenant))["items"][1]["id"]

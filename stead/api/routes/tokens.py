@@ -34,5 +34,4 @@ async def create_token(run_id: str, back: Back, who: Who, body: Exact[NewToken] 
         tx.run.require_content()
         tx.spoken_to_by(who.key_id)  # It could speak through the token, so it is no second person for four eyes.
         await tx.flush()
-        key_id = None if who.operator else who.key_id
-        return await tokens.issue(connection, run.conversation_id, seconds, key_id, back.settings.api_key or "")
+        return await tokens.issue(connection, run.conversation_id, seconds, who, back.settings.api_key or "")
