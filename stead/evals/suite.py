@@ -126,7 +126,7 @@ class Suite:
         real_groups = []
         real_cases = [case for case in self._cases if case.recording is None]
         if real_cases:
-            agents = self._agents_of(real_cases)
+            agents = remade(self._agents_of(real_cases), lambda _: {"tenants": None})  # A trial may get a new tenant.
             if all(case.setup for case in real_cases):
                 agents = remade(agents, lambda _: {"lifespan": None})
             real_groups.append((agents, real_cases))

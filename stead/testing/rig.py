@@ -37,7 +37,11 @@ class Rig:
     def run(self, agent: Agent, goal: str, **options: Any) -> Run:
         """Submit a run, with the options of `Client.submit`, and `wait` for it."""
         self.serve(agent)
-        return self.wait(self.client.submit(agent.name, goal, **options))
+        if agent.tenants is None or "default" in agent.tenants:
+            return self.wait(self.client.submit(agent.name, goal, **options))
+        app = {"tenant": agent.tenants[0], "name": "test app", "roles": ["submit"]}
+        with Client(self.client.url, self.client.request("POST", "keys", body=app)["key"]) as client:
+            return self.wait(client.submit(agent.name, goal, **options))
 
     def serve(self, agent: Agent) -> None:
         """Start the agent's worker, so that its triggers work. `run` does so by itself."""

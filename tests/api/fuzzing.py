@@ -33,6 +33,7 @@ RIGHTLY_REFUSED = [
     "A stream takes no `since` or `until`",
     "query: Value error, name the scope",
     "(since|until): Input should be (greater|less) than",
+    "expires_at: (that time has passed|Input should be less than)",
     # No keyword looks inside a file, or counts the decimal places of a number.
     "`data` is not base64",
     "it is not a PDF, an image",

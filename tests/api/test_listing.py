@@ -23,6 +23,7 @@ TIMED = {
     "runs/{run_id}/events": "at",
     "reviews": "created_at",
     "keys": "created_at",
+    "people": "created_at",
     "secrets": "updated_at",
     "memories": "created_at",
     "webhooks": "created_at",

@@ -101,7 +101,7 @@ async def test_trial_is_cancelled_at_its_timeout(evaluate):
 
 
 async def test_sub_agents_calls_are_scripted_and_scored(evaluate):
-    child = make_agent(pay)
+    child = make_agent(pay, tenants=["ops"])
     case = {
         "name": "n",
         "goal": "g",

@@ -107,3 +107,9 @@ def test_package_needs_no_pytest_and_the_plugin_loads_no_server():
     )
 
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_an_agent_that_is_closed_to_default_runs_in_its_first_tenant(stead):
+    stead.model.script(["Done."])
+
+    assert stead.run(make_agent(tenants=["ops", "acme"]), "Help.").tenant == "ops"

@@ -56,6 +56,7 @@ def stand_ins(agents: Sequence[Agent], recorded: RecordedTools) -> list[Agent]:
             "tools": _tools(agent, recorded.get(agent.name, [])),
             "lifespan": None,
             "memory": False,
+            "tenants": None,
             "on_goal": None,
             "on_answer": None,
             "verify": None,
