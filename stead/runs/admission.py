@@ -112,7 +112,10 @@ async def admit(connection: Connection, new: NewRun) -> RunTx:
     A sub-agent's run needs no dispatch and meets no limit: its parent's workflow starts it, within its own budget.
     """
     if new.target.tenants is not None and new.terms.tenant not in new.target.tenants:
-        raise Forbidden(f"The agent {new.target.agent} does not have {new.terms.tenant} in its `tenants`.")
+        raise Forbidden(
+            f"The agent {new.target.agent} is closed to the tenant {new.terms.tenant}."
+            " Use a key of one of its `tenants`, or add this one to them."
+        )
     run = RunRow(
         tenant=new.terms.tenant,
         input=new.terms.input,
