@@ -23,6 +23,7 @@ from pydantic import BaseModel, Field
 
 from stead import (
     Agent,
+    Ask,
     Callback,
     Client,
     Context,
@@ -36,7 +37,8 @@ from stead import (
 )
 from stead.client import Run
 
-UNATTENDED_LIMIT = Decimal(1000)
+UNATTENDED_BELOW = Decimal(500)
+TWO_APPROVERS_ABOVE = Decimal(10_000)
 
 _SETUP = """
 CREATE TABLE IF NOT EXISTS invoices (id TEXT PRIMARY KEY, vendor TEXT, amount TEXT, due TEXT, paid INTEGER DEFAULT 0);
@@ -79,14 +81,17 @@ def list_overdue() -> list[str]:
     return [invoice_id for (invoice_id,) in sql(select, date.today().isoformat())]
 
 
-def small_invoices_unattended(ctx: Context, arguments: dict[str, Any]) -> Literal["never", "always"]:
-    for (amount,) in sql("SELECT amount FROM invoices WHERE id = ?", arguments["invoice_id"]):
-        if Decimal(amount) <= UNATTENDED_LIMIT:
-            return "never"
-    return "always"
+def by_amount(ctx: Context, arguments: dict[str, Any]) -> Ask | Literal["never"]:
+    amount = Decimal(amount_of(arguments["invoice_id"]))
+    if amount < UNATTENDED_BELOW:
+        return "never"
+    if amount <= TWO_APPROVERS_ABOVE:
+        return Ask(group="finance", why=f"Invoices of ${UNATTENDED_BELOW} or more need finance.")
+    return Ask(group="finance", count=2, why=f"Invoices above ${TWO_APPROVERS_ABOVE:,} need two people in finance.")
 
 
-@tool(effect="irreversible", idempotent=True, approval=small_invoices_unattended, summary="Pay invoice {invoice_id}")
+# If the rule fails, `reviewers` still keeps the call from anyone outside finance.
+@tool(effect="irreversible", idempotent=True, approval=by_amount, reviewers="finance", summary="Pay invoice {invoice_id}")
 def pay(ctx: Context, invoice_id: str) -> Pending:
     """Pay an invoice in full, to the vendor's account on file. The result comes when the bank has answered."""
     if not sql("SELECT 1 FROM bank_payments WHERE key = ?", ctx.idempotency_key):
@@ -197,11 +202,11 @@ class Bank:
 
 
 def play(client: Client, at_wait: Callable[[str], object] = lambda what: None) -> list[Run]:
-    """Play the vendors, an approver and the bank, and return the four runs. `at_wait` is called at each wait."""
+    """Play the vendors, two approvers and the bank, and return the four runs. `at_wait` is called at each wait."""
     vendors = Sender(client, "invoices")
     bank = Bank(client)
     yesterday = (date.today() - timedelta(days=1)).isoformat()
-    large = {"id": "INV-1001", "vendor": "acme", "amount": "4800.00", "due": yesterday}
+    large = {"id": "INV-1001", "vendor": "acme", "amount": "14800.00", "due": yesterday}
     small = {"id": "INV-1002", "vendor": "globex", "amount": "310.00", "due": yesterday}
 
     def waiting(invoice_id: str, kind: str) -> Run:
@@ -222,8 +227,12 @@ def play(client: Client, at_wait: Callable[[str], object] = lambda what: None) -
     second = waiting("INV-1002", "callback")
     at_wait("review")
 
-    print("A person approves the large one, and its vendor sends a reminder.")
-    client.decide(first.reviews[0], "approve", by="the controller")
+    print("Two people in finance approve the large one, and its vendor sends a reminder.")
+    for name in ("the controller", "the treasurer"):
+        key = client.request("POST", "keys", body={"name": name, "roles": ["review"], "groups": ["finance"], "tenant": first.tenant})
+        with Client(client.url, key["key"]) as approver:
+            review = approver.decide(first.reviews[0], "approve")
+        print(f"Approval {len(review.approvals)} of {review.count}, by {name}. The review is {review.status}.")
     vendors.send("evt-3", type="invoice.reminder", invoice=large)
     at_wait("delivery")
     waiting("INV-1001", "callback")

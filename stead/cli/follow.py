@@ -9,7 +9,7 @@ from contextlib import closing
 from typing import Any
 
 from stead.cli.live_text import LiveText
-from stead.cli.output import Json, print_event, print_review, say, warn
+from stead.cli.output import Json, describe_approvals, print_event, print_review, say, warn
 from stead.cli.waits import WaitReporter
 from stead.client import Client, Delta, Event, Narration, Review, Run
 from stead.core.errors import APIError, SteadError
@@ -24,9 +24,10 @@ def at_terminal() -> bool:
 def whoami(review: Review) -> str | None:
     """The name to put on a decision by default: the user's login name.
 
-    It is None under four eyes, where a name is a claim to be a second person, which only `--by` makes.
+    It is None under four eyes, where a name is a claim to be a second person, which only `--by` makes. So it is
+    in a quorum, which counts keys and should show their names, and for the user's own confirmation.
     """
-    if review.four_eyes:
+    if review.four_eyes or review.count > 1 or review.user:
         return None
     try:
         return getpass.getuser()
@@ -87,7 +88,9 @@ def offer(client: Client, review: Review) -> None:
         try:
             if (ruling := _ask_for_ruling(review)) is None:
                 break
-            client.decide(review, by=whoami(review), **ruling)
+            decided = client.decide(review, by=whoami(review), **ruling)
+            if decided.status == "open":
+                say(still_needed(decided))
             return
         except EOFError:
             break
@@ -96,6 +99,12 @@ def offer(client: Client, review: Review) -> None:
             if isinstance(error, APIError) and error.status != 422:
                 return
     say(_hint(review))
+
+
+def still_needed(review: Review) -> str:
+    """Say why a review is open after an approval."""
+    missing = review.count - len(review.approvals)
+    return f"Approvals: {describe_approvals(review)}. It waits for {missing} more, each with a key of their own."
 
 
 def follow_quietly(client: Client, run_id: str) -> Run:

@@ -117,12 +117,25 @@ def print_review(review: Review) -> None:
     if review.untrusted_arguments:
         fields["Untrusted"] = ", ".join(review.untrusted_arguments) + " came only from untrusted content"
     fields["Warning"] = "\n".join(review.warnings)
-    fields["Reviewers"] = review.reviewers
+    fields["Reviewers"] = "the conversation's user" if review.user else review.reviewers
+    if review.escalated_to:
+        fields["Escalated to"] = review.escalated_to
+    if review.count > 1:
+        fields["Approvals"] = describe_approvals(review)
     fields["Expires"] = f"{review.expires_at:%Y-%m-%d %H:%M:%S} UTC"
     title = plain(f"{review.kind} review {review.id}")
     if review.staff:
         title.append(", for staff: the user does not see it")
     console().print(Panel(_field_table(fields), title=title, border_style="yellow", expand=False))
+
+
+def describe_approvals(review: Review) -> str:
+    told = f"{len(review.approvals)} of {review.count}"
+    if review.approvals:
+        told += ", by " + " and ".join(exact(approval.by or "nobody named") for approval in review.approvals)
+    if review.revision:
+        told += f", of revision {review.revision}"
+    return told
 
 
 def print_run(run: Run) -> None:
@@ -194,6 +207,14 @@ def _event_line(event: Json) -> tuple[str, str] | None:
             return f"     not run again: the identical call to {event['tool']} has just succeeded", "yellow"
         case "review_opened":
             return f"     waits for a person: {exact(event['summary'])}", "yellow"
+        case "review_approved":
+            line = f"     approval {event['approvals']} of {event['count']}, by {event['by']}"
+            if event.get("arguments"):
+                line += f", edited to {exact(event['arguments'])}"
+            return line, "yellow"
+        case "review_reminder":
+            escalated = f", and {event['escalate_to']} may now decide too" if event["escalate_to"] else ""
+            return f"     a reminder has gone out{escalated}", "yellow"
         case "review_decided":
             line = f"     {event['verdict']}, by {event['by'] or 'nobody named'} ({event['via']})"
             if event.get("arguments"):

@@ -21,6 +21,7 @@ Comment = Annotated[str | None, typer.Option("--text", "--comment", help="A comm
 def reviews(
     status: Annotated[str, typer.Option(help="open, decided, expired or withdrawn.")] = "open",
     run: str | None = None,
+    mine: Annotated[bool, typer.Option("--mine", help="Only those that you may decide, and have not approved.")] = False,
     tenant: TenantFilter = None,
     since: Since = None,
     until: Until = None,
@@ -29,7 +30,7 @@ def reviews(
     """List what waits for a person."""
     from stead.cli import output
 
-    found = connect().reviews(run, status=status, tenant=tenant, since=since, until=until)
+    found = connect().reviews(run, status=status, mine=mine, tenant=tenant, since=since, until=until)
     if as_json:
         output.print_json(found)
     elif not found:
@@ -45,8 +46,12 @@ def approve(
     arguments: Annotated[str | None, typer.Option(help='Arguments to change, as JSON: {"amount": 50}.')] = None,
     text: Comment = None,
     by: By = None,
+    revision: Annotated[
+        int | None, typer.Option(min=0, help="The revision that you read, if another approver has edited the call.")
+    ] = None,
 ) -> None:
     """Approve a call, as it is or edited."""
+    from stead.cli import output
     from stead.cli.follow import parse_json
 
     changes = None
@@ -55,6 +60,10 @@ def approve(
         if not isinstance(changes, dict):
             raise SteadError("--arguments must be a JSON object.")
     review = _find(target)
+    # This command has only just read the review, so it cannot know which arguments its user has seen.
+    if review.status == "open" and review.revision != (revision or 0):
+        output.print_review(review)
+        raise SteadError(f"Nothing was recorded. To approve these arguments, add --revision {review.revision}.")
     edited = None
     if changes is not None:
         edited = {**(review.arguments or {}), **changes}
@@ -108,8 +117,10 @@ def _find(target: str) -> "Review":
 def _decide(review: "Review", by: str | None, **ruling: Any) -> None:
     from stead.cli import follow, output
 
-    connect().decide(review, by=by or follow.whoami(review), **ruling)
+    decided = connect().decide(review, by=by or follow.whoami(review), **ruling)
     line = f"Recorded {ruling['verdict']}: {output.exact(review.summary)}"
     if ruling.get("arguments"):
         line += f" (edited to {output.exact(ruling['arguments'])})"
     output.say(line)
+    if decided.status == "open":
+        output.say(follow.still_needed(decided))

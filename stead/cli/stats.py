@@ -76,4 +76,6 @@ def _lines(row: dict[str, Any]) -> list[tuple[str, str]]:
         lines.append((label, template.format(value)))
     endings = ", ".join(f"{reason} {count}" for reason, count in row["endings"].items())
     lines.append(("endings", endings))
+    if approvers := row.get("approvers"):
+        lines.append(("approvers", ", ".join(f"{name} {count}" for name, count in approvers.items())))
     return lines

@@ -168,10 +168,15 @@ async def _decide(harness: Harness, case: Case, review: Json, ruling: Json | Non
         field = "answers" if review["kind"] == "question" else "reviews"
         return f"The case's `{field}` has nothing for this {review['kind']} review: {clip(review['summary'], 300)}"
     groups = [review["reviewers"]] if review["reviewers"] else []
-    reviewer = {"tenant": case.tenant, "name": "scripted reviewer", "roles": ["review"], "groups": groups}
-    key = (await harness.request("POST", "keys", reviewer))["key"]
+    roles = ["submit"] if review["user"] else ["review"]
+    reviewer = {"tenant": case.tenant, "name": "scripted reviewer", "roles": roles, "groups": groups}
     try:
-        await harness.request("POST", f"reviews/{review['id']}/decision", ruling, key)
+        # One ruling stands for the whole quorum: the others agree with the first.
+        for _ in range(review["count"]):
+            key = (await harness.request("POST", "keys", reviewer))["key"]
+            if (await harness.request("POST", f"reviews/{review['id']}/decision", ruling, key))["decision"]:
+                break
+            ruling = {"verdict": ruling["verdict"]}
     except APIError as error:
         if error.status != 409:  # A review is withdrawn when an earlier ruling stops the run.
             return f"The scripted ruling was refused: {error}"

@@ -9,9 +9,9 @@ from pydantic import BaseModel, Field
 from stead.core import blocks
 from stead.core.calls import Call, split_comments
 from stead.core.instructions import with_instructions
-from stead.core.records import Event, Review, Run
+from stead.core.records import Approval, Event, Review, Run
 from stead.core.tool_names import PROPOSE_PLAN, READ_RESULT
-from stead.store import calls, instructions, reviews, runs, transcript, views
+from stead.store import approvals, calls, instructions, reviews, runs, transcript, views
 from stead.store.database import Connection, Database
 from stead.store.runs import RunRow
 
@@ -47,6 +47,9 @@ class Audit(BaseModel):
     replies: list[AuditedReply]
     calls: list[AuditedCall]
     reviews: list[Review]
+    approvals: dict[str, list[Approval]] = Field(
+        description="By review: everyone who approved it, also before an edit or a rejection."
+    )
     messages: list[dict[str, Any]] = Field(
         description="What this run added to the transcript, after what a fork copied."
     )
@@ -65,6 +68,8 @@ async def audit(db: Database, run_id: str, tenant: str | None) -> Audit:
         copied = "SELECT body FROM messages WHERE conversation_id = $1 AND run_id IS NULL ORDER BY seq"
         inherited = [record["body"] for record in await connection.fetch(copied, run.id)]
         events = await views.events(connection, run_id, 0, 2**31 - 1)
+        own_reviews = [review for review in await reviews.of_runs(connection, [run_id]) if review.run_id == run_id]
+        given = await approvals.of_reviews(connection, [review.id for review in own_reviews])
         # A compaction copies the latest reply into the new segment.
         summaries = {event.model_dump()["step"] for event in events if event.type == "compacted"}
         return Audit(
@@ -80,11 +85,8 @@ async def audit(db: Database, run_id: str, tenant: str | None) -> Audit:
                 if body["role"] == "assistant" and step not in summaries
             ],
             calls=[await _audited(connection, run, call) for call in await calls.of_run(connection, run_id)],
-            reviews=[
-                each.review
-                for each in await reviews.search(connection, 0, 2**31 - 1, run_id)
-                if each.review.run_id == run_id
-            ],
+            reviews=own_reviews,
+            approvals={review.id: given.get(review.id, review.approvals) for review in own_reviews if review.approvals},
             messages=[*inherited, *(body for _, body in messages)],
             events=events,
             children=children,

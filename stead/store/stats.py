@@ -51,6 +51,9 @@ _REVIEWS = f"""count(*) AS decided,
     percentile_disc(0.5) WITHIN GROUP (ORDER BY extract(epoch FROM decided_at - created_at)) AS median,
     count(*) FILTER (WHERE verdict = 'approve' AND decided_at - created_at < interval '{REFLEX_SECONDS} s') AS reflex
     FROM members JOIN reviews ON run_id = member WHERE verdict IN ('approve', 'reject') GROUP BY 1, 2, 3"""
+_APPROVERS = """(array_agg(name))[1] AS name, count(DISTINCT review_id) AS approved
+    FROM members JOIN reviews ON run_id = member JOIN approvals ON review_id = reviews.id
+    WHERE kind != 'outcome' AND name_digest IS NOT NULL GROUP BY 1, 2, 3, name_digest ORDER BY approved DESC"""
 
 
 class Stats(BaseModel):
@@ -75,6 +78,7 @@ class Stats(BaseModel):
     decisions: int = Field(description="Approvals and rejections.")
     median_seconds_to_decision: float | None
     reflex_approval_rate: float | None = Field(description=f"Decisions that approved within {REFLEX_SECONDS} seconds.")
+    approvers: dict[str, int] = Field(description="How many reviews each has approved, by name. Without end users.")
     human: Human | None = Field(description="What the agent says that a person needs for one run.")
 
 
@@ -97,6 +101,7 @@ async def count(
         return found
 
     runs, endings, calls, reviews = [await grouped(columns) for columns in (_RUNS, _ENDINGS, _CALLS, _REVIEWS)]
+    approvers = await grouped(_APPROVERS)
     humans = {card.name: card.human for card in await workers.agents(connection)}
     found = []
     for key, (row,) in runs.items():
@@ -121,6 +126,7 @@ async def count(
                 decisions=review_counts["decided"],
                 median_seconds_to_decision=review_counts["median"],
                 reflex_approval_rate=_share(review_counts["reflex"], review_counts["decided"]),
+                approvers={record["name"] or "a signal": record["approved"] for record in approvers[key]},
                 human=humans.get(row["agent"]),
             )
         )

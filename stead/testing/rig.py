@@ -55,14 +55,18 @@ class Rig:
     def decide(self, review: Review, verdict: Verdict, **options: Any) -> Run:
         """Settle a review as a second person who may, with the options of `Client.decide`, and `wait` for its run.
 
-        For a sub-agent's review, that is the run at the top.
+        Where several must approve, the others agree with the first. For a sub-agent's review, the run is the top one.
         """
         run = self.client.get(review.run_id)
-        reviewer = {"tenant": run.tenant, "name": "test reviewer", "roles": ["review"]}
+        roles = ["submit"] if review.user else ["review"]
         groups = [review.reviewers] if review.reviewers else []
-        key = self.client.request("POST", "keys", body={**reviewer, "groups": groups})["key"]
-        with Client(self.client.url, key) as client:
-            client.decide(review, verdict, **options)
+        reviewer = {"tenant": run.tenant, "name": "test reviewer", "roles": roles, "groups": groups}
+        for _ in range(review.count):
+            with Client(self.client.url, self.client.request("POST", "keys", body=reviewer)["key"]) as client:
+                review = client.decide(review, verdict, **options)
+            if review.decision:
+                break
+            options = {}
         while run.parent_id:
             run = self.client.get(run.parent_id)
         return self.wait(run)

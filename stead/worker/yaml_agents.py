@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from stead import builtins, yaml_file
 from stead.agent import Agent, Verify
+from stead.core.ask import Ask
 from stead.core.budget import Budget, Price
 from stead.core.errors import DefinitionError
 from stead.core.hints import suggest
@@ -171,6 +172,10 @@ def _toolset(document: Document, place: Place, entry: Any, secrets: list[str]) -
     if kind == "mcp":
         _check_mcp_keys(document, place, settings)
     settings = typed_settings(document, place, settings, _TOOLSETS[kind])
+    if isinstance(settings.get("options"), dict):
+        for name, options in settings["options"].items():
+            if isinstance(options, dict) and isinstance(options.get("approval"), dict):
+                options["approval"] = _ask(document, [*place, "options", name, "approval"], options["approval"])
     try:
         toolset: Toolset = _TOOLSETS[kind](**_with_absolute_paths(document.path.parent, settings))
     except (DefinitionError, TypeError) as error:
@@ -180,6 +185,17 @@ def _toolset(document: Document, place: Place, entry: Any, secrets: list[str]) -
     for tool in toolset.tools:  # A description quotes settings such as `allow`.
         tool.description = Mask(own_secrets)(tool.description)
     return toolset
+
+
+def _ask(document: Document, place: Place, value: dict[str, Any]) -> Ask:
+    known = list(inspect.signature(Ask).parameters)
+    for name in value:
+        if name not in known:
+            raise document.mistake([*place, name], f"`approval` has no setting `{name}`. {suggest(name, known)}")
+    try:
+        return Ask(**typed_settings(document, place, value, Ask))
+    except DefinitionError as error:
+        raise document.mistake([*place, *_setting_named_in(error)], str(error)) from error
 
 
 def _check_mcp_keys(document: Document, place: Place, settings: dict[str, Any]) -> None:

@@ -12,7 +12,7 @@ _SHOWN_TO_THE_MODEL = ("instructions", "scope", "about", "description", "rubric"
 _ALWAYS_TEXT = {
     *("name", "model", "url", "command", "env", "headers", "setup"),
     *("allow", "include", "folder", "mounts", "prefix", "pin", "reviewers"),
-    *("fallback", "summary", "risk", "secrets", "user_secrets"),
+    *("group", "escalate_to", "why", "fallback", "summary", "risk", "secrets", "user_secrets"),
 }
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
 _WITHOUT_BRACES = re.compile(r"(?:\w+ )?\$([A-Z_][A-Z0-9_]*)")

@@ -40,8 +40,21 @@ def test_invoices_are_paid_once_and_chased_though_the_worker_is_killed_at_each_w
         assert "INV-1001" not in first_result(client, chase)
         assert [delivery.status for delivery in client.deliveries()] == ["handled"] * 5
     payments = example["sql"]("SELECT invoice_id, amount, status FROM bank_payments ORDER BY 1")
-    assert payments == [("INV-1001", "4800.00", "confirmed"), ("INV-1002", "310.00", "returned")]
+    assert payments == [("INV-1001", "14800.00", "confirmed"), ("INV-1002", "310.00", "returned")]
     assert example["sql"]("SELECT vendor FROM outbox") == [("globex",)]
+
+
+def test_tiers(tmp_path, monkeypatch):
+    monkeypatch.setenv("PAYABLES_DB", str(tmp_path / "payables.db"))
+    example = runpy.run_path(str(EXAMPLES / "payables.py"))
+
+    def ruled(amount):
+        example["sql"]("INSERT INTO invoices (id, amount) VALUES (?, ?)", amount, amount)
+        return example["by_amount"](None, {"invoice_id": amount})
+
+    assert ruled("499.99") == "never"
+    asks = [ruled(amount) for amount in ("500.00", "10000.00", "10000.01")]
+    assert [(ask.group, ask.count) for ask in asks] == [("finance", 1), ("finance", 1), ("finance", 2)]
 
 
 def first_result(client, run):

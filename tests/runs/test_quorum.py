@@ -5,6 +5,7 @@ import asyncio
 from stead import Ask, tool
 from stead.testing import Call, Reply
 from tests.harness import eventually, make_agent, unique
+from tests.outside import SEND, Outside
 
 
 def tiers(ctx, arguments):
@@ -65,6 +66,15 @@ async def test_two_principals_must_approve_the_same_arguments(stead):
     assert paid == [15_000]
     assert "The discount applies." in str(stead.model.requests[-1].body)
     assert [event["approvals"] for event in await stead.events(run, "review_approved")] == [1, 1]
+    audited = (await stead.get(f"runs/{run['id']}/audit"))["approvals"][review["id"]]
+    assert [approval["revision"] for approval in audited] == [0, 1, 1]
+    (stats,) = (await stead.get("stats", agent=agent.name))["items"]
+    assert stats["approvers"].keys() == {approval["by"] for approval in audited}
+
+    assert (await stead.http.delete(f"/v1/runs/{run['id']}")).is_success
+    erased = await stead.get(f"reviews/{review['id']}")
+    assert (erased["reviewers"], names(erased)) == ("finance", names(decided))
+    assert [(each["text"], each["arguments"]) for each in erased["approvals"]] == [(None, None)] * 2
 
 
 async def test_edit_into_a_higher_tier_asks_that_tier_and_one_rejection_ends_it(stead):
@@ -104,3 +114,66 @@ async def test_user_confirms_until_it_is_escalated(stead):
     await lead.decide(second)
     assert (await stead.ended(run))["taint"] == "a message"
     assert paid == [1, 2]
+
+
+async def test_outcome_undo_and_fork_need_the_same_people(stead):
+    undone = []
+    ann, bob = await finance(stead, "ann", "bob")
+    outsider = await stead.key_for()
+    send = Outside().send([ConnectionResetError(), "commit"], approval=lambda ctx, arguments: Ask(group="finance", count=2))
+    send.undo(lambda ctx, arguments, result: undone.append(arguments))
+    run = await stead.start(make_agent(send), [SEND, SEND, "Done."])
+
+    async def both(verdict):
+        review = await stead.review(run)
+        await outsider.decide(review, verdict, expect=403)
+        assert (await ann.decide(review, verdict))["status"] == "open"
+        assert (await bob.decide(review, verdict))["status"] == "decided"
+
+    for verdict in ("approve", "not_happened", "approve"):
+        await both(verdict)
+    assert [effect["outcome"] for effect in (await stead.ended(run))["effects"]] == ["failed", "done"]
+
+    forked = await stead.review(await outsider.post(f"runs/{run['id']}/fork", step=0))
+    assert (forked["reviewers"], forked["count"]) == ("finance", 2)
+    undo = f"runs/{run['id']}/undo"
+    await outsider.post(undo, expect=403)
+    for _ in range(2):
+        assert "1 more must ask" in (await ann.post(undo, expect=409, headers={"Idempotency-Key": run["id"]}))["detail"]
+    await bob.post(undo)
+    assert await eventually(lambda: undone) == [{"to": "ann"}]
+
+
+async def test_sub_agents_plan_weakens_no_step(stead):
+    paid = []
+    ann, bob = await finance(stead, "ann", "bob")
+    lawyer = await stead.key_for(groups=["legal"])
+
+    def rule(ctx, arguments):
+        return {1: Ask(group="legal"), 2: Ask(user=True)}.get(arguments["amount"]) or tiers(ctx, arguments)
+
+    child = make_agent(paying(paid, rule), strategy="plan")
+    steps = [{"tool": "pay", "arguments": {"amount": amount}} for amount in (600, 20_000, 1, 2)]
+    goal = unique("Pay")
+    script = [Reply(Call("delegate", agent=child.name, goal=goal)), "Done."]
+    others = {goal: [Reply(Call("propose_plan", steps=steps)), "Paid."]}
+    run = await stead.start(make_agent(agents=[child]), script, others=others)
+
+    plan = await stead.review(run)
+    assert (plan["reviewers"], plan["count"]) == ("finance", 2)
+    assert [step["covered"] for step in plan["steps"]] == [True, True, False, False]
+    steps[0]["arguments"]["amount"] = 700
+    edited = await ann.decide(plan, arguments={"steps": steps})
+    assert [step["summary"] for step in edited["steps"][:2]] == ["pay(amount=700)", "Pay 20000"]
+    await bob.decide(plan)
+    legal = await stead.review(run)
+    assert (legal["reviewers"], paid) == ("legal", [700, 20_000])
+    await lawyer.decide(legal)
+    confirmation = await stead.review(run)
+    assert confirmation["user"]
+    token = await stead.post(f"runs/{run['id']}/tokens")
+    path = f"/v1/reviews/{confirmation['id']}/decision"
+    headers = {"Authorization": f"Bearer {token['token']}"}
+    assert (await stead.http.post(path, json={"verdict": "approve"}, headers=headers)).status_code == 200
+    await stead.ended(run)
+    assert paid == [700, 20_000, 1, 2]

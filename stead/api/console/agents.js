@@ -13,9 +13,12 @@ function gate(tool) {
 }
 
 function toolCells(tool) {
-  const deciders = [tool.reviewers && `Group ${tool.reviewers}`, tool.four_eyes && "Needs a second person"].filter(
-    Boolean,
-  );
+  const deciders = [
+    tool.reviewers && `Group ${tool.reviewers}`,
+    tool.count > 1 && `${tool.count} approvers`,
+    tool.user && "The user confirms",
+    tool.four_eyes && "Needs a second person",
+  ].filter(Boolean);
   return [
     [h("code", h("b", tool.name)), h("p.hint.clamp", tool.description)],
     [

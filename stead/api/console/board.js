@@ -41,6 +41,7 @@ export class Board {
       this.sizes.observe(card.node);
       card.steady();
     }
+    for (const review of reviews) this.cards.get(review.id)?.update(review);
     await Promise.all(this.open.filter((card) => !listed.has(card.review.id)).map((card) => card.reload()));
     this.onChange();
   }

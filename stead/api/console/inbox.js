@@ -6,12 +6,13 @@ import { h } from "./dom.js";
 import { plural } from "./format.js";
 import { ReviewCard } from "./review-card.js";
 import { showWaiting } from "./shell.js";
-import { button, empty, form, heading, submit } from "./widgets.js";
+import { button, checkbox, empty, form, heading, submit } from "./widgets.js";
 
 const PAGE = 25;
 const MOST = 1000;
 
-export async function inbox({ main, signal }) {
+export async function inbox({ main, query, signal }) {
+  const mine = query.mine === "true";
   const runs = new Map();
   const runOf = ({ run_id: id }) => {
     // A card is worth showing without its context.
@@ -50,11 +51,11 @@ export async function inbox({ main, signal }) {
     clear.classList.toggle("absent", !board.settled.length);
     nothing.hidden = board.cards.size > 0;
     further.hidden = !beyond || limit === MOST;
-    showWaiting(waiting, beyond);
+    if (!mine) showWaiting(waiting, beyond);
   }
 
   async function refresh() {
-    const page = await get("reviews", { status: "open", limit }, signal);
+    const page = await get("reviews", { status: "open", limit, mine: mine || undefined }, signal);
     beyond = Boolean(page.next);
     await board.update(page.items);
     runs.clear();
@@ -62,7 +63,9 @@ export async function inbox({ main, signal }) {
 
   await refresh();
   poll(2, signal, refresh);
-  return h("div.page.narrow.inbox", heading("Inbox", summary, clear), board.node, nothing, further);
+  const onchange = () => (location.hash = mine ? "#/inbox" : "#/inbox?mine=true");
+  const filter = checkbox("Only mine to decide", h("input", { type: "checkbox", checked: mine, onchange }));
+  return h("div.page.narrow.inbox", heading("Inbox", summary, clear), filter, board.node, nothing, further);
 }
 
 /** One review, open or not, for a link in a notification. */

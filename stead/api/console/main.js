@@ -98,7 +98,7 @@ async function route() {
   section = name;
   markCurrent(LINK_OF.get(name) ?? name);
   fill(main, h("div.loading", { role: "status" }, "Loading…"));
-  if (reads && name !== "inbox") {
+  if (reads && (name !== "inbox" || search?.includes("mine=true"))) {
     countWaiting(signal).catch(() => {}); // The page itself reports a server that is away.
     poll(15, signal, () => countWaiting(signal));
   }

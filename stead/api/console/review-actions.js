@@ -32,11 +32,16 @@ const EDITORS = {
   },
 };
 
+const isMember = (group) => session.caller.groups.includes(group);
+const isEscalatedToMe = (review) => Boolean(review.reminded_at) && isMember(review.escalate_to) && can("review");
+
 function obstacle(review) {
+  if (isEscalatedToMe(review)) return null;
+  if (review.user) return can("submit") ? null : "This waits for the conversation's own user.";
   if (!(review.kind === "question" && !review.staff ? can("submit", "review") : can("review")))
     return "This needs a key with the role review.";
-  if (review.reviewers && !session.caller.groups.includes(review.reviewers)) {
-    return `Only a key in the group ${review.reviewers} may decide this.`;
+  if (review.reviewers && !isMember(review.reviewers)) {
+    return `Only someone in the group ${review.reviewers} may decide this.`;
   }
   return null;
 }
@@ -63,7 +68,8 @@ export function reviewActions(review, decide) {
 
   function editing(back) {
     const fields = (EDITORS[review.kind] ?? EDITORS.call)(review);
-    const [note, text] = comment("Comment", "Optional. The agent reads it, and is told of your edits.");
+    const anew = review.count > 1 ? " After an edit, the others must approve again." : "";
+    const [note, text] = comment("Comment", `Optional. The agent reads it, and is told of your edits.${anew}`);
     const send = () => {
       const edited = fields.read();
       const changed = stringify(edited) !== stringify(review.arguments);
@@ -103,8 +109,11 @@ export function reviewActions(review, decide) {
   }
 
   function approving() {
-    const approve = button("Approve", null, { kind: "primary", type: "submit", glyph: "check" });
-    const edit = review.input_schema && opens("Edit", editing, "edit");
+    const approved = review.approvals.some((approval) => approval.key_id === session.caller.key_id);
+    const label = approved ? "You approved" : "Approve";
+    const approve = button(label, null, { kind: "primary", type: "submit", glyph: "check", disabled: approved });
+    const mayEdit = review.input_schema && (!review.user || isEscalatedToMe(review));
+    const edit = mayEdit && opens("Edit", editing, "edit");
     return form(() => decide({ verdict: "approve" }), bar(approve, edit, opens("Reject", rejecting, "cross")));
   }
 

@@ -1,6 +1,7 @@
 // What a review's card says.
 
 import { exact, h } from "./dom.js";
+import { moment } from "./format.js";
 import { icon } from "./icons.js";
 import { bounded, preview, value } from "./value.js";
 import { badge, callout } from "./widgets.js";
@@ -32,6 +33,17 @@ function action(review) {
   ].filter(Boolean);
 }
 
+/** Who has approved a review that needs several, and how many more must. */
+export function tally({ approvals, count, kind, status }) {
+  const missing = count - approvals.length;
+  const names = approvals.map((approval, place) => [place > 0 && ", ", exact(approval.by ?? "")]);
+  return [
+    badge(`${approvals.length} of ${count}`, missing ? "warn" : "good"),
+    status === "open" && h("b", `${missing} more needed`),
+    names.length > 0 && h("span.names", kind === "outcome" ? "Did not happen, say " : "Approved by ", names),
+  ];
+}
+
 export function reviewBody(review) {
   const paths = review.untrusted_arguments.map((path, place) => [place > 0 && ", ", h("code", exact(path))]);
   const taint = [
@@ -46,7 +58,11 @@ export function reviewBody(review) {
     review.warnings.map((text) => callout("warn", "warning", text)),
   ];
   const deciders = [
-    review.reviewers && `Only the group ${review.reviewers}.`,
+    review.user && "The conversation's own user.",
+    review.reviewers && `${review.escalate_to ? "The" : "Only the"} group ${review.reviewers}.`,
+    review.escalate_to && review.remind_at && `From ${moment(review.remind_at)}, also the group ${review.escalate_to}.`,
+    review.count > 1 && review.kind !== "outcome" && `${review.count} different people must approve.`,
+    review.count > 1 && review.kind === "outcome" && `${review.count} must agree that it did not happen.`,
     review.four_eyes && "Not whoever submitted the run.",
   ];
   const reasoning = review.reasoning && bounded(h("blockquote.text", review.reasoning), review.reasoning, 600);

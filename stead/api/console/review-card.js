@@ -1,13 +1,13 @@
 // One review. Once it is on the page, nothing but its reader changes its height.
 
 import { at, get, post, session } from "./api.js";
-import { exact, fill, h, newId } from "./dom.js";
+import { exact, fill, h, newId, refill } from "./dom.js";
 import { clip, clock, duration, moment, plural, secondsUntil, verdict, words } from "./format.js";
 import { icon } from "./icons.js";
 import { reviewActions } from "./review-actions.js";
-import { reviewBody } from "./review-body.js";
+import { reviewBody, tally } from "./review-body.js";
 import { bounded } from "./value.js";
-import { badge, runLink } from "./widgets.js";
+import { badge, button, runLink } from "./widgets.js";
 
 const KINDS = { call: "Approval", plan: "Plan", question: "Question", outcome: "Unknown outcome", budget: "Budget" };
 const CLOSED = {
@@ -17,45 +17,96 @@ const CLOSED = {
 };
 const SETTLING_MS = 500;
 
+function kindOf(review) {
+  if (review.staff) return "Question for staff";
+  if (review.user) return "The user's confirmation";
+  return KINDS[review.kind] ?? words(review.kind);
+}
+
 export class ReviewCard {
   /** `run` gives the card its context. It may be null, and is `{here: true}` on the run's own page. */
   constructor(review, run, onSettled) {
-    Object.assign(this, { review, onSettled, open: true, mine: false, sending: false });
+    Object.assign(this, { run, onSettled, open: true, mine: false, sending: false });
+    this.left = h("span");
+    this.timer = h("span.timer", { title: `Expires ${moment(review.expires_at)}` }, icon("clock"), this.left);
+    this.tally = review.count > 1 && h("p.tally", { "aria-live": "polite" });
+    this.controls = h("fieldset");
+    this.outcome = h("div.outcome", { role: "status", tabindex: -1 });
+    this.main = h("div.review-main");
+    const footer = h("footer", this.controls, this.outcome);
+    this.node = h("article.review", { "aria-labelledby": newId(), "data-review": review.id }, this.main, footer);
+    this.show(review);
+    this.tick();
+    if (review.status !== "open") this.settle(review);
+  }
+
+  /** Draws the review. From now on, a decision is about these arguments. */
+  show(review) {
+    const { run } = this;
+    this.review = review;
     const summary = review.kind === "plan" ? `Run a plan of ${plural(review.steps.length, "step")}` : review.summary;
-    const title = h("h2.text", { id: newId() }, review.kind === "question" ? summary : exact(summary));
+    const id = this.node.getAttribute("aria-labelledby");
+    const title = h("h2.text", { id }, review.kind === "question" ? summary : exact(summary));
     title.classList.toggle("wordy", summary.length > 160);
     const context =
       run?.agent &&
       [run.agent, run.business_id, run.tenant !== session.caller.tenant && run.tenant].filter(Boolean).join(" · ");
-    this.left = h("span");
-    this.timer = h("span.timer", { title: `Expires ${moment(review.expires_at)}` }, icon("clock"), this.left);
-    this.controls = h(
-      "fieldset",
-      reviewActions(review, (ruling) => this.decide(ruling)),
-    );
-    this.outcome = h("div.outcome", { role: "status", tabindex: -1 });
-    this.node = h(
-      "article.review",
-      { "aria-labelledby": title.id, "data-review": review.id },
+    fill(
+      this.main,
+      h("div.review-top", badge(kindOf(review), "accent"), h("span.context", context), this.timer),
       h(
-        "div.review-main",
-        h(
-          "div.review-top",
-          badge(review.staff ? "Question for staff" : (KINDS[review.kind] ?? words(review.kind)), "accent"),
-          h("span.context", context),
-          this.timer,
-        ),
-        h(
-          "div",
-          bounded(title, summary, 600),
-          !run?.here && h("p.goal", "In the run ", runLink(review.run_id, clip(run?.goal ?? "", 300) || undefined)),
-        ),
-        reviewBody(review),
+        "div",
+        bounded(title, summary, 600),
+        !run?.here && h("p.goal", "In the run ", runLink(review.run_id, clip(run?.goal ?? "", 300) || undefined)),
       ),
-      h("footer", this.controls, this.outcome),
+      this.tally,
+      reviewBody(review),
     );
-    this.tick();
-    if (review.status !== "open") this.settle(review);
+    this.drawTally(review);
+    this.drawControls(review);
+    this.controls.disabled = false;
+    this.node.classList.remove("edited");
+    fill(this.outcome).className = "outcome";
+  }
+
+  drawTally(review) {
+    if (this.tally) refill(this.tally, [review.approvals.length, review.revision, review.status], () => tally(review));
+  }
+
+  drawControls(review) {
+    const decide = (ruling) => this.decide(ruling);
+    fill(this.controls, reviewActions(review, decide));
+  }
+
+  /** Takes news of a review that is still open. The arguments never change under the reader, who asks to see an edit. */
+  update(review) {
+    const known = this.edit ?? this.review;
+    // An answer that was on its way during this person's own approval is behind.
+    const ahead = review.revision - known.revision || review.approvals.length - known.approvals.length;
+    if (!this.open || this.sending || ahead < 0) return;
+    if (review.revision > this.review.revision) return this.offerEdit(review);
+    const wasBarred = !this.controls.querySelector("button");
+    if (wasBarred && review.reminded_at !== this.review.reminded_at) {
+      this.drawControls(review);
+      this.steady();
+    }
+    this.review = review;
+    this.drawTally(review);
+  }
+
+  offerEdit(review) {
+    const isOffered = Boolean(this.edit);
+    this.edit = review;
+    if (isOffered) return;
+    const see = () => {
+      this.show(this.edit);
+      this.edit = null;
+      this.steady();
+    };
+    this.controls.disabled = true;
+    this.node.classList.add("edited");
+    this.outcome.classList.add("warn");
+    fill(this.outcome, icon("edit"), h("b", `${review.approvals[0].by} edited this`), button("Show the edit", see));
   }
 
   tick() {
@@ -75,13 +126,20 @@ export class ReviewCard {
   async decide(ruling) {
     this.sending = true;
     try {
-      const decided = await post(at`reviews/${this.review.id}/decision`, ruling);
-      this.mine = true;
-      this.settle(decided);
+      const revision = this.review.count > 1 ? this.review.revision : undefined;
+      const decided = await post(at`reviews/${this.review.id}/decision`, { ...ruling, revision });
+      this.mine = decided.status !== "open";
+      if (this.mine) this.settle(decided);
+      else {
+        this.show(decided);
+        this.steady();
+        this.outcome.focus({ preventScroll: true });
+      }
     } catch (error) {
       if (error.status !== 409) throw error;
+      this.sending = false;
       await this.reload(true);
-      if (this.open) throw error;
+      if (this.open && !this.edit) throw error;
     } finally {
       this.sending = false;
     }
@@ -94,11 +152,14 @@ export class ReviewCard {
       return { status: "gone" };
     });
     // While this person's own decision is on its way, its answer says who was first.
-    if (review.status !== "open" && (late || !this.sending)) this.settle(review, late);
+    if (review.status === "open") this.update(review);
+    else if (late || !this.sending) this.settle(review, late);
   }
 
-  settle({ status, decision }, late = false) {
+  settle(review, late = false) {
     if (!this.open) return;
+    const { status, decision } = review;
+    if (review.approvals) this.drawTally(review);
     const focused = this.node.contains(document.activeElement);
     const tone = late ? "warn" : !decision ? "plain" : decision.verdict === "reject" ? "bad" : "good";
     const told = decision ? `${verdict(decision)} at ${clock(decision.at)}` : (CLOSED[status] ?? words(status));
@@ -113,7 +174,7 @@ export class ReviewCard {
     this.node.classList.add("settled");
     this.left.textContent = "Closed";
     this.timer.classList.remove("urgent");
-    this.outcome.classList.add(tone);
+    this.outcome.className = `outcome ${tone}`;
     fill(
       this.outcome,
       icon({ good: "check", bad: "cross" }[tone] ?? "info"),

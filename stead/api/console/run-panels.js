@@ -8,6 +8,8 @@ import { tokensOf } from "./timeline.js";
 import { signature, value } from "./value.js";
 import { callout, facts, panel, runLink, since, status } from "./widgets.js";
 
+const CLOSINGS = ["review_decided", "review_expired", "review_withdrawn", "wait_closed", "run_ended"];
+
 const MOST_COLUMNS = 40;
 const AWAITED = {
   callback: "a callback",
@@ -34,7 +36,7 @@ export class Tally {
     } else if (event.type === "review_opened" || event.type === "wait_opened") {
       this.open.add(event.review_id ?? event.wait_id);
       this.waitingSince ??= Date.parse(event.at);
-    } else if (event.type.startsWith("review_") || ["wait_closed", "run_ended"].includes(event.type)) {
+    } else if (CLOSINGS.includes(event.type)) {
       if (event.type === "run_ended") this.open.clear();
       this.open.delete(event.review_id ?? event.wait_id);
       if (this.open.size || this.waitingSince === null) return;

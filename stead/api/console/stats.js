@@ -85,6 +85,14 @@ function costs(rows) {
   );
 }
 
+function approvers(rows) {
+  const counts = new Map();
+  for (const [name, number] of rows.flatMap((row) => Object.entries(row.approvers)))
+    counts.set(name, (counts.get(name) ?? 0) + number);
+  const items = [...counts].sort((a, b) => b[1] - a[1]).map(([name, number]) => [name, number, "accent"]);
+  return items.length > 0 && panel("Reviews approved, by approver", bars(items, count));
+}
+
 function byAgent(rows) {
   const names = ["Agent", "Runs", "Resolved", "Steps a run", "Time, p95", "Tool errors", "Cache hits", "Median wait"];
   const cells = (row) => [
@@ -130,7 +138,11 @@ export async function stats({ query, signal }) {
     ),
   );
   const content = rows.length
-    ? [tiles(rows), h("div.grid", overTime(split, since, range), howTheyEnded(rows), costs(rows)), byAgent(rows)]
+    ? [
+        tiles(rows),
+        h("div.grid", overTime(split, since, range), howTheyEnded(rows), costs(rows), approvers(rows)),
+        byAgent(rows),
+      ]
     : empty("stats", "No runs in this time", "Charts appear once an agent has run.");
   return h("div.page", heading("Stats", `${range.name}, ${plural(rows.length, "agent")}`), bar, content);
 }

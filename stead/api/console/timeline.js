@@ -32,6 +32,13 @@ const NOTES = {
     h("a", { href: at`#/reviews/${e.review_id}` }, "Asked a person"),
     text(e.summary),
   ],
+  review_approved: (e) => [
+    "person",
+    "warn",
+    `Approval ${e.approvals} of ${e.count}${e.arguments ? ", with edits," : ""} by ${e.by}`,
+    [e.arguments && value(e.arguments), text(e.text)],
+  ],
+  review_reminder: (e) => ["clock", "warn", e.escalate_to ? `Escalated to the group ${e.escalate_to}` : "Sent a reminder"],
   review_decided: (e) => [
     "person",
     e.verdict === "reject" ? "bad" : "good",
@@ -70,7 +77,7 @@ const NOTES = {
   compacted: (e) => ["book", "plain", `Summarised ${plural(e.messages, "message")}`],
   recalled: (e) => e.memories.length > 0 && ["memory", "plain", `Recalled ${plural(e.memories.length, "memory item")}`],
   forked: (e) => ["fork", "plain", [`Forked by ${e.by} after step ${e.step} of `, runLink(e.run_id)]],
-  undo_requested: (e) => ["undo", "plain", `Undo asked for by ${e.by}`],
+  undo_requested: (e) => ["undo", "plain", `Undo asked for by ${e.by}${e.missing ? `; ${e.missing} more must ask` : ""}`],
   undo: (e) => ["undo", toneOf(e.outcome), ["Undoing ", h("code", e.tool), `: ${e.outcome}`], text(e.detail)],
   undo_finished: (e) => [
     "undo",

@@ -149,6 +149,9 @@ def _ruling(review: Json) -> Json:
     for key in ("verdict", "arguments", "text", "stop"):
         if value := review["decision"][key]:
             ruling[key] = value
+    # One ruling is played for a whole quorum, so it has the comments of all.
+    if len(review.get("approvals", ())) > 1 and ruling["verdict"] == "approve":
+        ruling["text"] = "\n\n".join(each["text"] for each in review["approvals"] if each["text"]) or None
     return ruling
 
 
