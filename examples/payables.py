@@ -91,7 +91,9 @@ def by_amount(ctx: Context, arguments: dict[str, Any]) -> Ask | Literal["never"]
 
 
 # If the rule fails, `reviewers` still keeps the call from anyone outside finance.
-@tool(effect="irreversible", idempotent=True, approval=by_amount, reviewers="finance", summary="Pay invoice {invoice_id}")
+@tool(
+    effect="irreversible", idempotent=True, approval=by_amount, reviewers="finance", summary="Pay invoice {invoice_id}"
+)
 def pay(ctx: Context, invoice_id: str) -> Pending:
     """Pay an invoice in full, to the vendor's account on file. The result comes when the bank has answered."""
     if not sql("SELECT 1 FROM bank_payments WHERE key = ?", ctx.idempotency_key):
@@ -229,7 +231,9 @@ def play(client: Client, at_wait: Callable[[str], object] = lambda what: None) -
 
     print("Two people in finance approve the large one, and its vendor sends a reminder.")
     for name in ("the controller", "the treasurer"):
-        key = client.request("POST", "keys", body={"name": name, "roles": ["review"], "groups": ["finance"], "tenant": first.tenant})
+        key = client.request(
+            "POST", "keys", body={"name": name, "roles": ["review"], "groups": ["finance"], "tenant": first.tenant}
+        )
         with Client(client.url, key["key"]) as approver:
             review = approver.decide(first.reviews[0], "approve")
         print(f"Approval {len(review.approvals)} of {review.count}, by {name}. The review is {review.status}.")

@@ -21,7 +21,9 @@ Comment = Annotated[str | None, typer.Option("--text", "--comment", help="A comm
 def reviews(
     status: Annotated[str, typer.Option(help="open, decided, expired or withdrawn.")] = "open",
     run: str | None = None,
-    mine: Annotated[bool, typer.Option("--mine", help="Only those that you may decide, and have not approved.")] = False,
+    mine: Annotated[
+        bool, typer.Option("--mine", help="Only those that you may decide, and have not approved.")
+    ] = False,
     tenant: TenantFilter = None,
     since: Since = None,
     until: Until = None,

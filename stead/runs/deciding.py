@@ -87,8 +87,8 @@ async def decide(tx: RunTx, review_id: str, ruling: Ruling, caller: Caller | Non
         decision.arguments = quorum.edit_of(counted)
     if not await reviewing.settle(tx, review_id, decision):
         raise _too_late((await reviews.get(tx.connection, review_id)).review)
-    if approval and (review.kind != "outcome" or review.count > 1):
-        await approvals.add(tx.connection, review_id, approval, by_end_user=by_end_user)
+    if approval and not by_end_user and (review.kind != "outcome" or review.count > 1):
+        await approvals.add(tx.connection, review_id, approval)
 
     if raised:
         tx.run.budget = raised
@@ -109,7 +109,7 @@ async def decide(tx: RunTx, review_id: str, ruling: Ruling, caller: Caller | Non
 
 async def _count(tx: RunTx, review_id: str, approval: Approval) -> Review:
     """Record an approval that is not yet the last one needed."""
-    await approvals.add(tx.connection, review_id, approval, by_end_user=False)
+    await approvals.add(tx.connection, review_id, approval)
     review = (await reviews.get(tx.connection, review_id)).review
     await reviewing.announce_approval(tx, review, approval)
     return review

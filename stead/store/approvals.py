@@ -12,13 +12,12 @@ from stead.store.database import Connection
 UNDO_REQUEST_LIFETIME = timedelta(days=1)
 
 
-async def add(connection: Connection, review_id: str, approval: Approval, *, by_end_user: bool) -> None:
-    name_digest = None if by_end_user else digest(approval.by)
+async def add(connection: Connection, review_id: str, approval: Approval) -> None:
     await connection.execute(
         "INSERT INTO approvals (review_id, revision, key_id, at, name, name_digest, text, arguments)"
         " VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
         *(review_id, approval.revision, approval.key_id or "", approval.at),
-        *(approval.by, name_digest, approval.text, approval.arguments),
+        *(approval.by, digest(approval.by), approval.text, approval.arguments),
     )
 
 

@@ -53,7 +53,7 @@ _REVIEWS = f"""count(*) AS decided,
     FROM members JOIN reviews ON run_id = member WHERE verdict IN ('approve', 'reject') GROUP BY 1, 2, 3"""
 _APPROVERS = """(array_agg(name))[1] AS name, count(DISTINCT review_id) AS approved
     FROM members JOIN reviews ON run_id = member JOIN approvals ON review_id = reviews.id
-    WHERE kind != 'outcome' AND name_digest IS NOT NULL GROUP BY 1, 2, 3, name_digest ORDER BY approved DESC"""
+    WHERE kind != 'outcome' GROUP BY 1, 2, 3, name_digest ORDER BY approved DESC"""
 
 
 class Stats(BaseModel):

@@ -9,9 +9,10 @@ import sys
 
 import pytest
 
-from stead import tool
+from stead import Ask, tool
 from stead.testing import Call, Reply
 from tests.harness import eventually, make_agent, unique
+from tests.outside import SEND, Outside
 
 HOSTILE = "\x1b[2J[bold]\u202egnp.exe"
 
@@ -98,3 +99,17 @@ async def test_lists_take_a_tenant_and_a_time(stead, cli, refunding):
 
         assert (len(json.loads(recent)), json.loads(old)) == (1, []), command
     await cli("runs", "--since", "yesterday", expect=2)
+
+
+async def test_edited_review_is_approved_only_by_its_revision(stead, cli):
+    ann, bob = [await stead.key_for(name=name) for name in ("ann", "bob")]
+    run = await stead.start(make_agent(Outside().send(approval=Ask(count=2))), [SEND, "Done."])
+    review = await stead.review(run)
+    await ann.decide(review, arguments={"to": "cat"})
+    cli.env |= {"STEAD_URL": stead.url, "STEAD_API_KEY": bob.key}
+
+    assert "1 of 2, by ann" in await cli("reviews", "--mine", "--run", run["id"])
+    assert "--revision 1" in await cli("approve", review["id"], expect=1)
+    await cli("approve", review["id"], "--revision", "1")
+
+    assert [effect["arguments"] for effect in (await stead.ended(run))["effects"]] == [{"to": "cat"}]

@@ -17,7 +17,7 @@ async def test_second_approver_is_shown_an_edit_before_it_counts(stead, tenant, 
     cats = await visit(cat, "inbox?mine=true")
 
     await button(bobs, "Approve").click()
-    await expect(button(bobs, "You approved")).to_be_disabled()
+    await expect(card(bobs, review)).to_contain_text("You have approved.")
     await expect(cats.locator(".tally")).to_have_text("1 of 21 more neededApproved by Bob")
 
     await button(cats, "Edit").click()
@@ -30,5 +30,6 @@ async def test_second_approver_is_shown_an_edit_before_it_counts(stead, tenant, 
     await expect(card(bobs, review).get_by_role("heading", level=2)).to_contain_text("80")
     await button(bobs, "Approve").click()
 
+    await expect(card(bobs, review)).to_contain_text("Approved with edits by Cat and Bob")
     await ann.ended(review["run_id"])
     assert till.paid == [("A-17", Decimal(80))]

@@ -10,7 +10,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stead import MCP, Context, Image, Memory, Partial, Tool, ToolError, tool
+from stead import MCP, Ask, Context, Image, Memory, Partial, Tool, ToolError, tool
 from stead.core.errors import SteadError
 from stead.evals.cases import Case
 from stead.evals.replay.recording import as_text, case_of
@@ -295,3 +295,23 @@ async def test_replay_neither_waits_for_a_callback_nor_sleeps(stead, evaluate):
     assert trial.failures == []
     assert [call.result for call in trial.calls] == ['{"paid":5}', "Returned.", "You slept for 3600 seconds (1:00:00)."]
     assert len(bank.contexts) == 2
+
+
+async def test_quorum_with_an_edit_and_a_users_confirmation_are_replayed(stead, evaluate):
+    @tool(effect="write", approval=lambda _, arguments: Ask(count=2) if arguments["amount"] > 5 else Ask(user=True))
+    def pay(amount: int) -> str:
+        """Pay."""
+        return f"Paid {amount}."
+
+    agent = make_agent(pay)
+    run = await stead.start(agent, [Reply(Call("pay", amount=90), Call("pay", amount=1)), "Done."])
+    large, small = await stead.reviews(run, 2)
+    await stead.decide(large, arguments={"amount": 80}, text="Less.")
+    await (await stead.key_for()).decide(large, text="Agreed.")
+    await stead.decide(small)
+    await stead.ended(run)
+    case, _ = case_of(await stead.get(f"runs/{run['id']}/audit"))
+
+    report = await evaluate(as_text(case), agent)
+
+    assert [trial.failures for result in report.cases for trial in result.trials] == [[]]

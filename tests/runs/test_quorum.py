@@ -120,7 +120,9 @@ async def test_outcome_undo_and_fork_need_the_same_people(stead):
     undone = []
     ann, bob = await finance(stead, "ann", "bob")
     outsider = await stead.key_for()
-    send = Outside().send([ConnectionResetError(), "commit"], approval=lambda ctx, arguments: Ask(group="finance", count=2))
+    send = Outside().send(
+        [ConnectionResetError()], ["commit"], approval=lambda ctx, arguments: Ask(group="finance", count=2)
+    )
     send.undo(lambda ctx, arguments, result: undone.append(arguments))
     run = await stead.start(make_agent(send), [SEND, SEND, "Done."])
 

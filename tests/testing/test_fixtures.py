@@ -8,7 +8,7 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from stead import Model, SteadError, tool
+from stead import Ask, Model, SteadError, tool
 from stead.evals.servers import Servers
 from stead.testing import Call, Reply, fixtures
 from tests.bank import PAY, Bank
@@ -44,7 +44,7 @@ def test_the_manuals_example_passes_and_reaches_no_deployment(deployment, stead,
 
 
 async def test_restricted_review_of_a_sub_agent_is_decided_and_mistakes_are_named(stead):
-    @tool(effect="irreversible", reviewers="finance", four_eyes=True)
+    @tool(effect="irreversible", approval=Ask(count=2), reviewers="finance", four_eyes=True)
     def pay(amount: int) -> str:
         return f"Paid {amount}."
 

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from stead import tool
+from stead import Ask, tool
 from stead.engine.janitor import sweep
 from stead.store import runs
 from stead.testing import Call, Reply
@@ -37,6 +37,10 @@ async def test_review_and_ending_arrive_signed_and_redacted_at_those_who_asked_f
     assert opened["data"] == {
         **about,
         **{name: review[name] for name in ("kind", "tool", "why", "risk", "reviewers", "expires_at")},
+        "count": 1,
+        "approvals": 0,
+        "user": False,
+        "escalate_to": None,
         "agent": run["agent"],
         "business_id": "A-17",
         "review_id": review["id"],
@@ -144,3 +148,17 @@ async def test_event_is_told_only_if_it_commits_and_survives_a_webhook_deleted_m
 
     assert [payload["data"]["detail"] for payload in await hooks.received(hook, 1)] == ["Committed."]
     assert len(await hooks.deliveries(hook)) == 1
+
+
+async def test_reminder_goes_out_once_and_the_asks_own_timeout_approves_nothing(stead, hooks):
+    outside = Outside()
+    hook = await hooks.add(events=["review.reminder", "review.expired"])
+    slack = await hooks.add("/slack", format="slack", events=["review.reminder"])
+    ask = Ask(group="finance", count=2, remind=0.01, escalate_to="leads", timeout=3)
+    run = await hooks.start(make_agent(outside.send(approval=ask)), [SEND, "Done."])
+
+    assert ((await stead.ended(run))["reason"], outside.sent) == ("review_expired", [])
+    reminder, expired = await hooks.received(hook, 2)
+    assert types([reminder, expired]) == ["review.reminder", "review.expired"]
+    assert [reminder["data"][name] for name in ("reviewers", "escalate_to", "count")] == ["finance", "leads", 2]
+    assert "Escalated to: leads" in json.dumps((await hooks.received(slack, 1))[0]["blocks"])

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from stead import Model, Price, SteadError
+from stead import Ask, Model, Price, SteadError
 from stead.testing import Call, Reply
 from stead.worker.loading import load_agents
 
@@ -210,3 +210,20 @@ def test_each_model_is_a_name_or_a_mapping(tmp_path, monkeypatch):
 def test_a_scalar_or_a_model_that_cannot_be_read_is_named_with_its_line(tmp_path, setting, problem):
     with pytest.raises(SteadError, match=problem):
         load(tmp_path, f"{HEAD}{setting}\n")
+
+
+def test_approval_as_a_mapping_is_an_ask(tmp_path):
+    def agents(ask):
+        fetch = f"  - fetch:\n      allow: [example.com]\n      options: {{fetch_page: {{approval: {ask}}}}}\n"
+        mcp = f"  - mcp:\n      command: [server]\n      options:\n        pay:\n          approval: {ask}\n"
+        return load(tmp_path, f"{HEAD}tools:\n{fetch}{mcp}")
+
+    (agent,) = agents("{group: 2027, count: '2', remind: 60, escalate_to: leads}")
+
+    expected = Ask(group="2027", count=2, remind=60, escalate_to="leads")
+    assert agent.tools[0].tools[0].approval == expected
+    assert agent.tools[1]._options["pay"]["approval"] == expected
+    with pytest.raises(SteadError, match=r"line 6: .*no setting `cuont`.*count"):
+        agents("{cuont: 2}")
+    with pytest.raises(SteadError, match=r"line 6: .*`count` must be"):
+        agents("{count: 0}")

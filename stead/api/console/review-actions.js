@@ -110,8 +110,9 @@ export function reviewActions(review, decide) {
 
   function approving() {
     const approved = review.approvals.some((approval) => approval.key_id === session.caller.key_id);
-    const label = approved ? "You approved" : "Approve";
-    const approve = button(label, null, { kind: "primary", type: "submit", glyph: "check", disabled: approved });
+    const approve = approved
+      ? h("p.muted", "You have approved.")
+      : button("Approve", null, { kind: "primary", type: "submit", glyph: "check" });
     const mayEdit = review.input_schema && (!review.user || isEscalatedToMe(review));
     const edit = mayEdit && opens("Edit", editing, "edit");
     return form(() => decide({ verdict: "approve" }), bar(approve, edit, opens("Reject", rejecting, "cross")));

@@ -162,7 +162,11 @@ export class ReviewCard {
     if (review.approvals) this.drawTally(review);
     const focused = this.node.contains(document.activeElement);
     const tone = late ? "warn" : !decision ? "plain" : decision.verdict === "reject" ? "bad" : "good";
-    const told = decision ? `${verdict(decision)} at ${clock(decision.at)}` : (CLOSED[status] ?? words(status));
+    const agreed = decision && review.count > 1 && review.approvals.length === review.count;
+    const by = agreed ? review.approvals.map((approval) => approval.by).join(" and ") : decision?.by;
+    const told = decision
+      ? `${verdict({ ...decision, by })} at ${clock(decision.at)}`
+      : (CLOSED[status] ?? words(status));
     const lost =
       late &&
       (decision

@@ -1,4 +1,4 @@
--- Every approval of a review. A principal has one for each revision of the arguments, so it cannot count twice.
+-- Every approval by staff. A principal has one for each revision of a review's arguments, so it cannot count twice.
 CREATE TABLE approvals (
     review_id text NOT NULL REFERENCES reviews ON DELETE CASCADE,
     revision integer NOT NULL,
@@ -7,8 +7,8 @@ CREATE TABLE approvals (
     seq bigint GENERATED ALWAYS AS IDENTITY,
     at timestamptz NOT NULL,
     name json,
-    -- Statistics group by this, since they cannot look inside `name`. NULL when an end user confirmed.
-    name_digest text,
+    -- Statistics group by this, since they cannot look inside `name`.
+    name_digest text NOT NULL,
     text json,
     arguments json,
     PRIMARY KEY (review_id, revision, key_id)
