@@ -32,7 +32,7 @@ async def test_key_is_offered_only_what_it_may_do_until_it_is_revoked(stead, ann
     review = await asked(stead, ann, till.agent, refund())
     cases = {
         "submit": (["Inbox", "Runs", "Start", "Agents", "Schedules", "Stats"], ["Cancel", "Send"], "the role review"),
-        "review": (["Inbox", "Runs", "Agents", "Schedules", "Stats"], ["Fork"], "Only a key in the group finance"),
+        "review": (["Inbox", "Runs", "Agents", "Schedules", "Stats"], ["Fork"], "Only someone in the group finance"),
     }
     for role, (links, buttons, told) in cases.items():
         page = await visit(await stead.key_for(tenant, roles=[role], name=role), f"runs/{review['run_id']}")
