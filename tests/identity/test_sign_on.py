@@ -107,11 +107,17 @@ async def test_decision_names_the_person_and_disabling_ends_all_that_they_hold(s
     streaming = {"Accept": "text/event-stream"}
     last = (await app.events(second["run_id"]))[-1]["seq"]
     waiting = asyncio.create_task(bearer.http.get(events, params={"cursor": last, "wait": 60}))
-    async with ann.http.stream("GET", events, headers=streaming) as one:
-        async with bearer.http.stream("GET", events, headers=streaming) as two:
-            assert (await admin.http.put(f"/v1/people/{ann.person_id}/disabled")).status_code == 204
-            assert b"review" in await two.aread()
-        assert b'"type":"end"' not in await one.aread()
+    async with (
+        ann.http.stream("GET", events, headers=streaming) as one,
+        bearer.http.stream("GET", events, headers=streaming) as two,
+    ):
+        streams = [one.aiter_lines(), two.aiter_lines()]
+        for lines in streams:
+            while "review" not in await anext(lines):
+                pass
+        assert (await admin.http.put(f"/v1/people/{ann.person_id}/disabled")).status_code == 204
+        for lines in streams:  # Each ends, though its run has not.
+            assert [line async for line in lines if '"end"' in line] == []
     await app.post(f"runs/{second['run_id']}/cancel")
     assert (await waiting).status_code == 401
     assert (await status(ann), await status(bearer)) == (401, 401)
