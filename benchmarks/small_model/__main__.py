@@ -40,7 +40,9 @@ class Outcome:
 
     @property
     def succeeded(self) -> bool:
-        return self.right_state and self.answer is not None and self.task.says.lower() in self.answer.lower()
+        if self.answer is None or "<untrusted-" in self.answer:  # A copy of a fenced result is no answer.
+            return False
+        return self.right_state and self.task.says.lower() in self.answer.lower()
 
     @property
     def repeated_writes(self) -> int:

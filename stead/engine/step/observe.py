@@ -87,8 +87,8 @@ async def _look_for_loops(services: Services, tx: RunTx, rules: Loops) -> list[B
         return []  # The call's own result says that it is done. Advice to do something different would contradict it.
     return [
         blocks.notice(
-            f"You have repeated a call ({finding.tools}) and got the same result as before. Do something different,"
-            " or say that you are stuck. The run ends if this goes on."
+            f"You have repeated a call ({finding.tools}) and got the same result as before. If that result is enough,"
+            " answer now. If not, do something different, or say that you are stuck. The run ends if this goes on."
         )
     ]
 
