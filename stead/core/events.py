@@ -326,11 +326,10 @@ class Forked(EventData, type="forked"):
 
 
 class UndoRequested(EventData, type="undo_requested"):
-    """Someone asked for the run's writes to be undone. With `missing`, so many more must ask before that begins."""
+    """Someone asked for the run's writes to be undone."""
 
     by: FreeText[str]
     key_id: Name[str]
-    missing: int | None = None
 
 
 class UndoFinished(EventData, type="undo_finished"):

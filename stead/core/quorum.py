@@ -4,13 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from stead.core.errors import Conflict
-from stead.core.records import Approval, Decision, PlanStep, Review, Verdict
+from stead.core.records import Approval, Decision, PlanStep, Review
 from stead.core.text import clean, digest, signature
-
-
-def needs_quorum(verdict: Verdict) -> bool:
-    """Whether a verdict can lead to a write. Any other takes only one person."""
-    return verdict in ("approve", "not_happened")
 
 
 def is_edit(review: Review, arguments: dict[str, Any] | None) -> bool:

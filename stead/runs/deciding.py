@@ -77,7 +77,7 @@ async def decide(tx: RunTx, review_id: str, ruling: Ruling, caller: Caller | Non
     decision = _as_decision(tx, ruling, caller)
 
     approval = None
-    if quorum.needs_quorum(ruling.verdict):
+    if ruling.verdict == "approve":
         approval = quorum.approval_of(review, decision, ruling.revision)
         if approval is None:
             return review
@@ -87,7 +87,7 @@ async def decide(tx: RunTx, review_id: str, ruling: Ruling, caller: Caller | Non
         decision.arguments = quorum.edit_of(counted)
     if not await reviewing.settle(tx, review_id, decision):
         raise _too_late((await reviews.get(tx.connection, review_id)).review)
-    if approval and not by_end_user and (review.kind != "outcome" or review.count > 1):
+    if approval and not by_end_user:
         await approvals.add(tx.connection, review_id, approval)
 
     if raised:

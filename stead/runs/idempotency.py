@@ -37,11 +37,6 @@ class Once:
         if self.key:
             await requests.bind(connection, self.tenant, self.key, run_id)
 
-    async def let_go(self, connection: Connection) -> None:
-        """Free the key that `earlier_run` took, for a request that commits something and is still refused."""
-        if self.key:
-            await requests.release(connection, self.tenant, self.key)
-
     async def is_repeat(self, connection: Connection, run_id: str) -> bool:
         """Return True if this request was already carried out. Otherwise record it in this transaction."""
         if await self.earlier_run(connection):

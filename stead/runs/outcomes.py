@@ -1,7 +1,6 @@
 """Gives a write its outcome, whether a worker saw it, a callback brought it or a person checked."""
 
 from stead.core import events
-from stead.core.ask import Deciders
 from stead.core.ledger import Entry
 from stead.core.records import Decision, Ending, Outcome, Verdict
 from stead.core.text import clip, signature
@@ -51,7 +50,7 @@ async def ask_a_person(tx: RunTx, entry: Entry, cause: str, reviewers: str | Non
     call = signature(entry.tool, entry.arguments, 400)
     if entry.undoes:
         call = f"the undoing of {call}"
-    approvers = await _approvers_of(tx, entry)
+    group = await _group_that_approved(tx, entry)
     opened = await reviewing.open_review(
         tx,
         "outcome",
@@ -63,24 +62,22 @@ async def ask_a_person(tx: RunTx, entry: Entry, cause: str, reviewers: str | Non
         arguments=entry.arguments,
         preview=f"Idempotency key: {entry.idempotency_key}",
         risk="Check the target first. If you wrongly say that it did not happen, the agent may do it again.",
-        reviewers=approvers.reviewers or reviewers,
-        count=approvers.count,
+        reviewers=group or reviewers,
     )
     entry.outcome_review_id = opened.review.id
     await settle(tx, entry, "unknown", cause)
 
 
-async def _approvers_of(tx: RunTx, entry: Entry) -> Deciders:
-    """The group and the count that the write needed, or the write that this entry undoes."""
+async def _group_that_approved(tx: RunTx, entry: Entry) -> str | None:
+    """The group that the write needed, or the write that this entry undoes."""
     write = await effects.get(tx.connection, entry.undoes) if entry.undoes else entry
     if write is None or write.review_id is None:
-        return Deciders()
+        return None
     review = (await reviews.get(tx.connection, write.review_id)).review
     call = await calls.of_effect(tx.connection, write)
     if review.steps and call and call.plan_step:
-        step = review.steps[call.plan_step - 1]
-        return Deciders(step.reviewers, count=step.count)
-    return Deciders(review.reviewers, count=review.count)
+        return review.steps[call.plan_step - 1].reviewers
+    return review.reviewers
 
 
 async def escalate_duplicate(tx: RunTx, entry: Entry, what_then: str) -> None:

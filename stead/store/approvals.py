@@ -1,15 +1,12 @@
-"""Who has approved which review, and who has asked for an undo. Both are written under the run's lock."""
+"""Who has approved which review. It is written under the run's lock."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import timedelta
 
 from stead.core.records import Approval
 from stead.core.text import digest
 from stead.store import tokens
 from stead.store.database import Connection
-
-UNDO_REQUEST_LIFETIME = timedelta(days=1)
 
 
 async def add(connection: Connection, review_id: str, approval: Approval) -> None:
@@ -40,15 +37,3 @@ async def erase(connection: Connection, run_ids: Sequence[str]) -> None:
         " FROM reviews WHERE id = review_id AND run_id = ANY($1)",
         *(run_ids, tokens.ID_PREFIX),
     )
-
-
-async def ask_for_undo(connection: Connection, run_id: str, key_id: str) -> int:
-    """Record that a principal wants a run undone, and return how many have lately asked for that."""
-    insert = "INSERT INTO undo_requests VALUES ($1, $2, now()) ON CONFLICT (run_id, key_id) DO UPDATE SET at = now()"
-    await connection.execute(insert, run_id, key_id)
-    select = "SELECT count(*) FROM undo_requests WHERE run_id = $1 AND at > now() - $2::interval"
-    return int(await connection.fetchval(select, run_id, UNDO_REQUEST_LIFETIME))
-
-
-async def forget_undo_requests(connection: Connection, run_id: str) -> None:
-    await connection.execute("DELETE FROM undo_requests WHERE run_id = $1", run_id)

@@ -23,7 +23,3 @@ async def claim(connection: Connection, tenant: str, key: str, request_hash: str
 
 async def bind(connection: Connection, tenant: str, key: str, run_id: str) -> None:
     await connection.execute("UPDATE requests SET run_id = $3 WHERE tenant = $1 AND key = $2", tenant, key, run_id)
-
-
-async def release(connection: Connection, tenant: str, key: str) -> None:
-    await connection.execute("DELETE FROM requests WHERE tenant = $1 AND key = $2", tenant, key)

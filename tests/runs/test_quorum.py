@@ -126,22 +126,17 @@ async def test_outcome_undo_and_fork_need_the_same_people(stead):
     send.undo(lambda ctx, arguments, result: undone.append(arguments))
     run = await stead.start(make_agent(send), [SEND, SEND, "Done."])
 
-    async def both(verdict):
+    for verdict, deciders in [("approve", [ann, bob]), ("not_happened", [ann]), ("approve", [ann, bob])]:
         review = await stead.review(run)
         await outsider.decide(review, verdict, expect=403)
-        assert (await ann.decide(review, verdict))["status"] == "open"
-        assert (await bob.decide(review, verdict))["status"] == "decided"
-
-    for verdict in ("approve", "not_happened", "approve"):
-        await both(verdict)
+        statuses = [(await each.decide(review, verdict))["status"] for each in deciders]
+        assert statuses == [*["open"] * (len(deciders) - 1), "decided"]
     assert [effect["outcome"] for effect in (await stead.ended(run))["effects"]] == ["failed", "done"]
 
     forked = await stead.review(await outsider.post(f"runs/{run['id']}/fork", step=0))
     assert (forked["reviewers"], forked["count"]) == ("finance", 2)
     undo = f"runs/{run['id']}/undo"
     await outsider.post(undo, expect=403)
-    for _ in range(2):
-        assert "1 more must ask" in (await ann.post(undo, expect=409, headers={"Idempotency-Key": run["id"]}))["detail"]
     await bob.post(undo)
     assert await eventually(lambda: undone) == [{"to": "ann"}]
 

@@ -77,7 +77,7 @@ const NOTES = {
   compacted: (e) => ["book", "plain", `Summarised ${plural(e.messages, "message")}`],
   recalled: (e) => e.memories.length > 0 && ["memory", "plain", `Recalled ${plural(e.memories.length, "memory item")}`],
   forked: (e) => ["fork", "plain", [`Forked by ${e.by} after step ${e.step} of `, runLink(e.run_id)]],
-  undo_requested: (e) => ["undo", "plain", `Undo asked for by ${e.by}${e.missing ? `; ${e.missing} more must ask` : ""}`],
+  undo_requested: (e) => ["undo", "plain", `Undo asked for by ${e.by}`],
   undo: (e) => ["undo", toneOf(e.outcome), ["Undoing ", h("code", e.tool), `: ${e.outcome}`], text(e.detail)],
   undo_finished: (e) => [
     "undo",

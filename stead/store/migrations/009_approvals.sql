@@ -13,11 +13,3 @@ CREATE TABLE approvals (
     arguments json,
     PRIMARY KEY (review_id, revision, key_id)
 );
-
--- Who has asked to undo a run whose writes took several approvers.
-CREATE TABLE undo_requests (
-    run_id text NOT NULL REFERENCES runs ON DELETE CASCADE,
-    key_id text NOT NULL,
-    at timestamptz NOT NULL,
-    PRIMARY KEY (run_id, key_id)
-);
