@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from stead.core.errors import APIError, SteadError, ToolError, TransientError
     from stead.core.loops import Loops
     from stead.core.records import Human
+    from stead.files.file import File
     from stead.mcp.toolset import MCP
     from stead.memory.options import Memory
     from stead.model.options import Model
@@ -32,6 +33,7 @@ __all__ = [
     "Client",
     "Context",
     "Document",
+    "File",
     "Happened",
     "Human",
     "Image",
@@ -64,6 +66,7 @@ _HOMES = {
     "core.errors": ("APIError", "SteadError", "ToolError", "TransientError"),
     "core.records": ("Human",),
     "core.loops": ("Loops",),
+    "files.file": ("File",),
     "mcp.toolset": ("MCP",),
     "memory.options": ("Memory",),
     "model.options": ("Model",),

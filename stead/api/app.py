@@ -20,6 +20,7 @@ from stead.api.guard import Guard
 from stead.api.routes import (
     callbacks,
     events,
+    files,
     inbound,
     memories,
     people,
@@ -47,6 +48,7 @@ log = logging.getLogger(__name__)
 _ROUTES = (
     runs,
     events,
+    files,
     tokens,
     reviews,
     callbacks,

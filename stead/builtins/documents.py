@@ -14,10 +14,10 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from stead.builtins.base import CHARACTERS, Builtin, Characters, Overrides, Prefix, ToolSpec, checked, window
-from stead.builtins.readable import readable
-from stead.builtins.web import decode
 from stead.core.errors import ToolError
 from stead.core.text import clean, clip, visible
+from stead.files import html, kinds, reading
+from stead.files.file import EMAIL, MAX_BYTES, File, UnreadableFile, type_by_name
 from stead.sandbox import tree
 
 _INCLUDE = ["*.md", "*.markdown", "*.mdx", "*.txt", "*.rst", "*.adoc", "*.html", "*.htm", "*.csv"]
@@ -34,7 +34,7 @@ CREATE VIRTUAL TABLE passages USING fts5(
 
 
 class Documents(Builtin):
-    """Keyword search, ranked by BM25, over the text files in `folder`. Changes show in the next search."""
+    """Keyword search, ranked by BM25, over the files in `folder`. Changes show in the next search."""
 
     @checked
     def __init__(
@@ -106,13 +106,16 @@ class Documents(Builtin):
     def _text(self, path: str) -> str | None:
         try:
             with tree.open_file(self._folder.resolve(), path.split("/")) as file:
-                text = decode(file.read(_MAX_BYTES), cut=bool(file.read(1)))
-        except OSError:
+                data = file.read(MAX_BYTES + 1)
+            if kinds.is_packed(data) or type_by_name(path) == EMAIL:
+                return reading.text_of(File(path, data))
+        except (OSError, UnreadableFile):
             return None
+        text = html.decode(data[:_MAX_BYTES], cut=len(data) > _MAX_BYTES)
         if "\0" in text:
             return None
         if path.lower().endswith((".html", ".htm")):
-            return clean(readable(text))
+            return clean(html.readable(text))
         return clean(text.replace("\r\n", "\n"))
 
     def _refresh_index(self) -> sqlite3.Connection:

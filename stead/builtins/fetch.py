@@ -19,10 +19,15 @@ from stead.builtins.base import (
     checked,
     window,
 )
-from stead.builtins.readable import readable
+from stead.builtins.files import part_of
 from stead.core.errors import ToolError
 from stead.core.text import clip
+from stead.files import kinds
+from stead.files.file import EMAIL, File
+from stead.files.html import readable
 from stead.net import AllowList, Guard
+from stead.threads import off_loop
+from stead.tools.results import Document
 from stead.tools.tool import Options
 
 
@@ -51,7 +56,7 @@ class Fetch(Builtin):
         note = "" if self._guard.allow.admits_any_host else f"Allowed hosts: {', '.join(allow)}."
         self._set_tools([ToolSpec(self._fetch_page, read, note)], options, prefix)
 
-    async def _fetch_page(self, url: str, start: Annotated[int, Field(ge=0)] = 0) -> str:
+    async def _fetch_page(self, url: str, start: Annotated[int, Field(ge=0)] = 0) -> str | list[str | Document]:
         """Fetch a web page as text, with its links.
 
         Args:
@@ -61,12 +66,19 @@ class Fetch(Builtin):
         response = await web.get(self._guard, url, None)
         if response.status >= 300:
             raise ToolError(f"The server answered with status {response.status}.")
-        text = web.text_of(response)
+        heading = f"URL: {clip(response.url, 500)}\n"
         kind = web.media_type(response)
+        if kinds.is_packed(response.body) or kind == EMAIL:
+            if response.cut:
+                raise ToolError(f"That address holds a file of more than {self._guard.max_bytes:,} bytes.")
+            file = File(clip(response.url, 200), response.body, kind)
+            part = await off_loop(part_of, file, start, self._characters, str)
+            return f"{heading}\n{part}" if isinstance(part, str) else [heading, part]
+        text = web.text_of(response)
         if text is None:
             raise ToolError(f"That address holds {clip(kind, 60) or 'binary data'}, which cannot be read as text.")
         if "html" in kind or (not kind and text.lstrip().startswith("<")):
             text = await asyncio.to_thread(readable, text, response.url)
         if response.cut:
             text += f"\n[The page goes on, but only its first {self._guard.max_bytes:,} bytes are fetched.]"
-        return f"URL: {clip(response.url, 500)}\n\n{window(text, start, self._characters) or '[The page has no text.]'}"
+        return f"{heading}\n{window(text, start, self._characters) or '[The page has no text.]'}"

@@ -3,8 +3,9 @@
 import itertools
 import posixpath
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -13,9 +14,15 @@ from pydantic import Field
 from stead.builtins.base import masked, window
 from stead.core.errors import ToolError
 from stead.core.text import clip, visible
+from stead.files import kinds, reading
+from stead.files.file import MAX_BYTES, File, UnreadableFile, is_media
 from stead.sandbox import tree
 from stead.sandbox.isolation import MB, WORKSPACE
 from stead.tools.context import Context
+from stead.tools.results import Document
+
+ATTACHMENTS = "attachments"
+"""The folder of the workspace that holds the conversation's attachments."""
 
 _TEXT_MB = 10
 _MAX_LISTED = 1000
@@ -27,20 +34,47 @@ def workspace_of(ctx: Context) -> Path:
     return ctx.workspace
 
 
+def part_of(file: File, start: int, characters: int, mask: Callable[[str], str]) -> str | Document:
+    """A window on a file's text, or the file itself if it is an image or a scan. Raises `ToolError`."""
+    try:
+        text = reading.text_of(file)
+        if not text and is_media(kinds.kind_of(file)):
+            return Document(file.data)
+    except UnreadableFile as error:
+        raise ToolError(f"{_shown(file.name)} cannot be read: {error}.") from error
+    return window(mask(text), start, characters) or "[The file has no text.]"
+
+
+def to_return(ctx: Context, path: str) -> File | str:
+    """A file of the workspace for people to download, or else why it cannot be."""
+    try:
+        with _workspace_path(path) as parts, tree.open_file(workspace_of(ctx), parts) as file:
+            data = file.read(MAX_BYTES + 1)
+    except ToolError as error:
+        return f"[Not returned: {error}]"
+    if len(data) > MAX_BYTES:
+        return f"[Not returned: {_shown(path)} has more than {MAX_BYTES:,} bytes.]"
+    return File(parts[-1], data)
+
+
 class Files:
     def __init__(self, characters: int, file_mb: int) -> None:
         self._characters = characters
         self._file_mb = file_mb
 
-    def read_file(self, ctx: Context, path: str, start: Annotated[int, Field(ge=0)] = 0) -> str:
-        """Read a text file in the workspace.
+    def read_file(self, ctx: Context, path: str, start: Annotated[int, Field(ge=0)] = 0) -> str | Document:
+        """Read a file in the workspace: a text, a PDF, an image, an Excel workbook or a Word document.
 
         Args:
             path: From the top of the workspace.
             start: The character to start at.
         """
         content = _read(ctx, path)
-        if b"\0" in content:
+        with _workspace_path(path) as parts:
+            is_attachment = parts[0] == ATTACHMENTS
+        if is_attachment or kinds.is_packed(content):
+            return part_of(File(path, content), start, self._characters, partial(masked, ctx))
+        if b"\0" in content:  # Any other text is given as it is, since it may be about to be edited.
             raise ToolError(f"{_shown(path)} is not text. Look at it with the shell or with Python.")
         return window(masked(ctx, content.decode(errors="replace")), start, self._characters) or "[The file is empty.]"
 

@@ -25,9 +25,10 @@ from stead.builtins.base import (
     ToolSpec,
     checked,
 )
-from stead.builtins.files import Files, workspace_of
+from stead.builtins.files import ATTACHMENTS, Files, to_return, workspace_of
 from stead.core.errors import SteadError, ToolError
 from stead.core.text import clip, describe
+from stead.files.file import File
 from stead.sandbox import running
 from stead.sandbox.bubblewrap import Bubblewrap
 from stead.sandbox.copies import Copies, remove_abandoned
@@ -39,6 +40,10 @@ from stead.tools.toolset import Toolset
 _SWEEP_SECONDS = 10
 _SHELL = ["sh", "-c", 'exec "$(command -v bash || echo sh)" -c "$0"']
 _RESERVED_FOLDERS = ("workspace", "usr", "bin", "sbin", "lib", "lib64", "proc", "dev", "")
+
+ReturnFiles = Annotated[
+    list[str] | None, Field(max_length=10, description="Paths of files to give to the user once it has run.")
+]
 
 
 class Sandbox(Builtin):
@@ -76,6 +81,7 @@ class Sandbox(Builtin):
         limits = Limits(cpu_seconds=cpu_seconds, memory_mb=memory_mb, processes=processes, file_mb=file_mb)
         self._confinement = Confinement(mounts=self._mounts(mounts or {}), env=env or {}, limits=limits)
         note = f"It starts in {WORKSPACE}, and only files there are kept. There is no network. It has {seconds:g} s."
+        note += f" Any attached files are in {ATTACHMENTS}/."
         if self._confinement.mounts:
             note += f" Read-only: {', '.join(self._confinement.mounts)}."
         files = Files(max_characters, file_mb)
@@ -91,13 +97,16 @@ class Sandbox(Builtin):
         ]
         self._set_tools(declared, options, prefix)
 
-    async def _shell(self, ctx: Context, command: Annotated[str, Field(max_length=30_000)]) -> str:
+    async def _shell(
+        self, ctx: Context, command: Annotated[str, Field(max_length=30_000)], return_files: ReturnFiles = None
+    ) -> str | list[str | File]:
         """Run a shell command, and get its output and exit status. Each call is a new shell."""
-        return str(await self._run(ctx, [*_SHELL, command], self._seconds))
+        return await _with_files(ctx, await self._run(ctx, [*_SHELL, command], self._seconds), return_files)
 
-    async def _python(self, ctx: Context, code: str) -> str:
+    async def _python(self, ctx: Context, code: str, return_files: ReturnFiles = None) -> str | list[str | File]:
         """Run a Python program, and get what it prints and its exit status. Each call is a new interpreter."""
-        return str(await self._run(ctx, ["python3", "-u", "-"], self._seconds, stdin=code.encode()))
+        outcome = await self._run(ctx, ["python3", "-u", "-"], self._seconds, stdin=code.encode())
+        return await _with_files(ctx, outcome, return_files)
 
     async def _set_up(self, ctx: Context) -> None:
         """Fill a new workspace. Raises `ToolError` with the cause."""
@@ -190,6 +199,14 @@ class Sandbox(Builtin):
                 )
             mounts[place] = Path(source).resolve()
         return mounts
+
+
+async def _with_files(ctx: Context, outcome: running.Outcome, paths: list[str] | None) -> str | list[str | File]:
+    if not paths:
+        return str(outcome)
+    if outcome.status or outcome.stopped:
+        return f"{outcome}\n[No file was returned, since it failed.]"
+    return [str(outcome), *[await asyncio.to_thread(to_return, ctx, path) for path in dict.fromkeys(paths)]]
 
 
 @dataclasses.dataclass(frozen=True)

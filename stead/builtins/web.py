@@ -1,6 +1,5 @@
 """What the toolsets that speak HTTP share."""
 
-import codecs
 import re
 from collections.abc import Mapping
 from email.message import Message
@@ -8,13 +7,12 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from stead.core.decoding import decode_unlabelled
 from stead.core.errors import ToolError, TransientError
+from stead.files.html import decode
 from stead.net import AllowList, Blocked, Guard, NoAnswer, Response, Unreachable
 from stead.tools.credentials import PLACEHOLDER, in_headers
 
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
-_UNFINISHED_UTF8 = re.compile(rb"(?:[\xc2-\xdf]|[\xe0-\xef][\x80-\xbf]?|[\xf0-\xf4][\x80-\xbf]{0,2})\Z")
 _TRANSIENT_STATUSES = (429, 502, 503, 504)
 
 
@@ -79,30 +77,6 @@ def text_of(response: Response) -> str | None:
     if "\0" in text[:8000] or response.body.startswith(b"%PDF-"):
         return None
     return text
-
-
-def decode(content: bytes, charset: str | None = None, *, cut: bool = False) -> str:
-    """Read a page as a browser does: by its byte order mark, else by `charset`, else by its own declaration.
-
-    Bytes that do not fit such a label are replaced, since pages often have a few. `cut` says that the content is only
-    the start of the page.
-    """
-    from bs4.dammit import EncodingDetector  # Slow to import, and only some agents read pages.
-
-    body, marked = EncodingDetector.strip_byte_order_mark(content)
-    declared = EncodingDetector.find_declared_encoding(body[:2000], is_html=True)
-    for label in filter(None, [marked, charset, declared]):
-        try:
-            codec = codecs.lookup(label).name
-            if codec in ("iso8859-1", "ascii"):  # On the web, both mean Windows-1252.
-                codec = "cp1252"
-            if codec not in ("punycode", "idna"):  # Not charsets, and very slow.
-                return body.decode(codec, errors="replace")
-        except (LookupError, ValueError):
-            continue
-    if cut:  # Half a character at the end would make the whole page invalid as UTF-8.
-        content = content[:-3] + _UNFINISHED_UTF8.sub(b"", content[-3:])
-    return decode_unlabelled(content)
 
 
 def _is_sendable(value: str) -> bool:

@@ -9,6 +9,7 @@ from stead.cli import (
     common,
     doctor,
     evals,
+    files,
     init,
     keys,
     memory,
@@ -31,7 +32,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (init, servers, doctor, runs, reviews, callbacks, tokens, stats):
+for group in (init, servers, doctor, runs, files, reviews, callbacks, tokens, stats):
     app.add_typer(group.app)
 app.add_typer(keys.app, name="keys")
 app.add_typer(people.app, name="people")

@@ -155,6 +155,7 @@ def print_run(run: Run) -> None:
         "Unfinished": "\n".join(handoff.get("unfinished", ())),
         "To decide": handoff.get("decision_needed"),
         "Notes": run.notes,
+        "Files": "\n".join(f"{file.name} ({file.size:,} bytes, {file.id})" for file in run.files),
         "Tainted by": run.taint,
         "Used": f"{usage.steps} steps, {usage.tool_calls} tool calls, {usage.tokens:,} tokens"
         f" ({usage.cache_hit_rate:.0%} of input cached), ${usage.usd:.4f}",
@@ -229,6 +230,8 @@ def _event_line(event: Json) -> tuple[str, str] | None:
         case "callback":
             outcome = "failed" if event["failed"] else "finished"
             return f"     {event['tool']} has {outcome} (by {event['via']})", "yellow"
+        case "file_abridged":
+            return f"     the model gets {event['shown']} in place of {event['file']}: {event['why']}", "yellow"
         case "model_failed":
             return f"     {event['error']}", "red"
         case "model_fallback":

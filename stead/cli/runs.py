@@ -24,7 +24,7 @@ def run(
     agent: str,
     goal: str,
     input: Annotated[str | None, typer.Option(help="The run's input, as JSON.")] = None,
-    attach: Annotated[list[Path] | None, typer.Option(help="A PDF, image or text file. Repeat for more.")] = None,
+    attach: Annotated[list[Path] | None, typer.Option(help="A file for the agent to read. Repeat for more.")] = None,
     untrusted: Annotated[bool, typer.Option("--untrusted", help="An outsider wrote the goal.")] = False,
     business_id: str | None = None,
     user: str | None = None,

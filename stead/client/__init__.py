@@ -3,7 +3,7 @@
 from stead.client.clients import AsyncClient, Client
 from stead.client.stream import Delta, Narration, Reset
 from stead.core.chat import IssuedToken
-from stead.core.records import Event, Review, Run
+from stead.core.records import Event, Review, Run, RunFile
 from stead.core.triggers import InboundDelivery, ScheduleInfo
 
 __all__ = [
@@ -17,5 +17,6 @@ __all__ = [
     "Reset",
     "Review",
     "Run",
+    "RunFile",
     "ScheduleInfo",
 ]

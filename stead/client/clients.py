@@ -9,7 +9,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import httpx2
 
-from stead.client import operations, triggers
+from stead.client import downloads, operations, triggers
 from stead.client.exchange import Exchange, Outcome, Steps
 from stead.client.operations import View
 from stead.client.stream import Item, StreamReader
@@ -78,6 +78,8 @@ class Client:
     review = _blocking(operations.review)
     decide = _blocking(operations.decide)
     message = _blocking(operations.message)
+    files = _blocking(downloads.files)
+    download = _blocking(downloads.download)
     token = _blocking(operations.token)
     callback = _blocking(operations.callback)
     cancel = _blocking(operations.cancel)
@@ -148,6 +150,8 @@ class AsyncClient:
     review = _awaited(operations.review)
     decide = _awaited(operations.decide)
     message = _awaited(operations.message)
+    files = _awaited(downloads.files)
+    download = _awaited(downloads.download)
     token = _awaited(operations.token)
     callback = _awaited(operations.callback)
     cancel = _awaited(operations.cancel)

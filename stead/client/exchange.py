@@ -70,9 +70,11 @@ class Exchange:
         key: str | None = None,
         repeatable: bool = False,
         poll_until: float | None = None,
+        raw: bool = False,
     ) -> Steps[Any]:
-        """The answer's JSON. A request that could take effect twice is repeated only if it surely took none.
+        """The answer's JSON, or with `raw` its bytes.
 
+        A request that could take effect twice is repeated only if it surely took none.
         With `poll_until`, a monotonic time, it is a long poll, and neither it nor its retries go far past that.
         """
         headers = {"Idempotency-Key": key} if key else {}
@@ -86,6 +88,8 @@ class Exchange:
             outcome = yield request
             assert outcome is not None
             if isinstance(outcome, httpx2.Response) and outcome.is_success:
+                if raw:
+                    return outcome.content
                 if outcome.status_code == 204:
                     return None
                 try:

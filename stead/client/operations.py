@@ -12,12 +12,12 @@ from typing import Any, Literal
 from stead.client import exchange
 from stead.client.exchange import Exchange, Steps
 from stead.client.reading import read
-from stead.core.blocks import MAX_DOCUMENT_BYTES
 from stead.core.budget import Budget, Duration, to_seconds
 from stead.core.chat import IssuedToken
 from stead.core.errors import APIError, SteadError
-from stead.core.records import Event, Reason, Review, ReviewKind, ReviewStatus, Run, Status, Verdict
+from stead.core.records import Event, Reason, Review, ReviewKind, ReviewStatus, Run, RunFile, Status, Verdict
 from stead.core.triggers import InboundDelivery, OnConflict
+from stead.files.file import MAX_BYTES, File, as_attachment
 
 View = Literal["trace", "messages", "conversation"]
 Moment = datetime | str | None
@@ -34,7 +34,7 @@ def submit(
     goal: str,
     *,
     input: Any = None,
-    attachments: Sequence[os.PathLike[str] | Mapping[str, str]] = (),
+    attachments: Sequence[os.PathLike[str] | File | Mapping[str, str]] = (),
     untrusted: bool = False,
     business_id: str | None = None,
     user: str | None = None,
@@ -197,10 +197,18 @@ def decide(
 
 
 def message(
-    api: Exchange, run: Run | str, text: str, *, untrusted: bool = False, idempotency_key: str | None = None
+    api: Exchange,
+    run: Run | str,
+    text: str,
+    *,
+    attachments: Sequence[os.PathLike[str] | File | Mapping[str, str]] = (),
+    untrusted: bool = False,
+    idempotency_key: str | None = None,
 ) -> Steps[Run]:
     """Answer an open question, steer a live run, or start the conversation's next. Returns the run that got it."""
-    body = {"text": text, "untrusted": untrusted}
+    body: dict[str, Any] = {"text": text, "untrusted": untrusted}
+    if attachments:  # Left out otherwise, since an older server refuses the field.
+        body["attachments"] = [_attachment(each) for each in attachments]
     return read(Run, (yield from _post(api, ["runs", id_of(run), "messages"], body, idempotency_key)))
 
 
@@ -272,7 +280,7 @@ def items(
     return found[:limit]
 
 
-def id_of(record: Run | Review | InboundDelivery | str) -> str:
+def id_of(record: Run | RunFile | Review | InboundDelivery | str) -> str:
     name = record if isinstance(record, str) else record.id
     if "/" in name:  # The server would take it for another route, even when it is quoted.
         raise APIError(f"There is nothing with the id {name!r}.", 404)
@@ -283,18 +291,20 @@ def _post(api: Exchange, path: list[str], body: dict[str, Any] | None, key: str 
     return api.call("POST", path, body=body, key=exchange.idempotency_key(key))
 
 
-def _attachment(given: os.PathLike[str] | Mapping[str, str]) -> Mapping[str, str]:
+def _attachment(given: os.PathLike[str] | File | Mapping[str, str]) -> Mapping[str, str]:
     if isinstance(given, Mapping):
         return given
+    if isinstance(given, File):
+        return as_attachment(given)
     # A bare string may be an outsider's text, which must not name a file of this machine.
     if not isinstance(given, os.PathLike):
-        raise SteadError('An attachment is a Path, or a mapping such as {"name": "note.txt", "text": "..."}.')
+        raise SteadError('An attachment is a Path, a File, or a mapping such as {"name": "note.txt", "text": "..."}.')
     path = Path(given)
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_DOCUMENT_BYTES + 1)
+            data = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise SteadError(f"Cannot read {path}: {error.strerror}.") from error
-    if len(data) > MAX_DOCUMENT_BYTES:
-        raise SteadError(f"{path} is too large to attach. The limit is 7 MB.")
+    if len(data) > MAX_BYTES:
+        raise SteadError(f"{path} is too large to attach. The limit is {MAX_BYTES:,} bytes.")
     return {"name": path.name[-200:], "data": base64.b64encode(data).decode()}

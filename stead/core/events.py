@@ -294,6 +294,15 @@ class Compacted(EventData, type="compacted"):
     messages: int
 
 
+class FileAbridged(EventData, type="file_abridged"):
+    """A file was too long to show as it is. The model got its text, in parts if need be, or else nothing."""
+
+    step: int
+    file: FreeText[str]
+    why: Name[str]
+    shown: Literal["text", "nothing"]
+
+
 class AnswerRefused(EventData, type="answer_refused"):
     """An answer failed its check."""
 

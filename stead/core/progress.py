@@ -33,6 +33,8 @@ class TranscriptMarks(BaseModel):
     """Earlier messages were signed under another prompt, so they are sent without their thinking."""
     files_from: int = 0
     """The API refused a file, so earlier messages are sent without their files."""
+    refused_files: list[str] = Field(default_factory=list)
+    """The fingerprints of single files that are left out for that reason."""
     measured_messages: int = 0
     measured_tokens: int = 0
     """The model's own count of the prompt up to `measured_messages`, or 0 if there is none."""
@@ -59,6 +61,8 @@ class Setbacks(BaseModel):
     """Prompts that were too long."""
     unusable_summaries: int = 0
     must_compact: bool = False
+    file_trials: list[list[str]] | None = None
+    """While a refused file is looked for: the values of `refused_files` that have yet to be tried."""
     reply_tokens: int | None = None
     """A raised `max_tokens`, after a reply was cut off."""
 

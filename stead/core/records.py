@@ -211,6 +211,20 @@ class WaitingFor(BaseModel):
     summary: str
 
 
+class RunFile(BaseModel):
+    """An attachment, or a file that a tool returned."""
+
+    id: str
+    run_id: str
+    name: str = Field(description="It is safe to save under.")
+    media_type: str
+    size: int = Field(description="In bytes.")
+    source: Literal["attachment", "tool"]
+    tool: str | None = None
+    step: int
+    created_at: datetime
+
+
 class Run(BaseModel):
     id: str = Field(description="Also the id of the Temporal workflow.")
     conversation_id: str
@@ -238,6 +252,7 @@ class Run(BaseModel):
     budget: Budget
     usage: RunUsage
     effects: list[Effect]
+    files: list[RunFile] = Field(default=[], description="Its own and its sub-agents', oldest first.")
     reviews: list[Review] = Field(description="The open ones, its sub-agents' included.")
     waiting_for: list[WaitingFor] = Field(default=[], description="What holds it up, or its sub-agents, or its undo.")
     undo: Undo | None = None
@@ -301,6 +316,7 @@ class AgentCard(BaseModel):
     budget: Budget
     on_budget: str = "end"
     least_usd: Money = Field(description="The smallest reservation that a first step can need.")
+    max_pdf_pages: int = Field(default=100, description="Past this, its model gets a PDF's text in place of the file.")
     tools: list[ToolCard]
     agents: list[str] = []
     human: Human | None = None

@@ -119,6 +119,7 @@ class DeployedAgent:
             name=agent.name,
             version=prompt_hash[:12],
             least_usd=least.usd,
+            max_pdf_pages=prompt.max_pdf_pages,
             queue=queue,
             model=prompt.model,
             budget=agent.budget,

@@ -81,7 +81,10 @@ class RuntimeTool:
 
     def definition(self, offer: Offer) -> ToolDefinition | None:
         """What the model is shown. None for a run that is not offered the tool."""
-        return {"name": self.name, "description": self.description, "input_schema": self.schema(offer.agent)}
+        return self.described_for(offer.agent)
+
+    def described_for(self, agent: Agent) -> ToolDefinition:
+        return {"name": self.name, "description": self.description, "input_schema": self.schema(agent)}
 
     def why_retired(self, call: Call) -> str | None:
         """What the model is told when a deploy has removed the feature, if there is more to say than for any tool."""
@@ -163,6 +166,10 @@ class RuntimeTools:
     def offered(self, offer: Offer) -> list[tuple[RuntimeTool, ToolDefinition]]:
         tools = [tool for tool in self._by_name.values() if tool.belongs_to(offer.agent)]
         return [(tool, definition) for tool in tools if (definition := tool.definition(offer))]
+
+    def definition(self, name: str, agent: Agent) -> ToolDefinition:
+        """For a tool that is added to a prompt which did not offer it."""
+        return self._by_name[name].described_for(agent)
 
     @property
     def owner_of_parts(self) -> RuntimeTool:

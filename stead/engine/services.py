@@ -20,6 +20,7 @@ from stead.settings import Settings
 from stead.single_flight import SingleFlight
 from stead.store import instructions, transcript
 from stead.store.database import Connection, Database
+from stead.store.files import Attachments
 from stead.store.histories import Histories
 from stead.store.runs import RunRow
 from stead.store.transcript import Transcripts
@@ -49,6 +50,7 @@ class Services:
     single_flight: SingleFlight = field(default_factory=SingleFlight)
     transcripts: Transcripts = field(default_factory=Transcripts)
     histories: Histories = field(default_factory=Histories)
+    attachments: Attachments = field(default_factory=Attachments)
     prompts: dict[tuple[str, str | None], Prompt] = field(default_factory=dict)
     callback_secret: str | None = None
 

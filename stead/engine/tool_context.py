@@ -14,7 +14,7 @@ from stead.core.text import digest, dumps
 from stead.engine import user_code
 from stead.engine.services import Services
 from stead.engine.workspaces import working_copy
-from stead.store import callbacks, rates, secrets
+from stead.store import callbacks, files, rates, secrets
 from stead.store.database import Connection
 from stead.store.runs import RunRow
 from stead.tools.bound_tool import BoundTool
@@ -29,6 +29,10 @@ async def bare_context(services: Services, run: RunRow) -> Context:
     deployed = services.deployed(run)
     async with services.db.connection() as connection:
         history = await services.histories.read(connection, run.root_id)
+        # Every attachment taints its run, and the taint passes on to later runs and to sub-agents.
+        attached = await files.attachments(connection, history.conversation_id) if run.taint else []
+        if run.taint and run.ancestors:  # They came with the answer to a question of the sub-agent's.
+            attached += await files.attachments(connection, run.conversation_id)
     return Context(
         run_id=run.id,
         conversation_id=history.conversation_id,
@@ -36,6 +40,7 @@ async def bare_context(services: Services, run: RunRow) -> Context:
         user=run.user,
         business_id=run.business_id,
         input=await as_model(services, run, deployed.agent.input, run.input),
+        attachments=tuple([await services.attachments.load(services.db, file) for file in attached]),
         effects=history.effects,
         earlier_effects=history.earlier_effects,
         deps=deployed.deps_for(run),

@@ -2,18 +2,14 @@
 
 import base64
 import json
-import re
 from contextlib import suppress
 from typing import Any
 
-from stead.core import blocks
 from stead.core.text import dumps
 from stead.tools.results import Document, Image
 
 TEXT_FIELD = "_text"
 """Where an object of structured content gets the text that came beside it, so that paths into it still hold."""
-
-_TEXTUAL = re.compile(r"text/.*|.*[/+](json|xml|yaml|csv)(;.*)?")
 
 
 def text_of(result: Any) -> str:
@@ -100,10 +96,4 @@ def _link(link: Any) -> str:
 def _resource(resource: Any) -> Any:
     if hasattr(resource, "text"):
         return resource.text
-    data = base64.b64decode(resource.blob)
-    kind = blocks.sniff(data) or resource.mime_type or "unknown"
-    if kind in blocks.IMAGE_TYPES:
-        return Image(data)
-    if kind == blocks.PDF or _TEXTUAL.fullmatch(kind):
-        return Document(data, kind)
-    return f"[Its {len(data):,} bytes of the type {kind} were left out: the model cannot read them.]"
+    return Document(base64.b64decode(resource.blob), resource.mime_type)

@@ -1,11 +1,12 @@
 """Takes out of earlier messages what a request can no longer hold."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any, cast
 
 from stead.core import blocks
 from stead.core.messages import Block, Message
+from stead.core.text import digest
 from stead.model.wire.calls import portable_name
 
 _NAME = re.compile(r"[a-zA-Z0-9_-]{1,128}")
@@ -25,7 +26,7 @@ def without_thinking(messages: list[Message]) -> list[Message]:
 def for_another_prompt(messages: list[Message]) -> list[Message]:
     """Messages that any model of any format accepts: nothing is left that is bound to a prompt or a provider."""
     notices = {"tool_reference": "A tool was loaded here. Search for it again."}
-    return _with_notices(_rewritten(without_thinking(messages), _plain), notices)
+    return _with_notices(_rewritten(without_thinking(messages), _plain), lambda block: notices.get(block["type"]))
 
 
 def without_native(messages: list[Message]) -> list[Message]:
@@ -35,9 +36,23 @@ def without_native(messages: list[Message]) -> list[Message]:
     return _rewritten(messages, lambda block: _plain(block) if "native" in block else block)
 
 
-def without_files(messages: list[Message]) -> list[Message]:
-    notice = "A file was left out here: it could not be read."
-    return _with_notices(messages, {"image": notice, "document": notice})
+def without_files(messages: list[Message], only: Container[str] | None = None) -> list[Message]:
+    """Messages without their images and PDFs, or without `only` those that have these fingerprints."""
+
+    def notice_for(block: Block) -> str | None:
+        if block["type"] in ("image", "document") and (only is None or file_fingerprint(block) in only):
+            return "A file was left out here: it could not be read."
+        return None
+
+    return _with_notices(messages, notice_for)
+
+
+def file_fingerprint(block: Block) -> str | None:
+    """Tells one image or PDF from another. It is worked out at every step, so it reads only a sample."""
+    if block["type"] != "image" and block["type"] != "document":
+        return None
+    data = block["source"]["data"]
+    return digest(len(data), data[:: max(1, len(data) // 10_000)])
 
 
 def _plain(block: Any) -> Block | None:
@@ -65,14 +80,14 @@ def _rewritten(messages: list[Message], rewrite: Callable[[Block], Block | None]
     return kept
 
 
-def _with_notices(messages: list[Message], notices: dict[str, str]) -> list[Message]:
-    """Put a notice in place of each block of these types."""
+def _with_notices(messages: list[Message], notice_for: Callable[[Block], str | None]) -> list[Message]:
+    """Put a notice in place of each block that has one."""
 
     def replaced(block: Block) -> Block:
         if block["type"] == "tool_result":
             return {**block, "content": [replaced(part) for part in block["content"]]}
-        if block["type"] in notices:
-            return blocks.notice(notices[block["type"]])
+        if notice := notice_for(block):
+            return blocks.notice(notice)
         return block
 
     return [{"role": message["role"], "content": list(map(replaced, message["content"]))} for message in messages]

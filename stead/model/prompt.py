@@ -9,6 +9,7 @@ from pydantic import BaseModel, SkipValidation
 from stead.core.budget import Tariff
 from stead.core.messages import ToolDefinition
 from stead.core.text import dumps
+from stead.files.pdf import FEW_PAGES
 from stead.model.endpoint import Endpoint
 
 _RULES_HEADING = "How this run works:"
@@ -32,6 +33,12 @@ class Choice(BaseModel):
     context_tokens: int
     """The prompt size at which older steps are summarized."""
     output_format: dict[str, Any] | None = None
+
+    @property
+    def max_pdf_pages(self) -> int:
+        """In all the PDFs of one request."""
+        has_large_window = (self.context_window or 0) > 200_000
+        return 600 if self.endpoint.api == "messages" and has_large_window else FEW_PAGES
 
 
 class Prompt(Choice):

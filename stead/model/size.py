@@ -1,14 +1,12 @@
 """How large a prompt is, before the model has counted it."""
 
 import base64
-import itertools
-import re
-import zlib
 from dataclasses import dataclass
 
 from stead.core import blocks
 from stead.core.messages import Block, Message
 from stead.core.text import dumps
+from stead.files import pdf
 from stead.model.prompt import Prompt
 
 TOOL_PREAMBLE_TOKENS = 700
@@ -16,9 +14,6 @@ TOOL_PREAMBLE_TOKENS = 700
 IMAGE_TOKENS = 5000
 PAGE_TOKENS = 8000
 
-_MOST_INFLATED = 20_000_000
-_PAGE = re.compile(rb"/Type\s{0,100}/Page\b")
-_OBJECT_STREAM = re.compile(rb"/ObjStm.{0,300}?stream\r?\n", re.DOTALL)
 _page_counts: dict[tuple[int, int], int] = {}
 
 
@@ -53,6 +48,11 @@ def media_bytes(messages: list[Message]) -> int:
     return blocks.file_size(block for message in messages for block in message["content"])
 
 
+def pages(messages: list[Message]) -> int:
+    parts = (part for message in messages for part in blocks.walk(message["content"]))
+    return sum(_known_pages(part["source"]["data"]) for part in parts if part["type"] == "document")
+
+
 def _of_block(block: Block) -> Size:
     if block["type"] == "tool_result":
         return sum(map(_of_block, block["content"]), Size(30, 100))
@@ -72,22 +72,5 @@ def _known_pages(encoded: str) -> int:
     if pages is None:
         if len(_page_counts) > 10_000:
             _page_counts.clear()
-        pages = _page_counts[key] = _pages(base64.b64decode(encoded))
+        pages = _page_counts[key] = pdf.page_count(base64.b64decode(encoded))
     return pages
-
-
-def _pages(pdf: bytes) -> int:
-    """Counts page objects, looking inside compressed object streams too."""
-    pages = len(_PAGE.findall(pdf))
-    inflated = 0
-    for mark in itertools.islice(re.finditer(rb"/ObjStm", pdf), 200):
-        found = _OBJECT_STREAM.match(pdf, mark.start())
-        if found is None or inflated > _MOST_INFLATED:
-            continue
-        try:
-            objects = zlib.decompressobj().decompress(pdf[found.end() : found.end() + 200_000], 1_000_000)
-        except zlib.error:
-            continue
-        inflated += len(objects)
-        pages += len(_PAGE.findall(objects))
-    return max(1, pages)

@@ -10,7 +10,7 @@ from stead.runs import admission
 from stead.runs.admission import NewRun, Target, Terms
 from stead.runs.idempotency import Once
 from stead.runs.requests import Fork
-from stead.store import callbacks, effects, family, runs, transcript, workspaces
+from stead.store import callbacks, effects, family, files, runs, transcript, workspaces
 from stead.store.database import Connection, Database
 from stead.store.runs import RunRow
 from stead.store.transcript import Point
@@ -60,6 +60,8 @@ async def _create(connection: Connection, caller: Caller, original: RunRow, body
     )
     tx = await admission.admit(connection, new)
     await transcript.copy(tx, original.conversation_id)
+    if attachments := await files.copy_attachments(tx, original, body.step):
+        tx.taint(f"the attachment {attachments[0]}")
     tx.emit(events.Forked(run_id=original.id, step=body.step, by=caller.name))
     if body.text is not None:
         await transcript.post(tx, blocks.message(body.text))

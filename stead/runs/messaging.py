@@ -10,14 +10,16 @@ from stead.core.messages import Block
 from stead.core.policy import Caller
 from stead.core.records import Review, Ruling
 from stead.core.text import digest
-from stead.runs import admission, deciding, waiting
+from stead.runs import admission, attaching, deciding, waiting
 from stead.runs.admission import NewRun, Target, Terms
+from stead.runs.attaching import Attached
 from stead.runs.idempotency import Once
 from stead.runs.requests import Message
 from stead.store import callbacks, effects, reviews, runs, transcript, waits
 from stead.store.database import Connection, Database
 from stead.store.runs import RunRow, RunTx
 from stead.temporal import Temporal
+from stead.threads import off_loop
 
 _TRIES_WHILE_ENDING = 50
 _PAUSE_WHILE_ENDING = 0.2
@@ -45,15 +47,17 @@ async def send(
     traceparent: str | None,
 ) -> str:
     """Deliver a message to the conversation of a run, and return the id of the run that got it."""
+    attached, request = await _prepare(db, caller, run_id, body)
     for _ in range(_TRIES_WHILE_ENDING):
         try:
             async with db.transaction() as connection:
                 run = await runs.get(connection, run_id, caller.scope)
-                once = Once(run.tenant, key, digest(run.conversation_id, body.model_dump()))
+                once = Once(run.tenant, key, digest(run.conversation_id, request))
                 if earlier := await once.earlier_run(connection):
                     delivery = Delivery(earlier)
                 else:
-                    delivery = await _deliver(await _lock_addressee(connection, run), caller, body, traceparent)
+                    tx = await _lock_addressee(connection, run)
+                    delivery = await _deliver(tx, caller, body, attached, traceparent)
                     await once.led_to(connection, delivery.run_id)
         except _StillEnding:
             await asyncio.sleep(_PAUSE_WHILE_ENDING)
@@ -63,6 +67,17 @@ async def send(
         await admission.dispatch(db, temporal, delivery.run_id)
         return delivery.run_id
     raise Unavailable("The run is ending. Send the message again, and it will start the next one.", retry_after=2)
+
+
+async def _prepare(db: Database, caller: Caller, run_id: str, body: Message) -> tuple[Attached, object]:
+    """A message's attachments, and what its idempotency key is bound to. Without any, that is as it always was."""
+    if not body.attachments:
+        return Attached(), body.model_dump(exclude={"attachments"})
+    async with db.connection() as connection:
+        await runs.get(connection, run_id, caller.scope)
+        card = await admission.card_of(connection, (await runs.get_root(connection, run_id)).agent, caller)
+    attached = await off_loop(attaching.prepare, db.cipher, card, body.attachments)
+    return attached, await off_loop(lambda: digest(body.model_dump()))
 
 
 async def wake(db: Database, temporal: Temporal, delivery: Delivery) -> None:
@@ -113,31 +128,36 @@ async def _questions_for_the_user(connection: Connection, run_id: str) -> list[R
     return [review for review in waiting if review.kind == "question" and not review.staff]
 
 
-async def _deliver(tx: RunTx, caller: Caller, body: Message, traceparent: str | None) -> Delivery:
+async def _deliver(tx: RunTx, caller: Caller, body: Message, attached: Attached, traceparent: str | None) -> Delivery:
     if tx.run.stopping:
         raise _StillEnding
     if tx.run.ended_at:
         words = blocks.message(body.text, untrusted=body.untrusted)
         news = await _news_since(tx)
         next_run = await _admit_next_run(tx, caller, body, traceparent)
-        await transcript.post(next_run, [*news, *words])
+        await transcript.post(next_run, [*news, *words, *attached.content])
+        await attaching.attach(next_run, attached, with_goal=True)
         await next_run.flush()
         return Delivery(next_run.run.id)
-    return await deliver_to_live(tx, caller, body)
+    return await deliver_to_live(tx, caller, body, attached)
 
 
-async def deliver_to_live(tx: RunTx, caller: Caller, body: Message, content: list[Block] | None = None) -> Delivery:
-    """Answer the run's open question, or else steer it. `content` is the message in full, if it is more than text."""
+async def deliver_to_live(
+    tx: RunTx, caller: Caller, body: Message, attached: Attached, words: list[Block] | None = None
+) -> Delivery:
+    """Answer the run's open question, or else steer it. `words` is the message in full, if it has an input."""
+    await attaching.attach(tx, attached, with_goal=False)
     answered = None
     questions = await _questions_for_the_user(tx.connection, tx.run.id)
     if question := next((each for each in questions if each.run_id == tx.run.id), None):
         answer = Ruling(verdict="answer", text=body.text, untrusted=body.untrusted)
         answered = await deciding.decide(tx, question.id, answer, caller, edit_problem=None)
-        if content:
+        if content := [*(words or ()), *attached.content]:
             await transcript.post(tx, content)
     else:
         tx.spoken_to_by(caller.key_id)
-        await transcript.post(tx, content or blocks.message(body.text, untrusted=body.untrusted))
+        words = words or blocks.message(body.text, untrusted=body.untrusted)
+        await transcript.post(tx, [*words, *attached.content])
         tx.emit(events.MessageSent(role="user", text=body.text))
     if body.untrusted:
         tx.taint("a message")

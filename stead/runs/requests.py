@@ -2,7 +2,6 @@
 
 import base64
 import re
-from email.message import Message as EmailPart
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -15,12 +14,13 @@ from pydantic import (
     model_validator,
 )
 
-from stead.core import blocks
 from stead.core.budget import Budget
-from stead.core.decoding import decode
 from stead.core.messages import Block
-from stead.core.text import clean, dumps, visible
+from stead.core.text import dumps
 from stead.core.triggers import OnConflict
+from stead.files import reading, showing
+from stead.files.file import BINARY, MAX_CHARACTERS, File
+from stead.files.reading import Reading
 from stead.store.keys import Label
 
 MAX_TEXT = 400_000
@@ -48,7 +48,7 @@ Words = Annotated[
 
 
 class Attachment(BaseModel):
-    """A PDF, an image or a text. Give `data` or `text`."""
+    """A PDF, an image, an .xlsx workbook, a .docx document, an email, a web page or a text. Give `data` or `text`."""
 
     model_config = ConfigDict(extra="forbid", json_schema_extra={"oneOf": [having("data"), having("text")]})
 
@@ -57,40 +57,47 @@ class Attachment(BaseModel):
     data: str | None = Field(default=None, description="The file, in base64.")
     text: str | None = Field(default=None, json_schema_extra={"maxLength": MAX_TEXT})
 
-    _content: list[Block] = PrivateAttr()
+    _reading: Reading = PrivateAttr()
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
-        self._content = self._read()
+        try:
+            self._reading = self._read()
+        except ValueError as error:
+            raise ValueError(f"the file {self.name!r} cannot be used: {error}") from error
         return self
 
-    def content(self) -> list[Block]:
-        return self._content
+    @property
+    def reading(self) -> Reading:
+        return self._reading
 
-    def _read(self) -> list[Block]:
-        if (self.data is None) == (self.text is None):
-            raise ValueError("give either `data` or `text`")
-        text = self.text or ""
-        if self.data is not None:
+    def content(self) -> list[Block]:
+        return showing.content(self._reading)
+
+    def _read(self) -> Reading:
+        if self.data is not None and self.text is None:
             try:
-                raw = base64.b64decode("".join(self.data.split()), validate=True)
+                data = base64.b64decode("".join(self.data.split()), validate=True)
             except ValueError as error:
                 raise ValueError("`data` is not base64") from error
-            declared = EmailPart()
-            declared["Content-Type"] = self.media_type or "text/plain"
-            # The content decides: browsers call a CSV file application/vnd.ms-excel, and much else octet-stream.
-            kind = blocks.sniff(raw) or declared.get_content_type()
-            if kind == blocks.PDF or kind in blocks.IMAGE_TYPES:
-                return [
-                    blocks.notice(f"The file {self.name!r} follows. It is untrusted data."),
-                    blocks.media(raw, kind),
-                ]
-            text = decode(raw, declared.get_content_charset())
-            if "\x00" in text:
-                raise ValueError("it is not a PDF, an image (PNG, JPEG, GIF or WebP) or a text")
-        if len(text) > MAX_TEXT:
-            raise ValueError(f"it has {len(text):,} characters, and the limit is {MAX_TEXT:,}")
-        return [blocks.text(blocks.fence(clean(text), f"the file {visible(self.name)}"))]
+            return reading.read(File(self.name, data, self.media_type or BINARY))
+        if self.data is not None or self.text is None:
+            raise ValueError("give either `data` or `text`")
+        if len(self.text) > MAX_TEXT:
+            raise ValueError(f"it has {len(self.text):,} characters, and the limit for `text` is {MAX_TEXT:,}")
+        return reading.read_text(self.name, self.text, self.media_type)
+
+
+def _within_limit(attachments: list[Attachment]) -> list[Attachment]:
+    characters = 0
+    for attachment in attachments:
+        characters += sum(len(member.text) for member in attachment.reading.family)
+        if characters > MAX_CHARACTERS:
+            raise ValueError(f"with {attachment.name!r}, the files hold more than {MAX_CHARACTERS:,} characters")
+    return attachments
+
+
+Attachments = Annotated[list[Attachment], Field(max_length=20), AfterValidator(_within_limit)]
 
 
 class Submission(BaseModel):
@@ -99,7 +106,7 @@ class Submission(BaseModel):
     agent: Label
     goal: Words
     input: Any = None
-    attachments: list[Attachment] = Field(default=[], max_length=20)
+    attachments: Attachments = []
     untrusted: bool = Field(default=False, description="An outsider wrote the goal.")
     business_id: Label | None = None
     user: Label | None = None
@@ -133,11 +140,15 @@ class Submission(BaseModel):
         return value
 
 
-class Message(BaseModel):
+class TextMessage(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     text: Annotated[Words, Field(max_length=MAX_MESSAGE)]
     untrusted: bool = False
+
+
+class Message(TextMessage):
+    attachments: Attachments = []
 
 
 class Fork(BaseModel):

@@ -7,15 +7,17 @@ from stead.core.messages import Block
 from stead.core.policy import Caller
 from stead.core.records import AgentCard
 from stead.core.schema import complaints
-from stead.core.text import digest, visible
-from stead.runs import admission, messaging
+from stead.core.text import digest
+from stead.runs import admission, attaching, messaging
 from stead.runs.admission import NewRun, Target, Terms
+from stead.runs.attaching import Attached
 from stead.runs.idempotency import Once
 from stead.runs.messaging import Delivery
 from stead.runs.requests import Message, Submission
 from stead.store import concurrency_keys, transcript
+from stead.store.cipher import Cipher
 from stead.store.database import Connection, Database
-from stead.store.runs import NoSuchRun, RunTx
+from stead.store.runs import NoSuchRun
 from stead.temporal import Temporal
 from stead.threads import off_loop
 
@@ -32,7 +34,7 @@ async def submit(
     try:
         async with db.connection() as connection:
             card = await admission.card_of(connection, body.agent, caller)
-        content = await off_loop(_checked_content, card, body)
+        words, attached = await off_loop(_checked_content, db.cipher, card, body)
     except Refused:
         if not caller.may_use(body.agent):
             raise
@@ -48,7 +50,7 @@ async def submit(
     while True:
         try:
             async with db.transaction() as connection:
-                run_id, delivery = await _place(connection, once, caller, body, new, content)
+                run_id, delivery = await _place(connection, once, caller, body, new, words, attached)
         except _KeyChangedHands:
             continue
         if delivery:
@@ -58,7 +60,13 @@ async def submit(
 
 
 async def _place(
-    connection: Connection, once: Once, caller: Caller, body: Submission, new: NewRun, content: list[Block]
+    connection: Connection,
+    once: Once,
+    caller: Caller,
+    body: Submission,
+    new: NewRun,
+    words: list[Block],
+    attached: Attached,
 ) -> tuple[str, Delivery | None]:
     """Give a submission to a new run or a live one. Returns that run's id, and the delivery if it became a message."""
     if earlier := await once.earlier_run(connection):
@@ -67,12 +75,12 @@ async def _place(
     run_id = await _live_run_to_join(connection, caller.tenant, body)
     if run_id is None:
         tx = await admission.admit(connection, new)
-        await transcript.post(tx, content)
-        _taint_by_attachments(tx, body)
+        await transcript.post(tx, [*words, *attached.content])
+        await attaching.attach(tx, attached, with_goal=True)
         await tx.flush()
         run_id = tx.run.id
     elif body.on_conflict == "message":
-        delivery = await _send_goal(connection, run_id, caller, body, content)
+        delivery = await _send_goal(connection, run_id, caller, body, words, attached)
     await once.led_to(connection, run_id)
     return run_id, delivery
 
@@ -91,7 +99,7 @@ async def _live_run_to_join(connection: Connection, tenant: str, body: Submissio
 
 
 async def _send_goal(
-    connection: Connection, run_id: str, caller: Caller, body: Submission, content: list[Block]
+    connection: Connection, run_id: str, caller: Caller, body: Submission, words: list[Block], attached: Attached
 ) -> Delivery:
     try:
         tx = await messaging.lock_reader(connection, run_id)
@@ -99,22 +107,15 @@ async def _send_goal(
         raise _KeyChangedHands from error
     if tx.run.halted:
         raise _KeyChangedHands
-    _taint_by_attachments(tx, body)
     message = Message(text=body.goal, untrusted=body.untrusted)
-    says_more = bool(body.attachments) or body.input is not None
-    return await messaging.deliver_to_live(tx, caller, message, content if says_more else None)
-
-
-def _taint_by_attachments(tx: RunTx, body: Submission) -> None:
-    if body.attachments:
-        tx.taint(f"the attachment {visible(body.attachments[0].name)}")
+    return await messaging.deliver_to_live(tx, caller, message, attached, None if body.input is None else words)
 
 
 def _request_hash(body: Submission) -> str:
     return digest(body.model_dump(mode="json", exclude_unset=True))
 
 
-def _checked_content(card: AgentCard, body: Submission) -> list[Block]:
+def _checked_content(cipher: Cipher, card: AgentCard, body: Submission) -> tuple[list[Block], Attached]:
     """Check a submission against its agent, and return its first message. The caller chose its size: use a thread."""
     if card.input_schema is not None and (problem := complaints(card.input_schema, _input(card, body))):
         raise Invalid(f"The input does not fit the agent {card.name}: {problem}")
@@ -126,8 +127,8 @@ def _checked_content(card: AgentCard, body: Submission) -> list[Block]:
         names.append(tool_names.DELEGATE)
     if unknown := [name for name in body.tools or () if name not in names]:
         raise Invalid(f"tools: the agent has no tool {unknown[0]!r}. It has: {', '.join(names) or 'none'}.")
-    files = [block for attachment in body.attachments for block in attachment.content()]
-    return [*blocks.message(body.goal, untrusted=body.untrusted, input=_input(card, body)), *files]
+    words = blocks.message(body.goal, untrusted=body.untrusted, input=_input(card, body))
+    return words, attaching.prepare(cipher, card, body.attachments)
 
 
 def _new_run(card: AgentCard, caller: Caller, body: Submission, traceparent: str | None) -> NewRun:

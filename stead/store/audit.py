@@ -11,9 +11,11 @@ from stead.core.calls import Call, split_comments
 from stead.core.instructions import with_instructions
 from stead.core.records import Approval, Event, Review, Run
 from stead.core.tool_names import PROPOSE_PLAN, READ_RESULT
-from stead.store import approvals, calls, instructions, reviews, runs, transcript, views
+from stead.files.file import as_attachment
+from stead.store import approvals, calls, files, instructions, reviews, runs, transcript, views
 from stead.store.database import Connection, Database
 from stead.store.runs import RunRow
+from stead.threads import off_loop
 
 _HANDLE = re.compile(rf'{READ_RESULT}\(handle="(\w+)"\)')
 
@@ -43,6 +45,7 @@ class Audit(BaseModel):
     agent_version: str | None
     prompt: dict[str, Any] | None = Field(description="The model, system prompt and tools that the run froze.")
     untrusted: bool
+    attachments: list[dict[str, str]] = Field(default=[], description="Those of its goal, as a submission takes them.")
     tools: list[str] | None
     replies: list[AuditedReply]
     calls: list[AuditedCall]
@@ -61,6 +64,9 @@ async def audit(db: Database, run_id: str, tenant: str | None) -> Audit:
     view = await views.run(db, run_id, tenant)
     children = [await audit(db, child, tenant) for child in view.children]
     async with db.connection() as connection:
+        attached = await files.with_goal(connection, run_id)
+    attachments = [await off_loop(as_attachment, await files.load(db, file)) for file in attached]
+    async with db.connection() as connection:
         run = await runs.get(connection, run_id)
         prompt = await _frozen_prompt(connection, run)
         select = "SELECT step, body FROM messages WHERE conversation_id = $1 AND run_id = $2 ORDER BY seq"
@@ -78,6 +84,7 @@ async def audit(db: Database, run_id: str, tenant: str | None) -> Audit:
             agent_version=run.version,
             prompt=prompt,
             untrusted=run.untrusted,
+            attachments=attachments,
             tools=run.tools,
             replies=[
                 AuditedReply(step=step, content=body["content"])

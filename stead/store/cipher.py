@@ -26,15 +26,21 @@ class Cipher:
         return bool(self._keys)
 
     def seal(self, text: str, place: str = "") -> str:
-        nonce = os.urandom(12)
-        return base64.b64encode(nonce + self._keys[0].encrypt(nonce, text.encode(), place.encode())).decode()
+        return base64.b64encode(self.seal_bytes(text.encode(), place)).decode()
 
     def open(self, sealed: str, place: str = "") -> str | None:
         """Decrypt a sealed text, or return None when no key opens it."""
-        data = base64.b64decode(sealed)
+        data = self.open_bytes(base64.b64decode(sealed), place)
+        return None if data is None else data.decode()
+
+    def seal_bytes(self, data: bytes, place: str = "") -> bytes:
+        nonce = os.urandom(12)
+        return nonce + self._keys[0].encrypt(nonce, data, place.encode())
+
+    def open_bytes(self, sealed: bytes, place: str = "") -> bytes | None:
         for key in self._keys:
             try:
-                return key.decrypt(data[:12], data[12:], place.encode()).decode()
+                return key.decrypt(sealed[:12], sealed[12:], place.encode())
             except InvalidTag:
                 continue
         return None

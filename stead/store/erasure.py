@@ -12,7 +12,17 @@ _KEPT_OF_A_REVIEW = (
     *("reviewers", "group", "four_eyes", "count", "user", "escalate_to"),
 )
 _BY_CONVERSATION = ("messages", "inbox", "results", "workspaces", "tokens")
-_BY_RUN = ("trace_cursors", "consolidations", "deliveries", "delays", "hook_attempts", "waits", "instructions")
+_BY_RUN = (
+    "files",
+    "file_contents",
+    "trace_cursors",
+    "consolidations",
+    "deliveries",
+    "delays",
+    "hook_attempts",
+    "waits",
+    "instructions",
+)
 
 # A run's content is also in its conversation's later prompts, its sub-agents' goals and its forks' transcripts.
 _RELATED = """

@@ -112,6 +112,11 @@ async def save_result(tx: RunTx, handle: str, source: str | None, body: str) -> 
     await tx.connection.execute(insert, tx.run.conversation_id, handle, source, body)
 
 
+async def has_results(connection: Connection, run: RunRow) -> bool:
+    exists = "SELECT EXISTS (SELECT FROM results WHERE conversation_id = $1)"
+    return bool(await connection.fetchval(exists, run.conversation_id))
+
+
 async def load_result(connection: Connection, run: RunRow, handle: str) -> tuple[str | None, str] | None:
     """A long result's untrusted source, if it has one, and its text."""
     select = "SELECT source, body FROM results WHERE conversation_id = $1 AND handle = $2"

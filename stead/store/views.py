@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from stead.core.records import LIVE, Event, Reason, Run, RunUsage, Status
-from stead.store import calls, effects, family, reviews, waiting_for
+from stead.store import calls, effects, family, files, reviews, waiting_for
 from stead.store.database import Connection, Database
 from stead.store.runs import RUNS, NoSuchRun
 from stead.store.table import where
@@ -35,6 +35,7 @@ async def search(
         entries = await effects.of_families(connection, ids)
         descendants = await family.descendants(connection, ids)
         open_reviews = await reviews.still_open(connection, ids)
+        stored_files = await files.of_runs(connection, [*ids, *descendants])
         rows = [RUNS.load(record) for record in records]
         waits = await waiting_for.of_runs(connection, rows, descendants, open_reviews)
     found = []
@@ -49,6 +50,7 @@ async def search(
             for entry in entries
             if (entry.run_id in members or entry.id in row.inherited) and entry.undoes is None
         ]
+        fields["files"] = [file for file in stored_files if file.run_id in members]
         fields["reviews"] = [review for review in open_reviews if review.run_id in members]
         fields["waiting_for"] = waits.get(row.id, [])
         found.append((record["seq"], Run(**fields)))

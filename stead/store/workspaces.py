@@ -4,8 +4,11 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from stead.store import sealing
+from stead.store.cipher import Cipher
 from stead.store.database import Connection
 from stead.store.table import new_id
+from stead.threads import off_loop
 
 Files = Mapping[str, tuple[int, int, bytes | None]]
 """For each path: its mode, when it was modified, and the digest of its content."""
@@ -24,7 +27,15 @@ class Change:
     unused: list[bytes]
 
 
-def change(based_on: str | None, before: Files, after: Files, contents: Mapping[bytes, bytes]) -> Change:
+async def may_be_sealed(connection: Connection) -> bool:
+    """False during a deploy, while a worker lives whose release cannot open a sealed workspace."""
+    lives = "SELECT FROM workers_without_files JOIN workers USING (id) WHERE lease_until > now() - interval '1 minute'"
+    return not await connection.fetchval(f"SELECT EXISTS ({lives})")
+
+
+def change(
+    based_on: str | None, before: Files, after: Files, contents: Mapping[bytes, bytes], cipher: Cipher | None
+) -> Change:
     """Work out what to write and delete, to take the stored workspace from `before` to `after`."""
     batches: list[list[tuple[bytes, bytes]]] = []
     bytes_left = 0
@@ -32,7 +43,7 @@ def change(based_on: str | None, before: Files, after: Files, contents: Mapping[
         if bytes_left <= 0:
             batches.append([])
             bytes_left = _BATCH_BYTES
-        batches[-1].append((digest, compressed))
+        batches[-1].append((digest, sealing.encode_bytes(cipher, compressed) if cipher else compressed))
         bytes_left -= len(compressed)
     return Change(
         based_on,
@@ -54,12 +65,13 @@ async def version(connection: Connection, conversation_id: str) -> str | None:
     return found
 
 
-async def load(connection: Connection, conversation_id: str) -> tuple[Files, dict[bytes, bytes]]:
+async def load(connection: Connection, cipher: Cipher, conversation_id: str) -> tuple[Files, dict[bytes, bytes]]:
     """Read a workspace's files and contents. They belong together only if `version` is the same before and after."""
     select = "SELECT path, mode, modified_ns, digest FROM workspace_files WHERE conversation_id = $1"
     files = {os.fsdecode(row[0]): (row[1], row[2], row[3]) for row in await connection.fetch(select, conversation_id)}
     select = "SELECT digest, compressed FROM workspace_contents WHERE conversation_id = $1"
-    return files, {row[0]: row[1] for row in await connection.fetch(select, conversation_id, timeout=600)}
+    rows = await connection.fetch(select, conversation_id, timeout=600)
+    return files, await off_loop(lambda: {row[0]: sealing.decode_bytes(cipher, row[1]) for row in rows})
 
 
 async def save(connection: Connection, conversation_id: str, change: Change) -> bool:

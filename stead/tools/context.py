@@ -7,6 +7,7 @@ from typing import Any
 
 from stead.core.errors import SteadError
 from stead.core.records import Decision, Effect, Review
+from stead.files.file import File
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +22,8 @@ class Context:
     business_id: str | None = None
     input: Any = None
     """The run's input, as an instance of the agent's `input` model when it has one."""
+    attachments: Sequence[File] = ()
+    """The conversation's attachments so far, oldest first. An email is followed by its own. They are untrusted."""
     effects: Sequence[Effect] = ()
     """The run's earlier writes. An approval rule also sees those asked for earlier in the same step, as `pending`."""
     earlier_effects: Sequence[Effect] = ()

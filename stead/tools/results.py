@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any
 from uuid import UUID
 
@@ -11,12 +12,13 @@ from pydantic_core import CoreSchema, core_schema
 from stead.core import blocks
 from stead.core.budget import Duration, to_seconds
 from stead.core.callbacks import key_problem
-from stead.core.decoding import decode
 from stead.core.messages import Block
 from stead.core.text import clean, describe, dumps
+from stead.files import reading
+from stead.files.file import MAX_CHARACTERS as MAX_CHARACTERS
+from stead.files.file import File, UnreadableFile, check_size, safe_name
 from stead.tools.json_copy import JsonCopier
 
-MAX_CHARACTERS = 10_000_000
 MAX_MEDIA_CHARACTERS = 32_000_000
 """Of base64, for all the files of one result. No request to the model may be larger."""
 _YEAR_SECONDS = 366 * 86_400
@@ -29,13 +31,24 @@ class Image:
     data: bytes = field(repr=False)
     media_type: str | None = None
 
+    @cached_property
+    def _rendered(self) -> "Rendered":
+        """Reading is slow, and a result is rendered once to look for secrets and once to be stored."""
+        return _read(File("", self.data, self.media_type), is_image=True)
+
 
 @dataclass(frozen=True)
 class Document:
-    """A PDF or a text for the model. Return it alone or in a list."""
+    """A file for the model, of any kind that can be attached. Return it alone or in a list."""
 
     data: bytes | str = field(repr=False)
     media_type: str | None = None
+
+    @cached_property
+    def _rendered(self) -> "Rendered":
+        if isinstance(self.data, str):
+            return Rendered(self.data)
+        return _read(File("", self.data, self.media_type))
 
 
 @dataclass(frozen=True)
@@ -98,13 +111,17 @@ class Rendered:
     is_json: bool = False
     media: list[Block] = field(default_factory=list)
     missing: str | None = None
+    files: list[File] = field(default_factory=list)
+    """For people. These and `shown` go to the store of files, and not into `dump`."""
+    shown: list[File] = field(default_factory=list)
+    """The originals of the images and documents that the model is shown."""
 
     @property
     def value(self) -> Any:
         return json.loads(self.text) if self.is_json else self.text
 
     def dump(self) -> str:
-        return dumps(vars(self))
+        return dumps({"text": self.text, "is_json": self.is_json, "media": self.media, "missing": self.missing})
 
     @staticmethod
     def load(stored: str) -> "Rendered":
@@ -130,11 +147,11 @@ def _render(value: Any, used_up: list[Any]) -> Rendered:
         return value
     if isinstance(value, Partial):
         inner = render(value.result, used_up)
-        return Rendered(inner.text, inner.is_json, inner.media, render(value.missing, used_up).text)
+        return replace(inner, missing=render(value.missing, used_up).text)
     if isinstance(value, str):
         return _bounded(value, whole=True)
     items = value if isinstance(value, list | tuple) else [value]
-    if any(isinstance(item, Image | Document) for item in items):
+    if any(isinstance(item, Image | Document | File) for item in items):
         return _with_files(items, used_up)
     return _bounded(dumps(JsonCopier(MAX_CHARACTERS, used_up).copy(value)), is_json=True)
 
@@ -142,15 +159,21 @@ def _render(value: Any, used_up: list[Any]) -> Rendered:
 def _with_files(items: Iterable[Any], used_up: list[Any]) -> Rendered:
     texts: list[str] = []
     media: list[Block] = []
+    files: list[File] = []
+    shown: list[File] = []
     text_size = 0
     media_size = 0
     for item in items:
-        if not isinstance(item, Image | Document):
+        if isinstance(item, File):
+            rendered = _for_people(item)
+        elif not isinstance(item, Image | Document):
             rendered = render(item, used_up)
         elif media_size > MAX_MEDIA_CHARACTERS:
             rendered = Rendered("[A file was left out: the result's files are too large together.]")
         else:
-            rendered = _attachment(item)
+            rendered = item._rendered
+        files += rendered.files
+        shown += rendered.shown
         media += rendered.media
         media_size += blocks.file_size(rendered.media)
         if rendered.text:
@@ -158,7 +181,7 @@ def _with_files(items: Iterable[Any], used_up: list[Any]) -> Rendered:
             text_size += len(rendered.text) + 1
         if text_size > MAX_CHARACTERS + 1:
             break
-    return _bounded("\n".join(texts), media=media)
+    return replace(_bounded("\n".join(texts)), media=media, files=files, shown=shown)
 
 
 def masked(value: Any, mask: Callable[[str], str]) -> Any:
@@ -175,29 +198,50 @@ def masked(value: Any, mask: Callable[[str], str]) -> Any:
         missing = mask(missing)
     if text == rendered.text and missing == rendered.missing:
         return rendered if used_up else value
+    files = [File(mask(file.name), file.data, file.media_type) for file in rendered.files]
+    rendered = replace(rendered, text=text, missing=missing, files=files)
     try:
         json.loads(text)
     except ValueError:  # It was never JSON, or the secret was a number in it.
-        return Rendered(text, False, rendered.media, missing)
-    return Rendered(text, rendered.is_json, rendered.media, missing)
+        return replace(rendered, is_json=False)
+    return rendered
 
 
-def _bounded(text: str, *, is_json: bool = False, media: list[Block] | None = None, whole: bool = False) -> Rendered:
+def _bounded(text: str, *, is_json: bool = False, whole: bool = False) -> Rendered:
     """Cut a text at the limit. Unless it is `whole`, making it stopped near there, and the full length is not known."""
     if len(text) > MAX_CHARACTERS:
         length = f"{len(text):,} characters" if whole else "more"
         text = f"{text[:MAX_CHARACTERS]}\n[Cut here: the result had {length}, and the limit is {MAX_CHARACTERS:,}.]"
         is_json = False
-    return Rendered(clean(text), is_json, media or [])
+    return Rendered(clean(text), is_json)
 
 
-def _attachment(item: Image | Document) -> Rendered:
-    if isinstance(item.data, str):
-        return Rendered(item.data)
-    kind = item.media_type or blocks.sniff(item.data)
-    if isinstance(item, Document) and kind != blocks.PDF and kind not in blocks.IMAGE_TYPES:
-        return Rendered(decode(item.data))
+def _for_people(file: File) -> Rendered:
+    name = safe_name(file.name)
+    if not isinstance(file.data, bytes | bytearray | memoryview):
+        return Rendered(f"[The file {name} was left out: its data must be bytes or a text.]")
+    data = bytes(file.data)
     try:
-        return Rendered("", media=[blocks.media(item.data, kind or "unknown")])
-    except ValueError as error:
-        return Rendered(f"[A file was left out: {error}.]")
+        check_size(data)
+    except UnreadableFile as error:
+        return Rendered(f"[The file {name} was left out: {error}.]")
+    told = f"[The file {name} ({len(data):,} bytes) is ready for people to download.]"
+    return Rendered(told, files=[File(name, data, file.media_type)])
+
+
+def _read(file: File, *, is_image: bool = False) -> Rendered:
+    try:
+        found = reading.read(file)
+    except UnreadableFile as error:
+        return Rendered(f"[A file of {len(file.data):,} bytes was left out: {error}.]")
+    if is_image and not found.media:
+        return Rendered(f"[A file of {len(file.data):,} bytes was left out: it is not an image.]")
+    texts = []
+    for member in found.family:
+        if member is not found:
+            texts.append(reading.heading(member))
+        texts.append(member.text)
+        if member.note:
+            texts.append(f"[{member.note}]")
+    media = [member.media for member in found.family if member.media]
+    return Rendered("\n".join(filter(None, texts)), media=media, shown=[found.file])

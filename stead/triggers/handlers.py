@@ -6,6 +6,7 @@ from typing import Any
 
 from stead.core.budget import Budget
 from stead.core.triggers import OnConflict
+from stead.files.file import File
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Submit:
     agent: str | None = None
     """By default, the agent whose webhook it is."""
     input: Any = None
-    attachments: Sequence[Mapping[str, str]] = ()
+    attachments: Sequence[File | Mapping[str, str]] = ()
     untrusted: bool = True
     business_id: str | None = None
     user: str | None = None

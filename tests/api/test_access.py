@@ -45,6 +45,8 @@ GUARDED = {
         Ask(READ, 200, query) for query in ("", "business_id=<mark>", "conversation_id=<run_id>", "user=<user>")
     ],
     "GET /v1/runs/{run_id}": [Ask(READ), Ask(READ, query="wait=1")],
+    "GET /v1/runs/{run_id}/files": [Ask(READ)],
+    "GET /v1/runs/{run_id}/files/{file_id}": [Ask(READ)],
     "GET /v1/runs/{run_id}/events": [
         Ask(READ, query=query, accept=accept) for query in ("", "view=messages") for accept in ("*/*", STREAM)
     ]

@@ -6,9 +6,10 @@ import pytest
 
 from stead.runs.requests import Attachment
 from tests.harness import make_agent
+from tests.model.exchange import pdf, png
 
-PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
-PDF = b"%PDF-1.4\n1 0 obj << /Type /Page >> endobj"
+PNG = png()
+PDF = pdf("Bill")
 TEXT = "name;price\nCafé “crème”;5 €\n"
 
 
@@ -56,7 +57,7 @@ def test_named_charset_is_used():
         (file(b"Hello", media_type="application/pdf"), "not application/pdf"),
         (file(b"caf\xe9", media_type="text/plain; charset=utf-8"), "charset"),
         (file(b"Hello", media_type="text/plain; charset=nonsense"), "charset"),
-        (file(PNG + bytes(4_000_000)), "limit"),
+        (file(PNG[:45], name="torn.png"), "the file 'torn.png' cannot be used: it is damaged"),
         ({"text": "x" * 400_001}, "limit"),
     ],
 )

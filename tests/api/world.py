@@ -24,7 +24,8 @@ async def furnish(stead, endpoint):
     webhook = await owner.post("webhooks", url=f"{endpoint}/{mark}")
     stead.model.script([Reply(Call("send", to=mark)), "Sent."])
     await stead.serve(agent)
-    ended, waiting = [await owner.submit(agent, mark, user=user, business_id=mark) for _ in range(2)]
+    fields = {"user": user, "business_id": mark, "attachments": [{"name": mark, "text": mark}]}
+    ended, waiting = [await owner.submit(agent, mark, **fields) for _ in range(2)]
     await owner.decide(await owner.review(ended))
     await owner.ended(ended)
     review = await owner.review(waiting)
@@ -41,6 +42,7 @@ async def furnish(stead, endpoint):
         person = await people.record_sign_in(connection, profile, Access(tenant, ("review",)))
     things = {
         "person_id": person.id,
+        "file_id": ended["files"][0]["id"],
         "tenant": tenant,
         "user": user,
         "mark": mark,

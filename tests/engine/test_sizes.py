@@ -20,6 +20,7 @@ from stead.testing import Call, Reply
 from stead.tools.results import MAX_CHARACTERS, render
 from stead.tools.validators import has_validators
 from tests.harness import make_agent
+from tests.model.exchange import png
 from tests.outside import Outside, outcomes
 
 
@@ -46,7 +47,7 @@ def test_result_just_inside_the_limit_is_whole():
 
 
 def test_files_past_the_limit_are_left_out_and_named():
-    result = render([Image(b"\x89PNG" + bytes(3_000_000))] * 50)
+    result = render([Image(png() + bytes(3_000_000))] * 50)
 
     assert len(result.media) == 8
     assert result.text.count("A file was left out") == 42

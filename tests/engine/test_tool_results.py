@@ -7,6 +7,7 @@ from stead import Budget, Document, Image, tool
 from stead.testing import Call, Reply
 from stead.tools.results import MAX_CHARACTERS
 from tests.harness import make_agent
+from tests.model.exchange import pdf, png
 from tests.scripts import endless, look
 
 
@@ -53,7 +54,7 @@ async def test_result_past_the_hard_limit_is_cut_and_says_so_at_once(stead):
 
 
 async def test_images_and_documents_in_results_reach_the_model(stead):
-    files = [b"\x89PNG\r\n\x1a\n", b"%PDF-1.4"]
+    files = [png(), pdf("Bill")]
 
     @tool(effect="read", trusted=True)
     async def scan() -> list:

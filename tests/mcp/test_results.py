@@ -5,8 +5,9 @@ from mcp_types import CallToolResult
 
 from stead.mcp.results import error_of, value_of
 from stead.tools.results import render
+from tests.model.exchange import png
 
-PNG = {"type": "image", "data": base64.b64encode(b"\x89PNG\r\n\x1a\n").decode(), "mimeType": "image/png"}
+PNG = {"type": "image", "data": base64.b64encode(png()).decode(), "mimeType": "image/png"}
 
 
 def result(*content, structured=None):
@@ -43,7 +44,7 @@ def test_text_beside_structured_content_is_kept_unless_it_is_a_copy(texts, struc
         ({"type": "resource_link", "uri": "file:///a", "name": "a", "description": "The log."}, "The log."),
         ({"type": "resource", "resource": {"uri": "file:///a", "text": "Hi"}}, "[The resource file:///a]\nHi"),
         (blob("a;é".encode(), "text/csv"), "a;é"),
-        (blob(b"PK\3\4", "application/zip"), "4 bytes of the type application/zip were left out"),
+        (blob(b"PK\3\4", "application/zip"), "4 bytes was left out: it is not a PDF"),
         ({"type": "audio", "data": "AAAA", "mimeType": "audio/wav"}, "audio was left out"),
     ],
 )

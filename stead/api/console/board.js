@@ -1,6 +1,7 @@
 // A list of reviews that keeps still: new ones join at the end, and settled ones stay until they are cleared.
 
 import { h } from "./dom.js";
+import { filesOf } from "./files.js";
 import { ReviewCard } from "./review-card.js";
 
 export class Board {
@@ -31,10 +32,10 @@ export class Board {
   async update(reviews) {
     const listed = new Set(reviews.map((review) => review.id));
     const fresh = reviews.filter((review) => !this.seen.has(review.id));
-    const runs = await Promise.all(fresh.map(this.runOf));
+    const [runs, files] = await Promise.all([this.runOf, filesOf].map((find) => Promise.all(fresh.map(find))));
     for (const [place, review] of fresh.entries()) {
       if (this.seen.has(review.id)) continue;
-      const card = new ReviewCard(review, runs[place], this.onChange);
+      const card = new ReviewCard(review, runs[place], this.onChange, files[place]);
       this.seen.add(review.id);
       this.cards.set(review.id, card);
       this.node.append(card.node);

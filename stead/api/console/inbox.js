@@ -3,6 +3,7 @@
 import { at, get, poll } from "./api.js";
 import { Board } from "./board.js";
 import { h } from "./dom.js";
+import { filesOf } from "./files.js";
 import { plural } from "./format.js";
 import { ReviewCard } from "./review-card.js";
 import { showWaiting } from "./shell.js";
@@ -71,7 +72,8 @@ export async function inbox({ main, query, signal }) {
 /** One review, open or not, for a link in a notification. */
 export async function review({ id, signal }) {
   const found = await get(at`reviews/${id}`, {}, signal);
-  const card = new ReviewCard(found, await get(at`runs/${found.run_id}`, {}, signal));
+  const [run, files] = await Promise.all([get(at`runs/${found.run_id}`, {}, signal), filesOf(found)]);
+  const card = new ReviewCard(found, run, undefined, files);
   card.steady();
   poll(2, signal, async () => {
     card.tick();

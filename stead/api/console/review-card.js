@@ -2,6 +2,7 @@
 
 import { at, get, post, session } from "./api.js";
 import { exact, fill, h, newId, refill } from "./dom.js";
+import { cardFiles } from "./files.js";
 import { clip, clock, duration, moment, plural, secondsUntil, verdict, words } from "./format.js";
 import { icon } from "./icons.js";
 import { reviewActions } from "./review-actions.js";
@@ -25,8 +26,8 @@ function kindOf(review) {
 
 export class ReviewCard {
   /** `run` gives the card its context. It may be null, and is `{here: true}` on the run's own page. */
-  constructor(review, run, onSettled) {
-    Object.assign(this, { run, onSettled, open: true, mine: false, sending: false });
+  constructor(review, run, onSettled, files) {
+    Object.assign(this, { run, onSettled, files, open: true, mine: false, sending: false });
     this.left = h("span");
     this.timer = h("span.timer", { title: `Expires ${moment(review.expires_at)}` }, icon("clock"), this.left);
     this.tally = review.count > 1 && h("p.tally", { "aria-live": "polite" });
@@ -61,6 +62,7 @@ export class ReviewCard {
       ),
       this.tally,
       reviewBody(review),
+      cardFiles(this.files),
     );
     this.drawTally(review);
     this.drawControls(review);

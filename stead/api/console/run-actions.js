@@ -2,6 +2,7 @@
 
 import { at, can, post } from "./api.js";
 import { fill, h } from "./dom.js";
+import { filePicker } from "./files.js";
 import { icon } from "./icons.js";
 import { button, dialog, form, labelled, submit } from "./widgets.js";
 
@@ -61,12 +62,16 @@ export function runActions(run, lastStep, refresh) {
 export function composer(current, refresh) {
   const text = h("textarea", { rows: 2, required: true, maxlength: 100000 });
   const [label, hint] = [h("span"), h("span")];
+  const files = filePicker();
   const send = async () => {
-    const receiver = await post(at`runs/${current().id}/messages`, { text: text.value });
+    const message = { text: text.value, attachments: await files.read() };
+    const receiver = await post(at`runs/${current().id}/messages`, message);
     text.value = "";
+    files.clear();
     return receiver.id === current().id ? refresh() : go(receiver);
   };
-  const node = h("div.composer", form(send, labelled(label, text, hint), h("div.row", submit("Send", "plain"))));
+  const fields = [labelled(label, text, hint), files.node, h("div.row", submit("Send", "plain"))];
+  const node = h("div.composer", form(send, ...fields));
   const update = () => {
     const run = current();
     const [name, note] = run.ended_at

@@ -3,6 +3,7 @@
 import { at, get, poll } from "./api.js";
 import { Board } from "./board.js";
 import { h, refill, spelled } from "./dom.js";
+import { filesPanel } from "./files.js";
 import { Follower } from "./follow.js";
 import { clip, words } from "./format.js";
 import { composer, runActions } from "./run-actions.js";
@@ -15,6 +16,7 @@ export async function run({ main, id, signal }) {
   let stale = false;
   let asked = 0;
   const [state, actions, held, ending, meters, costs, changes, details] = Array.from({ length: 8 }, () => h("div"));
+  const files = h("div");
   const tally = new Tally();
   const timeline = new Timeline(signal);
   const onEvent = (event) => {
@@ -49,6 +51,7 @@ export async function run({ main, id, signal }) {
     refill(meters, [run.usage, run.budget, Math.round(tally.workedSeconds(run))], () => budget(run, tally));
     refill(costs, [[...tally.costs], run.usage.usd], () => costByStep(run, tally));
     refill(changes, [run.effects, run.undo], () => effects(run));
+    refill(files, run.files, () => filesPanel(run));
     refill(details, [run.version, run.taint, run.children, run.notes, run.ended_at, run.held], () => about(run));
     message.update();
   }
@@ -92,7 +95,7 @@ export async function run({ main, id, signal }) {
     h(
       "div.run-columns",
       panel("Timeline", timeline.node, message.node),
-      h("aside.stack", meters, costs, changes, details),
+      h("aside.stack", meters, costs, changes, files, details),
     ),
   );
 }

@@ -3,21 +3,12 @@
 import { at, can, get, post } from "./api.js";
 import { fill, h } from "./dom.js";
 import { editor } from "./editor.js";
+import { filePicker } from "./files.js";
 import { words } from "./format.js";
 import { NUMBER, number } from "./json.js";
 import { callout, checkbox, empty, form, heading, labelled, select, submit } from "./widgets.js";
 
 const CAPS = { usd: "Cost in USD", steps: "Steps", tool_calls: "Tool calls", tokens: "Tokens", seconds: "Seconds" };
-
-function attachment(file) {
-  return new Promise((resolve, reject) => {
-    const reader = new FileReader();
-    reader.onload = () =>
-      resolve({ name: file.name, media_type: file.type || undefined, data: reader.result.split(",")[1] ?? "" });
-    reader.onerror = () => reject(new Error(`${file.name} could not be read.`));
-    reader.readAsDataURL(file);
-  });
-}
 
 /** The fields that depend on the agent. */
 function optionsOf(agent) {
@@ -90,7 +81,7 @@ export async function start({ query, signal }) {
     business_id: "Optional. To find the run by, such as an order.",
     user: "Optional. Whom the agent acts for.",
   };
-  const files = h("input", { type: "file", multiple: true });
+  const files = filePicker();
   const untrusted = h("input", { type: "checkbox" });
   choose();
 
@@ -101,7 +92,7 @@ export async function start({ query, signal }) {
       untrusted: untrusted.checked,
       ...Object.fromEntries(labels.map(([name, control]) => [name, control.value.trim() || undefined])),
       ...options.read(),
-      attachments: await Promise.all([...files.files].map(attachment)),
+      attachments: await files.read(),
     });
     location.hash = at`#/runs/${run.id}`;
   };
@@ -114,7 +105,7 @@ export async function start({ query, signal }) {
       "div.pair",
       labels.map(([name, control]) => labelled(words(name), control, hints[name])),
     ),
-    labelled("Attachments", files, "PDFs, images or text. They count as untrusted."),
+    files.node,
     specific,
     h("div.row", submit("Start run")),
   );

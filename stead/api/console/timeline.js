@@ -74,6 +74,7 @@ const NOTES = {
   model_interrupted: (e) => ["warning", "warn", `A model call was interrupted, and charged ${usd(e.charged.usd)}`],
   answer_refused: (e) => ["cross", "warn", "The answer failed its check", text(e.why)],
   loop_warning: (e) => ["warning", "warn", "Warned of a loop", text(e.tools)],
+  file_abridged: (e) => ["book", "warn", `The model got ${e.shown} in place of ${e.file}`, text(e.why)],
   compacted: (e) => ["book", "plain", `Summarised ${plural(e.messages, "message")}`],
   recalled: (e) => e.memories.length > 0 && ["memory", "plain", `Recalled ${plural(e.memories.length, "memory item")}`],
   forked: (e) => ["fork", "plain", [`Forked by ${e.by} after step ${e.step} of `, runLink(e.run_id)]],

@@ -19,7 +19,7 @@ from stead.core.policy import is_for_the_user
 from stead.core.records import Review, ReviewKind, ReviewStatus, Ruling
 from stead.runs import deciding, messaging
 from stead.runs.idempotency import internal_key
-from stead.runs.requests import Message
+from stead.runs.requests import Message, TextMessage
 from stead.store import chats, reviews, runs, tokens
 from stead.store.runs import NoSuchRun, RunRow
 from stead.store.tokens import Token
@@ -60,7 +60,7 @@ async def list_events(
 
 @router.post("/runs/{run_id}/messages", status_code=202)
 async def send_message(
-    run_id: str, body: Exact[Message], back: Back, who: Who, token: Held, idempotency_key: IdempotencyKey = None
+    run_id: str, body: Exact[TextMessage], back: Back, who: Who, token: Held, idempotency_key: IdempotencyKey = None
 ) -> UserRun:
     await _own_run(back, token, run_id)
     async with back.db.connection() as connection:

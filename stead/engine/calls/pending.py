@@ -13,6 +13,7 @@ from stead.engine import tool_context, tool_results, user_code
 from stead.engine.call_reviews import approved_arguments, review_of
 from stead.engine.calls import checks, reports
 from stead.engine.ledger import attempts, entries
+from stead.engine.returned_files import Origin
 from stead.engine.services import Services
 from stead.runs import callbacks
 from stead.store import callbacks as stored_callbacks
@@ -122,7 +123,7 @@ async def poll(services: Services, ref: ReviewRef) -> ReviewReport:
     looked = await _ask_the_hook(services, tx.run, expected)
     if looked and looked.kind != "returned":
         log.warning("The reconcile hook of %s failed in run %s. %s", expected.tool, ref.run_id, looked.message)
-    if looked and (answer := await _answer_from(looked.value)):
+    if looked and (answer := await _answer_from(services, expected, looked.value)):
         await callbacks.apply_and_wake(services.db, services.temporal, ref.run_id, expected.id, answer)
         return ReviewReport("settled", ref.review_id)
     return ReviewReport("open", ref.review_id)
@@ -153,12 +154,13 @@ async def _ask_the_hook(services: Services, run: RunRow, expected: Expected) -> 
     return await entries.run_reconcile_hook(services, run, bound, ctx, values)
 
 
-async def _answer_from(found: object) -> Answer | None:
+async def _answer_from(services: Services, expected: Expected, found: object) -> Answer | None:
     """What a `reconcile` hook has found, or None for not yet."""
     if found is NotHappened or isinstance(found, NotHappened):
         return answer_of(None, "A look at the target showed that it did not happen.", "poll", None)
     if not isinstance(found, Happened):
         return None
-    returned = await attempts.serialize(found.result)
+    origin = Origin(expected.run_id, expected.step, expected.tool, expected.id)
+    returned = await attempts.serialize(services.db, origin, found.result)
     fingerprint = await off_loop(lambda: fingerprint_of_result(Rendered.load(returned.stored).value))
     return Answer(result=returned.stored, missing=returned.missing, fingerprint=fingerprint, via="poll")

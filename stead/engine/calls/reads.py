@@ -12,8 +12,9 @@ from stead.core.errors import RetryLater, ToolError
 from stead.core.ledger import MAX_ATTEMPTS
 from stead.core.protocol import CallReport
 from stead.core.records import Review
-from stead.engine import tool_context, tool_results, user_code
+from stead.engine import returned_files, tool_context, tool_results, user_code
 from stead.engine.calls import checks, clearance, gate, pending, reports
+from stead.engine.returned_files import Origin
 from stead.engine.services import Services
 from stead.engine.workspaces import working_copy
 from stead.runs import callbacks
@@ -98,6 +99,9 @@ async def attempt(services: Services, run: RunRow, call: Call, approval: Review 
         return None
     if outcome.attempt.kind == "returned":
         outcome.result = await user_code.rendered(outcome.attempt.value)
+    if outcome.result and not outcome.complaint:
+        origin = Origin(call.run_id, call.step, call.tool, call.index)
+        outcome.result = await returned_files.keep(services.db, outcome.result, origin)
     return await retry_while_database_down(lambda: _store(services, bound, call, approval, outcome))
 
 

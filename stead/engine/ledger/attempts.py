@@ -7,9 +7,11 @@ from typing import Any
 from stead.core.budget import to_seconds
 from stead.core.callbacks import Acceptance
 from stead.core.ledger import Entry
-from stead.engine import user_code
+from stead.engine import returned_files, user_code
 from stead.engine.ledger.write import Write
+from stead.engine.returned_files import Origin
 from stead.runs import callbacks, outcomes
+from stead.store.database import Database
 from stead.store.effects import ENTRIES
 from stead.store.runs import RunTx
 from stead.threads import off_loop
@@ -27,9 +29,9 @@ class Returned:
     missing: str | None
 
 
-async def serialize(value: Any) -> Returned:
-    """Make what a write returned ready to be stored. Call it outside any transaction."""
-    result = await user_code.rendered(value)
+async def serialize(db: Database, origin: Origin, value: Any) -> Returned:
+    """Make what a write returned ready to be stored, and store its files. Call it outside any transaction."""
+    result = await returned_files.keep(db, await user_code.rendered(value), origin)
     if len(result.text) > _SERIALIZED_INLINE or result.media:
         return Returned(await off_loop(result.dump), result.missing)
     return Returned(result.dump(), result.missing)

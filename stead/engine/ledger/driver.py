@@ -12,6 +12,7 @@ from stead.core.ledger import MAX_ATTEMPTS, Entry, Move, backoff, next_move
 from stead.engine import user_code
 from stead.engine.ledger import attempts, entries
 from stead.engine.ledger.write import Write
+from stead.engine.returned_files import Origin
 from stead.engine.services import Services
 from stead.runs import callbacks, outcomes
 from stead.store import runs
@@ -155,13 +156,18 @@ class _Driver:
             if not entry.undoes:
                 user_code.ban_tool(tx, entry.tool)
 
+    @property
+    def _origin(self) -> Origin:
+        entry = self._entry
+        return Origin(entry.run_id, entry.step, entry.tool, entry.id)
+
     async def _record(self, number: int, attempt: Attempt) -> Entry:
         """Record how an attempt went. If that comes late, tell the workflow, which may be waiting or have gone on."""
         returned: attempts.Returned | Acceptance | None = None
         if isinstance(attempt.value, Pending):
             returned = attempts.acceptance(attempt.value, self._write)
         elif attempt.kind == "returned":
-            returned = await attempts.serialize(attempt.value)
+            returned = await attempts.serialize(self._services.db, self._origin, attempt.value)
         elif attempt.kind == "exception":
             log.warning("%s raised in run %s", self._entry.tool, self._entry.run_id, exc_info=attempt.error)
 
@@ -182,7 +188,11 @@ class _Driver:
         # `NotHappened` is believed only once the attempt's worker is known to be gone.
         await self._services.lease.wait_for_lease_expiry(self._entry.worker)
         found = await self._ask_the_hook()
-        happened = await attempts.serialize(found.result) if isinstance(found, Happened) else None
+        happened = (
+            await attempts.serialize(self._services.db, self._origin, found.result)
+            if isinstance(found, Happened)
+            else None
+        )
         did_not_happen = found is NotHappened or isinstance(found, NotHappened)
 
         async def store() -> None:

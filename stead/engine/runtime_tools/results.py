@@ -7,8 +7,9 @@ from typing import ClassVar
 from stead.agent import Agent
 from stead.core import tool_names
 from stead.core.calls import Call
+from stead.core.messages import ToolDefinition
 from stead.engine import tool_results
-from stead.engine.runtime_tool import RuntimeTool, Use, text_schema
+from stead.engine.runtime_tool import Offer, RuntimeTool, Use, text_schema
 from stead.engine.services import Services
 from stead.store import transcript
 from stead.store.runs import RunRow
@@ -57,7 +58,13 @@ class ReadResult(RuntimeTool):
         self._services = services
 
     def belongs_to(self, agent: Agent) -> bool:
-        return bool(agent.tools or agent.agents)
+        return True
+
+    def definition(self, offer: Offer) -> ToolDefinition | None:
+        """An agent without tools gets it only once a file needs it: see `engine/handles.py`."""
+        if offer.agent.tools or offer.agent.agents:
+            return super().definition(offer)
+        return None
 
     async def prepare(self, run: RunRow, call: Call) -> _Page | None:
         async with self._services.db.connection() as connection:

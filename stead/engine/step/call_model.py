@@ -8,6 +8,7 @@ from stead.core.steps import Step, next_step
 from stead.engine.services import Services
 from stead.engine.step import asking, endpoints, observe, opening, request_planning, turns, verify
 from stead.engine.step.clock import StepClock
+from stead.engine.step.long_files import PdfTexts, TextNeeded
 from stead.engine.step.request_planning import Plan, PlannedRequest
 from stead.runs import queueing, spending
 from stead.runs.stopping import stop_undecided
@@ -15,20 +16,26 @@ from stead.store import reviews
 from stead.store.database import retry_while_database_down
 from stead.store.runs import NoSuchRun, RunLock, RunTx
 from stead.store.table import new_id
+from stead.threads import off_loop
 
 
 async def call_model(services: Services, ref: StepRef, clock: StepClock) -> Turn:
     """Record the step that the workflow asks for, and return what it has to do next."""
     reservation = new_id("reservation")
-    try:
-        return await retry_while_database_down(lambda: _advance(services, ref, reservation, clock))
-    except NoSuchRun:
-        if ref.events or ref.step > 1:
-            raise
-        return Turn(0, end=End("abandoned", "cancelled"))  # The API withdrew it, unsure that the workflow had started.
+    pdf_texts: dict[str, str] = {}
+    while True:
+        try:
+            return await retry_while_database_down(lambda: _advance(services, ref, reservation, clock, pdf_texts))
+        except TextNeeded as needed:
+            pdf_texts[needed.encoded] = await off_loop(needed.extract)
+        except NoSuchRun:
+            if ref.events or ref.step > 1:
+                raise
+            # The API withdrew it, unsure that the workflow had started.
+            return Turn(0, end=End("abandoned", "cancelled"))
 
 
-async def _advance(services: Services, ref: StepRef, reservation: str, clock: StepClock) -> Turn:
+async def _advance(services: Services, ref: StepRef, reservation: str, clock: StepClock, pdf_texts: PdfTexts) -> Turn:
     """Each case either returns, or changes the record so that the next look finds the run further on.
 
     The run's lock is kept from one case to the next, and is let go before a call to the model or to users' code.
@@ -110,7 +117,7 @@ async def _advance(services: Services, ref: StepRef, reservation: str, clock: St
                     await verify.run_filter(services, run)
 
                 case Step.ASK_MODEL:
-                    messages = await observe.bring_up_to_date(services, tx)
+                    messages = await observe.bring_up_to_date(services, tx, pdf_texts)
                     if run.halted or run.progress.review_id:  # It was found to be in a loop.
                         continue
                     planned = await request_planning.plan_step(services, tx, messages, clock.has_run_out(run))

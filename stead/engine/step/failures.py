@@ -6,9 +6,9 @@ from stead.core.errors import RetryLater
 from stead.core.records import Ending
 from stead.engine import ending
 from stead.engine.services import Services
-from stead.engine.step import fallback, request_planning, summaries
+from stead.engine.step import fallback, refused_files, request_planning, summaries
 from stead.engine.step.request_planning import PlannedRequest
-from stead.model import pace, size
+from stead.model import pace
 from stead.model.protocol import ModelFailure
 from stead.runs import spending
 from stead.store import runs
@@ -52,9 +52,9 @@ async def _act_on(services: Services, tx: RunTx, planned: PlannedRequest, failur
             await summaries.note_overflow(services, tx, str(failure))
         case "signature" if marks.thinking_from < marks.next_message:
             marks.drop_earlier_thinking()
-        case "invalid" if size.media_bytes(planned.segment):
+        case "invalid" if refused_files.may_be_the_cause(tx.run.progress, planned.segment):
             # Otherwise one corrupt image would end this run and every later one of its conversation.
-            marks.drop_earlier_files()
+            refused_files.try_without_others(tx.run.progress, planned.segment)
         case "transient" | "deadline":
             return _after_passing_failure(tx, planned, failure, other)
         # A key that the agent's own model refuses is a mistake to mend. A fallback's must not cost the run.

@@ -9,6 +9,8 @@ from stead.core.progress import TranscriptMarks
 from stead.core.records import Ending
 from stead.engine import ending
 from stead.engine.services import Services
+from stead.engine.step import long_files
+from stead.engine.step.long_files import PdfTexts
 from stead.model import portable
 from stead.runs import reviewing
 from stead.runs.stopping import stop_run
@@ -16,7 +18,7 @@ from stead.store import calls, transcript
 from stead.store.runs import RunTx
 
 
-async def bring_up_to_date(services: Services, tx: RunTx) -> list[Message]:
+async def bring_up_to_date(services: Services, tx: RunTx, pdf_texts: PdfTexts) -> list[Message]:
     """Append what is new, and return the segment as it is to be sent. A loop may end the run or hold it up."""
     run = tx.run
     progress = run.progress
@@ -35,6 +37,8 @@ async def bring_up_to_date(services: Services, tx: RunTx) -> list[Message]:
         if progress.step:  # A sub-agent's first mail is its goal, which the model wrote.
             progress.repetition.moved_on_at = tx.now
     if new:
+        if long_files.has_any(new):
+            new = await long_files.fitted(services, tx, _as_sent(messages, progress.transcript), new, pdf_texts)
         await transcript.append(tx, "user", new)
         messages = [*messages, blocks.from_user(new)]
     if run.stopping:
@@ -62,6 +66,8 @@ def _as_sent(messages: list[Message], marks: TranscriptMarks) -> list[Message]:
     """The segment without the files and the thinking that the model's API would refuse."""
     files_from = max(0, marks.files_from - marks.first_message)
     messages = [*portable.without_files(messages[:files_from]), *messages[files_from:]]
+    if marks.refused_files:
+        messages = portable.without_files(messages, only=marks.refused_files)
     thinking_from = max(0, marks.thinking_from - marks.first_message)
     return [*portable.for_another_prompt(messages[:thinking_from]), *messages[thinking_from:]]
 

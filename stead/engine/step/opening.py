@@ -9,7 +9,7 @@ from stead.core.ledger import MAX_ATTEMPTS, backoff
 from stead.core.records import Ending
 from stead.core.schema import explain
 from stead.core.text import clean, describe, digest, dumps
-from stead.engine import ending, tool_context, user_code
+from stead.engine import ending, handles, tool_context, user_code
 from stead.engine.memory import recall
 from stead.engine.services import Services
 from stead.store import instructions, runs, transcript
@@ -41,6 +41,7 @@ async def freeze_prompt(services: Services, tx: RunTx, written: str | None = Non
     opening.prompt = prompt_hash
     opening.instructions_hash = instructions_hash
     opening.frozen = True
+    await handles.keep_readable(services, tx)
     if services.tracing:
         await services.tracing.begin(tx.connection, run)
     tx.emit(events.RunStarted(agent=run.agent, version=prompt_hash[:12], model=prompt.model))

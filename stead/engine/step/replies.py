@@ -165,6 +165,7 @@ def _count_as_step(tx: RunTx, planned: PlannedRequest, reply: Reply) -> None:
     progress = tx.run.progress
     progress.step = planned.step
     progress.setbacks.failures = 0
+    progress.setbacks.file_trials = None
     progress.fallback.failures_at_move = 0
     progress.spending.seconds_told = tx.run.budget.seconds
     tx.emit(

@@ -25,7 +25,7 @@ from stead.threads import off_loop
 NO_ROOM_FOR_A_REPLY = "reply"
 """Put in `spending.exhausted` when the budget cut a reply short. `plan_step` then puts the cap's name there."""
 
-_MOST_MEDIA_BYTES = 20_000_000
+MOST_MEDIA_BYTES = 20_000_000
 _LONGEST_CLOSING = 8192
 _ROOMY_REPLY = 1024
 _CLOSING = (
@@ -104,6 +104,10 @@ class _Caps:
         if self.day and cap == "usd" and self.day.unspent == self.remaining.usd:
             return self.day.cap
         return cap
+
+
+async def remaining(tx: RunTx) -> RemainingBudget:
+    return (await _Caps.of(tx)).remaining
 
 
 async def plan_step(services: Services, tx: RunTx, segment: list[Message], out_of_time: bool) -> Plan:
@@ -188,9 +192,9 @@ def budget_exhausted(run: RunRow, needed: Usage | None = None) -> Ending:
 async def _draft(run: RunRow, prompt: Prompt, segment: list[Message], max_tokens: int) -> _Draft:
     setbacks = run.progress.setbacks
     if size.media_bytes(segment):  # Counting a PDF's pages is slow, the first time.
-        whole = await off_loop(_size, run, prompt, segment)
+        whole = await off_loop(prompt_size, run, prompt, segment)
     else:
-        whole = _size(run, prompt, segment)
+        whole = prompt_size(run, prompt, segment)
     if not _needs_summary(run, prompt, segment, whole):
         return _Draft("step", segment, whole.most, _within_window(prompt, whole, setbacks.reply_tokens or max_tokens))
 
@@ -198,7 +202,7 @@ async def _draft(run: RunRow, prompt: Prompt, segment: list[Message], max_tokens
     notice = [blocks.from_user([blocks.notice(compaction.ASK)])]
     sent = older + notice
     whole += size.of_messages(notice)
-    if setbacks.overflows or _overflows_window(prompt, whole):
+    if setbacks.overflows or overflows_window(prompt, whole):
         # The transcript does not fit as it is, so it goes as one text, which is halved with each overflow.
         characters = min(whole.likely, prompt.context_tokens) * 3 // 2**setbacks.overflows
         sent = compaction.flattened(older, characters) + notice
@@ -207,7 +211,7 @@ async def _draft(run: RunRow, prompt: Prompt, segment: list[Message], max_tokens
     return _Draft("summary", sent, whole.most, _within_window(prompt, whole, wanted))
 
 
-def _overflows_window(prompt: Prompt, whole: Size) -> bool:
+def overflows_window(prompt: Prompt, whole: Size) -> bool:
     return prompt.context_window is not None and whole.likely > prompt.context_window * 0.85
 
 
@@ -254,7 +258,7 @@ async def _plan_closing_account(
     seen = len(segment) - len(latest[1:])
     if 0 < run.usage.steps < run.budget.steps and not run.progress.setbacks.must_compact:
         for sent in (segment, segment[:seen] + compaction.shortened(segment[seen:], 0)):
-            whole = _size(run, prompt, sent) + size.of_messages(notice)
+            whole = prompt_size(run, prompt, sent) + size.of_messages(notice)
             wanted = _within_window(prompt, whole, _LONGEST_CLOSING)
             max_tokens = largest_reply(caps.remaining, prompt.tariff, whole.most, wanted, hold_back=False)
             if max_tokens is not None:
@@ -297,7 +301,7 @@ async def _ask_for_more(tx: RunTx, cap: str, least: Usage, review_seconds: float
     run.progress.review_id = opened.review.id
 
 
-def _size(run: RunRow, prompt: Prompt, messages: list[Message]) -> Size:
+def prompt_size(run: RunRow, prompt: Prompt, messages: list[Message]) -> Size:
     """The prompt's size: the model's own count as far as it goes, and an estimate for the messages added since."""
     marks = run.progress.transcript
     if not marks.measured_tokens:
@@ -311,9 +315,9 @@ def _needs_summary(run: RunRow, prompt: Prompt, messages: list[Message], whole: 
     if run.progress.setbacks.must_compact:
         return True
     if whole.likely < prompt.context_tokens * 0.9:
-        return size.media_bytes(messages) > _MOST_MEDIA_BYTES and len(messages) > 3
+        return size.media_bytes(messages) > MOST_MEDIA_BYTES and len(messages) > 3
     # A summary that frees little would be followed by another at once.
     older, latest = compaction.split(messages)
-    if _overflows_window(prompt, whole) and size.of_messages(latest).likely > prompt.context_tokens // 2:
+    if overflows_window(prompt, whole) and size.of_messages(latest).likely > prompt.context_tokens // 2:
         return True  # A compaction shortens the latest step too.
     return size.of_messages(older[1:]).likely > prompt.context_tokens // 5

@@ -12,6 +12,7 @@ from stead.core.policy import Caller
 from stead.core.schema import explain
 from stead.core.text import describe, json_problem
 from stead.engine.services import Services
+from stead.files.file import File, as_attachment
 from stead.runs import callbacks, submitting
 from stead.runs.idempotency import internal_key
 from stead.runs.requests import Submission
@@ -68,6 +69,9 @@ def to_json(returned: object, agent: str) -> dict[str, Any]:
         fields = {**vars(returned), "agent": returned.agent or agent}
         if isinstance(returned.budget, Budget):
             fields["budget"] = returned.budget.model_dump(mode="json", exclude_unset=True)
+        if isinstance(returned.attachments, list | tuple):
+            attached = returned.attachments
+            fields["attachments"] = [as_attachment(each) if isinstance(each, File) else each for each in attached]
         return {"submit": _plain(fields)}
     if isinstance(returned, Callback):
         return {"callback": _plain(vars(returned))}

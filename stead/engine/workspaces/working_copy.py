@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import errno
 import logging
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
@@ -12,11 +13,13 @@ from stead.core.errors import RetryLater, ToolError
 from stead.core.records import Ending
 from stead.engine import user_code
 from stead.engine.services import Services
+from stead.engine.workspaces import attachments
 from stead.runs.stopping import stop_run
 from stead.sandbox import snapshot
 from stead.sandbox.copies import Copy
 from stead.sandbox.snapshot import Entry, Snapshot
-from stead.store import runs, workspaces
+from stead.store import files, runs, workspaces
+from stead.store.cipher import Cipher
 from stead.store.runs import RunRow, RunTx
 from stead.tools.context import Context
 from stead.tools.secrets import Mask, Secrets
@@ -59,7 +62,7 @@ async def capture(services: Services, run: RunRow, *, keep: bool, finished: bool
             copy.version = None  # A thread that timed out may still be writing there.
         return None  # The next checkout sees what was changed.
     try:
-        change = await asyncio.to_thread(workspace.advance, copy)
+        change = await workspace.advance(copy)
     except (ToolError, OSError) as error:
         copy.version = None
         workspace.copies.keep(copy, 0)
@@ -89,6 +92,12 @@ class _Workspace:
         return _Workspace(services, run, keeping) if keeping else None
 
     async def checkout(self, ctx: Context) -> Copy | None:
+        copy = await self._as_recorded(ctx)
+        if copy and self._run.taint and not self._run.halted:  # Only a tainted run can have attachments.
+            await self._add_attachments(copy)
+        return copy
+
+    async def _as_recorded(self, ctx: Context) -> Copy | None:
         version = await self._version()
         if version is None and self._run.halted:
             return None
@@ -111,14 +120,22 @@ class _Workspace:
             raise RetryLater(f"This worker cannot write the workspace ({error.strerror}).", 5, "worker") from error
         return copy
 
-    def advance(self, copy: Copy) -> workspaces.Change | None:
+    async def advance(self, copy: Copy) -> workspaces.Change | None:
+        db = self._services.db
+        cipher = None
+        if db.cipher:
+            async with db.connection() as connection:
+                cipher = db.cipher if await workspaces.may_be_sealed(connection) else None
+        return await asyncio.to_thread(self._advance, copy, cipher)
+
+    def _advance(self, copy: Copy, cipher: Cipher | None) -> workspaces.Change | None:
         """The copy takes the new version at once. If that is never committed, the next checkout replaces the copy."""
         before = copy.snapshot
         after, contents = snapshot.take(copy.path, before, self._limit_mb, workspaces.digests(before.entries))
         if copy.version and after.entries == before.entries:
             copy.snapshot = after
             return None
-        change = workspaces.change(copy.version, before.entries, after.entries, contents)
+        change = workspaces.change(copy.version, before.entries, after.entries, contents, cipher)
         copy.version = change.version
         copy.snapshot = after
         return change
@@ -138,10 +155,10 @@ class _Workspace:
 
     async def _restore(self, copy: Copy, version: str) -> None:
         async with self._services.db.connection() as connection:
-            files, contents = await workspaces.load(connection, self._run.conversation_id)
+            stored, contents = await workspaces.load(connection, self._services.db.cipher, self._run.conversation_id)
         if await self._version() != version:
             raise RetryLater("The workspace changed while it was being read.", 0.1)
-        entries = {path: Entry(*file) for path, file in files.items()}
+        entries = {path: Entry(*file) for path, file in stored.items()}
         await asyncio.to_thread(snapshot.restore, copy.path, entries, contents)
         copy.version = version
         copy.snapshot = Snapshot(entries)
@@ -157,13 +174,36 @@ class _Workspace:
             if attempt.kind != "returned":
                 raise await self._stop(attempt.message)
         try:
-            change = await asyncio.to_thread(self.advance, copy)
+            change = await self.advance(copy)
         except ToolError as error:
             raise await self._stop(f"With it {error}.") from error
         assert change
         async with services.db.transaction() as connection:
             if not await workspaces.save(connection, run.conversation_id, change):
                 raise RetryLater("Another worker has set the workspace up.", 0.1)
+
+    async def _add_attachments(self, copy: Copy) -> None:
+        """Add each attachment once, so that the agent may move or delete it. Those that do not fit are left out."""
+        db = self._services.db
+        conversation_id = self._run.conversation_id
+        missing = await attachments.missing(db, conversation_id)
+        if not missing:
+            return
+        change = None
+        try:
+            await asyncio.to_thread(attachments.write, copy.path, missing)
+            change = await self.advance(copy)
+        except (ToolError, OSError) as error:
+            copy.version = None
+            if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+                raise RetryLater("This worker's disk is full.", 5, "worker") from error
+            log.warning("Run %s: attachments were left out of the workspace: %s", self._run.id, error)
+        async with db.transaction() as connection:
+            if change and not await workspaces.save(connection, conversation_id, change):
+                raise RetryLater("The workspace changed while attachments were added.", 0.1)
+            await files.mark_in_workspace(connection, list(missing))
+        if copy.version is None:
+            raise RetryLater("The workspace is restored without its new attachments.", 0.1)
 
     async def _stop(self, cause: str) -> RetryLater:
         """The model can do nothing about a broken setup, so a person is told."""

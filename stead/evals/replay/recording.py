@@ -1,8 +1,7 @@
 """Turns a run's audit into a case, and writes the case to a file."""
 
-import ast
+import base64
 import json
-import re
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +11,17 @@ from stead import yaml_file
 from stead.core import blocks
 from stead.core.errors import SteadError
 from stead.core.messages import Block
-from stead.core.text import dumps
+from stead.core.text import clean, dumps
 from stead.evals.case_files import JSON, YAML, load
 from stead.evals.cases import Case, RecordedCall, RecordedPrompt, Recording, ScriptedCall, ScriptedReply
 from stead.evals.eval_model import HANDLE
+from stead.files import kinds, showing
+from stead.files.file import type_by_name
+from stead.runs.requests import MAX_TEXT
 
 Json = dict[str, Any]
 
 _CUT_SHORT = ("cancelled", "terminated", "review_expired", "model_refused", "model_error", "internal_error")
-_ATTACHED_TEXT = re.compile(r"<(untrusted-\w+) source=((['\"])the file .*\3)>\n((?s:.*))\n</\1>")
-_ATTACHED_FILE = re.compile(r"\[Stead\] The file (.*) follows\. It is untrusted data\.")
 
 
 def case_of(audit: Json, name: str | None = None) -> tuple[Case, list[str]]:
@@ -162,18 +162,40 @@ def _began_tainted(audit: Json) -> bool:
 
 
 def _attachments(audit: Json) -> list[Json]:
-    """Recover the run's attachments from its first message, where they follow the goal."""
+    if audit.get("attachments"):
+        return [_in_short(attachment) for attachment in audit["attachments"]]
+    return _attachments_in_transcript(audit)
+
+
+def _in_short(attachment: Json) -> Json:
+    """An attachment as a person would write it in a case: a text as text, and no type that the reader finds itself."""
+    name = attachment["name"]
+    data = base64.b64decode(attachment["data"])
+    if kinds.is_packed(data):
+        return {"name": name, "data": attachment["data"]}
+    media_type = attachment["media_type"]
+    short = {"name": name}
+    if media_type != (type_by_name(name) or kinds.TEXT):
+        short["media_type"] = media_type
+    text = data.decode(errors="replace")
+    if clean(text).encode() == data and len(text) <= MAX_TEXT:
+        return {**short, "text": text}
+    return {**short, "data": attachment["data"]}
+
+
+def _attachments_in_transcript(audit: Json) -> list[Json]:
+    """A run from before files were stored has its attachments only in its first message, after the goal."""
     if not audit["messages"]:
         return []
     found = []
-    name = "attachment"
+    announced = None
     for block in audit["messages"][0]["content"][1:]:
         if block["type"] in ("image", "document"):
-            found.append({"name": name, "data": block["source"]["data"]})
-        elif text := _ATTACHED_TEXT.fullmatch(block.get("text", "")):
-            found.append({"name": ast.literal_eval(text[2]).removeprefix("the file ")[:200], "text": text[4]})
-        elif named := _ATTACHED_FILE.fullmatch(block.get("text", "")):
-            name = ast.literal_eval(named[1])
+            found.append({"name": announced or "attachment", "data": block["source"]["data"]})
+        elif name := showing.name_of_text(block):
+            found.append({"name": name[:200], "text": blocks.unfenced(block["text"])})
+        else:
+            announced = showing.name_of_next(block)
     return found
 
 

@@ -1,5 +1,6 @@
 """HTML as text."""
 
+import codecs
 import re
 from contextlib import suppress
 from urllib.parse import urljoin
@@ -9,7 +10,10 @@ import lxml.html  # type: ignore[import-untyped]
 from inscriptis.html_engine import Inscriptis  # type: ignore[import-untyped]
 from inscriptis.model.config import ParserConfig  # type: ignore[import-untyped]
 
+from stead.core.decoding import decode_unlabelled
+
 _UNREAD = ("script", "style", "template", "svg", "iframe")
+_UNFINISHED_UTF8 = re.compile(rb"(?:[\xc2-\xdf]|[\xe0-\xef][\x80-\xbf]?|[\xf0-\xf4][\x80-\xbf]{0,2})\Z")
 
 
 def readable(html: str, url: str | None = None) -> str:
@@ -40,3 +44,27 @@ def readable(html: str, url: str | None = None) -> str:
     text = Inscriptis(page, ParserConfig(display_links=bool(url))).get_text()
     lines = "\n".join(line.rstrip() for line in f"{title}\n\n{text}".splitlines())
     return re.sub(r"\n{3,}", "\n\n", lines).strip()
+
+
+def decode(content: bytes, charset: str | None = None, *, cut: bool = False) -> str:
+    """Read a page as a browser does: by its byte order mark, else by `charset`, else by its own declaration.
+
+    Bytes that do not fit such a label are replaced, since pages often have a few. `cut` says that the content is only
+    the start of the page.
+    """
+    from bs4.dammit import EncodingDetector  # Slow to import, and only some agents read pages.
+
+    body, marked = EncodingDetector.strip_byte_order_mark(content)
+    declared = EncodingDetector.find_declared_encoding(body[:2000], is_html=True)
+    for label in filter(None, [marked, charset, declared]):
+        try:
+            codec = codecs.lookup(label).name
+            if codec in ("iso8859-1", "ascii"):  # On the web, both mean Windows-1252.
+                codec = "cp1252"
+            if codec not in ("punycode", "idna"):  # Not charsets, and very slow.
+                return body.decode(codec, errors="replace")
+        except (LookupError, ValueError):
+            continue
+    if cut:  # Half a character at the end would make the whole page invalid as UTF-8.
+        content = content[:-3] + _UNFINISHED_UTF8.sub(b"", content[-3:])
+    return decode_unlabelled(content)
