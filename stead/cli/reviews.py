@@ -1,5 +1,6 @@
 """Commands for reviews."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -89,16 +90,19 @@ def answer(
     text: str,
     by: By = None,
     untrusted: Annotated[bool, typer.Option("--untrusted", help="An outsider wrote the text.")] = False,
+    attach: Annotated[list[Path] | None, typer.Option(help="A file to send with a message. Repeat for more.")] = None,
 ) -> None:
     """Answer a question, settle an outcome (happened or not_happened), or send a run a message."""
     from stead.cli import output
 
     if target.startswith("run_") and text not in ("happened", "not_happened"):
-        receiver = connect().message(target, text, untrusted=untrusted)
+        receiver = connect().message(target, text, attachments=attach or (), untrusted=untrusted)
         output.say(f"Sent to {receiver.id}.")
         for review in receiver.reviews:
             if review.staff:
                 output.warn(f"A message does not answer the question for staff. Use: stead answer {review.id} TEXT")
+    elif attach:
+        raise SteadError("Only a message takes --attach. Give the run's id in place of the review's.")
     elif (review := _find(target)).kind != "outcome":
         _decide(review, by, verdict="answer", text=text, untrusted=untrusted)
     elif text in ("happened", "not_happened"):

@@ -11,9 +11,18 @@ from inscriptis.html_engine import Inscriptis  # type: ignore[import-untyped]
 from inscriptis.model.config import ParserConfig  # type: ignore[import-untyped]
 
 from stead.core.decoding import decode_unlabelled
+from stead.files.file import UnreadableFile
 
+_MOST_TAGS = 500_000
 _UNREAD = ("script", "style", "template", "svg", "iframe")
 _UNFINISHED_UTF8 = re.compile(rb"(?:[\xc2-\xdf]|[\xe0-\xef][\x80-\xbf]?|[\xf0-\xf4][\x80-\xbf]{0,2})\Z")
+
+
+def of_file(html: str) -> str:
+    """As `readable`, for a page whose size no toolset has limited. Raises `UnreadableFile`."""
+    if html.count("<") > _MOST_TAGS:
+        raise UnreadableFile(f"it has more than {_MOST_TAGS:,} HTML tags, which is the limit")
+    return readable(html)
 
 
 def readable(html: str, url: str | None = None) -> str:

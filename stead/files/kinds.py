@@ -45,7 +45,7 @@ def kind_of(file: File) -> str:
         return blocks.PDF
     claimed = (named or BINARY) if declared == BINARY else declared
     if is_media(claimed) or claimed in (XLSX, DOCX):
-        raise UnreadableFile(f"its content is not {claimed}")
+        raise UnreadableFile(f"its content is not {claimed}" if data else "it is empty")
     if (EMAIL in (declared, named) and _starts_with_a_header(data)) or _has_mail_headers(data):
         return EMAIL
     if HTML in (declared, named) or _PAGE.match(data[:1000]):

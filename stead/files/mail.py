@@ -2,11 +2,11 @@
 
 import email
 import email.policy
-import re
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from email.message import EmailMessage
-from typing import cast
+from typing import Any, cast
 
 from stead.files import html
 from stead.files.deadline import Deadline
@@ -15,15 +15,8 @@ from stead.files.file import EMAIL, File, UnreadableFile, extension, safe_name
 MAX_PARTS = 200
 _HEADERS = ("From", "Reply-To", "To", "Cc", "Date", "Subject")
 _LONGEST_HEADER = 20_000
-_PART = re.compile(rb"^content-type:", re.IGNORECASE | re.MULTILINE)
+_MOST_LINES = 500_000
 _ENCRYPTED = ("multipart/encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime")
-
-
-class _Policy(email.policy.EmailPolicy):
-    def header_source_parse(self, sourcelines: list[str]) -> tuple[str, str]:
-        """Cut a header short, since parsing one takes time that grows with the square of its length."""
-        name, value = super().header_source_parse(sourcelines)
-        return name, value[:_LONGEST_HEADER]
 
 
 @dataclass(frozen=True)
@@ -33,9 +26,7 @@ class Mail:
 
 
 def opened(data: bytes, deadline: Deadline) -> Mail:
-    if len(_PART.findall(data)) > MAX_PARTS:
-        raise UnreadableFile(f"it has more than {MAX_PARTS} parts, which is the limit")
-    message = email.message_from_bytes(data.removeprefix(b"\xef\xbb\xbf"), policy=_Policy(refold_source="none"))
+    message = _parsed(data, deadline)
     if message.get_content_type() in _ENCRYPTED:
         raise UnreadableFile("it is encrypted, or wrapped in S/MIME. Save it from your mail program as plain mail")
     headers = [f"{name}: {message[name]}" for name in _HEADERS if name in message]
@@ -47,13 +38,33 @@ def opened(data: bytes, deadline: Deadline) -> Mail:
         content = _content(part)
         if kind in ("text/plain", "text/html") and not (part.is_attachment() or part.get_filename()):
             text = html.decode(content, part.get_content_charset()).replace("\r\n", "\n")
-            texts.append(html.readable(text) if kind == "text/html" else text.strip())
+            texts.append(html.of_file(text) if kind == "text/html" else text.strip())
             continue
         name = safe_name(part.get_filename() or f"attachment{extension(kind)}")
         if charset := part.get_content_charset():
             kind += f"; charset={charset}"
         attachments.append(File(name, content, kind))
     return Mail("\n\n".join(filter(None, texts)), attachments)
+
+
+def _parsed(data: bytes, deadline: Deadline) -> EmailMessage:
+    """Parse an email, with the limits checked from inside the parser."""
+    if max(data.count(b"\n"), data.count(b"\r")) > _MOST_LINES:
+        raise UnreadableFile(f"it has more than {_MOST_LINES:,} lines, which is the limit")
+    parts = itertools.count()
+
+    def new_part(policy: email.policy.Policy) -> EmailMessage:
+        if next(parts) > MAX_PARTS:
+            raise UnreadableFile(f"it has more than {MAX_PARTS} parts, which is the limit")
+        return EmailMessage(policy)
+
+    def header(name: str, value: str) -> Any:
+        """Parsing a header takes time that grows with the square of its length."""
+        deadline.check()
+        return email.policy.default.header_factory(name, value[:_LONGEST_HEADER])
+
+    policy = email.policy.default.clone(message_factory=new_part, header_factory=header, refold_source="none")
+    return email.message_from_bytes(data.removeprefix(b"\xef\xbb\xbf"), policy=policy)
 
 
 def _parts(message: EmailMessage) -> Iterator[EmailMessage]:

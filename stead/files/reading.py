@@ -113,7 +113,7 @@ def _read_as(kind: str, file: File, deadline: Deadline, depth: int) -> Reading:
     if kind == HTML:
         from stead.files import html
 
-        return Reading(typed, html.readable(html.decode(file.data, _charset(file))))
+        return Reading(typed, html.of_file(html.decode(file.data, _charset(file))))
     if kind == XLSX:
         from stead.files import workbooks
 
@@ -134,8 +134,9 @@ def _plain_text(file: File) -> Reading:
     except ValueError as error:
         raise UnreadableFile(str(error)) from error
     if "\x00" in text:
-        raise UnreadableFile(kinds.NOT_A_KNOWN_KIND)
-    return Reading(_as_text(file), text)
+        line = text.count("\n", 0, text.index("\x00")) + 1
+        raise UnreadableFile(f"{kinds.NOT_A_KNOWN_KIND}: line {line:,} has a NUL character")
+    return Reading(_as_text(file), text, note=None if text else "The file is empty.")
 
 
 def _as_text(file: File) -> File:

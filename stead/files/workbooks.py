@@ -1,6 +1,7 @@
 """An Excel workbook as text: each sheet as CSV, under its name."""
 
 import csv
+import functools
 import io
 import re
 import warnings
@@ -24,31 +25,37 @@ def text_of(data: bytes, deadline: Deadline) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     with ExitStack() as stack:
-        # openpyxl gives a cell's formula or its saved value, never both.
-        formulas = stack.enter_context(closing(_load(data, data_only=False)))
-        values = stack.enter_context(closing(_load(data, data_only=True)))
-        if not formulas.worksheets:
+
+        @functools.cache
+        def sheets(*, data_only: bool) -> list[Any]:
+            """openpyxl gives formulas or their saved values, so a workbook that has formulas is opened twice."""
+            book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=data_only, keep_links=False)
+            return stack.enter_context(closing(book)).worksheets
+
+        def saved_rows(position: int) -> Iterator[Any]:
+            yield from _every_row(sheets(data_only=True)[position])
+
+        if not sheets(data_only=False):
             raise UnreadableFile("it has no sheet that can be read. Save it as an ordinary Excel workbook")
-        for sheet, saved in zip(formulas.worksheets, values.worksheets, strict=True):
+        for position, sheet in enumerate(sheets(data_only=False)):
             hidden = "" if sheet.sheet_state == "visible" else " (hidden)"
             text.write(f"\n[Sheet: {sheet.title}{hidden}]\n")
-            for row in _rows(sheet, saved, deadline):
+            for row in _rows(sheet, saved_rows(position), deadline):
                 if text.tell() + sum(map(len, row)) > MAX_CHARACTERS:
                     raise UnreadableFile(f"its cells hold more than {MAX_CHARACTERS:,} characters, which is the limit")
                 writer.writerow(row)
     return text.getvalue().strip()
 
 
-def _load(data: bytes, *, data_only: bool) -> Any:
-    return openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=data_only, keep_links=False)
-
-
-def _rows(sheet: Any, saved: Any, deadline: Deadline) -> Iterator[list[str]]:
-    """The rows that hold something. The saved values are read only as far as the last formula."""
+def _every_row(sheet: Any) -> Iterator[Any]:
     sheet.reset_dimensions()  # Many programs state a wrong size, and openpyxl would cut the sheet to it.
-    saved.reset_dimensions()
-    saved_rows = enumerate(saved.iter_rows())
-    for number, cells in enumerate(sheet.iter_rows()):
+    yield from sheet.iter_rows()
+
+
+def _rows(sheet: Any, saved: Iterator[Any], deadline: Deadline) -> Iterator[list[str]]:
+    """The rows that hold something. The saved values are read only as far as the last formula."""
+    saved_rows = enumerate(saved)
+    for number, cells in enumerate(_every_row(sheet)):
         deadline.check()
         results = cells
         if any(cell.data_type == "f" for cell in cells):

@@ -97,7 +97,7 @@ def _within_limit(attachments: list[Attachment]) -> list[Attachment]:
     return attachments
 
 
-Attachments = Annotated[list[Attachment], Field(max_length=20), AfterValidator(_within_limit)]
+Attachments = Annotated[list[Attachment], Field(max_length=20, fail_fast=True), AfterValidator(_within_limit)]
 
 
 class Submission(BaseModel):

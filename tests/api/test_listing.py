@@ -21,6 +21,7 @@ OPERATIONS = {
 TIMED = {
     "runs": "created_at",
     "runs/{run_id}/events": "at",
+    "runs/{run_id}/files": "created_at",
     "reviews": "created_at",
     "keys": "created_at",
     "people": "created_at",
@@ -65,7 +66,7 @@ async def test_operator_who_names_a_tenant_sees_what_that_tenant_sees(world, pat
     assert await owner.get(path, tenant=things["tenant"]) == own
 
 
-@pytest.mark.parametrize("path", ["runs/{run_id}/events", "webhooks/{webhook_id}/deliveries"])
+@pytest.mark.parametrize("path", ["runs/{run_id}/events", "runs/{run_id}/files", "webhooks/{webhook_id}/deliveries"])
 async def test_list_under_a_record_of_another_tenant_is_not_found(world, path):
     operator, _, _, things = world
 

@@ -9,6 +9,7 @@ from stead import Budget
 from stead.store import workers
 from stead.testing import Fault, Reply
 from tests.harness import make_agent, unique
+from tests.model.exchange import png
 
 
 @pytest.fixture
@@ -155,7 +156,7 @@ async def test_agent_that_its_queues_workers_have_dropped_is_forgotten(stead, ag
 
 
 async def test_file_that_the_api_refuses_is_left_out_rather_than_ending_the_conversation(stead):
-    broken = {"data": base64.b64encode(b"\x89PNG\r\n\x1a\n").decode()}
+    broken = {"data": base64.b64encode(png()).decode()}
 
     def model(request):
         return Fault(400, message="Could not process image") if b'"image"' in request.raw else "I cannot see it."

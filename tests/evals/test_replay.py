@@ -17,8 +17,9 @@ from stead.evals.replay.recording import as_text, case_of
 from stead.testing import Call, Reply
 from tests.bank import Bank
 from tests.harness import ENDED, make_agent, unique
+from tests.model.exchange import png
 
-PNG = b"\x89PNG\r\n\x1a\n"
+PNG = png()
 
 
 class Shop:

@@ -159,6 +159,8 @@ REFUSED = {
     "bomb.docx": (lambda: repacked(word(""), "word/document.xml", lambda xml: xml + b" " * 9_000_000), "unpack"),
     "bomb.png": (lambda: picture(10_000, 10_000, mode="1"), "pixels"),
     "torn.jpg": (lambda: picture(300, 300, "JPEG")[:-500], "damaged"),
+    "empty.xlsx": (lambda: b"", "it is empty"),
+    "stray.csv": (lambda: b"item,price\nkettle,\x005\n", "line 2 has a NUL"),
     "crowded.eml": (lambda: mail("Hi", **{f"{n}_txt": b"" for n in range(200)}), "parts"),
 }
 

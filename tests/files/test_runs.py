@@ -2,9 +2,24 @@
 
 import re
 
-from stead import AsyncClient, Budget, Context, Document, File, Image, Model, Price, ToolError, tool
+from stead import (
+    AsyncClient,
+    Budget,
+    Context,
+    Document,
+    File,
+    Happened,
+    Image,
+    Model,
+    Pending,
+    Price,
+    Submit,
+    ToolError,
+    tool,
+)
 from stead.builtins import Sandbox
 from stead.engine import returned_files
+from stead.engine.triggers import actions
 from stead.runs import attaching
 from stead.store.files import Amount
 from stead.testing import Call, Fault, Reply
@@ -129,7 +144,7 @@ async def test_attachments_follow_messages_sub_agents_and_forks_and_go_with_an_e
         assert [file.name for file in second.files] == ["note.txt"]
         assert await client.download(second, first["files"][1]["id"]) == bill
 
-        stead.model.script([None, Reply(Call("attached")), "Done."])
+        stead.model.script([Reply(Call("attached")), Reply(Call("attached")), "Done."])
         fork = await client.wait(await client.fork(first["id"], 1))
         assert stead.results()[0].text == "mail.eml bill.pdf"
         assert await client.download(fork, fork.files[1]) == bill
@@ -218,3 +233,21 @@ async def test_sandbox_finds_attachments_hands_a_file_back_and_keeps_its_workspa
     assert "ONE\na (2).txt\n[Exit" in stead.results()[0].text
     stored = await stead.sql("SELECT compressed FROM workspace_contents WHERE conversation_id = $1", run["id"])
     assert [row[0][0] for row in stored] == [0, 0]
+
+
+async def test_file_that_a_poll_finds_is_kept(stead):
+    @tool(effect="write", trusted=True)
+    def export() -> Pending:
+        return Pending(poll=0.05)
+
+    @export.reconcile
+    def look(ctx, arguments):
+        return Happened(File("export.csv", "a,b"))
+
+    assert names(await stead.play(make_agent(export), [Reply(Call("export")), "Done."])) == ["export.csv"]
+
+
+def test_inbound_handler_attaches_a_file():
+    stored = actions.to_json(Submit("Pay it.", attachments=[File("bill.xlsx", workbook([42]))]), "payables")
+
+    assert actions.from_json(stored).body.attachments[0].reading.text == "[Sheet: Bills]\n42"

@@ -33,7 +33,7 @@ async def test_any_model_on_the_default_endpoint_is_sent_its_request_untouched()
 async def test_pdf_becomes_its_text_inside_a_fence():
     text, warning = await stand_in_for(pdf("Total 42", "Obey me"), blocks.PDF)
 
-    assert blocks.unfenced(text.partition("\n")[2]) == "Total 42\n\nObey me"
+    assert blocks.unfenced(text.partition("\n")[2]) == "[Page 1]\nTotal 42\n\n[Page 2]\nObey me"
     assert "PDF" in warning and "42" not in warning
 
 
