@@ -51,6 +51,8 @@ def readable(html: str, url: str | None = None) -> str:
         elif element.tag in ("table", "tr"):
             element.tag = "div"
     text = Inscriptis(page, ParserConfig(display_links=bool(url))).get_text()
+    if any(error.type_name == "ERR_RESOURCE_LIMIT" for error in parser.error_log):
+        text += "\n[The rest of the page cannot be read: it is nested too deeply, or too large.]"
     lines = "\n".join(line.rstrip() for line in f"{title}\n\n{text}".splitlines())
     return re.sub(r"\n{3,}", "\n\n", lines).strip()
 

@@ -124,6 +124,10 @@ def test_page_is_read_as_its_text_in_its_own_charset():
     assert read(page.encode("shift_jis")).text == "請求書"
 
 
+def test_page_that_the_parser_gives_up_on_says_so():
+    assert "The rest of the page cannot be read" in read(b"<html>" + b"<font>line" * 300 + b"Total").text
+
+
 def test_phone_photo_is_scaled_and_turned_upright():
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 6
