@@ -19,6 +19,7 @@ from stead.api.end_users.cors import admit_origins
 from stead.api.guard import Guard
 from stead.api.routes import (
     callbacks,
+    console,
     events,
     files,
     inbound,
@@ -63,6 +64,7 @@ _ROUTES = (
     stats,
     service,
     sessions,
+    console,
     pages,
 )
 

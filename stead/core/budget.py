@@ -1,5 +1,6 @@
 """What a run may spend, what it has spent, and what its next model call may cost."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import timedelta
 from decimal import ROUND_DOWN, ROUND_UP, Decimal
@@ -102,6 +103,25 @@ class Usage(BaseModel):
 
     def __add__(self, other: "Usage") -> Self:
         return self.model_copy(update={name: getattr(self, name) + getattr(other, name) for name in Usage.model_fields})
+
+
+def edit_shortfall(
+    edited: Budget, current: Budget, used: Usage, seconds: float, exhausted: Collection[str]
+) -> str | None:
+    """Why a run could not go on under a budget that a reviewer has edited, or None. It has worked for `seconds`."""
+    for cap in exhausted:
+        if getattr(edited, cap) <= getattr(current, cap):
+            return f"{cap}: must be more than {getattr(current, cap)}, which has run out"
+    for cap in ("steps", "tool_calls", "tokens", "usd"):
+        new = getattr(edited, cap)
+        spent = getattr(used, cap)
+        if new == getattr(current, cap) or new is None:
+            continue
+        if new < spent or (new == spent and cap != "tool_calls"):  # A run can finish with no more calls.
+            return f"{cap}: must be more than the {Decimal(spent).normalize():f} already spent"
+    if edited.seconds != current.seconds and edited.seconds <= seconds:
+        return f"seconds: must be more than the {seconds:.1f} already spent"
+    return None
 
 
 class Price(BaseModel):

@@ -302,6 +302,7 @@ class ToolCard(BaseModel):
     four_eyes: bool = False
     count: int = 1
     user: bool = False
+    undo: bool | None = Field(default=None, description="It has an `undo` hook. Null if its worker does not say.")
     input_schema: dict[str, Any]
 
 

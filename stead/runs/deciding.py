@@ -3,7 +3,7 @@
 from pydantic import ValidationError
 
 from stead.core import blocks, events, quorum
-from stead.core.budget import Budget, overlaid
+from stead.core.budget import Budget, edit_shortfall, overlaid
 from stead.core.errors import Conflict, Forbidden, Invalid, NotFound, Refused
 from stead.core.policy import Caller, check_decider, check_ruling, decides_as_the_user
 from stead.core.records import Approval, Decision, Ending, Review, Ruling
@@ -13,7 +13,7 @@ from stead.runs import handoffs, outcomes, reviewing
 from stead.runs.idempotency import Once
 from stead.runs.stopping import stop_run
 from stead.runs.waiting import announce
-from stead.store import approvals, effects, reviews, runs, transcript
+from stead.store import approvals, effects, reviews, runs, transcript, upkeep
 from stead.store.database import Database
 from stead.store.runs import RunTx
 from stead.temporal import Temporal
@@ -73,7 +73,7 @@ async def decide(tx: RunTx, review_id: str, ruling: Ruling, caller: Caller | Non
     check_ruling(review, ruling, edit_problem)
     if caller and caller.kind == "token":
         ruling = ruling.model_copy(update={"untrusted": True})
-    raised = _raised_budget(tx.run.budget, review, ruling)
+    raised = await _raised_budget(tx, review, ruling)
     decision = _as_decision(tx, ruling, caller)
 
     approval = None
@@ -156,16 +156,21 @@ async def _take_outcome(tx: RunTx, effect_id: str, decision: Decision) -> None:
     await handoffs.refresh(tx)
 
 
-def _raised_budget(current: Budget, review: Review, ruling: Ruling) -> Budget | None:
+async def _raised_budget(tx: RunTx, review: Review, ruling: Ruling) -> Budget | None:
     if (review.kind, ruling.verdict) != ("budget", "approve"):
         return None
     try:
         asked = Budget.model_validate(review.arguments if ruling.arguments is None else ruling.arguments)
     except ValidationError as error:
         raise Invalid(f"The edited budget is not valid: {explain(error.errors())}") from error
+    current = tx.run.budget
     raised = overlaid(asked, current)
     if raised.usd is None and current.usd is not None:
         raise Invalid("A review can raise the money cap, but not remove it.")
+    if ruling.arguments is not None:
+        seconds = await upkeep.seconds_used(tx.connection, tx.run)
+        if shortfall := edit_shortfall(raised, current, tx.run.usage, seconds, review.arguments or ()):
+            raise Invalid(f"The edited budget is not valid: {shortfall}")
     return raised
 
 

@@ -34,6 +34,11 @@ async def waiting_for(
 async def _waits_for(connection: Connection, review: Review, caller: Caller) -> bool:
     if any(approval.key_id == caller.key_id for approval in review.approvals):
         return False
+    return await obstacle(connection, review, caller) is None
+
+
+async def obstacle(connection: Connection, review: Review, caller: Caller) -> str | None:
+    """Why the caller may not decide a review, or None if they may."""
     user = None
     speakers = []
     if review.four_eyes or review.user:
@@ -42,6 +47,6 @@ async def _waits_for(connection: Connection, review: Review, caller: Caller) -> 
         speakers = run.progress.people.speakers
     try:
         check_decider(review, None, caller, user=user, keys=speakers)
-    except Forbidden:
-        return False
-    return True
+    except Forbidden as refusal:
+        return str(refusal)
+    return None

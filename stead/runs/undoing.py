@@ -3,20 +3,20 @@
 import contextlib
 
 from stead.core import events
-from stead.core.errors import Conflict, Forbidden
+from stead.core.errors import Conflict, Forbidden, Refused
 from stead.core.policy import Caller, describe_groups, in_its_groups
 from stead.core.records import Undo
 from stead.core.text import digest
 from stead.runs.idempotency import Once
-from stead.store import reviews, runs
-from stead.store.database import Database
-from stead.store.runs import RunTx
+from stead.store import effects, reviews, runs, workers
+from stead.store.database import Connection, Database
+from stead.store.runs import RunRow, RunTx
 from stead.temporal import Temporal, TemporalAway
 
 
 async def request(db: Database, temporal: Temporal, caller: Caller, run_id: str, key: str | None) -> None:
     async with runs.locked(db, run_id, caller.scope) as tx:
-        await _check(tx, caller)
+        await _check(tx.connection, tx.run, caller)
         is_repeat = await Once(tx.run.tenant, key, digest("undo", run_id)).is_repeat(tx.connection, run_id)
         if not (is_repeat or tx.run.undoing):
             earlier = tx.run.undo
@@ -27,13 +27,32 @@ async def request(db: Database, temporal: Temporal, caller: Caller, run_id: str,
             await temporal.start_undo(tx.run)
 
 
-async def _check(tx: RunTx, caller: Caller) -> None:
-    run = tx.run
+async def undoable(connection: Connection, run: RunRow, caller: Caller) -> list[str]:
+    """The ids of the writes that an undo by this caller would try to reverse, as far as the workers have published."""
+    try:
+        await _check(connection, run, caller)
+    except Refused:
+        return []
+    without_hook: dict[str, set[str]] = {}
+    found = []
+    for entry in await effects.of_families(connection, [run.id]):
+        if entry.undoes or entry.id in run.inherited or entry.outcome not in ("done", "partial"):
+            continue
+        if entry.run_id not in without_hook:
+            card = await workers.agent(connection, (await runs.get(connection, entry.run_id)).agent)
+            without_hook[entry.run_id] = {tool.name for tool in card.tools if tool.undo is False} if card else set()
+        if entry.tool not in without_hook[entry.run_id]:
+            found.append(entry.id)
+    return found
+
+
+async def _check(connection: Connection, run: RunRow, caller: Caller) -> None:
+    """Refuse an undo that cannot be, or that this caller may not ask for."""
     run.require_content()
     if run.ancestors:
         raise Conflict(f"A sub-agent's effects are undone with its parent's: undo {run.root_id}.")
     if not run.ended_at:
         raise Conflict("The run has not ended. Cancel it first.")
-    for review in await reviews.decided(tx.connection, run.id):
+    for review in await reviews.decided(connection, run.id):
         if not in_its_groups(review, caller.groups):
             raise Forbidden(f"Only {describe_groups(review)} may undo what that group decided.")

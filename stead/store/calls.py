@@ -47,6 +47,12 @@ async def of_run(connection: Connection, run_id: str) -> list[Call]:
     return await CALLS.select(connection, "WHERE run_id = $1 ORDER BY step, index", run_id)
 
 
+async def under_review(connection: Connection, run_id: str, review_id: str) -> list[Call]:
+    return await CALLS.select(
+        connection, "WHERE run_id = $1 AND review_id = $2 ORDER BY step, index", run_id, review_id
+    )
+
+
 async def that_started(connection: Connection, run_id: str, child_id: str) -> tuple[int, int]:
     """Return the step and index of the call that started a sub-agent's run."""
     ((step, index),) = await connection.fetch(

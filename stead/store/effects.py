@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from stead.core.ledger import Entry
-from stead.core.records import Effect
+from stead.core.records import Effect, Outcome
 from stead.store.database import Connection
 from stead.store.family import MEMBERS
 from stead.store.runs import RunRow
@@ -17,6 +17,11 @@ _INHERITED = "id = ANY(ARRAY(SELECT unnest(inherited) FROM runs WHERE id = ANY($
 
 async def get(connection: Connection, effect_id: str) -> Entry | None:
     return next(iter(await ENTRIES.select(connection, "WHERE id = $1", effect_id, to_change=True)), None)
+
+
+async def outcome_of(connection: Connection, effect_id: str) -> Outcome | None:
+    outcome: Outcome | None = await connection.fetchval("SELECT outcome FROM effects WHERE id = $1", effect_id)
+    return outcome
 
 
 async def of_runs(connection: Connection, run_ids: Sequence[str]) -> list[Entry]:

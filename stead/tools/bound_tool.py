@@ -144,7 +144,9 @@ class BoundTool:
 
     @property
     def card(self) -> ToolCard:
-        fields = {name: getattr(self.tool, name) for name in ToolCard.model_fields if name not in ("count", "user")}
+        derived = ("count", "user", "undo")
+        fields = {name: getattr(self.tool, name) for name in ToolCard.model_fields if name not in derived}
+        fields["undo"] = "undo" in self.hooks
         approval = self.tool.approval
         if callable(approval):
             fields["approval"] = "rule"

@@ -54,6 +54,8 @@ GUARDED = {
     "GET /v1/runs/{run_id}/audit": [Ask(ADMIN)],
     "GET /v1/reviews": [Ask(READ, 200), Ask(READ, 200, "run_id=<waiting_id>")],
     "GET /v1/reviews/{review_id}": [Ask(READ)],
+    "GET /v1/console/reviews/{review_id}": [Ask(READ)],
+    "GET /v1/console/runs/{run_id}/undoable": [Ask(("review",))],
     "GET /v1/keys": [Ask(ADMIN, 200)],
     "GET /v1/people": [Ask(ADMIN, 200)],
     "GET /v1/secrets": by_tenant(200),

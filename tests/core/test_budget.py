@@ -2,6 +2,7 @@
 
 from decimal import Decimal
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -14,6 +15,7 @@ from stead.core.budget import (
     RemainingBudget,
     Tariff,
     Usage,
+    edit_shortfall,
     largest_reply,
     need,
     overlaid,
@@ -94,3 +96,23 @@ def test_budget_that_is_not_beyond_another_only_narrows_it(caps):
 
     assert merged.tokens == 7
     assert (wider_caps(asked, base) == []) == (merged.steps <= 50 and merged.usd is not None and merged.usd <= 5)
+
+
+@pytest.mark.parametrize(
+    ("edit", "told"),
+    [
+        ({"steps": 6}, None),
+        ({"steps": 6, "tool_calls": 4, "tokens": 901, "usd": "0.26", "seconds": 31}, None),
+        ({"steps": 2}, "steps: must be more than 5, which has run out"),
+        ({"usd": 10}, "steps: must be more than 5, which has run out"),
+        ({"steps": 6, "tool_calls": 3}, "tool_calls: must be more than the 4 already spent"),
+        ({"steps": 6, "tokens": 900}, "tokens: must be more than the 900 already spent"),
+        ({"steps": 6, "usd": "0.1"}, "usd: must be more than the 0.25 already spent"),
+        ({"steps": 6, "seconds": 10}, "seconds: must be more than the 30.0 already spent"),
+    ],
+)
+def test_edited_budget_must_let_the_run_go_on(edit, told):
+    current = Budget(steps=5)
+    used = Usage(steps=5, tool_calls=4, input_tokens=900, usd=Decimal("0.2500"))
+
+    assert edit_shortfall(overlaid(Budget(**edit), current), current, used, 30, ["steps"]) == told

@@ -21,18 +21,30 @@ class Problem extends Error {
   }
 }
 
-async function send(method, path, { body, headers, signal } = {}) {
+const READ_SECONDS = 15;
+const WRITE_SECONDS = 30;
+const UPLOAD_BYTES_A_SECOND = 50_000;
+const SLOW_SECONDS = 4;
+
+async function send(method, path, { body, headers, signal, seconds } = {}) {
+  const sent = body && stringify(body);
+  seconds ??= method === "GET" ? READ_SECONDS : WRITE_SECONDS + (sent?.length ?? 0) / UPLOAD_BYTES_A_SECOND;
+  const deadline = AbortSignal.timeout(Math.round(seconds * 1000));
   let response, text;
   try {
     response = await fetch(path, {
       method,
-      signal,
-      body: body && stringify(body),
+      signal: signal ? AbortSignal.any([signal, deadline]) : deadline,
+      // A browser would otherwise hold a request back behind an identical one that hangs.
+      cache: "no-store",
+      body: sent,
       headers: { "Content-Type": "application/json", "X-CSRF-Token": session.csrf ?? "", ...headers },
     });
     text = await response.text();
   } catch (error) {
-    throw signal?.aborted ? error : new Problem(0, "The server cannot be reached.");
+    if (signal?.aborted) throw error;
+    if (!deadline.aborted) throw new Problem(0, "The server cannot be reached.");
+    throw new Problem(0, `The server did not answer in time.${method === "GET" ? "" : " This may have gone through."}`);
   }
   const ahead = Date.parse(response.headers.get("Date")) - Date.now();
   skew = Math.abs(ahead) > 5000 ? ahead : 0;
@@ -50,7 +62,8 @@ export const query = (values) => new URLSearchParams(Object.entries(values).filt
 /** A template tag that keeps each value inside its own segment of the path. */
 export const at = (parts, ...values) => String.raw({ raw: parts }, ...values.map(encodeURIComponent));
 
-export const get = (path, values = {}, signal) => send("GET", `v1/${path}?${query(values)}`, { signal });
+export const get = (path, values = {}, signal, seconds = undefined) =>
+  send("GET", `v1/${path}?${query(values)}`, { signal, seconds });
 export const put = (path, body) => send("PUT", `v1/${path}`, { body });
 export const remove = (path) => send("DELETE", `v1/${path}`);
 
@@ -78,6 +91,7 @@ async function visible() {
 }
 
 const troubles = new Map();
+export const isStale = () => troubles.size > 0;
 
 function report(poller, trouble) {
   if (troubles.get(poller) === trouble) return;
@@ -86,13 +100,15 @@ function report(poller, trouble) {
   connection.dispatchEvent(new CustomEvent("trouble", { detail: [...troubles.values()][0] }));
 }
 
-/** Repeats `work` while the tab is in view, until the signal. A failure is shown until it passes. */
+/** Repeats `work` while the tab is in view, until the signal. A failure or a delay is shown until it passes. */
 export async function poll(seconds, signal, work) {
   signal.addEventListener("abort", () => report(work));
   for (let wait = seconds; ;) {
     await sleep(wait);
     await visible();
     if (signal.aborted) return;
+    const warn = () => signal.aborted || troubles.has(work) || report(work, "The server is slow to answer.");
+    const slow = setTimeout(warn, SLOW_SECONDS * 1000);
     try {
       await work();
       wait = seconds;
@@ -102,6 +118,8 @@ export async function poll(seconds, signal, work) {
       if (!(error instanceof Problem)) reportError(error);
       wait = Math.max(2, seconds, error.retryAfter ?? 0);
       report(work, error.message);
+    } finally {
+      clearTimeout(slow);
     }
   }
 }

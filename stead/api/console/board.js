@@ -44,6 +44,7 @@ export class Board {
     }
     for (const review of reviews) this.cards.get(review.id)?.update(review);
     await Promise.all(this.open.filter((card) => !listed.has(card.review.id)).map((card) => card.reload()));
+    await Promise.all(this.settled.map((card) => card.follow()));
     this.onChange();
   }
 

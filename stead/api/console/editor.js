@@ -1,6 +1,7 @@
 // A form made from a JSON Schema. A field that nobody touched gives back the very value that it was given.
 
 import { exact, fill, h, hasHidden, newId } from "./dom.js";
+import { flag } from "./field-problems.js";
 import { clip } from "./format.js";
 import { INPUTS } from "./inputs.js";
 import { entries, object, stringify, typeOf } from "./json.js";
@@ -10,7 +11,15 @@ import { button, select } from "./widgets.js";
 const GROUPS = { object: members, array: items, union };
 const EXAMPLES = { date: "2027-01-31", "date-time": "2027-01-31T09:30:00Z", time: "09:30:00", duration: "PT1H30M" };
 
-/** Returns `{node, read}`. `read` throws an error that names the field at fault. */
+/** "quantity of lines 2", as the form's labels have it, for the path lines[1].quantity. */
+const inWords = (path) =>
+  path
+    .replace(/\[(\d+)\]/g, (_, place) => ` ${Number(place) + 1}`)
+    .split(".")
+    .reverse()
+    .join(" of ");
+
+/** Returns `{node, read, find}`. `read` throws an error that names the field at fault, and `find` is for `blame`. */
 export const editor = (schema, value, name) => field({ schema, root: schema, value, name, path: "", required: true });
 
 function field({ schema, root, value, name, path, required, action }) {
@@ -26,13 +35,14 @@ function field({ schema, root, value, name, path, required, action }) {
   const body = h("div.body");
   const note = h("p.hint");
   const initial = was === "value" ? value : undefined;
-  let control, readControl, touched;
+  const fault = h("p.fault", { id: `${id}-fault` });
+  let control, readControl, child, touched;
 
   // A group is built once it is set, so a schema that refers to itself ends.
   function sync() {
     if (!control && (!group || mode.value === "value")) {
       const make = GROUPS[kind] ?? INPUTS[kind];
-      [control, readControl] = make(shape, kind === "json" ? initial : (initial ?? undefined), path);
+      [control, readControl, child] = make(shape, kind === "json" ? initial : (initial ?? undefined), path);
       fill(body, Object.assign(control, { id }));
     }
     if (group) body.hidden = mode.value !== "value";
@@ -54,9 +64,21 @@ function field({ schema, root, value, name, path, required, action }) {
     try {
       return readControl();
     } catch (error) {
-      control.focus();
-      throw new Error(`${path || name} ${error.message}.`);
+      throw new Error(`${refuse(error.message)}.`);
     }
+  }
+
+  function refuse(why) {
+    const sentence = `${inWords(path || name)} ${why}`;
+    if (path || !group) flag(control ?? mode, fault, `This ${why}.`);
+    return sentence;
+  }
+
+  function find([key, ...rest]) {
+    if (key !== undefined) return child?.(key)?.find(rest);
+    if (kind === "decimal") return { refuse, expected: "must be a number, such as 12 or 12.5" };
+    if (Object.hasOwn(EXAMPLES, shape.format)) return { refuse, expected: `must look like ${EXAMPLES[shape.format]}` };
+    return { refuse };
   }
 
   sync();
@@ -74,7 +96,8 @@ function field({ schema, root, value, name, path, required, action }) {
   const about = path && typeof shape.description === "string" && h("p.hint", shape.description);
   const example = Object.hasOwn(EXAMPLES, shape.format) && h("p.hint", `Written as in ${EXAMPLES[shape.format]}`);
   const role = group && path ? { role: "group", "aria-labelledby": label.id } : {};
-  return { node: h(group && path ? "div.field.group" : "div.field", role, top, about, example, body, note), read };
+  const node = h(group && path ? "div.field.group" : "div.field", role, top, about, example, body, fault, note);
+  return { node, read, find };
 }
 
 function members(shape, value = object([]), path) {
@@ -94,6 +117,7 @@ function members(shape, value = object([]), path) {
       fields.map(([, each]) => each.node),
     ),
     read,
+    (key) => fields.find(([name]) => name === key)?.[1],
   ];
 }
 
@@ -111,7 +135,7 @@ function union(shape, value, path) {
   };
   const chosen = select(names, String(was), { "aria-label": `Kind of ${path}`, onchange: show });
   show();
-  return [h("div.stack", chosen, body), () => forms[chosen.value][1]()];
+  return [h("div.stack", chosen, body), () => forms[chosen.value][1](), (key) => forms[chosen.value][2](key)];
 }
 
 function items(shape, value, path) {
@@ -147,5 +171,6 @@ function items(shape, value, path) {
   });
   for (let place = 0; place < (value ?? fixed).length; place++) append(value?.[place]);
   const open = typeOf(shape.items) === "object";
-  return [h("div.stack", list, open && h("div.row", extend)), () => [...fields].map((each) => each.read())];
+  const read = () => [...fields].map((each) => each.read());
+  return [h("div.stack", list, open && h("div.row", extend)), read, (place) => [...fields][place]];
 }

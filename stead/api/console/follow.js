@@ -42,6 +42,8 @@ export class Follower {
       await this.catchUp();
       this.open();
     });
+    // A stream that hangs looks like a run with nothing to say.
+    poll(10, this.signal, () => this.ended || this.catchUp());
   }
 
   open() {

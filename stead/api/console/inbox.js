@@ -1,6 +1,6 @@
 // What waits for a person.
 
-import { at, get, poll } from "./api.js";
+import { at, connection, get, isStale, poll } from "./api.js";
 import { Board } from "./board.js";
 import { h } from "./dom.js";
 import { filesOf } from "./files.js";
@@ -37,6 +37,7 @@ export async function inbox({ main, query, signal }) {
     "Nothing waits for you",
     "Approvals and questions appear here as agents ask for them.",
   );
+  const unknown = empty("warning", "The inbox is out of date", "Reviews may be waiting. It keeps trying to load them.");
   const further = form(
     () => refresh((limit = Math.min(MOST, limit + PAGE))),
     h("div.row.middle", submit("Show more", "plain")),
@@ -45,12 +46,13 @@ export async function inbox({ main, query, signal }) {
   function draw() {
     if (signal.aborted) return;
     const waiting = board.open.length;
-    const text = waiting
-      ? `${beyond ? "Over " : ""}${plural(waiting, "open review")}, oldest first`
-      : "No open reviews";
+    let text = "No open reviews";
+    if (waiting) text = `${beyond ? "Over " : ""}${plural(waiting, "open review")}, oldest first`;
+    if (isStale()) text = "Not up to date";
     if (summary.textContent !== text) summary.textContent = text;
     clear.classList.toggle("absent", !board.settled.length);
-    nothing.hidden = board.cards.size > 0;
+    nothing.hidden = board.cards.size > 0 || isStale();
+    unknown.hidden = board.cards.size > 0 || !isStale();
     further.hidden = !beyond || limit === MOST;
     if (!mine) showWaiting(waiting, beyond);
   }
@@ -64,9 +66,10 @@ export async function inbox({ main, query, signal }) {
 
   await refresh();
   poll(2, signal, refresh);
+  connection.addEventListener("trouble", draw, { signal });
   const onchange = () => (location.hash = mine ? "#/inbox" : "#/inbox?mine=true");
   const filter = checkbox("Only mine to decide", h("input", { type: "checkbox", checked: mine, onchange }));
-  return h("div.page.narrow.inbox", heading("Inbox", summary, clear), filter, board.node, nothing, further);
+  return h("div.page.narrow.inbox", heading("Inbox", summary, clear), filter, board.node, nothing, unknown, further);
 }
 
 /** One review, open or not, for a link in a notification. */
@@ -77,7 +80,7 @@ export async function review({ id, signal }) {
   card.steady();
   poll(2, signal, async () => {
     card.tick();
-    if (card.open) await card.reload();
+    await (card.open ? card.reload() : card.follow());
   });
   return h("div.page.narrow", heading("Review", null, h("a.button.plain", { href: "#/inbox" }, "Inbox")), card.node);
 }

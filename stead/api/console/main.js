@@ -52,6 +52,7 @@ const main = h("main", { tabindex: -1 });
 let visit = new AbortController();
 let section;
 let signOn = false;
+let refusedSignIn;
 
 const failure = (error, retry) => [
   heading({ 403: "Not allowed", 404: "Not found" }[error.status] ?? "This page did not load"),
@@ -112,6 +113,8 @@ async function route() {
     content = h("div.page.narrow", { role: "alert" }, failure(error, route));
   }
   if (signal.aborted) return;
+  if (refusedSignIn) content.prepend(h("div", { role: "alert" }, callout("warn", "warning", refusedSignIn)));
+  refusedSignIn = null;
   fill(main, content);
   scrollTo(0, 0);
   if (!first) main.focus({ preventScroll: true });
@@ -129,6 +132,7 @@ async function boot() {
   } catch (error) {
     return fill(document.body, h("main.sign-in", { role: "alert" }, failure(error, boot)));
   }
+  refusedSignIn = notice && session.caller && `${notice} You are still signed in as ${session.caller.name}.`;
   return session.caller ? enter() : showSignIn(notice);
 }
 

@@ -2,9 +2,12 @@
 
 import { can, session } from "./api.js";
 import { fill, h } from "./dom.js";
+import { drafted, forget, kept } from "./drafts.js";
 import { editor } from "./editor.js";
+import { blame } from "./field-problems.js";
 import { entries, object, stringify } from "./json.js";
-import { button, checkbox, form, labelled, submit } from "./widgets.js";
+import { value } from "./value.js";
+import { button, callout, checkbox, form, labelled, submit } from "./widgets.js";
 
 const EDITORS = {
   call: (review) => editor(review.input_schema, review.arguments, "arguments"),
@@ -28,7 +31,8 @@ const EDITORS = {
         object(entries(step).map(([key, was]) => [key, key === "arguments" ? each[place].read() : was])),
       ),
     });
-    return { node: h("div.stack", each.map(group)), read };
+    const find = ([, place, , ...path]) => each[place]?.find(path);
+    return { node: h("div.stack", each.map(group)), read, find };
   },
 };
 
@@ -46,41 +50,59 @@ function obstacle(review) {
   return null;
 }
 
-/** `decide(ruling)` rejects with what the person should be told. Every view ends in one `.bar` of buttons. */
-export function reviewActions(review, decide) {
+/** Whether a form holds an edit, and those of its arguments that differ, if they can be read. */
+function unsentEdit(fields, original) {
+  try {
+    const edited = fields.read();
+    if (stringify(edited) === stringify(original)) return null;
+    const differs = ([name, item]) => stringify(item) !== stringify(original[name]);
+    return { changed: object(entries(edited).filter(differs)) };
+  } catch {
+    return { changed: object([]) };
+  }
+}
+
+/**
+ * `decide(ruling)` rejects with what the person should be told. `refusal` is the server's reason why this person may
+ * not decide, if it was asked. Every view ends in one `.bar` of buttons.
+ */
+export function reviewActions(review, decide, refusal) {
   const node = h("div");
+  const draft = (name) => `review:${review.id}:${name}`;
+  const editDraft = draft(`edit:${review.revision}:`);
   const bar = (...buttons) => h("div.bar", buttons);
-  const comment = (label, hint, required = false) => {
-    const input = h("textarea", { rows: 2, maxlength: 100000, required });
+  const comment = (name, label, hint, required = false) => {
+    const input = drafted(name, h("textarea", { rows: 2, maxlength: 100000, required }));
     return [labelled(label, input, hint), () => (input.value.trim() ? input.value : undefined)];
   };
-  const open = (view, opener) => {
-    const back = () => fill(node, first) && opener.focus();
-    const shown = view(button("Back", back));
-    shown.addEventListener("keydown", (event) => event.key === "Escape" && back());
-    fill(node, shown).querySelector("input:not([readonly]), textarea, select:not(.mode)")?.focus();
-  };
+  const goBack = (opener) => fill(node, approving()).querySelector(`[name=${opener}]`).focus();
   const opens = (label, view, glyph) => {
-    let kept; // What was typed is still there after Back.
-    const opener = button(label, () => open((back) => (kept ??= view(back)), opener), { glyph });
-    return opener;
+    const open = () => {
+      const shown = view(button("Back", () => goBack(label)));
+      shown.addEventListener("keydown", (event) => event.key === "Escape" && goBack(label));
+      fill(node, shown).querySelector("input:not([readonly]), textarea, select:not(.mode)")?.focus();
+    };
+    return button(label, open, { glyph, name: label });
   };
 
   function editing(back) {
-    const fields = (EDITORS[review.kind] ?? EDITORS.call)(review);
+    const fields = kept(editDraft, () => (EDITORS[review.kind] ?? EDITORS.call)(review));
     const anew = review.count > 1 ? " After an edit, the others must approve again." : "";
-    const [note, text] = comment("Comment", `Optional. The agent reads it, and is told of your edits.${anew}`);
+    const hint = `Optional. The agent reads it, and is told of your edits.${anew}`;
+    const [note, text] = comment(`${editDraft}comment`, "Comment", hint);
     const send = () => {
       const edited = fields.read();
       const changed = stringify(edited) !== stringify(review.arguments);
-      return decide({ verdict: "approve", arguments: changed ? edited : undefined, text: text() });
+      return decide({ verdict: "approve", arguments: changed ? edited : undefined, text: text() }).catch((error) => {
+        throw blame(error, fields.find);
+      });
     };
     return form(send, h("div.editor", fields.node), note, bar(submit("Approve with edits"), back));
   }
 
   function rejecting(back) {
-    const [note, text] = comment("Comment", "Say why, or what to do instead. The agent reads it.");
-    const stop = h("input", { type: "checkbox" });
+    const [note, text] = comment(draft("rejection"), "Comment", "Say why, or what to do instead. The agent reads it.");
+    const stop = drafted(draft("stop"), h("input", { type: "checkbox" }));
     const ends =
       review.kind === "budget" ? h("p.hint", "The run ends, and is handed over.") : checkbox("Also stop the run", stop);
     return form(
@@ -93,12 +115,12 @@ export function reviewActions(review, decide) {
 
   function answering() {
     const hint = review.staff ? "The agent reads it. The user sees neither the question nor your answer." : null;
-    const [note, text] = comment("Your answer", hint, true);
+    const [note, text] = comment(draft("answer"), "Your answer", hint, true);
     return form(() => decide({ verdict: "answer", text: text() }), note, bar(submit("Send answer")));
   }
 
   function settling() {
-    const [note, text] = comment("What you found", "Optional. Check the outside system first.");
+    const [note, text] = comment(draft("found"), "What you found", "Optional. Check the outside system first.");
     let verdict;
     const says = (label, which) => button(label, () => (verdict = which), { type: "submit" });
     return form(
@@ -110,15 +132,29 @@ export function reviewActions(review, decide) {
 
   function approving() {
     const approved = review.approvals.some((approval) => approval.key_id === session.caller.key_id);
-    const approve = approved
-      ? h("p.muted", "You have approved.")
-      : button("Approve", null, { kind: "primary", type: "submit", glyph: "check" });
+    const unsent = kept(editDraft) && unsentEdit(kept(editDraft), review.arguments);
+    let approve = button("Approve", null, { kind: "primary", type: "submit", glyph: "check" });
+    if (unsent) approve = submit("Approve without my edit", "plain");
+    if (approved) approve = h("p.muted", "You have approved.");
     const mayEdit = review.input_schema && (!review.user || isEscalatedToMe(review));
     const edit = mayEdit && opens("Edit", editing, "edit");
-    return form(() => decide({ verdict: "approve" }), bar(approve, edit, opens("Reject", rejecting, "cross")));
+    const buttons = [approve, edit, opens("Reject", rejecting, "cross")];
+    // Approving moves away from where Approve was, so that a habit does not send the original.
+    if (unsent) buttons.unshift(...buttons.splice(1));
+    return form(() => decide({ verdict: "approve" }), unsent && warning(unsent), bar(buttons));
   }
 
-  const barred = obstacle(review);
+  function warning({ changed }) {
+    const discard = () => {
+      forget(editDraft);
+      goBack("Edit");
+    };
+    const shown = review.kind !== "plan" && entries(changed).length > 0 && value(changed);
+    const told = h("p", h("b", "Your edit has not been sent."), " Press Edit to finish it.");
+    return h("div.unsent.stack", callout("warn", "edit", told, shown), h("div.row", button("Discard the edit", discard)));
+  }
+
+  const barred = obstacle(review) ?? refusal;
   const first = barred
     ? bar(h("p.muted", barred))
     : ({ question: answering, outcome: settling }[review.kind] ?? approving)();

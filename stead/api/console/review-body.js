@@ -14,7 +14,7 @@ function planSteps(review) {
     const { tool, arguments: given } = review.arguments.steps[place];
     const schema = review.input_schema?.properties.steps.prefixItems[place].properties?.arguments;
     const path = `steps[${place}].arguments`;
-    const options = { marked: review.untrusted_arguments, defaults: shown.defaults, schema, path };
+    const options = { marked: review.untrusted_arguments, defaults: shown.defaults, schema, path, planned: true };
     const mark = shown.covered ? badge("You approve this", "warn") : shown.why && badge("May ask later");
     const top = h("div.row", h("code", h("b", exact(tool))), shown.covered && h("span", exact(shown.summary)), mark);
     return h("li", top, value(given, options), shown.preview && h("div.preview", preview(shown.preview)));
@@ -74,5 +74,6 @@ export function reviewBody(review) {
     deciders.some(Boolean) && note("person", "Who may decide", h("p", deciders.filter(Boolean).join(" "))),
   );
   const parts = action(review);
+  if (review.asked) parts.push(h("p.hint.clamp", "Edited. The agent had asked for: ", h("s", exact(review.asked))));
   return [cautions, parts.length ? h("div.review-columns", h("div.stack", parts), notes) : notes];
 }

@@ -2,11 +2,13 @@
 
 import { at, get, post, session } from "./api.js";
 import { exact, fill, h, newId, refill } from "./dom.js";
+import { forget } from "./drafts.js";
 import { cardFiles } from "./files.js";
-import { clip, clock, duration, moment, plural, secondsUntil, verdict, words } from "./format.js";
+import { clip, duration, moment, plural, secondsUntil, verdict, words } from "./format.js";
 import { icon } from "./icons.js";
 import { reviewActions } from "./review-actions.js";
 import { reviewBody, tally } from "./review-body.js";
+import { asApproved, whetherItRan } from "./review-result.js";
 import { bounded } from "./value.js";
 import { badge, button, runLink } from "./widgets.js";
 
@@ -36,6 +38,7 @@ export class ReviewCard {
     this.main = h("div.review-main");
     const footer = h("footer", this.controls, this.outcome);
     this.node = h("article.review", { "aria-labelledby": newId(), "data-review": review.id }, this.main, footer);
+    this.ran = h("span.ran");
     this.show(review);
     this.tick();
     if (review.status !== "open") this.settle(review);
@@ -43,8 +46,17 @@ export class ReviewCard {
 
   /** Draws the review. From now on, a decision is about these arguments. */
   show(review) {
-    const { run } = this;
     this.review = review;
+    this.drawBody(review);
+    this.drawTally(review);
+    this.drawControls(review);
+    this.controls.disabled = false;
+    this.node.classList.remove("edited");
+    fill(this.outcome).className = "outcome";
+  }
+
+  drawBody(review) {
+    const { run } = this;
     const summary = review.kind === "plan" ? `Run a plan of ${plural(review.steps.length, "step")}` : review.summary;
     const id = this.node.getAttribute("aria-labelledby");
     const title = h("h2.text", { id }, review.kind === "question" ? summary : exact(summary));
@@ -64,20 +76,22 @@ export class ReviewCard {
       reviewBody(review),
       cardFiles(this.files),
     );
-    this.drawTally(review);
-    this.drawControls(review);
-    this.controls.disabled = false;
-    this.node.classList.remove("edited");
-    fill(this.outcome).className = "outcome";
   }
 
   drawTally(review) {
     if (this.tally) refill(this.tally, [review.approvals.length, review.revision, review.status], () => tally(review));
   }
 
-  drawControls(review) {
+  async drawControls(review) {
+    let standing;
+    // Only the server knows who submitted the run. If it cannot be asked, it still refuses the decision.
+    if (review.status === "open" && (review.four_eyes || review.user)) {
+      fill(this.controls, h("div.bar"));
+      standing = await get(at`console/reviews/${review.id}`).catch(() => null);
+    }
+    if (!this.open || review.revision !== this.review.revision) return;
     const decide = (ruling) => this.decide(ruling);
-    fill(this.controls, reviewActions(review, decide));
+    fill(this.controls, reviewActions(review, decide, standing?.obstacle));
   }
 
   /** Takes news of a review that is still open. The arguments never change under the reader, who asks to see an edit. */
@@ -158,6 +172,18 @@ export class ReviewCard {
     else if (late || !this.sending) this.settle(review, late);
   }
 
+  /** Says whether an approved call has run, until that is final. */
+  async follow() {
+    if (!this.followed) return;
+    const standing = await get(at`console/reviews/${this.review.id}`).catch((error) => {
+      if (error.status !== 404) throw error;
+    });
+    if (!this.followed) return;
+    const [tone, told] = standing ? whetherItRan(this.followed, standing) : ["plain", "Its run was erased."];
+    if (this.ran.textContent !== told) fill(this.ran, told).className = `ran ${tone}`;
+    if (!standing || standing.settled) this.followed = null;
+  }
+
   settle(review, late = false) {
     if (!this.open) return;
     const { status, decision } = review;
@@ -167,7 +193,7 @@ export class ReviewCard {
     const agreed = decision && review.count > 1 && review.approvals.length === review.count;
     const by = agreed ? review.approvals.map((approval) => approval.by).join(" and ") : decision?.by;
     const told = decision
-      ? `${verdict({ ...decision, by })} at ${clock(decision.at)}`
+      ? `${verdict({ ...decision, by })} on ${moment(decision.at)}`
       : (CLOSED[status] ?? words(status));
     const lost =
       late &&
@@ -176,7 +202,14 @@ export class ReviewCard {
         : "Your decision was not applied.");
     const details = [lost && told, decision?.text && `“${decision.text}”`].filter(Boolean).join(": ");
     this.open = false;
-    this.controls.disabled = true;
+    // The card keeps its room. A form goes, since what was typed into it is not what was decided.
+    if (this.node.isConnected && !this.mine) this.node.style.minHeight = `${this.node.getBoundingClientRect().height}px`;
+    fill(this.controls, h("div.bar"));
+    forget(`review:${this.review.id}:`);
+    if (status !== "gone") this.drawBody(asApproved(review));
+    const runs = decision?.verdict === "approve" && ["call", "plan"].includes(review.kind);
+    this.followed = runs && review;
+    this.follow().catch(() => {}); // The page's next refresh tries again, and reports it.
     this.node.classList.add("settled");
     this.left.textContent = "Closed";
     this.timer.classList.remove("urgent");
@@ -184,7 +217,7 @@ export class ReviewCard {
     fill(
       this.outcome,
       icon({ good: "check", bad: "cross" }[tone] ?? "info"),
-      h("div", h("b", lost || told), details && h("p", details)),
+      h("div", h("b", lost || told), (runs || details) && h("p", runs && [this.ran, " "], details)),
     );
     if (focused) this.outcome.focus({ preventScroll: true });
     this.onSettled?.();

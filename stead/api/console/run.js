@@ -80,7 +80,7 @@ export async function run({ main, id, signal }) {
   poll(0.4, signal, () => (stale ? refresh() : draw()));
   // A sub-agent's spending changes the run with nothing on its stream. So does all that follows the ending: an undo,
   // a late outcome, an erasure. So does a running run's wait for a worker, the model or a retry.
-  poll(3, signal, () => (stale ||= run.status !== "waiting" || run.children.length > 0));
+  poll(3, signal, () => (stale ||= run.status !== "waiting" || run.children.length > 0 || board.settled.length > 0));
 
   const goal = run.erased_at ? "Erased run" : clip(run.goal, 300);
   document.title = `${spelled(clip(goal, 60))} · Stead`;

@@ -1,23 +1,41 @@
 // Finding runs.
 
-import { can, get, poll } from "./api.js";
+import { can, get, poll, session } from "./api.js";
 import { add, h, refill } from "./dom.js";
 import { STATUS_OF } from "./endings.js";
 import { clip, count, usd, words } from "./format.js";
 import { icon } from "./icons.js";
-import { empty, filters, heading, labelled, more, runLink, select, since, status, table, tableRow } from "./widgets.js";
+import {
+  button,
+  empty,
+  filters,
+  heading,
+  labelled,
+  more,
+  runLink,
+  select,
+  since,
+  status,
+  table,
+  tableRow,
+} from "./widgets.js";
 
 const STATUSES = ["running", "waiting", "resolved", "escalated", "abandoned"];
 const COLUMNS = ["Goal", "Status", "Agent", "Business id", "Steps", "Cost", "Started"];
+const LIVE_COLUMNS = ["Status", "Steps", "Cost"].map((name) => COLUMNS.indexOf(name));
+
+const columns = () => (session.caller.operator ? [...COLUMNS, "Tenant"] : COLUMNS);
+const parentOf = (run) => run.parent_id && h("p.hint", "Sub-agent of ", runLink(run.parent_id));
 
 const cells = (run) => [
-  [h("span.clamp", runLink(run.id, clip(run.goal, 300) || undefined)), run.parent_id && h("p.hint", "Sub-agent")],
+  [h("span.clamp", runLink(run.id, clip(run.goal, 300) || undefined)), parentOf(run)],
   [status(run.status), run.reason && h("p.hint", words(run.reason))],
   run.agent,
   run.business_id ? h("code", run.business_id) : h("span.muted", "–"),
   count(run.usage.steps),
   usd(run.usage.usd),
   since(run.created_at),
+  ...(session.caller.operator ? [run.tenant] : []),
 ];
 
 export async function runs({ query, signal }) {
@@ -40,6 +58,7 @@ export async function runs({ query, signal }) {
     ),
     choice("status", STATUSES),
     choice("reason", STATUS_OF.keys()),
+    session.caller.operator && labelled("Tenant", h("input", { name: "tenant", value: query.tenant, placeholder: "Any" })),
     ["user", "conversation_id"].map(
       (name) => query[name] && labelled(words(name), h("input", { name, value: query[name] })),
     ),
@@ -51,7 +70,7 @@ export async function runs({ query, signal }) {
     const page = await search(cursor);
     add(
       results.querySelector("tbody"),
-      page.items.map((run) => tableRow(COLUMNS, cells(run))),
+      page.items.map((run) => tableRow(columns(), cells(run))),
     );
     return page.next;
   };
@@ -63,17 +82,41 @@ export async function runs({ query, signal }) {
         h("a", { href: "#/runs" }, "Clear the filters"),
       )
     : empty("runs", "No runs yet", "They appear here as they are submitted.");
-  const draw = (page) =>
+  const subtitle = h("span", { role: "status" });
+  let shown;
+  const draw = (page) => {
+    shown = page;
+    refill(subtitle, "current", () => "Newest first");
     refill(results, page, () =>
-      page.items.length ? [h("div.sheet.runs", table(COLUMNS, page.items.map(cells))), more(page.next, further)] : none,
+      page.items.length
+        ? [h("div.sheet.runs", table(columns(), page.items.map(cells))), more(page.next, further)]
+        : none,
     );
+  };
+  // No row moves under the reader. Each gets its news where it is, and the heading says if rows have come or gone.
+  const drawInPlace = (page) => {
+    const latest = new Map(page.items.map((run) => [run.id, run]));
+    const rows = results.querySelectorAll("tbody tr");
+    shown.items.forEach(({ id }, place) => {
+      const run = latest.get(id);
+      if (!run) return;
+      const fresh = cells(run);
+      for (const column of LIVE_COLUMNS) refill(rows[place].cells[column].firstChild, run, () => fresh[column]);
+    });
+    results.drawn = null;
+    if (paged || latest.size !== shown.items.length || shown.items.some(({ id }) => !latest.has(id))) {
+      const update = button("Update the list", () => dispatchEvent(new Event("hashchange")), { kind: "link" });
+      refill(subtitle, "behind", () => ["This list may be out of date. ", update]);
+    }
+  };
   draw(first);
   const inUse = () =>
     paged || results.matches(":focus-within") || (matchMedia("(hover)").matches && results.matches(":hover"));
   poll(5, signal, async () => {
-    const page = inUse() ? null : await search();
-    if (page && !inUse()) draw(page);
+    const page = await search();
+    if (inUse() && shown.items.length) drawInPlace(page);
+    else draw(page);
   });
   const begin = can("submit") && h("a.button.primary", { href: "#/start" }, icon("plus"), "Start a run");
-  return h("div.page", heading("Runs", "Newest first", begin), bar, results);
+  return h("div.page", heading("Runs", subtitle, begin), bar, results);
 }

@@ -2,6 +2,7 @@
 
 import { can, connection, session, signOut } from "./api.js";
 import { fill, h } from "./dom.js";
+import { forget } from "./drafts.js";
 import { icon } from "./icons.js";
 import { button } from "./widgets.js";
 
@@ -36,7 +37,10 @@ export function shell(main, signedOut) {
   const links = LINKS.filter(([, , , needs]) => !needs || can(...needs)).map(([page, label, glyph]) =>
     h("a", { href: `#/${page}` }, icon(glyph), h("span", label), page === "inbox" && waiting),
   );
-  const leave = () => signOut().then(signedOut, (error) => fill(toast, `You are still signed in. ${error.message}`));
+  const leave = () => {
+    forget();
+    signOut().then(signedOut, (error) => fill(toast, `You are still signed in. ${error.message}`));
+  };
   const account = h(
     "div.account",
     h(

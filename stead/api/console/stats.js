@@ -8,6 +8,7 @@ import { count, duration, percent, plural, usd, words } from "./format.js";
 import { empty, filters, heading, labelled, panel, select, table, toneOf } from "./widgets.js";
 
 const HOUR = 3600_000;
+const PATIENCE_SECONDS = 120;
 const RANGES = new Map([
   ["day", { name: "Last 24 hours", period: "hour", size: HOUR, buckets: 24 }],
   ["week", { name: "Last 7 days", period: "day", size: 24 * HOUR, buckets: 7 }],
@@ -114,8 +115,8 @@ export async function stats({ query, signal }) {
   const since = (Math.floor(now() / range.size) - range.buckets + 1) * range.size;
   const asked = { agent: query.agent, since: new Date(since).toISOString() };
   const pages = [
-    get("stats", asked, signal),
-    get("stats", { ...asked, period: range.period }, signal),
+    get("stats", asked, signal, PATIENCE_SECONDS),
+    get("stats", { ...asked, period: range.period }, signal, PATIENCE_SECONDS),
     get("agents", {}, signal),
   ];
   const [rows, split, agents] = (await Promise.all(pages)).map((page) => page.items);

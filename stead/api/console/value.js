@@ -38,9 +38,16 @@ export function preview(text) {
   );
 }
 
+const isReference = (item) => typeOf(item) === "object" && "$step" in item;
+
+/** In a plan, a value that an earlier step will give. */
+const reference = ({ $step: step, path }) =>
+  h("i.reference-to", path ? [h("code", exact(path)), " in the"] : "The", ` result of step ${step}`);
+
 /** `marked` lists the paths of untrusted values, and `defaults` what the call runs with besides. Inside an
- * argument, the defaults are those of `schema`. */
-export function value(item, { marked = [], defaults, schema, root = schema, path = "", depth = 0 } = {}) {
+ * argument, the defaults are those of `schema`. With `planned`, a value may refer to an earlier step's result. */
+export function value(item, { marked = [], defaults, schema, root = schema, path = "", depth = 0, planned } = {}) {
+  if (planned && isReference(item)) return reference(item);
   const type = typeOf(item);
   const shape = shapeFor(schema, root, item);
   defaults ??= type === "object" ? defaultsOf(shape) : {};
@@ -57,7 +64,7 @@ export function value(item, { marked = [], defaults, schema, root = schema, path
   const row = ([key, member], note) => {
     const inner = type === "array" ? `${path}[${key}]` : path ? `${path}.${key}` : key;
     const name = h("dt", h("bdi", exact(type === "array" ? `[${key}]` : key)));
-    const options = { marked, schema: memberOf(shape, key), root: shape.root, path: inner, depth: depth + 1 };
+    const options = { marked, schema: memberOf(shape, key), root: shape.root, path: inner, depth: depth + 1, planned };
     return h("div", name, h("dd", value(member, options), note));
   };
   return h(
@@ -67,8 +74,10 @@ export function value(item, { marked = [], defaults, schema, root = schema, path
   );
 }
 
-/** A call on one line. */
-export function signature(tool, args) {
+export function callText(tool, args) {
   const shown = typeOf(args) === "object" ? entries(args).map(([key, item]) => `${key}=${stringify(item)}`) : [];
-  return h("code.signature", h("b", exact(tool)), exact(`(${clip(shown.join(", "), 300)})`));
+  return `${tool}(${clip(shown.join(", "), 300)})`;
 }
+
+/** A call on one line. */
+export const signature = (tool, args) => h("code.signature", h("b", exact(tool)), exact(callText("", args)));

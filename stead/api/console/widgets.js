@@ -122,7 +122,8 @@ export function dialog({ title, text, fields, confirm, kind, action, after }) {
 export function filters(page, ...fields) {
   const apply = (event) => {
     event.preventDefault();
-    const chosen = new URLSearchParams([...new FormData(node)].filter(([, value]) => value));
+    const typed = [...new FormData(node)].map(([name, value]) => [name, value.trim()]);
+    const chosen = new URLSearchParams(typed.filter(([, value]) => value));
     const hash = `#/${page}?${chosen}`;
     if (hash === location.hash)
       dispatchEvent(new Event("hashchange")); // The same search, afresh.

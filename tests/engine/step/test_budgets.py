@@ -152,6 +152,7 @@ async def test_budget_review_that_is_rejected_or_left_ends_the_run(stead):
 
     review = await stead.review(rejected)
     await stead.decide(review, arguments={"steps": -1}, expect=422)
+    assert "must be more than" in (await stead.decide(review, arguments={"steps": 1}, expect=422))["detail"]
     await stead.decide(review, "reject")
 
     assert ending(await stead.ended(rejected)) == EXHAUSTED
