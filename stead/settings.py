@@ -46,6 +46,13 @@ class Settings(BaseSettings):
     """JSON, which only the API reads: see stead/identity/roles.py."""
     cors_origins: Annotated[list[str], NoDecode] = []
     """The origins of the pages that may call the API from a browser, between commas."""
+    slack_bot_token: str | None = Field(default=None, repr=False)
+    slack_app_token: str | None = Field(default=None, repr=False)
+    slack_signing_secret: str | None = Field(default=None, repr=False)
+    slack_channels: str | None = None
+    """JSON, which only the API reads: see stead/slack/config.py."""
+    slack_link_by_email: bool = False
+    slack_api_url: str = "https://slack.com/api/"
 
     @field_validator("cors_origins", mode="before")
     @classmethod
@@ -88,6 +95,10 @@ class Settings(BaseSettings):
     @property
     def fires_schedules(self) -> bool:
         return True
+
+    @property
+    def uses_slack(self) -> bool:
+        return bool(self.slack_bot_token or self.slack_app_token or self.slack_signing_secret or self.slack_channels)
 
     def require_database(self) -> str:
         if not self.database_url:

@@ -32,6 +32,7 @@ from stead.api.routes import (
     secrets,
     service,
     sessions,
+    slack,
     stats,
     tenants,
     tokens,
@@ -41,6 +42,8 @@ from stead.api.watch import Watch
 from stead.core.errors import SteadError
 from stead.identity.sign_on import SignOn, apply_rules
 from stead.settings import Settings
+from stead.slack.config import Config as SlackConfig
+from stead.slack.serving import serving_slack
 from stead.store import startup
 from stead.temporal import Temporal
 
@@ -55,6 +58,7 @@ _ROUTES = (
     callbacks,
     tenants,
     people,
+    slack,
     secrets,
     webhooks,
     schedules,
@@ -101,11 +105,17 @@ async def serving(settings: Settings, host: str, port: int, temporal: Temporal |
     if not settings.api_key:
         raise SteadError("Set STEAD_API_KEY to a long random value. It becomes the operator's key.")
     sign_on = SignOn.of(settings)
+    slack_config = SlackConfig.of(settings)
     async with contextlib.AsyncExitStack() as stack:
         db = await stack.enter_async_context(startup.opened(settings))
         if sign_on:
             await apply_rules(db, sign_on)
-        backend = Backend(settings, db, temporal or await Temporal.connect(settings), Watch(db), sign_on)
+        temporal = temporal or await Temporal.connect(settings)
+        presses = None
+        if slack_config:
+            issuer = sign_on.issuer if sign_on else None
+            presses = await stack.enter_async_context(serving_slack(slack_config, db, temporal, issuer))
+        backend = Backend(settings, db, temporal, Watch(db), sign_on, presses)
         try:
             family = socket.AF_INET6 if ":" in host else socket.AF_INET
             listener = stack.enter_context(socket.create_server((host, port), family=family, backlog=2048))

@@ -14,6 +14,7 @@ from stead.core.policy import Caller
 from stead.core.records import Run
 from stead.identity.sign_on import SignOn
 from stead.settings import Settings
+from stead.slack.presses import Presses
 from stead.store import views
 from stead.store.database import Database
 from stead.store.keys import TENANT_PATTERN
@@ -31,6 +32,7 @@ class Backend:
     temporal: Temporal
     watch: Watch
     sign_on: SignOn | None = None
+    slack: Presses | None = None
 
     async def run(self, run_id: str, tenant: str | None = None) -> Run:
         return self.linked(await views.run(self.db, run_id, tenant))

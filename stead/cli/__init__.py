@@ -17,6 +17,7 @@ from stead.cli import (
     reviews,
     runs,
     servers,
+    slack,
     stats,
     tokens,
     triggers,
@@ -36,6 +37,7 @@ for group in (init, servers, doctor, runs, files, reviews, callbacks, tokens, st
     app.add_typer(group.app)
 app.add_typer(keys.app, name="keys")
 app.add_typer(people.app, name="people")
+app.add_typer(slack.app, name="slack")
 app.add_typer(evals.app, name="eval")
 app.add_typer(memory.app, name="memory")
 app.add_typer(triggers.schedules, name="schedules")

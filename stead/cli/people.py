@@ -23,11 +23,13 @@ def list_people(tenant: TenantFilter = None, since: Since = None, until: Until =
             each["email"],
             " ".join(each["roles"]),
             " ".join(each["groups"]),
+            (each.get("slack") or {}).get("user_id"),
             each["disabled_at"],
         )
         for each in found
     ]
-    output.print_table(("person", "tenant", "email", "roles", "groups", "disabled"), rows, "Nobody has signed in.")
+    columns = ("person", "tenant", "email", "roles", "groups", "slack", "disabled")
+    output.print_table(columns, rows, "Nobody has signed in.")
 
 
 @app.command()

@@ -4,6 +4,7 @@ from stead.client.clients import AsyncClient, Client
 from stead.client.stream import Delta, Narration, Reset
 from stead.core.chat import IssuedToken
 from stead.core.records import Event, Review, Run, RunFile
+from stead.core.slack import SlackLink
 from stead.core.triggers import InboundDelivery, ScheduleInfo
 
 __all__ = [
@@ -19,4 +20,5 @@ __all__ = [
     "Run",
     "RunFile",
     "ScheduleInfo",
+    "SlackLink",
 ]

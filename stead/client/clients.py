@@ -9,7 +9,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import httpx2
 
-from stead.client import downloads, operations, triggers
+from stead.client import downloads, operations, slack, triggers
 from stead.client.exchange import Exchange, Outcome, Steps
 from stead.client.operations import View
 from stead.client.stream import Item, StreamReader
@@ -91,6 +91,8 @@ class Client:
     delivery = _blocking(triggers.delivery)
     retry_delivery = _blocking(triggers.retry_delivery)
     erase_delivery = _blocking(triggers.erase_delivery)
+    link_slack = _blocking(slack.link_slack)
+    unlink_slack = _blocking(slack.unlink_slack)
     request = _blocking(operations.request)
     items = _blocking(operations.items)
 
@@ -163,6 +165,8 @@ class AsyncClient:
     delivery = _awaited(triggers.delivery)
     retry_delivery = _awaited(triggers.retry_delivery)
     erase_delivery = _awaited(triggers.erase_delivery)
+    link_slack = _awaited(slack.link_slack)
+    unlink_slack = _awaited(slack.unlink_slack)
     request = _awaited(operations.request)
     items = _awaited(operations.items)
 

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 from decimal import Decimal
 
 from stead.agent import Agent
-from stead.doctor import servers
+from stead.doctor import servers, slack
 from stead.doctor.findings import Finding
 from stead.doctor.models import Examination
 from stead.engine import wiring
@@ -28,6 +28,8 @@ async def visit(
             stack.push_async_callback(db.close)
         show(finding)
         show(await servers.temporal(settings))
+        async for finding in slack.findings(settings, db):
+            show(finding)
         async for finding in servers.toolsets(deployed):
             show(finding)
         if not deployed:

@@ -54,6 +54,11 @@ class _IsolatedSettings(Settings):
         """No run starts by the clock in an eval or a test. A schedule can still be triggered."""
         return False
 
+    @property
+    def uses_slack(self) -> bool:
+        """An eval or a test posts no reviews, and takes no presses that are meant for the deployment."""
+        return False
+
 
 @dataclass(frozen=True)
 class Api:

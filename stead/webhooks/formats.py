@@ -11,7 +11,7 @@ from stead.core.text import dumps, visible
 from stead.store.deliveries import Claim
 
 _SLACK_TEXT_LIMIT = 3000
-_SLACK_TITLES = {
+SLACK_TITLES = {
     "call": "A call waits for approval",
     "plan": "A plan waits for approval",
     "budget": "A run asks for a larger budget",
@@ -21,16 +21,14 @@ _SLACK_TITLES = {
 
 
 def body(claim: Claim, public_url: str | None) -> bytes:
-    link = _console_link(claim.data, public_url)
+    link = console_link(public_url, claim.data) if public_url else None
     if claim.format == "slack":
         return dumps(slack(claim.type, claim.data, link)).encode()
     timestamp = f"{claim.created_at.astimezone(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
     return dumps({"type": claim.type, "timestamp": timestamp, "data": {**claim.data, "url": link}}).encode()
 
 
-def _console_link(data: dict[str, Any], public_url: str | None) -> str | None:
-    if not public_url:
-        return public_url
+def console_link(public_url: str, data: dict[str, Any]) -> str:
     console = public_url.rstrip("/")
     if "review_id" in data:
         return f"{console}/#/reviews/{data['review_id']}"
@@ -61,7 +59,7 @@ def slack(type: str, data: dict[str, Any], link: str | None) -> dict[str, Any]:
     else:
         lines = {"": data["summary"], "Why: ": data["why"], "Risk: ": data["risk"]}
         if type in ("review.opened", "review.reminder"):
-            title = _SLACK_TITLES[data["kind"]]
+            title = SLACK_TITLES[data["kind"]]
             if data.get("user"):
                 title = "A call waits for its user to confirm"
             if data.get("count", 1) > 1:
@@ -72,20 +70,34 @@ def slack(type: str, data: dict[str, Any], link: str | None) -> dict[str, Any]:
             facts["Expires"] = f"{datetime.fromisoformat(data['expires_at']).astimezone(UTC):%Y-%m-%d %H:%M} UTC"
         else:
             title = "A review expired undecided"
-    blocks: list[dict[str, Any]] = [{"type": "header", "text": _plain(title)}]
+    blocks: list[dict[str, Any]] = [{"type": "header", "text": slack_text(title)}]
     for label, text in lines.items():
         if text and text.strip():
-            blocks.append({"type": "section", "text": _plain(label + text)})
-    elements = [_plain(f"{name}: {fact}") for name, fact in facts.items() if fact]
+            blocks.append({"type": "section", "text": slack_text(label + text)})
+    elements = [slack_text(f"{name}: {fact}") for name, fact in facts.items() if fact]
     blocks.append({"type": "context", "elements": elements})
     if link:
-        markup = f"<{html.escape(link, quote=False)}|Open in Stead>"
-        blocks.append({"type": "section", "text": {"type": "mrkdwn", "text": markup, "verbatim": True}})
+        blocks.append(slack_link(link))
     return {"text": title, "blocks": blocks, "unfurl_links": False, "unfurl_media": False}
 
 
-def _plain(text: str) -> dict[str, Any]:
-    escaped = html.escape(visible(text, keep="\n"), quote=False)
+def slack_link(link: str) -> dict[str, Any]:
+    markup = f"<{html.escape(link, quote=False)}|Open in Stead>"
+    return {"type": "section", "text": {"type": "mrkdwn", "text": markup, "verbatim": True}}
+
+
+def fits_in_slack(text: str) -> bool:
+    """Whether `slack_text` leaves this text uncut."""
+    return bool(slack_text(text)["text"] == _escaped(text))
+
+
+def _escaped(text: str) -> str:
+    return html.escape(visible(text, keep="\n"), quote=False)
+
+
+def slack_text(text: str) -> dict[str, Any]:
+    """A text object in which Slack reads no markup, cut to Slack's limit."""
+    escaped = _escaped(text)
     # Counted in UTF-16 units, which is within the limit however Slack counts a character.
     units = escaped.encode("utf-16-le")
     if len(units) > _SLACK_TEXT_LIMIT * 2:

@@ -109,13 +109,15 @@ GUARDED = {
     "DELETE /v1/memories": [*by_tenant(200, "user=<user>"), Ask(ADMIN, query="run_id=<run_id>")],
     "PUT /v1/people/{person_id}/disabled": [Ask(ADMIN)],
     "DELETE /v1/people/{person_id}/disabled": [Ask(ADMIN)],
+    "PUT /v1/people/{person_id}/slack": [Ask(ADMIN, body={"team_id": "T01", "user_id": "U01"})],
+    "DELETE /v1/people/{person_id}/slack": [Ask(ADMIN)],
     "DELETE /v1/keys/{key_id}": [Ask(ADMIN)],
     "DELETE /v1/webhooks/{webhook_id}": [Ask(ADMIN)],
     "DELETE /v1/runs/{run_id}": [Ask(ADMIN)],
     "DELETE /v1/users/{user}": by_tenant(200),
 }
 SESSION = {f"{method} /console/session" for method in ("POST", "GET", "DELETE")}
-SIGNED = {"POST /callbacks/{tenant}/{key}/{signed}", "POST /hooks/{agent}/{name}"}
+SIGNED = {"POST /callbacks/{tenant}/{key}/{signed}", "POST /hooks/{agent}/{name}", "POST /slack/actions"}
 PUBLIC = {
     *(f"GET {path}" for path in ("/", "/docs", "/console/{name}", "/openapi.json", "/healthz", "/readyz", "/metrics")),
     *("HEAD /", "HEAD /openapi.json", "GET /console/sign-on"),

@@ -3,9 +3,9 @@
 import { adminPage, listing, names, tenantOf } from "./admin.js";
 import { at, offersSignOn, put, remove, session } from "./api.js";
 import { exact, h } from "./dom.js";
-import { badge, button, dialog, empty, since } from "./widgets.js";
+import { badge, button, dialog, empty, labelled, since } from "./widgets.js";
 
-const COLUMNS = ["Person", "Roles", "Groups", "Signed in", "Status", "Action"];
+const COLUMNS = ["Person", "Roles", "Groups", "Slack", "Signed in", "Status", "Action"];
 
 function state(person) {
   if (person.disabled_at) return badge("Disabled", "bad");
@@ -33,10 +33,36 @@ function action(person, reload) {
   return person.disabled_at ? button("Enable", enable) : button("Disable", disable);
 }
 
+function slack(person, reload) {
+  const path = at`people/${person.id}/slack`;
+  const link = () => {
+    const id = (pattern) => h("input.mono", { required: true, pattern, autocomplete: "off", spellcheck: "false" });
+    const [team, user] = [id("[TE][A-Z0-9]+"), id("[UW][A-Z0-9]+")];
+    dialog({
+      title: `Link ${person.email} to Slack`,
+      text: "That Slack user's presses count as this person's decisions. When they press a button, Stead tells them both ids.",
+      fields: [labelled("Team id", team, "Like T0123ABCD."), labelled("User id", user, "Like U0123ABCD.")],
+      confirm: "Link",
+      action: () => put(path, { team_id: team.value, user_id: user.value }).then(reload),
+    });
+  };
+  const unlink = () =>
+    dialog({
+      title: `Unlink ${person.email} from Slack?`,
+      text: `Linked ${person.slack.linked_by ? `by ${person.slack.linked_by}` : "by their email"}. Their presses stop counting, and their decisions stand.`,
+      confirm: "Unlink",
+      kind: "danger",
+      action: () => remove(path).then(reload),
+    });
+  if (!person.slack) return button("Link", link);
+  return h("div.row", h("code", { title: person.slack.team_id }, person.slack.user_id), button("Unlink", unlink));
+}
+
 const cells = (person, reload) => [
   [h("b", exact(person.email)), person.name !== person.email && h("p.hint", exact(person.name))],
   names(person.roles),
   names(person.groups),
+  slack(person, reload),
   since(person.signed_in_at),
   state(person),
   action(person, reload),

@@ -6,20 +6,27 @@ from stead.api.backend import Back, Cursor, Limit, Page, Who, position
 from stead.api.listing import During, TenantFilter
 from stead.api.routing import Route
 from stead.core.errors import Conflict
-from stead.store import people
+from stead.core.slack import SlackLink
+from stead.store import people, slack_links
 from stead.store.people import Person
 
 router = APIRouter(prefix="/v1/people", tags=["tenants"], route_class=Route)
 
 
+class ListedPerson(Person):
+    slack: SlackLink | None
+
+
 @router.get("")
 async def list_people(
     back: Back, who: Who, tenant: TenantFilter, during: During, cursor: Cursor = None, limit: Limit = 100
-) -> Page[Person]:
+) -> Page[ListedPerson]:
     """In the order of their first sign-in, which `since` and `until` go by."""
     who.require("admin")
     async with back.db.connection() as connection:
-        return Page.of(await people.search(connection, tenant, position(cursor, 0), limit + 1, during), limit)
+        found = await people.search(connection, tenant, position(cursor, 0), limit + 1, during)
+        links = await slack_links.of_people(connection, [person.id for _, person in found])
+    return Page.of([(seq, ListedPerson(**dict(person), slack=links.get(person.id))) for seq, person in found], limit)
 
 
 @router.put("/{person_id}/disabled", status_code=204)
