@@ -63,7 +63,7 @@ def _steps(review: Review) -> Iterator[str]:
             heading += " (you approve this)"
         elif step.why:
             heading += " (may ask later)"
-        yield f"{heading}\n{_exact_json(call.get('arguments', {}) | step.defaults)}"
+        yield f"{heading}\n{_exact_json(call['arguments'] | step.defaults)}"
         if step.preview:
             yield f"Preview of step {number}:\n{_exact(step.preview)}"
 

@@ -19,7 +19,7 @@ from stead.slack.config import Config
 from stead.slack.messages import Subject
 from stead.slack.web import SlackFailed, SlackRateLimited, SlackRefused
 from stead.store import reviews, runs, slack_messages
-from stead.store.database import Database, DatabaseAway
+from stead.store.database import Connection, Database, DatabaseAway
 from stead.store.slack_messages import Claim, Message
 from stead.threads import off_loop
 
@@ -134,27 +134,24 @@ class _Turn:
     async def _sync_channel(self, subject: Subject, channel: str, known: list[Message]) -> None:
         review = subject.review
         channels = self.config.channels
-        by_kind = {message.kind: await self._resolved(message) for message in known}
-        card = by_kind.get("card", Message(review.id, channel, "card"))
+        by_kind = {message.kind: message for message in known}
+        card = await self._resolved(by_kind.get("card", Message(review.id, channel, "card")))
         wanted = review.status == "open" and channel in channels.of_review(self.claim.tenant, review)
         # The operator may have taken the channel from this tenant since the card was posted.
         link_only = channels.tenant_of(channel) != self.claim.tenant
         content = await off_loop(partial(messages.card, subject, self.config.public_url, link_only=link_only))
-        if card.ts is None:
-            if wanted:
-                await self._post(card, content)
-            return
-        if card.shown != digest(content):
+        if card.ts is None and wanted:
+            card = await self._post(card, content)
+        elif card.ts and card.shown != digest(content):
             await self._update(card, content)
 
-        reminder = by_kind.get("reminder", Message(review.id, channel, "reminder"))
-        # A card that was posted after the reminder was due, as that of an escalation is, is reminder enough.
-        is_due = review.reminded_at and card.posted_at and card.posted_at < review.reminded_at
-        if wanted and is_due and reminder.ts is None:
-            content = messages.reminder(review, self.config.public_url)
-            await self._post(reminder, content, thread_ts=card.ts, reply_broadcast=True)
+        if wanted and review.reminded_at and channel == channels.home_of(self.claim.tenant, review):
+            reminder = await self._resolved(by_kind.get("reminder", Message(review.id, channel, "reminder")))
+            if reminder.ts is None:
+                content = messages.reminder(review, self.config.public_url)
+                await self._post(reminder, content, thread_ts=card.ts, reply_broadcast=True)
 
-    async def _post(self, message: Message, content: dict[str, Any], **options: Any) -> None:
+    async def _post(self, message: Message, content: dict[str, Any], **options: Any) -> Message:
         await self._renew()
         await self._record(slack_messages.begin_post, message)
         options |= {"channel": message.channel, "unfurl_links": False, "unfurl_media": False}
@@ -163,7 +160,9 @@ class _Turn:
         except SlackRefused:
             await self._record(slack_messages.forget, message)
             raise
-        await self._record(slack_messages.save, replace(message, ts=posted["ts"], shown=digest(content)))
+        message = replace(message, ts=posted["ts"], shown=digest(content))
+        await self._record(slack_messages.save, message)
+        return message
 
     async def _update(self, message: Message, content: dict[str, Any]) -> None:
         await self._renew()
@@ -176,7 +175,7 @@ class _Turn:
 
     async def _resolved(self, message: Message) -> Message:
         """Find out whether a post that got no answer happened, by looking for it in its channel."""
-        if message.ts:
+        if message.ts or message.posted_at is None:
             return message
         found = replace(message, ts=await self._search(message))
         await self._record(slack_messages.save if found.ts else slack_messages.forget, found)
@@ -207,7 +206,7 @@ class _Turn:
             if not await slack_messages.renew(connection, self.claim):
                 raise _ClaimLost
 
-    async def _record(self, write: Callable[[Any, Message], Awaitable[None]], message: Message) -> None:
+    async def _record(self, write: Callable[[Connection, Message], Awaitable[None]], message: Message) -> None:
         async with self.db.connection() as connection:
             await write(connection, message)
 

@@ -3,7 +3,7 @@
 from playwright.async_api import expect
 
 from stead import Ask
-from tests.console.pages import Till, asked, button, card, refund
+from tests.console.pages import Till, asked, button, card, field, refund
 from tests.harness import eventually
 
 
@@ -36,6 +36,14 @@ async def test_two_people_sign_in_and_approve_together_and_an_admin_disables_one
 
     await bo.get_by_role("link", name="Admin").click()
     row = bo.get_by_role("row").filter(has_text=accounts[0]["email"])
+    await button(row, "Link").click()
+    await field(bo, "Team id").fill("T0HOME")
+    await field(bo, "User id").fill("U0ANN")
+    await button(bo.get_by_role("dialog"), "Link").click()
+    await expect(row).to_contain_text("U0ANN")
+    await button(row, "Unlink").click()
+    await button(bo.get_by_role("dialog"), "Unlink").click()
+    await expect(button(row, "Link")).to_be_visible()
     await button(row, "Disable").click()
     await button(bo.get_by_role("dialog"), "Disable").click()
     await expect(row).to_contain_text("Disabled")

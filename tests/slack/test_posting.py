@@ -12,7 +12,7 @@ from tests.slack.loopback import APP_TOKEN, buttons, words
 
 async def test_message_follows_a_signal_a_cancel_an_escalation_an_expiry_and_an_erasure(stead, office):
     slack, api = office.slack, office.api
-    asks = {"slow": Ask(group="finance", remind=2, escalate_to="managers", timeout=4), "own": Ask(user=True)}
+    asks = {"slow": Ask(group="finance", remind=0.5, escalate_to="managers"), "own": Ask(user=True)}
     till = Till(approval=lambda ctx, arguments: asks.get(arguments["order"], True))
     await stead.serve(till.agent)
     await office.start_replica()
@@ -35,6 +35,10 @@ async def test_message_follows_a_signal_a_cancel_an_escalation_an_expiry_and_an_
     assert (await api.http.delete(f"/v1/runs/{signalled['run_id']}")).is_success
     assert "signalled" not in json.dumps(await slack.message(signalled, "CREST", "has been erased"))
 
+    assert list(buttons(await slack.message(slow, "CMANAGERS"))) == ["approve", "reject"]
+    await slack.message(slow, "CFINANCE", "Reminder")
+    await stead.sql("UPDATE reviews SET expires_at = now() WHERE id = $1", slow["id"])
+    await api.post(f"runs/{slow['run_id']}/cancel")  # It finds the review's time up, as the timer would.
     for channel in ("CFINANCE", "CMANAGERS"):
         assert "Escalated to: managers" in words(await slack.message(slow, channel, "Expired"))
     card, reminder = slack.messages["CFINANCE"]

@@ -77,7 +77,7 @@ async def test_socket_mode_takes_a_press_after_a_reconnection_and_a_confirmed_em
     review = await asked(stead, api, till.agent, refund())
     message = await slack.message(review, "CREST")
 
-    assert await office.send(slack.press(message, "approve", "UANN"), secret="") == 404
+    assert await office.send(slack.press(message, "approve", "UANN")) == 404
     for user, team in [("UGUEST", TEAM), ("UUNCONFIRMED", TEAM), ("UUNLINKED", TEAM), ("UANN", "TELSEWHERE")]:
         await slack.send_over_socket(slack.press(message, "approve", user, team))
         assert "not linked" in await slack.told(user)
