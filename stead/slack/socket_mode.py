@@ -8,12 +8,14 @@ from contextlib import asynccontextmanager, closing
 from typing import Any
 
 from slack_sdk import WebClient
+from slack_sdk.errors import SlackApiError
 from slack_sdk.socket_mode import SocketModeClient
 from slack_sdk.socket_mode.client import BaseSocketModeClient
 from slack_sdk.socket_mode.request import SocketModeRequest
 from slack_sdk.socket_mode.response import SocketModeResponse
 
 from stead.core.text import clip, describe, visible
+from stead.slack.web import SlackRefused, failure_of
 from stead.threads import off_loop
 
 log = logging.getLogger(__name__)
@@ -50,12 +52,15 @@ async def listening(app_token: str, client: WebClient, accept: Callable[[Any], N
 
 
 def _connect(socket: SocketModeClient, stop: threading.Event) -> None:
-    """Make the first connection. From then on the SDK reconnects by itself."""
+    """Make the first connection, unless Slack refuses the token. From then on the SDK reconnects by itself."""
     while not stop.is_set():
         try:
             socket.connect()
             return
         except Exception as error:
+            if isinstance(error, SlackApiError) and isinstance(failure := failure_of(error.response), SlackRefused):
+                log.error("No press will arrive until STEAD_SLACK_APP_TOKEN is mended. %s", failure)
+                return
             problem = clip(visible(describe(error)), 300)
             log.warning("Socket Mode is not connected, so no press arrives. Run `stead doctor`. %s", problem)
             stop.wait(_RECONNECT_SECONDS)

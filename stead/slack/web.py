@@ -54,12 +54,12 @@ async def call(method: Callable[..., SlackResponse], **arguments: Any) -> SlackR
     try:
         return await off_loop(partial(method, **arguments))
     except SlackApiError as error:
-        raise _failure(error.response) from error
+        raise failure_of(error.response) from error
     except (OSError, HTTPException) as error:
         raise SlackFailed(f"Slack did not answer ({clip(visible(describe(error)), 200)}).") from error
 
 
-def _failure(response: SlackResponse) -> SlackFailed:
+def failure_of(response: SlackResponse) -> SlackFailed:
     if response.status_code == 429:
         seconds = retry_after.seconds(response.headers.get("retry-after")) or 30
         return SlackRateLimited(min(seconds, _LONGEST_PAUSE))

@@ -100,9 +100,13 @@ async def finish(connection: Connection, claim: Claim, *, still_open: bool) -> N
 
 
 async def fail(connection: Connection, claim: Claim, error: str, retry_in: timedelta) -> bool:
-    """Record a failed attempt. Returns whether there will be another."""
+    """Record a failed attempt. Returns whether there will be another.
+
+    A change to the review cuts the wait short, but not below 10 s: a post that got no answer may still be landing.
+    """
     retried = await connection.fetchval(
-        "UPDATE slack_reviews SET claimed_until = '-infinity', failures = failures + 1, error = $3,"
+        "UPDATE slack_reviews SET failures = failures + 1, error = $3,"
+        " claimed_until = now() + least($4, interval '10 s'),"
         f" due_at = CASE WHEN changed_at > now() - $5::interval THEN now() + $4 END WHERE {_HELD}"
         " RETURNING due_at IS NOT NULL",
         *(claim.review_id, claim.number, error, retry_in, GIVE_UP_AFTER),

@@ -76,11 +76,11 @@ async def test_post_is_made_once_through_a_429_a_lost_answer_and_a_crash(stead, 
     assert len(slack.messages["CREST"]) == 1
 
 
-async def test_channel_that_refuses_holds_no_run_up_and_the_doctor_names_it(stead, office):
+async def test_channel_that_refuses_holds_no_run_up_and_the_doctor_names_it(stead, office, caplog):
     slack, api = office.slack, office.api
     till = Till()
     await stead.serve(till.agent)
-    await office.start_replica()
+    await office.start_replica(slack_app_token="xapp-revoked")
     del slack.messages["CREST"]
     review = await asked(stead, api, till.agent, refund())
 
@@ -89,6 +89,7 @@ async def test_channel_that_refuses_holds_no_run_up_and_the_doctor_names_it(stea
         return await stead.sql("SELECT FROM slack_reviews WHERE due_at IS NULL AND error IS NOT NULL")
 
     await eventually(has_given_up)
+    await eventually(lambda: "STEAD_SLACK_APP_TOKEN is mended. Slack answered invalid_auth" in caplog.text)
     settings = office.settings(slack_app_token=APP_TOKEN, slack_link_by_email=True)
     found = [(each.status, each.subject, each.text) async for each in findings(settings, stead.db)]
     invite = "Slack answered not_in_channel. Invite the app to the channel."
