@@ -3,7 +3,7 @@
 import logging
 from typing import Any, cast
 
-from stead.core import events
+from stead.core import blocks, events
 from stead.core.calls import Call, result_blocks
 from stead.core.errors import RetryLater
 from stead.core.protocol import End, StopRef
@@ -14,11 +14,13 @@ from stead.engine.ledger import driver, entries
 from stead.engine.ledger.write import Write
 from stead.engine.memory import consolidation
 from stead.engine.services import Services
+from stead.model import portable
 from stead.runs import conclusion, queueing, spending
 from stead.runs.stopping import stop_run
 from stead.store import calls, delays, effects, family, runs, transcript
 from stead.store.database import Connection, DatabaseAway
 from stead.store.runs import NoSuchRun, RunRow, RunTx
+from stead.threads import off_loop
 
 log = logging.getLogger(__name__)
 
@@ -134,7 +136,10 @@ async def _close_transcript(services: Services, tx: RunTx) -> None:
         if call.result is None:
             await _close_call(services, tx, call)
     if step:
-        await transcript.append(tx, "user", result_blocks(step))
+        results = result_blocks(step)
+        if blocks.file_size(results):
+            results = await off_loop(portable.without_long_pdfs, results)
+        await transcript.append(tx, "user", results)
     run.progress.observed = run.progress.step
 
 

@@ -7,8 +7,10 @@ from typing import Any, cast
 from stead.core import blocks
 from stead.core.messages import Block, Message
 from stead.core.text import digest
+from stead.model import size
 from stead.model.wire.calls import portable_name
 
+_SURELY_FEW_PAGES = 5
 _NAME = re.compile(r"[a-zA-Z0-9_-]{1,128}")
 
 
@@ -45,6 +47,18 @@ def without_files(messages: list[Message], only: Container[str] | None = None) -
         return None
 
     return _with_notices(messages, notice_for)
+
+
+def without_long_pdfs(results: list[Block]) -> list[Block]:
+    """For results that no step will fit to a model and a budget, since their run has ended."""
+
+    def notice_for(block: Block) -> str | None:
+        if size.pages([blocks.from_user([block])]) > _SURELY_FEW_PAGES:
+            return "A long PDF was left out here, because the run stopped before it was shown to you."
+        return None
+
+    (message,) = _with_notices([blocks.from_user(results)], notice_for)
+    return message["content"]
 
 
 def file_fingerprint(block: Block) -> str | None:

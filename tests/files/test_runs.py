@@ -24,7 +24,7 @@ from stead.runs import attaching
 from stead.store.files import Amount
 from stead.testing import Call, Fault, Reply
 from tests.files.samples import attachment, mail, picture, size_of, word, workbook
-from tests.harness import Api, make_agent, unique
+from tests.harness import Api, eventually, make_agent, unique
 from tests.model.exchange import pdf, png
 
 SMALL_WINDOW = Model("claude-sonnet-5-5", api="messages", context_window=200_000, price=Price(input=3, output=15))
@@ -97,6 +97,22 @@ async def test_pdf_that_the_budget_does_not_allow_is_read_through_a_handle(stead
     assert "[Page 15]\nClause 15." in stead.results()[0].text
     assert stead.results()[0].text.startswith("<untrusted-")
     assert "budget" in (await stead.events(run, "file_abridged"))[0]["why"]
+
+
+async def test_long_pdf_of_a_cancelled_run_does_not_use_up_the_next_runs_budget(stead):
+    @tool(effect="read")
+    def contract() -> Document:
+        return Document(long_pdf(30))
+
+    script = [Reply(Call("contract"), Call("ask_user", question="Go on?")), "Done."]
+    run = await stead.start(make_agent(contract, budget=Budget(usd="0.50")), script)
+    await eventually(lambda: stead.events(run, "tool_result"))
+    await stead.post(f"runs/{run['id']}/cancel")
+    await stead.ended(run)
+
+    later = await stead.ended(await stead.post(f"runs/{run['id']}/messages", text="Go on."))
+
+    assert later["output"] == "Done."
 
 
 async def test_long_attachments_are_read_in_parts_by_an_agent_without_tools_in_every_run(stead):
