@@ -19,16 +19,20 @@ _NARROW_THEMSELVES = {
     "get_memory",
     "get_stats",
     "list_agents",
+    "list_effects",
     "list_inbound_deliveries",
     "list_keys",
     "list_memories",
+    "list_pauses",
     "list_reviews",
     "list_runs",
     "list_schedules",
+    "pause_agent",
     "revoke_key",
     "send_callback",
     "submit_run",
     "trigger_schedule",
+    "unpause_agent",
 }
 """The routes that read `Caller.agents`."""
 

@@ -5,11 +5,13 @@ import sys
 import typer
 
 from stead.cli import (
+    bulk,
     callbacks,
     common,
     doctor,
     evals,
     files,
+    incidents,
     init,
     keys,
     memory,
@@ -33,7 +35,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (init, servers, doctor, runs, files, reviews, callbacks, tokens, stats):
+for group in (init, servers, doctor, runs, files, bulk, incidents, reviews, callbacks, tokens, stats):
     app.add_typer(group.app)
 app.add_typer(keys.app, name="keys")
 app.add_typer(people.app, name="people")

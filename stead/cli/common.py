@@ -1,7 +1,8 @@
 """What commands share. It is imported for `--help` too, so it loads the client only when asked."""
 
+import re
 from contextlib import ExitStack
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -20,12 +21,25 @@ def _parse_time(text: str) -> datetime:
     return moment
 
 
+def _parse_past(text: str) -> datetime:
+    """Read a time, or how long ago it was."""
+    if ago := re.fullmatch(r"([0-9]{1,4})([smhd])", text):
+        unit = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}[ago[2]]
+        return datetime.now(UTC) - timedelta(**{unit: int(ago[1])})
+    try:
+        return _parse_time(text)
+    except typer.BadParameter as error:
+        raise typer.BadParameter(f"{error.message} Or say how long ago: 90s, 15m, 1h or 7d.") from None
+
+
 TenantFilter = Annotated[str | None, typer.Option(help="For the operator, who by default sees every tenant.")]
 Since = Annotated[
     datetime | None,
-    typer.Option(parser=_parse_time, metavar="TIME", help="From this date or time on. UTC unless it has a zone."),
+    typer.Option(
+        parser=_parse_past, metavar="TIME", help="From this time on, in UTC by default, or since 15m, 1h or 7d."
+    ),
 ]
-Until = Annotated[datetime | None, typer.Option(parser=_parse_time, metavar="TIME", help="Before this date or time.")]
+Until = Annotated[datetime | None, typer.Option(parser=_parse_past, metavar="TIME", help="Before this time, likewise.")]
 ExpiresAt = Annotated[
     datetime | None, typer.Option(parser=_parse_time, metavar="TIME", help="When it stops working. UTC by default.")
 ]

@@ -22,6 +22,7 @@ _AWAITED = {
     "review": "a person",
     "callback": "a callback",
     "sleep": "the end of a sleep",
+    "pause": "the end of a pause",
     "model": "the model",
     "worker": "a worker",
     "tool": "a tool",
@@ -148,6 +149,8 @@ def print_run(run: Run) -> None:
         "Why": run.detail,
         "Waiting for": "\n".join(map(describe_wait, run.waiting_for)),
         "Concurrency key": run.concurrency_key,
+        "Resumed from": run.resumed_from,
+        "Resumed by": run.resumed_by,
         "Answer": run.output,
         "Account": handoff.get("account"),
         "Tried": ", ".join(handoff.get("tried", ())),
@@ -227,6 +230,8 @@ def _event_line(event: Json) -> tuple[str, str] | None:
             return f"     waits for {awaited}, until {until:%Y-%m-%d %H:%M:%S} UTC: {exact(event['summary'])}", "yellow"
         case "wait_closed" if event["kind"] == "callback" and event["how"] == "timed_out":
             return "     no callback came in time", "red"
+        case "resumed":
+            return f"     resumes {event['run_id']}, by {event['by']}", "yellow"
         case "callback":
             outcome = "failed" if event["failed"] else "finished"
             return f"     {event['tool']} has {outcome} (by {event['via']})", "yellow"

@@ -1,6 +1,5 @@
 """Commands for runs."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -137,24 +136,14 @@ def show(
     elif not as_json:
         for event in connect().events(run_id):
             output.print_event(event)
-    _print(found, as_json)
-
-
-@app.command()
-def cancel(run_id: RunId, as_json: AsJson = False) -> None:
-    """Stop a run. A write in flight finishes first."""
-    client = connect()
-    client.cancel(run_id)
-    with suppress(TimeoutError):
-        client.wait(run_id, timeout=30)
-    _print(client.get(run_id), as_json)
+    print_in_full(found, as_json)
 
 
 @app.command()
 def undo(run_id: RunId, as_json: AsJson = False) -> None:
     """Undo an ended run's effects, newest first. Exits with 3 if any is left."""
     undone = connect(FOLLOW_RETRY_SECONDS).wait(connect().undo(run_id))
-    _print(undone, as_json)
+    print_in_full(undone, as_json)
     raise typer.Exit(NOT_RESOLVED if undone.undo and undone.undo.not_undone else 0)
 
 
@@ -174,7 +163,7 @@ def fork(
         output.print_run(follow.follow(connect(FOLLOW_RETRY_SECONDS), forked))
 
 
-def _print(run: "Run", as_json: bool) -> None:
+def print_in_full(run: "Run", as_json: bool) -> None:
     from stead.cli import output
 
     if as_json:

@@ -14,7 +14,7 @@ QUIET_SECONDS = 3
 class WaitReporter:
     def __init__(self, client: Client, run_id: str, print_line: Callable[[str], None], *, shows_events: bool) -> None:
         """`shows_events` says that the caller prints the events, which tell of a callback or a sleep."""
-        self._already_shown = ("review", "callback", "sleep") if shows_events else ("review",)
+        self._already_shown = ("review", "callback", "sleep", "pause") if shows_events else ("review",)
         self._client = client
         self._run_id = run_id
         self._print_line = print_line

@@ -3,6 +3,7 @@
 from stead.client.clients import AsyncClient, Client
 from stead.client.stream import Delta, Narration, Reset
 from stead.core.chat import IssuedToken
+from stead.core.incidents import LedgerEffect, Pause
 from stead.core.records import Event, Review, Run, RunFile
 from stead.core.slack import SlackLink
 from stead.core.triggers import InboundDelivery, ScheduleInfo
@@ -14,7 +15,9 @@ __all__ = [
     "Event",
     "InboundDelivery",
     "IssuedToken",
+    "LedgerEffect",
     "Narration",
+    "Pause",
     "Reset",
     "Review",
     "Run",

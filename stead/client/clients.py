@@ -9,9 +9,9 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import httpx2
 
-from stead.client import downloads, operations, slack, triggers
+from stead.client import downloads, incidents, operations, slack, triggers
 from stead.client.exchange import Exchange, Outcome, Steps
-from stead.client.operations import View
+from stead.client.operations import Moment, View
 from stead.client.stream import Item, StreamReader
 from stead.client.target import http_options
 from stead.core.records import Run
@@ -85,6 +85,11 @@ class Client:
     cancel = _blocking(operations.cancel)
     fork = _blocking(operations.fork)
     undo = _blocking(operations.undo)
+    resume = _blocking(incidents.resume)
+    pause = _blocking(incidents.pause)
+    unpause = _blocking(incidents.unpause)
+    pauses = _blocking(incidents.pauses)
+    effects = _blocking(incidents.effects)
     schedules = _blocking(triggers.schedules)
     trigger_schedule = _blocking(triggers.trigger_schedule)
     deliveries = _blocking(triggers.deliveries)
@@ -115,6 +120,17 @@ class Client:
                 outcome = error
             yield from reader.drop_preview()
             time.sleep(reader.pause_after(outcome))
+
+    def effects_csv(self, **filters: Moment) -> Generator[str, None, None]:
+        """The ledger as CSV, in pieces. It takes the filters of `effects`, and raises if it is cut short."""
+        try:
+            with closing(self._http.send(incidents.csv_request(self._api, filters), stream=True)) as response:
+                if not response.is_success:
+                    response.read()
+                    raise self._api.failure(response)
+                yield from response.iter_text()
+        except httpx2.RequestError as error:
+            raise self._api.failure(error) from error
 
     def close(self) -> None:
         self._http.close()
@@ -159,6 +175,11 @@ class AsyncClient:
     cancel = _awaited(operations.cancel)
     fork = _awaited(operations.fork)
     undo = _awaited(operations.undo)
+    resume = _awaited(incidents.resume)
+    pause = _awaited(incidents.pause)
+    unpause = _awaited(incidents.unpause)
+    pauses = _awaited(incidents.pauses)
+    effects = _awaited(incidents.effects)
     schedules = _awaited(triggers.schedules)
     trigger_schedule = _awaited(triggers.trigger_schedule)
     deliveries = _awaited(triggers.deliveries)
@@ -191,6 +212,19 @@ class AsyncClient:
             for item in reader.drop_preview():
                 yield item
             await asyncio.sleep(reader.pause_after(outcome))
+
+    async def effects_csv(self, **filters: Moment) -> AsyncGenerator[str, None]:
+        """The ledger as CSV, in pieces. It takes the filters of `effects`, and raises if it is cut short."""
+        try:
+            request = incidents.csv_request(self._api, filters)
+            async with aclosing(await self._http.send(request, stream=True)) as response:
+                if not response.is_success:
+                    await response.aread()
+                    raise self._api.failure(response)
+                async for text in response.aiter_text():
+                    yield text
+        except httpx2.RequestError as error:
+            raise self._api.failure(error) from error
 
     async def close(self) -> None:
         await self._http.aclose()

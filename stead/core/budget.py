@@ -124,6 +124,20 @@ def edit_shortfall(
     return None
 
 
+def unspent(budget: Budget, used: Usage, seconds_used: float) -> tuple[Budget, list[str]]:
+    """What a run has left of its budget, and the caps of which that is too little for another step."""
+    left: dict[str, Any] = {
+        "steps": budget.steps - used.steps,
+        "tokens": budget.tokens - used.tokens,
+        "seconds": round(budget.seconds - seconds_used, 3),
+    }
+    if budget.usd is not None:
+        left["usd"] = budget.usd - used.usd
+    spent = [cap for cap, amount in left.items() if amount <= 0]
+    left["tool_calls"] = max(budget.tool_calls - used.tool_calls, 0)
+    return budget.model_copy(update=left), spent
+
+
 class Price(BaseModel):
     """USD per million tokens. Cache reads default to a tenth of `input`, and cache writes to 1.25 times it."""
 

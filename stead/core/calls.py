@@ -113,6 +113,8 @@ class CallState(Enum):
     RETIRED = auto()
     BANNED = auto()
     OUT_OF_TIME = auto()
+    PAUSED = auto()
+    """It would begin now, but its tool or its agent is paused."""
     READY_TO_READ = auto()
     READY_TO_WRITE = auto()
 
@@ -127,7 +129,14 @@ _BY_KIND = {
 
 
 def state_of(
-    call: Call, kind: ToolKind, review: Review | None, *, stopped: bool, out_of_time: bool, is_pending: bool = False
+    call: Call,
+    kind: ToolKind,
+    review: Review | None,
+    *,
+    stopped: bool,
+    out_of_time: bool,
+    is_pending: bool = False,
+    paused: bool = False,
 ) -> CallState:
     """Where a call stands. `stopped` and `out_of_time` are said of its run."""
     if call.result is not None:
@@ -151,6 +160,9 @@ def state_of(
         return CallState.PENDING_READ
     if kind is ToolKind.WRITE and out_of_time:
         return CallState.OUT_OF_TIME
+    would_begin = kind in (ToolKind.READ, ToolKind.WRITE) or (kind is ToolKind.RUNTIME and call.began_at is None)
+    if paused and would_begin:
+        return CallState.PAUSED
     return _BY_KIND[kind]
 
 

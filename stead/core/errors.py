@@ -3,7 +3,11 @@
 from collections.abc import Awaitable, Callable
 from typing import Literal
 
-WaitKind = Literal["review", "callback", "sleep", "queue", "model", "worker", "tool", "retry"]
+WaitKind = Literal["review", "callback", "sleep", "queue", "pause", "model", "worker", "tool", "retry"]
+
+
+RESTORED = "Temporal is ahead of the database, as after a restore from a backup."
+"""In the `detail` of a run that ended with `RecordBehind`."""
 
 
 class SteadError(Exception):
@@ -103,6 +107,13 @@ class RetryLater(Exception):
         self.kind = kind
         self.turn = turn
         """Waits in this worker for a short time. If it returns True, the activity can go on at once."""
+
+
+class Paused(RetryLater):
+    """A call may not begin, because its tool or its agent is paused. A live run turns this into a wait."""
+
+    def __init__(self, tool: str) -> None:
+        super().__init__(f"The tool {tool}, or its agent, is paused.", 2.0, "pause")
 
 
 class RecordBehind(Exception):

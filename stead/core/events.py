@@ -334,6 +334,14 @@ class Forked(EventData, type="forked"):
     by: FreeText[str]
 
 
+class Resumed(EventData, type="resumed"):
+    """This run goes on from one that ended unresolved."""
+
+    run_id: Name[str]
+    by: FreeText[str]
+    key_id: Name[str]
+
+
 class UndoRequested(EventData, type="undo_requested"):
     """Someone asked for the run's writes to be undone."""
 

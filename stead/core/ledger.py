@@ -10,6 +10,8 @@ from stead.core.records import Effect, Outcome
 from stead.core.text import signature
 
 MAX_ATTEMPTS = 3
+FRESH_CLAIM_SECONDS = 2.0
+"""A claim older than this is looked at again before its attempt: the worker may have been frozen meanwhile."""
 KEY_LIFETIME = timedelta(hours=24)
 """How long a target is trusted to remember an idempotency key."""
 
@@ -65,23 +67,32 @@ class Entry:
 class Move(Enum):
     ATTEMPT = auto()
     WAIT = auto()
+    PAUSE = auto()
     RECONCILE = auto()
     ASK = auto()
     FAIL = auto()
 
 
 def next_move(
-    entry: Entry, now: datetime, *, holder_alive: bool, idempotent: bool, can_reconcile: bool, stopping: bool
+    entry: Entry,
+    now: datetime,
+    *,
+    holder_alive: bool,
+    idempotent: bool,
+    can_reconcile: bool,
+    stopping: bool,
+    paused: bool = False,
 ) -> Move:
-    """What to do about a pending entry."""
+    """What to do about a pending entry. In a pause, a run that is stopping neither waits nor makes an attempt."""
     before_deadline = entry.deadline is not None and now < entry.deadline
     if entry.worker and holder_alive and before_deadline:
         return Move.WAIT
-    may_attempt = entry.attempts < MAX_ATTEMPTS and not entry.refused
+    may_attempt = entry.attempts < MAX_ATTEMPTS and not entry.refused and not (paused and stopping)
+    attempt = Move.PAUSE if paused else Move.ATTEMPT
     if not entry.in_doubt:
-        return Move.ATTEMPT if may_attempt and not stopping else Move.FAIL
+        return attempt if may_attempt and not stopping else Move.FAIL
     if idempotent and may_attempt and now - entry.key_created_at < KEY_LIFETIME:
-        return Move.ATTEMPT
+        return attempt
     if can_reconcile:
         # Until its deadline, the request may still be on its way to the target.
         return Move.WAIT if before_deadline else Move.RECONCILE

@@ -21,6 +21,8 @@ class Opening(BaseModel):
     screened: bool = False
     """The goal has passed the agent's input model and its `on_goal` hook."""
     failed_screenings: int = 0
+    resumes: bool = False
+    """The run resumes another, so it brings no message of its own."""
 
 
 class TranscriptMarks(BaseModel):
@@ -132,6 +134,8 @@ class People(BaseModel):
     """The keys that have told this conversation what to do. Four eyes exclude them all."""
     untrusted_answers: list[str] = Field(default_factory=list)
     """The questions that an outsider answered, and the reviews on which the user commented."""
+    stopped_by_reviewer: str | None = None
+    """A run that a rejection ended, and that this one resumes. Every write then asks."""
 
 
 class Hazards(BaseModel):

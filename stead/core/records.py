@@ -246,6 +246,8 @@ class Run(BaseModel):
     version: str | None = Field(default=None, description="The agent's version: a hash of its model, prompt and tools.")
     forked_from: str | None = None
     forked_at: int | None = None
+    resumed_from: str | None = None
+    resumed_by: str | None = Field(default=None, description="The run that resumes this one.")
     held: bool = False
     erased_at: datetime | None = None
     taint: str | None = Field(default=None, description="Where untrusted content first came from.")
@@ -320,6 +322,7 @@ class AgentCard(BaseModel):
     max_pdf_pages: int = Field(default=100, description="Past this, its model gets a PDF's text in place of the file.")
     tools: list[ToolCard]
     agents: list[str] = []
+    delegated_tools: dict[str, list[str]] = Field(default={}, description="Each sub-agent's tools, at any depth.")
     human: Human | None = None
     input_schema: dict[str, Any] | None = None
     output_schema: dict[str, Any] | None = None

@@ -18,6 +18,7 @@ class Step(Enum):
     WAIT_FOR_REVIEW = auto()
     STOP_UNDECIDED = auto()
     RESUME_AFTER_REVIEW = auto()
+    WAIT_FOR_UNPAUSE = auto()
     FREEZE_PROMPT = auto()
     SCREEN_GOAL = auto()
     CHECK_ANSWER = auto()
@@ -35,7 +36,9 @@ _AFTER_REVIEW: dict[ReviewStatus, Step] = {
 _FOR_AN_ANSWER = {"check": Step.CHECK_ANSWER, "critic": Step.ASK_CRITIC, "filter": Step.FILTER_ANSWER}
 
 
-def next_step(progress: Progress, *, wanted: int, stopped: bool, review: ReviewStatus | None) -> Step:
+def next_step(
+    progress: Progress, *, wanted: int, stopped: bool, review: ReviewStatus | None, paused: bool = False
+) -> Step:
     """What to do so that step `wanted` is recorded. `review` is the status of the one that holds the run up."""
     if stopped:
         return Step.REPORT_STOP
@@ -47,6 +50,8 @@ def next_step(progress: Progress, *, wanted: int, stopped: bool, review: ReviewS
         return Step.CLOSE_RESERVATION
     if review:
         return _AFTER_REVIEW[review]
+    if paused:
+        return Step.WAIT_FOR_UNPAUSE
     if not progress.opening.frozen:
         return Step.FREEZE_PROMPT
     if not progress.opening.screened:

@@ -15,7 +15,7 @@ from stead.engine.calls import pending
 from stead.engine.memory import consolidation
 from stead.engine.services import Services
 from stead.engine.waits import waking
-from stead.runs import callbacks, erasing, queueing, reviewing
+from stead.runs import callbacks, erasing, pausing, queueing, reviewing
 from stead.store import callbacks as stored_callbacks
 from stead.store import (
     concurrency_keys,
@@ -186,6 +186,10 @@ async def _pass_on_keys(services: Services, queue: str) -> int:
     return await _for_each(services, partial(queueing.let_through, services.db, services.temporal), overlooked)
 
 
+async def _wake_unpaused_runs(services: Services, queue: str) -> int:
+    return await pausing.release(services.db, services.temporal, _SECONDS_TO_CATCH_UP)
+
+
 async def _start_consolidations(services: Services, queue: str) -> int:
     async with services.db.connection() as connection:
         due = await consolidations.due(connection, queue, overdue=True)
@@ -309,6 +313,7 @@ _JOBS = (
     _tend_callbacks,
     waking.resend_signals,
     _pass_on_keys,
+    _wake_unpaused_runs,
     _start_undos,
     _start_consolidations,
     _record_forgotten_runs,

@@ -5,7 +5,7 @@ import logging
 from stead.core import blocks
 from stead.core.budget import Budget
 from stead.core.calls import Call
-from stead.core.errors import ToolError
+from stead.core.errors import RESTORED, ToolError
 from stead.core.records import Ending
 from stead.core.text import digest
 from stead.engine import user_code
@@ -19,13 +19,12 @@ from stead.store.runs import RunRow, RunTx
 
 log = logging.getLogger(__name__)
 
-_CAUSE = "Temporal is ahead of the database, as after a restore from a backup."
 ENDING = Ending(
     reason="outcome_unknown",
-    detail=f"{_CAUSE} The run went further than this record shows, and may have made writes that are not listed."
+    detail=f"{RESTORED} The run went further than this record shows, and may have made writes that are not listed."
     " Its history in Temporal names every call.",
 )
-UNDO_ENDING = Ending(reason="outcome_unknown", detail=f"{_CAUSE} This may have been undone already: check first.")
+UNDO_ENDING = Ending(reason="outcome_unknown", detail=f"{RESTORED} This may have been undone already: check first.")
 _NOTICE = "Part of the record was lost here. Later calls may have run, so make no write without checking."
 
 
@@ -59,7 +58,7 @@ async def _escalate(services: Services, run_id: str, evidence: str) -> None:
                 entry = await entries.get(tx.connection, listed.id)
                 entry.inherited_doubt = entry.refused = True
                 entry.worker = None
-                entry.detail = _CAUSE
+                entry.detail = RESTORED
                 await ENTRIES.update(tx.connection, entry)
         for call in await calls.of_step(tx.connection, run_id, run.progress.step):
             if call.result is None and call.effect_id is None and (fingerprint := fingerprints.get(call.index)):
@@ -87,7 +86,7 @@ async def _enter_in_doubt(tx: RunTx, call: Call, fingerprint: str) -> None:
     entry.fingerprint = fingerprint
     entry.review_id = call.review_id
     entry.inherited_doubt = entry.refused = True
-    entry.detail = f"{_CAUSE} If a reviewer edited the arguments, the edit is lost."
+    entry.detail = f"{RESTORED} If a reviewer edited the arguments, the edit is lost."
     await ENTRIES.insert(tx.connection, [entry])
     call.effect_id = entry.id
     await CALLS.update(tx.connection, call)

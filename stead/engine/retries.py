@@ -104,6 +104,8 @@ async def _put_off(services: Services, job: Job[T], later: RetryLater) -> T:
     limit = None
     if later.kind == "worker":
         limit = min(patience, UNSERVED_UNDO_SECONDS) if job.is_undo else patience
+    elif later.kind == "pause" and job.is_undo:
+        limit = patience
     waited = await _note(services, Delay(job.run_id, job.place, later.kind, str(later), limit, job.seconds_left))
     if limit is not None and waited >= limit:
         detail = f"No worker could go on for {waited:.0f} s. {later}"

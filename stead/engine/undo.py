@@ -4,7 +4,7 @@ import dataclasses
 import inspect
 
 from stead.core import events
-from stead.core.errors import ToolError
+from stead.core.errors import Paused, ToolError
 from stead.core.ledger import Entry
 from stead.core.records import Ending, NotUndone
 from stead.engine import tool_context, tool_results, user_code
@@ -12,7 +12,8 @@ from stead.engine.ledger import driver, entries
 from stead.engine.ledger.write import Write
 from stead.engine.services import Services
 from stead.runs import handoffs
-from stead.store import delays, effects, family, runs
+from stead.store import delays, effects, family, pauses, runs
+from stead.store.database import Connection
 from stead.store.effects import ENTRIES
 from stead.store.runs import RunRow
 from stead.tools.context import Context
@@ -122,7 +123,13 @@ async def _prepare(services: Services, target: Entry, entry: Entry, ledger: list
     def undo(ctx: Context) -> object:
         return hook(ctx, parsed.values, bound.revive(result.value) if result else None)
 
+    async def admit(connection: Connection) -> None:
+        """The undo is recorded under the topmost run, whose lock does not see a pause of a sub-agent."""
+        if pauses.holding(await pauses.over_run(connection, target.run_id), target.tool):
+            raise Paused(target.tool)
+
     return Write(
+        admit=admit,
         start=lambda: services.runner.start(undo, ctx, name=f"the undo hook of {target.tool}"),
         timeout=bound.tool.timeout,
         reviewers=bound.tool.reviewers,

@@ -1,4 +1,4 @@
-"""The one way into a run, whether it is submitted, continues a conversation, is a fork or is a sub-agent's."""
+"""The one way into a run, for a submission, a message, a resume, a fork or a sub-agent."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -81,6 +81,9 @@ class NewRun:
     notes: str | None = None
     progress: Progress = field(default_factory=Progress)
 
+    budget: Budget | None = None
+    """For a resume, in place of the target's."""
+
     # For a fork.
     forked_from: str | None = None
     forked_at: int | None = None
@@ -127,7 +130,7 @@ async def admit(connection: Connection, new: NewRun) -> RunTx:
         conversation_id=new.conversation_id or new.id,
         agent=new.target.agent,
         queue=new.target.queue,
-        budget=_narrowed(new.target.budget, new.terms.narrowed),
+        budget=new.budget or narrowed_budget(new.target.budget, new.terms.narrowed),
         goal=new.goal,
         untrusted=new.untrusted,
         key_id=new.key_id,
@@ -151,7 +154,8 @@ async def admit(connection: Connection, new: NewRun) -> RunTx:
         await _check_limits(connection, run, new.target.least_usd)
     tx = await runs.create(connection, run)
     tx.spoken_to_by(run.key_id)
-    tx.emit(events.MessageSent(role="user", text=run.goal))
+    if not run.progress.opening.resumes:
+        tx.emit(events.MessageSent(role="user", text=run.goal))
     if run.untrusted:
         tx.taint("the goal")
     if key:
@@ -179,7 +183,7 @@ async def dispatch(db: Database, temporal: Temporal, run_id: str) -> None:
             raise TemporalAway("an identical request was taken back")
 
 
-def _narrowed(budget: Budget, caps: dict[str, Any] | None) -> Budget:
+def narrowed_budget(budget: Budget, caps: dict[str, Any] | None) -> Budget:
     """The agent's budget, with those of the submitter's caps that are not wider than it."""
     asked = Budget.model_validate(caps or {}, extra="ignore")
     kept = asked.model_fields_set - set(wider_caps(asked, budget))

@@ -1,4 +1,4 @@
-"""What a caller asks for: a submission, a message or a fork."""
+"""What a caller asks for: a submission, a message, a fork or a resume."""
 
 import base64
 import re
@@ -156,3 +156,11 @@ class Fork(BaseModel):
 
     step: int = Field(ge=0, description="The last step to keep. 0 keeps only the goal.")
     text: Words | None = Field(default=None, description="A new message for the model to read first.")
+
+
+class Resume(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    budget: Budget | None = Field(
+        default=None, description="Caps to renew, up to the agent's. The rest are what was left. {} renews them all."
+    )

@@ -10,7 +10,7 @@ from stead.core.text import digest
 from stead.runs.idempotency import Once
 from stead.store import effects, reviews, runs, workers
 from stead.store.database import Connection, Database
-from stead.store.runs import RunRow, RunTx
+from stead.store.runs import RunRow
 from stead.temporal import Temporal, TemporalAway
 
 

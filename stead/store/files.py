@@ -22,7 +22,8 @@ _COLUMNS = (
 )
 # A goal that `on_goal` or the input's validators refused stays out of the conversation, and so do its attachments.
 _ATTACHED = """tool IS NULL AND conversation_id = $1 AND NOT EXISTS (
-    SELECT FROM runs WHERE id = run_id AND reason IN ('declined', 'blocked') AND usage->>'steps' = '0')"""
+    SELECT FROM runs WHERE id = run_id AND reason IN ('declined', 'blocked') AND usage->>'steps' = '0'
+    AND NOT EXISTS (SELECT FROM resumes WHERE resumed_from = runs.id))"""
 _INSERT = (
     "INSERT INTO files (id, run_id, conversation_id, content_id, name, media_type, size, tool, step, with_goal)"
     " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)"

@@ -10,7 +10,8 @@ from stead.store.family import MEMBERS
 
 _CONVERSATION = """
 SELECT root.conversation_id, root.inherited, root.ended_at IS NOT NULL AS ended,
-    array_remove(array_agg(earlier.id), NULL) AS earlier, coalesce(sum(earlier.event_seq), 0) AS earlier_events
+    array_remove(array_agg(earlier.id), NULL) AS earlier, coalesce(sum(earlier.event_seq), 0) AS earlier_events,
+    coalesce((SELECT chain FROM resumes WHERE run_id = root.id), '{}') AS resumed
 FROM runs root LEFT JOIN runs earlier ON earlier.conversation_id = root.conversation_id AND earlier.seq < root.seq
 WHERE root.id = $1 GROUP BY root.id"""
 
@@ -29,9 +30,9 @@ UNION ALL SELECT {_COLUMNS} FROM effects WHERE id = ANY($4)"""
 class History:
     conversation_id: str
     effects: tuple[Effect, ...]
-    """Those of a run, of its sub-agents, and that it inherited as a fork. Oldest first."""
+    """Those of a run, of its sub-agents, of the runs that it resumes, and that it inherited as a fork. Oldest first."""
     earlier_effects: tuple[Effect, ...]
-    """Those of the conversation's earlier runs."""
+    """Those of the conversation's other earlier runs."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,13 @@ class _Cached:
     earlier_events: int = 0
     """Whatever changes an earlier run's writes adds an event to that run."""
     size: int = 0
+    resumed: tuple[Effect, ...] = ()
+
+
+async def _writes_of(connection: Connection, run_ids: list[str]) -> tuple[Effect, ...]:
+    if not run_ids:
+        return ()
+    return tuple(entry.effect for entry in await effects.of_families(connection, run_ids) if entry.undoes is None)
 
 
 class Histories:
@@ -59,14 +67,15 @@ class Histories:
             self.forget(root_id)
         known = self._cache.get(root_id, _Cached())
         earlier = known.earlier
+        resumed = known.resumed
         if root["earlier_events"] != known.earlier_events:
-            entries = await effects.of_families(connection, root["earlier"])
-            earlier = tuple(entry.effect for entry in entries if entry.undoes is None)
+            earlier = await _writes_of(connection, list({*root["earlier"]} - {*root["resumed"]}))
+            resumed = await _writes_of(connection, root["resumed"])
 
         by_seq = dict(known.by_seq)
         last_seqs = dict(known.last_seqs)
         unsettled = set()
-        size = known.size or 500 * (len(earlier) + 1)
+        size = known.size or 500 * (len(earlier) + len(resumed) + 1)
         to_read_again = [*known.unsettled, *root["inherited"]]
         for record in await connection.fetch(
             _NEW_OR_UNSETTLED, [root_id], list(last_seqs), list(last_seqs.values()), to_read_again
@@ -80,9 +89,10 @@ class Histories:
 
         if not root["ended"]:
             self._remember(
-                root_id, _Cached(by_seq, last_seqs, frozenset(unsettled), earlier, root["earlier_events"], size)
+                root_id,
+                _Cached(by_seq, last_seqs, frozenset(unsettled), earlier, root["earlier_events"], size, resumed),
             )
-        return History(root["conversation_id"], tuple(map(by_seq.__getitem__, sorted(by_seq))), earlier)
+        return History(root["conversation_id"], (*resumed, *map(by_seq.__getitem__, sorted(by_seq))), earlier)
 
     def forget(self, root_id: str) -> None:
         if known := self._cache.pop(root_id, None):

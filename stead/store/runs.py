@@ -17,7 +17,7 @@ from stead.core.progress import Progress
 from stead.core.records import Ending, Handoff, Reason, Status, Undo
 from stead.core.redact import redact_json
 from stead.core.text import clip, visible
-from stead.store import deliveries
+from stead.store import deliveries, pauses
 from stead.store.database import Connection, Database
 from stead.store.limits import HAS_A_DAILY_CAP
 from stead.store.table import Table
@@ -114,7 +114,7 @@ _REDACTED_INLINE = 10_000
 
 _LOCK = f"""SELECT *, clock_timestamp() AS now, EXISTS (
     SELECT FROM limits WHERE tenant = runs.tenant AND {HAS_A_DAILY_CAP}
-) AS capped FROM runs WHERE id = $1 FOR NO KEY UPDATE"""
+) AS capped, {pauses.OVER_A_RUN} AS pauses FROM runs WHERE id = $1 FOR NO KEY UPDATE"""
 
 RUNS = Table("runs", RunRow, derived=("version", "screened", "undoing"))
 
@@ -157,6 +157,8 @@ class RunTx:
         self.now = now
         self.may_be_capped = may_be_capped
         """False if the tenant is known to have no daily cap, which saves each step two round trips."""
+        self.pauses: list[list[str]] = []
+        """The pauses that were in force over the run when its lock was asked for."""
         self.appended: dict[int, Message] = {}
         """The messages that it adds to the transcript, by their number."""
         self._events: list[_PendingEvent] = []
@@ -221,7 +223,9 @@ async def lock(connection: Connection, run_id: str, tenant: str | None = None) -
     record = await connection.fetchrow(_LOCK, run_id)
     if record is None or tenant not in (None, record["tenant"]):
         raise NoSuchRun(run_id)
-    return RunTx(connection, RUNS.load(record, to_change=True), record["now"], record["capped"])
+    tx = RunTx(connection, RUNS.load(record, to_change=True), record["now"], record["capped"])
+    tx.pauses = record["pauses"]
+    return tx
 
 
 @asynccontextmanager

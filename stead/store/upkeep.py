@@ -48,7 +48,7 @@ async def undoing(connection: Connection, queue: str) -> list[str]:
 async def seconds_used(connection: Connection, run: RunRow) -> float:
     """How much of its time budget a run has used, by the record. It is for when the workflow's own count is lost."""
     pauses = [(start, end) for start, end in await connection.fetch(_PAUSES, [run.id], run.id)]
-    return clock.seconds_used(run.created_at, await connection.fetchval("SELECT now()"), pauses)
+    return clock.seconds_used(run.created_at, run.ended_at or await connection.fetchval("SELECT now()"), pauses)
 
 
 async def audit_window(connection: Connection, queue: str) -> tuple[datetime, datetime] | None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from stead.core.records import LIVE, Event, Reason, Run, RunUsage, Status
-from stead.store import calls, effects, family, files, reviews, waiting_for
+from stead.store import calls, effects, family, files, resumes, reviews, waiting_for
 from stead.store.database import Connection, Database
 from stead.store.runs import RUNS, NoSuchRun
 from stead.store.table import where
@@ -38,6 +38,8 @@ async def search(
         stored_files = await files.of_runs(connection, [*ids, *descendants])
         rows = [RUNS.load(record) for record in records]
         waits = await waiting_for.of_runs(connection, rows, descendants, open_reviews)
+        resumed_by = await resumes.links(connection, ids)
+    resumed_from = {later: earlier for earlier, later in resumed_by.items()}
     found = []
     for record, row in zip(records, rows, strict=True):
         fields = {name: getattr(row, name) for name in Run.model_fields if hasattr(row, name)}
@@ -52,6 +54,8 @@ async def search(
         ]
         fields["files"] = [file for file in stored_files if file.run_id in members]
         fields["reviews"] = [review for review in open_reviews if review.run_id in members]
+        fields["resumed_by"] = resumed_by.get(row.id)
+        fields["resumed_from"] = resumed_from.get(row.id)
         fields["waiting_for"] = waits.get(row.id, [])
         found.append((record["seq"], Run(**fields)))
     return found

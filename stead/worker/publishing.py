@@ -6,6 +6,8 @@ import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
+from stead.core.records import AgentCard
+from stead.engine.deployed_agent import DeployedAgent
 from stead.engine.services import Services
 from stead.engine.triggers import polling, syncing
 from stead.store import workers
@@ -35,9 +37,7 @@ async def _cards_published(services: Services, queue: str) -> AsyncIterator[None
         changed = [services.agents[name] for name, tools in current.items() if published_tools.get(name) is not tools]
         if changed:
             async with services.db.connection() as connection:
-                await workers.publish(
-                    connection, [deployed.card(services.runtime_tools, queue) for deployed in changed]
-                )
+                await workers.publish(connection, [_card(services, deployed, queue) for deployed in changed])
             published_tools.update(current)
 
     async def keep_current() -> None:
@@ -71,6 +71,18 @@ async def _cards_published(services: Services, queue: str) -> AsyncIterator[None
         with suppress(DatabaseAway):
             async with services.db.connection() as connection:
                 await workers.withdraw(connection, services.lease.worker)
+
+
+def _card(services: Services, deployed: DeployedAgent, queue: str) -> AgentCard:
+    """An agent's card, which also names its sub-agents' tools: those agents may have no card of their own."""
+    card = deployed.card(services.runtime_tools, queue)
+    below = list(deployed.agent.agents)
+    while below:
+        child = below.pop()
+        if child.name not in card.delegated_tools:
+            card.delegated_tools[child.name] = list(services.agents[child.name].tools)
+            below += child.agents
+    return card
 
 
 async def _heartbeat(services: Services, queue: str, published_tools: dict[str, object]) -> None:

@@ -17,6 +17,7 @@ RIGHTLY_REFUSED = [
     # What is stored decides: the agent's card, the run's steps, the review's kind, the operator's allow-list.
     "There is no agent",
     "can only narrow the agent's budget",
+    "can be at most the agent's",
     "the agent has no tool",
     "this run can be forked after",
     "is the run's answer",
@@ -58,6 +59,10 @@ def before_call(context, case, kwargs):
     real = {**things, "name": things["agent" if "agents" in case.path else "secret"], "key": f"key-{next(KEYS)}"}
     if "schedules" in case.path:
         real["name"] = things["schedule"]
+    if "pauses" in case.path:  # A pause of the agent itself would hold the runs that the other cases start.
+        real["name"] = things["tool"]
+    if case.path.endswith("/resume"):
+        real["run_id"] = things["cancelled_id"]
     if case.path.endswith(("/messages", "/cancel")) and turn:
         real["run_id"] = things["waiting_id"]
     invalid = {place.value for place, part in case.meta.components.items() if part.mode == GenerationMode.NEGATIVE}

@@ -56,6 +56,8 @@ GUARDED = {
     "GET /v1/reviews/{review_id}": [Ask(READ)],
     "GET /v1/console/reviews/{review_id}": [Ask(READ)],
     "GET /v1/console/runs/{run_id}/undoable": [Ask(("review",))],
+    "GET /v1/effects": [Ask(ROLES, 200), Ask(ROLES, 200, "format=csv")],
+    "GET /v1/pauses": [Ask(ROLES, 200), Ask(ROLES, 200, "history=true")],
     "GET /v1/keys": [Ask(ADMIN, 200)],
     "GET /v1/people": [Ask(ADMIN, 200)],
     "GET /v1/secrets": by_tenant(200),
@@ -89,6 +91,11 @@ GUARDED = {
     "DELETE /v1/deliveries/{delivery_id}": [Ask(ADMIN)],
     "POST /v1/reviews/{review_id}/decision": [Ask(("review",), body={"verdict": "reject"})],
     "POST /v1/runs/{run_id}/cancel": [Ask(("submit",), ids=WAITING)],
+    "POST /v1/runs/{run_id}/resume": [Ask(("submit",), ids={"run_id": "cancelled_id"})],
+    "PUT /v1/pauses/agents/{name}": by_tenant(200, ids={"name": "agent"}),
+    "DELETE /v1/pauses/agents/{name}": by_tenant(204, ids={"name": "agent"}),
+    "PUT /v1/pauses/tools/{name}": by_tenant(200, ids={"name": "tool"}),
+    "DELETE /v1/pauses/tools/{name}": by_tenant(204, ids={"name": "tool"}),
     "POST /v1/runs/{run_id}/fork": [Ask(("review",), body={"step": 0})],
     "POST /v1/runs/{run_id}/undo": [Ask(("review",))],
     "PUT /v1/runs/{run_id}/hold": [Ask(ADMIN)],
@@ -153,7 +160,7 @@ class Walk:
 
     def leaked(self, answer, asked=""):
         """A refusal may repeat the id that it was asked about."""
-        private = [thing for name, thing in self.things.items() if name not in ("agent", "endpoint")]
+        private = [thing for name, thing in self.things.items() if name not in ("agent", "tool", "endpoint")]
         return [thing for thing in private if thing in answer.text and (answer.is_success or thing not in asked)]
 
     async def state(self):
@@ -271,7 +278,9 @@ async def test_key_for_another_agent_sees_nothing_and_changes_nothing(walk):
     for route, ask in [*ASKS, ("GET /v1/reviews", Ask(READ, query="mine=true"))]:
         for client in (api.http, browser):
             answer = await walk.ask(client, route, ask)
-            if answer.status == 200 and route != "GET /v1/keys":
+            if ask.query == "format=csv":
+                assert (answer.status, len(answer.text.splitlines())) == (200, 1)
+            elif answer.status == 200 and route != "GET /v1/keys":
                 assert json.loads(answer.text)["items"] == [], (route, ask)
             elif route == "GET /v1/keys":
                 assert [key["agents"] for key in json.loads(answer.text)["items"]] == [["another"]]

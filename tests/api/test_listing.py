@@ -31,6 +31,8 @@ TIMED = {
     "webhooks/{webhook_id}/deliveries": "created_at",
     "schedules": "changed_at",
     "deliveries": "created_at",
+    "effects": "at",
+    "pauses": "paused_at",
 }
 LISTS = [*TIMED, "agents", "stats"]
 

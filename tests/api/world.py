@@ -25,9 +25,11 @@ async def furnish(stead, endpoint):
     stead.model.script([Reply(Call("send", to=mark)), "Sent."])
     await stead.serve(agent)
     fields = {"user": user, "business_id": mark, "attachments": [{"name": mark, "text": mark}]}
-    ended, waiting = [await owner.submit(agent, mark, **fields) for _ in range(2)]
+    ended, waiting, cancelled = [await owner.submit(agent, mark, **fields) for _ in range(3)]
     await owner.decide(await owner.review(ended))
     await owner.ended(ended)
+    await owner.post(f"runs/{cancelled['id']}/cancel")
+    await owner.ended(cancelled)
     review = await owner.review(waiting)
     assert (await owner.http.put(f"/v1/secrets/{secret}", json={"value": mark})).is_success
     await owner.http.post(f"/hooks/{agent.name}/alerts", content=mark, headers={"Authorization": f"Bearer {mark}"})
@@ -37,6 +39,7 @@ async def furnish(stead, endpoint):
 
     (delivery,) = await eventually(failed)
     await stead.stop_workers()
+    assert (await owner.http.put("/v1/pauses/tools/send", json={"reason": mark})).is_success
     profile = Profile("https://login.example.com", mark, f"{mark}@example.com", mark, datetime.now(UTC))
     async with stead.db.connection() as connection:
         person = await people.record_sign_in(connection, profile, Access(tenant, ("review",)))
@@ -47,11 +50,13 @@ async def furnish(stead, endpoint):
         "user": user,
         "mark": mark,
         "agent": agent.name,
+        "tool": "send",
         "secret": secret,
         "schedule": mark,
         "delivery_id": delivery["id"],
         "run_id": ended["id"],
         "waiting_id": waiting["id"],
+        "cancelled_id": cancelled["id"],
         "review_id": review["id"],
         "webhook_id": webhook["id"],
         "memory_id": (await owner.post("memories", user=user, text=mark))["id"],

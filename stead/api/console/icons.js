@@ -25,6 +25,8 @@ const PATHS = {
   undo: "M9 5L4 10l5 5M4 10h11a4.5 4.5 0 0 1 0 9h-3",
   external: "M14 4h6v6M20 4l-9 9M18 14v6H4V6h6",
   leave: "M10 4H5v16h5M15 8l4 4-4 4M19 12H9",
+  pause: "M8 5v14M16 5v14",
+  play: "M7 4.5v15l12-7.5z",
   flag: "M6 21V4h12l-3 4.5 3 4.5H6",
   book: "M5 4h14v16H5zM9 9h6M9 13h6",
 };

@@ -4,10 +4,12 @@ import { ADMIN_PAGES, adminPages } from "./admin.js";
 import { agents } from "./agents.js";
 import { CSRF, can, connection, finishSignOn, get, offersSignOn, poll, resume, session, signIn } from "./api.js";
 import { fill, h } from "./dom.js";
+import { effects } from "./effects.js";
 import { ago } from "./format.js";
 import { inbox, review } from "./inbox.js";
 import { keys } from "./keys.js";
 import { memories } from "./memories.js";
+import { keepBanner, pauses } from "./pauses.js";
 import { people } from "./people.js";
 import { run } from "./run.js";
 import { runs } from "./runs.js";
@@ -29,6 +31,8 @@ const PAGES = new Map(
     runs,
     "runs/": run,
     start,
+    effects,
+    pauses,
     agents,
     schedules,
     deliveries,
@@ -103,6 +107,7 @@ async function route() {
     countWaiting(signal).catch(() => {}); // The page itself reports a server that is away.
     poll(15, signal, () => countWaiting(signal));
   }
+  keepBanner(signal);
   let content;
   try {
     const page = PAGES.get(id ? `${name}/` : name);

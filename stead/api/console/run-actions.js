@@ -1,6 +1,7 @@
 // What a person can do to a run.
 
 import { at, can, post } from "./api.js";
+import { resumeButton } from "./bulk.js";
 import { fill, h } from "./dom.js";
 import { filePicker } from "./files.js";
 import { icon } from "./icons.js";
@@ -52,6 +53,7 @@ export function runActions(run, lastStep, refresh) {
   return h(
     "div.row",
     temporal && h("a.button.plain", temporal, icon("external"), "Temporal"),
+    resumeButton(run),
     whole && button("Fork", () => fork(run, lastStep()), { glyph: "fork" }),
     whole && undoable && button("Undo", undo, { glyph: "undo" }),
     can("submit") && !run.ended_at && button("Cancel", cancel, { glyph: "cross" }),

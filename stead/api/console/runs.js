@@ -1,6 +1,7 @@
 // Finding runs.
 
 import { can, get, poll, session } from "./api.js";
+import { bulkActions, periodFilter, withPeriod } from "./bulk.js";
 import { add, h, refill } from "./dom.js";
 import { STATUS_OF } from "./endings.js";
 import { clip, count, usd, words } from "./format.js";
@@ -39,7 +40,7 @@ const cells = (run) => [
 ];
 
 export async function runs({ query, signal }) {
-  const search = (cursor) => get("runs", { ...query, cursor }, signal);
+  const search = (cursor) => get("runs", { ...withPeriod(query), cursor }, signal);
   const [first, agents] = await Promise.all([search(), get("agents", {}, signal)]);
   const choice = (name, values, label = words) => {
     const options = [...new Set([...values, query[name]])].filter(Boolean).map((each) => [each, label(each)]);
@@ -59,6 +60,7 @@ export async function runs({ query, signal }) {
     choice("status", STATUSES),
     choice("reason", STATUS_OF.keys()),
     session.caller.operator && labelled("Tenant", h("input", { name: "tenant", value: query.tenant, placeholder: "Any" })),
+    periodFilter("Started", query),
     ["user", "conversation_id"].map(
       (name) => query[name] && labelled(words(name), h("input", { name, value: query[name] })),
     ),
@@ -118,5 +120,6 @@ export async function runs({ query, signal }) {
     else draw(page);
   });
   const begin = can("submit") && h("a.button.primary", { href: "#/start" }, icon("plus"), "Start a run");
-  return h("div.page", heading("Runs", subtitle, begin), bar, results);
+  const bulk = bulkActions(query, signal);
+  return h("div.page", heading("Runs", subtitle, bulk.buttons, begin), bar, bulk.report, results);
 }

@@ -4,12 +4,15 @@ import { can, connection, session, signOut } from "./api.js";
 import { fill, h } from "./dom.js";
 import { forget } from "./drafts.js";
 import { icon } from "./icons.js";
+import { banner } from "./pauses.js";
 import { button } from "./widgets.js";
 
 const LINKS = [
   ["inbox", "Inbox", "inbox", ["submit", "review"]],
   ["runs", "Runs", "runs", ["submit", "review"]],
   ["start", "Start", "plus", ["submit"]],
+  ["effects", "Ledger", "book"],
+  ["pauses", "Pauses", "pause"],
   ["agents", "Agents", "agent"],
   ["schedules", "Schedules", "clock"],
   ["deliveries", "Deliveries", "arrive", ["admin"]],
@@ -55,7 +58,11 @@ export function shell(main, signedOut) {
   const skip = button("Skip to content", () => main.focus(), { kind: "skip" });
   return [
     skip,
-    h("div.shell", h("header.side", brand, h("nav", { "aria-label": "Main" }, links), reference, account), main),
+    h(
+      "div.shell",
+      h("header.side", brand, h("nav", { "aria-label": "Main" }, links), reference, account),
+      h("div.beside", banner, main),
+    ),
     fill(toast),
   ];
 }

@@ -9,7 +9,7 @@ import { result, signature, value } from "./value.js";
 import { badge, runLink, status, toneOf } from "./widgets.js";
 
 const PURPOSES = { summary: "Summary", critic: "Critic", closing: "Closing account" };
-const WAITS = { callback: "Began to wait for a callback", sleep: "Went to sleep" };
+const WAITS = { callback: "Began to wait for a callback", sleep: "Went to sleep", pause: "Held by a pause" };
 
 export const tokensOf = (usage) =>
   usage.input_tokens + usage.output_tokens + usage.cache_read_tokens + usage.cache_write_tokens;
@@ -77,6 +77,7 @@ const NOTES = {
   file_abridged: (e) => ["book", "warn", `The model got ${e.shown} in place of ${e.file}`, text(e.why)],
   compacted: (e) => ["book", "plain", `Summarised ${plural(e.messages, "message")}`],
   recalled: (e) => e.memories.length > 0 && ["memory", "plain", `Recalled ${plural(e.memories.length, "memory item")}`],
+  resumed: (e) => ["play", "plain", [`Resumed by ${e.by} from `, runLink(e.run_id)]],
   forked: (e) => ["fork", "plain", [`Forked by ${e.by} after step ${e.step} of `, runLink(e.run_id)]],
   undo_requested: (e) => ["undo", "plain", `Undo asked for by ${e.by}`],
   undo: (e) => ["undo", toneOf(e.outcome), ["Undoing ", h("code", e.tool), `: ${e.outcome}`], text(e.detail)],

@@ -10,8 +10,8 @@ from stead.api.bodies import Exact
 from stead.api.listing import NEWEST, During, Numbered, TenantFilter, read_page
 from stead.api.routing import Route
 from stead.core.records import Reason, Run, Status
-from stead.runs import forking, messaging, stopping, submitting, undoing
-from stead.runs.requests import Fork, Message, Submission
+from stead.runs import forking, messaging, resuming, stopping, submitting, undoing
+from stead.runs.requests import Fork, Message, Resume, Submission
 from stead.store import views
 
 router = APIRouter(prefix="/v1/runs", tags=["runs"], route_class=Route)
@@ -112,6 +112,16 @@ async def cancel_run(run_id: str, back: Back, who: Who) -> Run:
     who.require("submit")
     await stopping.cancel(back.db, back.temporal, who, run_id)
     return await back.run(run_id)
+
+
+@router.post("/{run_id}/resume", status_code=202)
+async def resume_run(
+    run_id: str, back: Back, who: Who, body: Exact[Resume] | None = None, traceparent: Traceparent = None
+) -> Run:
+    """Go on with a run that ended unresolved, as its conversation's next run. Asked again, it returns the same run."""
+    who.require("submit")
+    renewed = body.budget if body else None
+    return await back.run(await resuming.resume(back.db, back.temporal, who, run_id, renewed, traceparent))
 
 
 @router.post("/{run_id}/undo", status_code=202)

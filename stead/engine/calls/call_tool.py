@@ -1,6 +1,7 @@
 """Takes one call as far as it can go: to its result, or to something that the run must wait for."""
 
 from stead.core.calls import Call, CallState, ToolKind, state_of
+from stead.core.errors import Paused
 from stead.core.protocol import CallRef, CallReport
 from stead.core.records import Review
 from stead.engine import tool_results
@@ -8,8 +9,9 @@ from stead.engine.call_reviews import review_of
 from stead.engine.calls import gate, pending, reads, repeats, reports, writes
 from stead.engine.runtime_tool import Use
 from stead.engine.services import Services
+from stead.runs import pausing
 from stead.runs.stopping import stop_undecided
-from stead.store import calls, effects
+from stead.store import calls, effects, runs
 from stead.store.database import retry_while_database_down
 from stead.store.runs import RunLock, RunRow, RunTx
 
@@ -17,7 +19,21 @@ from stead.store.runs import RunLock, RunRow, RunTx
 async def call_tool(services: Services, ref: CallRef) -> CallReport:
     """Advance one tool call. The work survives a cancelled activity, and a retry on the same worker joins it."""
     key = (ref.run_id, ref.step, ref.index)
-    return await services.single_flight.join(key, lambda: retry_while_database_down(lambda: _advance(services, ref)))
+    return await services.single_flight.join(
+        key, lambda: retry_while_database_down(lambda: _advance_or_wait(services, ref))
+    )
+
+
+async def _advance_or_wait(services: Services, ref: CallRef) -> CallReport:
+    """Advance the call. If a pause stops it on its way to an attempt, make the run wait for that pause."""
+    while True:
+        try:
+            return await _advance(services, ref)
+        except Paused:
+            async with runs.locked(services.db, ref.run_id) as tx:
+                call = await calls.get(tx.connection, ref.run_id, ref.step, ref.index)
+                if pausing.holds(tx, call.tool) and not tx.run.halted:
+                    return await reports.waiting_for(services, tx, await pausing.hold(tx, call.tool))
 
 
 async def _advance(services: Services, ref: CallRef) -> CallReport:
@@ -32,7 +48,16 @@ async def _advance(services: Services, ref: CallRef) -> CallReport:
             review = None if call.result is not None else await review_of(services, tx.connection, call)
             expected = await pending.of_read(tx.connection, call)
             kind = _kind_of(services, run, call)
-            match state_of(call, kind, review, stopped=run.halted, out_of_time=out_of_time, is_pending=bool(expected)):
+            paused = pausing.holds(tx, call.tool)
+            match state_of(
+                call,
+                kind,
+                review,
+                stopped=run.halted,
+                out_of_time=out_of_time,
+                is_pending=bool(expected),
+                paused=paused,
+            ):
                 case CallState.ANSWERED | CallState.STOPPED:
                     return reports.of_call(tx, call)
 
@@ -64,6 +89,9 @@ async def _advance(services: Services, ref: CallRef) -> CallReport:
 
                 case CallState.OUT_OF_TIME:
                     await tool_results.fail(tx, call, "budget", "The run's budget for seconds has run out.")
+
+                case CallState.PAUSED:
+                    return await reports.waiting_for(services, tx, await pausing.hold(tx, call.tool))
 
                 case CallState.FOR_RUNTIME_TOOL:
                     return await _use_runtime_tool(services, lock, Use(tx, call, review, seconds_left=ref.seconds_left))
@@ -125,5 +153,6 @@ async def _use_runtime_tool(services: Services, lock: RunLock, use: Use) -> Call
         call = await calls.get(tx.connection, use.call.run_id, use.call.step, use.call.index)
         if call.result is not None or tx.run.halted:
             return reports.of_call(tx, call)
+        pausing.require_unpaused(tx, call.tool)
         use = Use(tx, call, use.review, prepared, use.seconds_left)
     return await tool.perform(use) or reports.of_call(use.tx, use.call)

@@ -10,6 +10,7 @@ from stead.core.records import Ending, Review
 from stead.engine.calls import gate, reports, review_warnings, step_gate
 from stead.engine.judgements import Allow, NeedsReview
 from stead.engine.services import Services
+from stead.runs import pausing
 from stead.runs.stopping import stop_run
 from stead.store import calls, runs
 from stead.store.runs import RunRow, RunTx
@@ -43,6 +44,7 @@ async def clear(
             if now.result is None and now.review_id:
                 return await reports.waiting_for(services, tx, now.review_id)
             return reports.of_call(tx, now)
+        pausing.require_unpaused(tx, call.tool)
         if bound.writes and run.ancestors and not await _family_allows(services, tx, judgement):
             return reports.of_call(tx, now)
         if judgement.waived:

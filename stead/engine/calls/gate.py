@@ -90,6 +90,8 @@ def _why_any_write_asks(run: RunRow, bound: BoundTool, twins: Sequence[Entry]) -
     """A reason to ask that no tool's author can waive. `twins` are the conversation's identical writes."""
     if run.forked_from:
         return f"This is a fork of {run.forked_from}, where every write asks."
+    if stopped := run.progress.people.stopped_by_reviewer:
+        return f"This run resumes {stopped}, which a reviewer stopped, so every write asks."
     if any(twin.outcome == "unknown" for twin in twins):
         shares_its_key = bound.tool.idempotent and lends_key(twins[-1], datetime.now(UTC))
         if not shares_its_key:

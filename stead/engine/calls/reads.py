@@ -1,6 +1,7 @@
 """Runs a `read` or `local` tool. It is safe to run again, so it gets up to three attempts and no ledger entry."""
 
 import logging
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -9,7 +10,7 @@ from stead.core.budget import to_seconds
 from stead.core.callbacks import Acceptance
 from stead.core.calls import Call
 from stead.core.errors import RetryLater, ToolError
-from stead.core.ledger import MAX_ATTEMPTS
+from stead.core.ledger import FRESH_CLAIM_SECONDS, MAX_ATTEMPTS
 from stead.core.protocol import CallReport
 from stead.core.records import Review
 from stead.engine import returned_files, tool_context, tool_results, user_code
@@ -17,7 +18,7 @@ from stead.engine.calls import checks, clearance, gate, pending, reports
 from stead.engine.returned_files import Origin
 from stead.engine.services import Services
 from stead.engine.workspaces import working_copy
-from stead.runs import callbacks
+from stead.runs import callbacks, pausing
 from stead.store import calls, runs
 from stead.store.calls import CALLS
 from stead.store.database import retry_while_database_down
@@ -116,11 +117,15 @@ async def _run(
     services: Services, run: RunRow, bound: BoundTool, call: Call, approval: Review | None, parsed: Parsed | None
 ) -> _Outcome:
     """Run the tool, and its `check` hook on the result."""
+    cleared_at = time.monotonic()
     try:
         parsed = parsed or await user_code.parse(services, run, bound, call.arguments)
     except ToolError as error:
         return _Outcome(Attempt("tool_error", error=error))
     ctx = await tool_context.of_read(services, run, bound, call, approval)
+    if time.monotonic() - cleared_at >= FRESH_CLAIM_SECONDS:  # A workspace can take long to restore.
+        async with runs.locked(services.db, run.id) as tx:
+            pausing.require_unpaused(tx, call.tool)
     ran = await services.runner.run(
         bound.call,
         ctx,

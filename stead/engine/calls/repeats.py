@@ -11,7 +11,7 @@ from stead.engine import tool_results
 from stead.engine.judgements import Repeat
 from stead.engine.ledger import entries
 from stead.engine.services import Services
-from stead.store import calls, effects, runs
+from stead.store import calls, effects, resumes, runs
 from stead.store.database import Connection
 from stead.store.runs import RunRow, RunTx
 from stead.tools.results import Rendered
@@ -34,16 +34,24 @@ async def find(services: Services, run: RunRow, call: Call, twins: Sequence[Entr
     """The write that this call would repeat with nothing having changed since, if there is one.
 
     `twins` are the conversation's identical writes. A run's sub-agents count as the run, since a model can also
-    repeat a write by delegating it twice.
+    repeat a write by delegating it twice. A write of a run that this one resumes counts whatever has come between.
     """
     if not (succeeded := have_succeeded(twins)):
         return None
     async with services.db.connection() as connection:
-        latest_id = await effects.latest_id(connection, run.root_id)
-        if not latest_id or not await _nothing_has_changed(connection, call, succeeded[-1], latest_id):
-            return None
+        latest_id: str | None = succeeded[-1].id
+        if not await _made_before_a_resume(connection, run, succeeded):
+            latest_id = await effects.latest_id(connection, run.root_id)
+            if not latest_id or not await _nothing_has_changed(connection, call, succeeded[-1], latest_id):
+                return None
+        assert latest_id
         earlier = await entries.get(connection, succeeded[-1].id)
     return Repeat(earlier, await tool_results.result_of(earlier), latest_id)
+
+
+async def _made_before_a_resume(connection: Connection, run: RunRow, writes: Sequence[Entry]) -> bool:
+    makers = {write.run_id for write in writes} - {run.id}
+    return bool(makers and makers & await resumes.earlier_runs(connection, run.root_id))
 
 
 async def _nothing_has_changed(connection: Connection, call: Call, earlier: Entry, latest_id: str) -> bool:

@@ -7,14 +7,14 @@ from datetime import timedelta
 
 from stead.core import events
 from stead.core.callbacks import Acceptance
-from stead.core.errors import RetryLater
-from stead.core.ledger import MAX_ATTEMPTS, Entry, Move, backoff, next_move
+from stead.core.errors import Paused, RetryLater
+from stead.core.ledger import FRESH_CLAIM_SECONDS, MAX_ATTEMPTS, Entry, Move, backoff, next_move
 from stead.engine import user_code
 from stead.engine.ledger import attempts, entries
 from stead.engine.ledger.write import Write
 from stead.engine.returned_files import Origin
 from stead.engine.services import Services
-from stead.runs import callbacks, outcomes
+from stead.runs import callbacks, outcomes, pausing
 from stead.store import runs
 from stead.store.database import retry_while_database_down
 from stead.store.effects import ENTRIES
@@ -23,9 +23,6 @@ from stead.tools.results import Happened, NotHappened, Pending
 from stead.tools.runner import Attempt
 
 log = logging.getLogger(__name__)
-
-_FRESH_SECONDS = 2.0
-"""A claim older than this is looked at again before its attempt: the worker may have been frozen meanwhile."""
 
 
 async def drive(services: Services, entry: Entry, write: Write) -> Entry:
@@ -48,12 +45,14 @@ class _Driver:
         while True:
             match await retry_while_database_down(self._decide):
                 case Move.ATTEMPT:
-                    if time.monotonic() - self._claimed_at < _FRESH_SECONDS:
+                    if time.monotonic() - self._claimed_at < FRESH_CLAIM_SECONDS:
                         await self._attempt()
                     if self._entry.outcome != "pending":
                         return self._entry
                 case Move.RECONCILE:
                     await self._reconcile()
+                case Move.PAUSE:
+                    raise Paused(self._entry.tool)
                 case Move.WAIT:
                     raise user_code.loop_is_blocked(self._services)
                 case Move.FAIL | Move.ASK | None:
@@ -76,6 +75,8 @@ class _Driver:
                     raise RetryLater(f"An earlier attempt at {entry.tool} may still be running.", 0.5, "tool")
                 case Move.ATTEMPT:
                     await self._claim(tx, entry, reclaimed=reclaimed)
+                case Move.PAUSE:
+                    await ENTRIES.update(tx.connection, entry)  # A claim that was not used is given back.
                 case Move.FAIL:
                     await outcomes.settle(tx, entry, "failed", entry.detail or "The run stopped before the call began.")
                 case Move.ASK:
@@ -106,6 +107,7 @@ class _Driver:
             idempotent=write.idempotent and write.start is not None,
             can_reconcile=write.reconcile is not None,
             stopping=write.start is None or (tx.run.halted and not entry.undoes),
+            paused=pausing.holds(tx, entry.tool),
         )
 
     async def _claim(self, tx: RunTx, entry: Entry, *, reclaimed: bool) -> None:

@@ -10,7 +10,7 @@ from stead.engine.step import asking, endpoints, observe, opening, request_plann
 from stead.engine.step.clock import StepClock
 from stead.engine.step.long_files import PdfTexts, TextNeeded
 from stead.engine.step.request_planning import Plan, PlannedRequest
-from stead.runs import queueing, spending
+from stead.runs import pausing, queueing, spending
 from stead.runs.stopping import stop_undecided
 from stead.store import reviews
 from stead.store.database import retry_while_database_down
@@ -63,7 +63,11 @@ async def _advance(services: Services, ref: StepRef, reservation: str, clock: St
                 return await turns.report(services, run, [])
             review = await _review_in_the_way(tx)
             match next_step(
-                run.progress, wanted=ref.step, stopped=run.halted, review=review.status if review else None
+                run.progress,
+                wanted=ref.step,
+                stopped=run.halted,
+                review=review.status if review else None,
+                paused=pausing.holds(tx),
             ):
                 case Step.REPORT_STOP | Step.WAIT_FOR_REVIEW:
                     await lock.commit()
@@ -89,6 +93,11 @@ async def _advance(services: Services, ref: StepRef, reservation: str, clock: St
                 case Step.RESUME_AFTER_REVIEW:
                     run.progress.review_id = None
                     run.progress.spending.exhausted = None
+
+                case Step.WAIT_FOR_UNPAUSE:
+                    wait_id = await pausing.hold(tx)
+                    await lock.commit()
+                    return await turns.report(services, run, [], held_by=wait_id)
 
                 case Step.FREEZE_PROMPT:
                     if callable(services.deployed(run).agent.instructions):

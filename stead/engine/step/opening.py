@@ -12,7 +12,7 @@ from stead.core.text import clean, describe, digest, dumps
 from stead.engine import ending, handles, tool_context, user_code
 from stead.engine.memory import recall
 from stead.engine.services import Services
-from stead.store import instructions, runs, transcript
+from stead.store import instructions, resumes, runs, transcript
 from stead.store.database import DatabaseAway
 from stead.store.runs import RunRow, RunTx
 from stead.tools.results import Rendered
@@ -111,6 +111,8 @@ async def screen(services: Services, run: RunRow) -> None:
             opening.failed_screenings += 1
         opening.screened = hooked.kind not in ("transient", "timeout") or opening.failed_screenings >= MAX_ATTEMPTS
         if opening.screened:
+            if opening.resumes:
+                await resumes.adopt_mail(tx)
             if agent.on_goal:
                 await transcript.drop_unscreened_goals(tx)
             if passed:

@@ -20,7 +20,7 @@ async def report_recorded_step(services: Services, run: RunRow) -> Turn:
     return await report(services, run, step)
 
 
-async def report(services: Services, run: RunRow, step: list[Call]) -> Turn:
+async def report(services: Services, run: RunRow, step: list[Call], held_by: str | None = None) -> Turn:
     """Report a step with these calls. Any that have not met the gate do so now, which opens their reviews."""
     if not run.halted and not all(call.gated for call in step):
         run, step = await step_gate.gate_step(services, run, step)
@@ -31,8 +31,9 @@ async def report(services: Services, run: RunRow, step: list[Call]) -> Turn:
     if run.halted:
         return turn
 
-    waits = await _pending_waits(services, [run.progress.review_id, *(call.review_id for call in step)])
-    turn.wait = waits.get(run.progress.review_id)
+    held_by = held_by or run.progress.review_id
+    waits = await _pending_waits(services, [held_by, *(call.review_id for call in step)])
+    turn.wait = waits.get(held_by)
     if step:
         turn.said = preview(step[0].reasoning or "")
     turn.calls = [

@@ -105,7 +105,9 @@ class Delegate(RuntimeTool):
             user=parent.user,
         )
         progress = Progress(
-            people=People(speakers=parent.progress.people.speakers),
+            people=People(
+                speakers=parent.progress.people.speakers, stopped_by_reviewer=parent.progress.people.stopped_by_reviewer
+            ),
             hazards=Hazards(dangerous_tools=parent.progress.hazards.dangerous_tools),
         )
         new = NewRun(

@@ -12,6 +12,7 @@ from stead.core.text import clean, json_problem
 from stead.engine.services import Services
 from stead.engine.waits.callbacks import CallbackWaits
 from stead.engine.waits.kind import WaitKind
+from stead.engine.waits.pauses import PauseWaits
 from stead.engine.waits.queues import QueueWaits
 from stead.engine.waits.reviews import ReviewWaits
 from stead.engine.waits.stored import StoredWaits
@@ -29,6 +30,7 @@ def _kinds(services: Services) -> list[WaitKind]:
         CallbackWaits("callback"),
         StoredWaits("sleep"),
         QueueWaits("queue"),
+        PauseWaits("pause"),
     ]
 
 
