@@ -121,6 +121,9 @@ def record(
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Add it to this .yaml or .jsonl file.")] = None,
     name: Annotated[str | None, typer.Option(help="By default, the run's id.")] = None,
     tag: Annotated[list[str] | None, _repeatable("--tag", "A tag for the case.")] = None,
+    conversation: Annotated[
+        bool, typer.Option("--conversation", help="Record every run of its conversation, as the case's turns.")
+    ] = False,
 ) -> None:
     """Print an ended run as a case. It holds the run's exact text, so it takes an admin's key."""
     from stead.cli.output import say, warn
@@ -128,7 +131,13 @@ def record(
 
     if name is not None and not 0 < len(name) <= 200:
         raise SteadError("--name takes 1 to 200 characters.")
-    case, gaps = recording.case_of(connect().request("GET", "runs", run, "audit"), name)
+    client = connect()
+    run_ids = [run]
+    if conversation:
+        newest_first = client.runs(conversation_id=client.get(run).conversation_id, limit=None)
+        run_ids = [each.id for each in reversed(newest_first)]
+    audits = [client.request("GET", "runs", run_id, "audit") for run_id in run_ids]
+    case, gaps = recording.case_of_conversation(audits, name)
     case.tags = tag or []
     if output:
         recording.append(case, output)

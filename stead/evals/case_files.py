@@ -34,6 +34,7 @@ _MODELS: dict[str, type[BaseModel]] = {
     "steps": cases.Range,
     "usd": cases.Range,
     "budget": Budget,
+    "turns": cases.Turn,
 }
 
 

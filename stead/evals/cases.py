@@ -12,7 +12,7 @@ from stead.core.hints import suggest
 from stead.core.records import Reason, ReviewKind, Ruling
 from stead.core.text import json_problem
 from stead.evals.matching import check_pattern
-from stead.runs.requests import Attachment, Submission, Words
+from stead.runs.requests import Attachment, Message, Submission, Words
 from stead.store.keys import TENANT_PATTERN, Label
 
 ENDINGS = ("resolved", "escalated", "abandoned", *get_args(Reason))
@@ -193,6 +193,43 @@ class Recording(_Strict):
         return [self, *(member for child in self.children for member in child.family)]
 
 
+Rulings = Annotated[list[Annotated[ScriptedRuling, _short_for("verdict")]], OneOrMore]
+
+
+class Turn(_Strict):
+    """A later run of a case's conversation: the user's next message, or a resume."""
+
+    text: Annotated[Words, AfterValidator(_storable)] | None = None
+    attachments: list[Attachment] = []
+    untrusted: bool = False
+    resume: bool = False
+    budget: Budget | None = None
+
+    reviews: Rulings = []
+    answers: Annotated[list[Words], OneOrMore] = []
+    replies: ScriptedReplies | None = None
+    sub_agents: list[Script] = []
+    expect: Expect = Expect()
+    recording: Recording | None = None
+
+    @model_validator(mode="after")
+    def _is_one_or_the_other(self) -> Self:
+        if self.resume == (self.text is not None):
+            raise ValueError("a turn has either `text` or `resume: true`")
+        if self.resume and (self.attachments or self.untrusted):
+            raise ValueError("`attachments` and `untrusted` go with `text`")
+        if self.budget and not self.resume:
+            raise ValueError("`budget` goes with `resume`")
+        return self
+
+    @property
+    def request(self) -> tuple[str, dict[str, Any]]:
+        """The route under the last run that starts this one, and its body."""
+        if self.resume:
+            return "resume", {"budget": self.budget.model_dump(mode="json", exclude_unset=True) if self.budget else {}}
+        return "messages", self.model_dump(mode="json", include=set(Message.model_fields), exclude_unset=True)
+
+
 class Case(_Strict):
     name: Annotated[Label, BeforeValidator(_integer_as_text)]
     tags: Annotated[list[str], OneOrMore, AfterValidator(plain_tags)] = []
@@ -213,7 +250,7 @@ class Case(_Strict):
     given: Json = None
     state: str | None = None
 
-    reviews: Annotated[list[Annotated[ScriptedRuling, _short_for("verdict")]], OneOrMore] = []
+    reviews: Rulings = []
     answers: Annotated[list[Words], OneOrMore] = []
     replies: ScriptedReplies | None = None
     sub_agents: list[Script] = []
@@ -222,14 +259,19 @@ class Case(_Strict):
     recording: Recording | None = None
     ignore_arguments: Annotated[list[str], OneOrMore] = []
 
+    turns: Annotated[list[Annotated[Turn, _short_for("text")]], OneOrMore] = []
+
     _path: Path = Path()
     _line: int = 0
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.recording and (self.expect.state is not None or self.expect.check):
+        expected = [run.expect for run in self.runs]
+        if any((turn.recording is None) != (self.recording is None) for turn in self.turns):
+            raise ValueError("either the case and each of its `turns` have a `recording`, or none has")
+        if self.recording and any(expect.state is not None or expect.check for expect in expected):
             raise ValueError("a replay runs none of your code, so it cannot have `expect.state` or `expect.check`")
-        if self.expect.state is not None and not self.state:
+        if any(expect.state is not None for expect in expected) and not self.state:
             raise ValueError("`expect.state` needs `state`, the function that reads it, as in `state: world.py:read`")
         if self.given is not None and not self.setup:
             raise ValueError("`given` needs `setup`, the function that takes it, as in `setup: world.py:fresh`")
@@ -240,6 +282,12 @@ class Case(_Strict):
         self._path = path
         self._line = line
         return self
+
+    @property
+    def runs(self) -> list[Self]:
+        """The case as it applies to each run of its conversation: itself, and a copy for each turn."""
+        own = ("reviews", "answers", "replies", "sub_agents", "expect", "recording")
+        return [self, *(self.model_copy(update={name: getattr(turn, name) for name in own}) for turn in self.turns)]
 
     @property
     def where(self) -> str:

@@ -41,6 +41,7 @@ class TrialState:
     """One trial of a case while it runs: what its `setup` made, and the script of each run by the run's id."""
 
     case: Case
+    """As it applies to the turn that is being played."""
     deps: Any = None
     scripts: dict[str, RunScript] = field(default_factory=dict)
     _taken: set[int] = field(default_factory=set)

@@ -18,7 +18,7 @@ class Functions:
         for case in cases:
             if case.recording is not None:
                 continue
-            for name in filter(None, [case.setup, case.state, case.expect.check]):
+            for name in filter(None, [case.setup, case.state, *(run.expect.check for run in case.runs)]):
                 self.find(case, name)
 
     def find(self, case: Case, name: str) -> Callable[..., Any]:

@@ -47,6 +47,17 @@ class Trial(BaseModel):
     def passed(self) -> bool:
         return not self.failures
 
+    def add_turn(self, turn: "Trial", label: str) -> None:
+        """Add how one run of the conversation went. The ending and the output are those of the latest."""
+        self.failures += [label + failure for failure in turn.failures]
+        self.departure = turn.departure and label + turn.departure
+        self.changes = list(dict.fromkeys([*self.changes, *turn.changes]))
+        self.notes = list(dict.fromkeys([*self.notes, *turn.notes]))
+        for name in ("status", "reason", "output"):
+            setattr(self, name, getattr(turn, name))
+        for name in ("calls", "calls_expected", "calls_right", "steps", "usd", "judge_usd", "seconds"):
+            setattr(self, name, getattr(self, name) + getattr(turn, name))
+
 
 class Result(BaseModel):
     """All the trials of one case."""

@@ -62,9 +62,11 @@ class Suite:
         name = case.agent or next(iter(self._agents))
         if name not in self._agents:
             raise Mistake(f"{case.where}: there is no agent `{name}`. {suggest(name, self._agents)}")
-        if scripted and case.replies is None and case.recording is None:
-            raise Mistake(f"{case.where}: `{case.name}` has no `replies`, so it needs a model. Leave out --scripted.")
-        _check_forbidden(case, self._agents[name])
+        for number, run in enumerate(case.runs, start=1):
+            if scripted and run.replies is None and run.recording is None:
+                which = f"`{case.name}`" if number == 1 else f"turn {number} of `{case.name}`"
+                raise Mistake(f"{case.where}: {which} has no `replies`, so it needs a model. Leave out --scripted.")
+            _check_forbidden(run, self._agents[name])
         return case.model_copy(update={"agent": name})
 
     async def run(self, servers: Servers, on_trial: Callable[[Trial], None] = lambda _: None) -> Report:
@@ -135,7 +137,8 @@ class Suite:
         replays: dict[str, tuple[stand_ins.RecordedTools, list[Case]]] = {}
         for case in self._cases:
             if case.recording:
-                tools = stand_ins.recorded_tools(self._agents_of([case]), case.recording)
+                recordings = [run.recording for run in case.runs if run.recording]
+                tools = stand_ins.recorded_tools(self._agents_of([case]), recordings)
                 _, cases = replays.setdefault(dumps(tools), (tools, []))
                 cases.append(case)
         replay_groups = []

@@ -1,10 +1,10 @@
-"""Runs one case once: fresh state, the run with its scripted people, and the checks."""
+"""Runs one case once: fresh state, its runs with their scripted people, and the checks."""
 
 import asyncio
 import contextlib
 import inspect
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +18,7 @@ from stead.core.text import clip, describe, dumps
 from stead.core.tool_names import SLEEP
 from stead.engine.deployed_agent import DeployedAgent
 from stead.evals import scoring
-from stead.evals.cases import Case, RecordedCall, Recording
+from stead.evals.cases import Case, RecordedCall, Recording, Turn
 from stead.evals.eval_model import EvalModel, TrialState
 from stead.evals.functions import Functions
 from stead.evals.judge import judge
@@ -59,22 +59,59 @@ class Harness:
 
 
 async def run_trial(harness: Harness, case: Case) -> Trial:
+    """Play the case's runs one after another, as far as they pass."""
     trial = Trial()
     state = TrialState(case)
-    try:
+    with _noting_errors(trial):
         async with _set_up(harness, case) as state.deps:
-            audit = await _drive_run(harness, state, trial)
-            actual = _measure(audit, trial)
-            if case.recording:
-                _compare(harness, case, case.recording, actual, trial)
-            scoring.score(case, audit["run"], trial)
-            await _check_state(harness, state, Run.model_validate(audit["run"]), trial)
-        await _judge(harness, case, audit, trial)
+            key = await harness.request("POST", "keys", {"tenant": case.tenant, "name": "eval", "roles": ["submit"]})
+            harness.eval_model.trial_states[key["id"]] = state
+            last_id = None
+            for number, (run_case, turn) in enumerate(zip(case.runs, [None, *case.turns], strict=True), start=1):
+                state.case = run_case
+                played = Trial()
+                with _noting_errors(played):
+                    started = await _start_run(harness, case, turn, last_id, key["key"])
+                    last_id = started["id"]
+                    await _play(harness, state, started, played)
+                trial.add_turn(played, f"Turn {number}: " if case.turns else "")
+                if not trial.passed:
+                    break
+    return trial
+
+
+@contextlib.contextmanager
+def _noting_errors(trial: Trial) -> Iterator[None]:
+    try:
+        yield
     except SteadError as error:
         trial.failures.append(str(error))
     except httpx2.HTTPError as error:
         trial.failures.append(describe(error))
-    return trial
+
+
+async def _start_run(harness: Harness, case: Case, turn: Turn | None, last_id: str | None, key: str) -> Json:
+    path = "runs"
+    body = case.submission
+    if turn:
+        route, body = turn.request
+        path = f"runs/{last_id}/{route}"
+    try:
+        return await harness.request("POST", path, body, key)
+    except APIError as error:
+        raise SteadError(f"The run was not accepted: {error}") from error
+
+
+async def _play(harness: Harness, state: TrialState, run: Json, trial: Trial) -> None:
+    """See one run to its end, and check it."""
+    case = state.case
+    audit = await _drive_run(harness, case, run, trial)
+    actual = _measure(audit, trial)
+    if case.recording:
+        _compare(harness, case, case.recording, actual, trial)
+    scoring.score(case, audit["run"], trial)
+    await _check_state(harness, state, Run.model_validate(audit["run"]), trial)
+    await _judge(harness, case, audit, trial)
 
 
 @contextlib.asynccontextmanager
@@ -116,17 +153,10 @@ async def _set_up(harness: Harness, case: Case) -> AsyncIterator[Any]:
         yield holder.deps
 
 
-async def _drive_run(harness: Harness, state: TrialState, trial: Trial) -> Json:
-    """Submit the run, decide its reviews until it ends or is stuck, and return its audit."""
-    case = state.case
+async def _drive_run(harness: Harness, case: Case, run: Json, trial: Trial) -> Json:
+    """Decide the run's reviews until it ends or is stuck, and return its audit."""
     people = ScriptedPeople(case)
     deadline = time.monotonic() + harness.timeout
-    key = await harness.request("POST", "keys", {"tenant": case.tenant, "name": "eval", "roles": ["submit"]})
-    harness.eval_model.trial_states[key["id"]] = state
-    try:
-        run = await harness.request("POST", "runs", case.submission, key["key"])
-    except APIError as error:
-        raise SteadError(f"The run was not accepted: {error}") from error
     path = f"runs/{run['id']}"
     stuck = None
     while run["status"] in LIVE and not stuck:

@@ -2,6 +2,7 @@
 
 import base64
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,12 @@ import yaml
 
 from stead import yaml_file
 from stead.core import blocks
+from stead.core.budget import Budget
 from stead.core.errors import SteadError
 from stead.core.messages import Block
 from stead.core.text import clean, dumps
 from stead.evals.case_files import JSON, YAML, load
-from stead.evals.cases import Case, RecordedCall, RecordedPrompt, Recording, ScriptedCall, ScriptedReply
+from stead.evals.cases import Case, RecordedCall, RecordedPrompt, Recording, ScriptedCall, ScriptedReply, Turn
 from stead.evals.eval_model import HANDLE
 from stead.files import kinds, showing
 from stead.files.file import type_by_name
@@ -21,6 +23,7 @@ from stead.runs.requests import MAX_TEXT
 
 Json = dict[str, Any]
 
+_GOES_ON = "The run went on from an earlier one. The case starts at its own goal, without what came before."
 _CUT_SHORT = ("cancelled", "terminated", "review_expired", "model_refused", "model_error", "internal_error")
 
 
@@ -50,13 +53,30 @@ def case_of(audit: Json, name: str | None = None) -> tuple[Case, list[str]]:
     return Case.model_validate(case), _gaps(audit, recording)
 
 
+def case_of_conversation(audits: Sequence[Json], name: str | None = None) -> tuple[Case, list[str]]:
+    """As `case_of`, from the audits of a conversation's runs, oldest first."""
+    case, gaps = case_of(audits[0], name)
+    for audit in audits[1:]:
+        alone, its_gaps = case_of(audit)
+        gaps += [gap for gap in its_gaps if gap != _GOES_ON]
+        turn = Turn(text=alone.goal, attachments=alone.attachments, untrusted=audit["untrusted"])
+        if audit["run"]["resumed_from"]:
+            turn = Turn(resume=True)
+            if case.budget or alone.budget:  # A cap that was narrowed for the first run must not stop this one early.
+                turn.budget = Budget(**{cap: audit["run"]["budget"][cap] for cap in ("steps", "tool_calls")})
+        turn.reviews = alone.reviews
+        turn.recording = alone.recording
+        case.turns.append(turn)
+    return case, list(dict.fromkeys(gaps))
+
+
 def _gaps(audit: Json, recording: Recording) -> list[str]:
     run = audit["run"]
     gaps = []
     if run["conversation_id"] != run["id"] or any(event["type"] == "forked" for event in audit["events"]):
-        gaps.append("The run went on from an earlier one. The case starts at its own goal, without what came before.")
+        gaps.append(_GOES_ON)
     user_messages = [event for event in audit["events"] if event["type"] == "message" and event["role"] == "user"]
-    if any("review_id" not in event for event in user_messages[1:]):
+    if any("review_id" not in event for event in user_messages[0 if run.get("resumed_from") else 1 :]):
         gaps.append("Messages that were sent to the run while it worked are left out.")
     if any(event["type"] == "recalled" for member in family(audit) for event in member["events"]):
         gaps.append("What the run recalled from long-term memory is left out.")
@@ -219,8 +239,11 @@ _Dumper.add_representer(str, _represent_text)
 
 def as_text(case: Case, *, lines: bool = False) -> str:
     data = case.model_dump(mode="json", exclude_defaults=True)
-    if case.budget:
-        data["budget"] = case.budget.model_dump(mode="json", exclude_unset=True)
+    for budget, written in zip(
+        [case.budget, *(turn.budget for turn in case.turns)], [data, *data.get("turns", ())], strict=True
+    ):
+        if budget:
+            written["budget"] = budget.model_dump(mode="json", exclude_unset=True)
     if lines:
         return json.dumps(data) + "\n"
     return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, explicit_start=True, width=120)

@@ -21,14 +21,15 @@ RecordedTools = dict[str, list[dict[str, Any]]]
 """By agent, the tools that only a server could list, as `Tool.from_schema` takes them."""
 
 
-def recorded_tools(agents: Sequence[Agent], recording: Recording) -> RecordedTools:
-    """Take from the recording the tools that only an MCP server could list, so that no server is asked."""
+def recorded_tools(agents: Sequence[Agent], recordings: Sequence[Recording]) -> RecordedTools:
+    """Take from the recordings the tools that only an MCP server could list, so that no server is asked."""
     found: RecordedTools = {}
+    members = [member for recording in recordings for member in recording.family]
     for agent in with_sub_agents(agents):
         if not _needs_a_server(agent):
             continue
         known = reserved_names(agent) | {tool.name for tool in known_tools(agent)}
-        runs = [member for member in recording.family if member.agent == agent.name and member.prompt]
+        runs = [member for member in members if member.agent == agent.name and member.prompt]
         shown = {tool["name"]: tool for run in runs if run.prompt for tool in run.prompt.tools}
         found[agent.name] = [_recorded_tool(tool, runs) for name, tool in shown.items() if name not in known]
     return found
