@@ -22,6 +22,11 @@ def entry(key_created_at=NOW, **fields):
     [
         ({}, "", Move.ATTEMPT),
         ({}, "stopping", Move.FAIL),
+        ({}, "paused", Move.PAUSE),
+        ({}, "paused stopping", Move.FAIL),
+        ({"attempts": 1}, "paused idempotent", Move.PAUSE),
+        ({"attempts": 1}, "paused idempotent stopping", Move.ASK),
+        ({"attempts": 1, "deadline": PAST}, "paused can_reconcile", Move.RECONCILE),
         ({"attempts": 1, "harmless": [1]}, "", Move.ATTEMPT),
         ({"attempts": 1, "harmless": [1], "refused": True}, "idempotent", Move.FAIL),
         ({"attempts": 3, "harmless": [1, 2, 3]}, "", Move.FAIL),
@@ -40,7 +45,7 @@ def entry(key_created_at=NOW, **fields):
     ],
 )
 def test_next_move(fields, flags, move):
-    assert next_move(entry(**fields), NOW, **{flag: flag in flags.split() for flag in FLAGS}) is move
+    assert next_move(entry(**fields), NOW, **{flag: flag in flags.split() for flag in (*FLAGS, "paused")}) is move
 
 
 @given(
