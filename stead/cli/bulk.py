@@ -26,6 +26,7 @@ def cancel(
     run_id: OneRun = None,
     agent: str | None = None,
     status: str | None = None,
+    reason: str | None = None,
     business_id: str | None = None,
     user: str | None = None,
     tenant: TenantFilter = None,
@@ -36,7 +37,7 @@ def cancel(
 ) -> None:
     """Stop a run, or all live runs that match. A write in flight finishes first."""
     filters = _filters(
-        run_id, agent=agent, status=status, business_id=business_id, user=user, tenant=tenant, since=since, until=until
+        run_id, agent=agent, status=status, reason=reason, business_id=business_id, user=user, tenant=tenant, since=since, until=until
     )
     client = connect()
     if run_id is None:

@@ -20,10 +20,15 @@ async def links(connection: Connection, run_ids: Sequence[str]) -> dict[str, str
     return {record["resumed_from"]: record["run_id"] for record in await connection.fetch(select, run_ids)}
 
 
+async def chain_of(connection: Connection, run_id: str) -> list[str]:
+    """The runs that this one resumes, directly or not. Oldest first."""
+    return list(await connection.fetchval("SELECT chain FROM resumes WHERE run_id = $1", run_id) or ())
+
+
 async def earlier_runs(connection: Connection, run_id: str) -> set[str]:
-    """The runs that this one resumes, directly or not, with their sub-agents' runs."""
-    chain = await connection.fetchval("SELECT chain FROM resumes WHERE run_id = $1", run_id)
-    if chain is None:
+    """The runs of its chain, with their sub-agents' runs."""
+    chain = await chain_of(connection, run_id)
+    if not chain:
         return set()
     return {*chain, *await family.descendants(connection, chain)}
 

@@ -24,7 +24,7 @@ async def test_chain_of_resumes_keeps_the_writes_the_taint_the_tools_and_the_bud
         """Not granted."""
         return "Secret."
 
-    agent = make_agent(outside.send(approval="never"), look, withheld)
+    agent = make_agent(outside.send(approval="never"), look, withheld, verify=lambda ctx, answer: seen.append(len(ctx.effects)))
     stead.model.script([SEND, REFUSED, Reply(Call("send", to="bob")), REFUSED, SEND, Reply(Call("look")), "Done."])
     await stead.serve(agent)
     first = await ann.ended(await ann.submit(agent, untrusted=True, tools=["send", "look"], budget={"steps": 20}))
@@ -39,7 +39,7 @@ async def test_chain_of_resumes_keeps_the_writes_the_taint_the_tools_and_the_bud
     assert third["budget"]["steps"] == 20 - first["usage"]["steps"] - second["usage"]["steps"]
     assert third["budget"]["seconds"] < second["budget"]["seconds"] < first["budget"]["seconds"]
     assert outside.sent == ["ann", "bob"]
-    assert seen == [(["ann", "bob"], [])]
+    assert seen == [(["ann", "bob"], []), 2]
     assert (await stead.get(f"runs/{third['id']}/audit"))["tools"] == ["send", "look"]
     assert [event["role"] for event in await ann.events(third, "message")] == ["assistant"]
     assert "resolved" in (await resume(ann, third, 409))["detail"]

@@ -68,8 +68,8 @@ async function matching(filters, statuses, signal) {
 function breakdown(runs) {
   const groups = Map.groupBy(runs, (run) => `${run.agent}, ${words(run.reason ?? run.status).toLowerCase()}`);
   return h(
-    "ul",
-    [...groups].map(([group, members]) => h("li", `${count(members.length)} × ${group}`)),
+    "div",
+    [...groups].map(([group, members]) => h("p", h("b", count(members.length)), ` × ${group}`)),
   );
 }
 
@@ -77,7 +77,7 @@ function breakdown(runs) {
 async function actOnAll(verb, runs, body, report, signal) {
   const bar = h("progress", { max: runs.length, value: 0, "aria-label": "Progress" });
   const tally = h("p");
-  const refusals = h("ul");
+  const refusals = h("div");
   let stopped = false;
   let done = 0;
   const stop = button("Stop", () => (stopped = true));
@@ -88,7 +88,7 @@ async function actOnAll(verb, runs, body, report, signal) {
       await post(at`runs/${run.id}/${verb}`, body);
       done += 1;
     } catch (error) {
-      add(refusals, h("li", runLink(run.id), ` was left as it is: ${error.message}`));
+      add(refusals, h("p", runLink(run.id), ` was left as it is: ${error.message}`));
       stopped ||= ![404, 409, 422].includes(error.status);
     }
     bar.value += 1;

@@ -11,7 +11,7 @@ from typing import Any
 
 from stead.core import blocks, events
 from stead.core.progress import Answer
-from stead.core.records import Ending
+from stead.core.records import Effect, Review, Ending
 from stead.engine import ending, tool_context, user_code
 from stead.engine.calls import checks
 from stead.engine.deployed_agent import DeployedAgent
@@ -19,7 +19,8 @@ from stead.engine.services import Services
 from stead.engine.step import request_planning
 from stead.engine.step.request_planning import Plan
 from stead.model import critic
-from stead.store import effects, reviews, runs, transcript
+from stead.store import effects, resumes, reviews, runs, transcript
+from stead.store.database import Connection
 from stead.store.runs import RunRow, RunTx
 from stead.tools.runner import Attempt
 
@@ -64,8 +65,7 @@ async def plan_critic_request(services: Services, tx: RunTx) -> Plan:
         answer.stage = "filter"
         return None
     prompt = critic.prompt(deployed.critic_model or await services.prompt(tx.connection, run), deployed.verify.rubric)
-    made = await effects.listed(tx.connection, run.id)
-    decided = await reviews.decided(tx.connection, run.id)
+    made, decided = await _writes_and_decisions(tx.connection, run)
     case = critic.case(run.goal, answer.text, made, decided)
     wanted = critic.reply_tokens(run.progress.verification.unusable_verdicts)
     return await request_planning.plan_aside(services, tx, "critic", prompt, case, wanted)
@@ -109,8 +109,7 @@ async def _run_hook(services: Services, run: RunRow, hook: Callable[..., Any] | 
     if hook is None:
         return Attempt("returned")
     async with services.db.connection() as connection:
-        made = await effects.listed(connection, run.id)
-        decided = await reviews.decided(connection, run.id)
+        made, decided = await _writes_and_decisions(connection, run)
     ctx = await tool_context.context(services, run, None)
     ctx = dataclasses.replace(ctx, effects=tuple(made), reviews=tuple(decided))
     output = await tool_context.as_model(services, run, services.deployed(run).agent.output, answer.output)
@@ -155,3 +154,14 @@ async def _send_back(services: Services, tx: RunTx, complaint: str) -> None:
 async def _give_up(services: Services, tx: RunTx, detail: str) -> None:
     tx.run.progress.verification.answer = None
     await ending.finish(services, tx, Ending(reason="verification_failed", detail=detail))
+
+
+async def _writes_and_decisions(connection: Connection, run: RunRow) -> tuple[list[Effect], list[Review]]:
+    """What an answer is judged against: the record of the run, and of those that it resumes."""
+    chain = await resumes.chain_of(connection, run.id) if run.progress.opening.resumes else []
+    made: list[Effect] = []
+    decided: list[Review] = []
+    for run_id in (*chain, run.id):
+        made += await effects.listed(connection, run_id)
+        decided += await reviews.decided(connection, run_id)
+    return made, decided
