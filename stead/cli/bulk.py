@@ -37,7 +37,15 @@ def cancel(
 ) -> None:
     """Stop a run, or all live runs that match. A write in flight finishes first."""
     filters = _filters(
-        run_id, agent=agent, status=status, reason=reason, business_id=business_id, user=user, tenant=tenant, since=since, until=until
+        run_id,
+        agent=agent,
+        status=status,
+        reason=reason,
+        business_id=business_id,
+        user=user,
+        tenant=tenant,
+        since=since,
+        until=until,
     )
     client = connect()
     if run_id is None:

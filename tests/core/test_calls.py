@@ -36,6 +36,11 @@ TABLE = [
     ({}, ToolKind.RETIRED, APPROVED, "", CallState.RETIRED),
     ({}, ToolKind.BANNED, None, "", CallState.BANNED),
     ({}, ToolKind.WRITE, APPROVED, "out_of_time", CallState.OUT_OF_TIME),
+    ({}, ToolKind.WRITE, APPROVED, "paused", CallState.PAUSED),
+    ({"plan_step": 1, "begun": True}, ToolKind.READ, None, "paused", CallState.PAUSED),
+    ({}, ToolKind.RUNTIME, None, "paused", CallState.PAUSED),
+    ({"began_at": NOW}, ToolKind.RUNTIME, None, "paused", CallState.FOR_RUNTIME_TOOL),
+    ({"effect_id": "eff"}, ToolKind.WRITE, None, "paused", CallState.IN_LEDGER),
     ({}, ToolKind.READ, None, "out_of_time", CallState.READY_TO_READ),
     ({}, ToolKind.WRITE, None, "", CallState.READY_TO_WRITE),
 ]
@@ -46,7 +51,7 @@ def test_state_of(fields, kind, its_review, run_is, expected):
     call = Call("run", 1, 0, "toolu", "refund", "1", {}, **fields)
     flags = {"stopped": run_is == "stopped", "out_of_time": run_is == "out_of_time", "is_pending": run_is == "pending"}
 
-    assert state_of(call, kind, its_review, **flags) is expected
+    assert state_of(call, kind, its_review, paused=run_is == "paused", **flags) is expected
 
 
 def test_table_covers_every_state():

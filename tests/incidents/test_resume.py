@@ -24,7 +24,9 @@ async def test_chain_of_resumes_keeps_the_writes_the_taint_the_tools_and_the_bud
         """Not granted."""
         return "Secret."
 
-    agent = make_agent(outside.send(approval="never"), look, withheld, verify=lambda ctx, answer: seen.append(len(ctx.effects)))
+    agent = make_agent(
+        outside.send(approval="never"), look, withheld, verify=lambda ctx, answer: seen.append(len(ctx.effects))
+    )
     stead.model.script([SEND, REFUSED, Reply(Call("send", to="bob")), REFUSED, SEND, Reply(Call("look")), "Done."])
     await stead.serve(agent)
     first = await ann.ended(await ann.submit(agent, untrusted=True, tools=["send", "look"], budget={"steps": 20}))

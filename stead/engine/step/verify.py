@@ -11,7 +11,7 @@ from typing import Any
 
 from stead.core import blocks, events
 from stead.core.progress import Answer
-from stead.core.records import Effect, Review, Ending
+from stead.core.records import Effect, Ending, Review
 from stead.engine import ending, tool_context, user_code
 from stead.engine.calls import checks
 from stead.engine.deployed_agent import DeployedAgent
