@@ -16,6 +16,9 @@ async def migrate(db: Database) -> list[str]:
             "CREATE TABLE IF NOT EXISTS migrations (name text PRIMARY KEY, at timestamptz NOT NULL DEFAULT now())"
         )
         scripts = await missing(connection)
+        if scripts and await connection.fetchval("SELECT to_regclass('runs')::text"):
+            # Old processes lock a run before they write its other rows. Taking those tables first would deadlock.
+            await connection.execute("LOCK TABLE runs IN EXCLUSIVE MODE", timeout=3600)
         for name, sql in scripts:
             await connection.execute(sql, timeout=3600)
             await connection.execute("INSERT INTO migrations (name) VALUES ($1)", name)

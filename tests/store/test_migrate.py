@@ -3,8 +3,10 @@ import asyncio
 import pytest
 
 from stead import SteadError
+from stead.store import migrate as migrating
 from stead.store.database import Database
 from stead.store.migrate import migrate
+from tests.harness import eventually
 
 
 @pytest.fixture
@@ -30,3 +32,21 @@ async def test_database_of_a_newer_stead_is_refused(empty):
 
     with pytest.raises(SteadError, match="newer Stead"):
         await migrate(empty)
+
+
+async def test_migration_does_not_deadlock_with_a_change_to_a_run(empty, stead, monkeypatch):
+    async def missing(connection):
+        return [("999_next.sql", "CREATE INDEX ON runs (agent); CREATE INDEX ON reviews (kind)")]
+
+    await migrate(empty)
+    monkeypatch.setattr(migrating, "missing", missing)
+
+    async with empty.transaction() as connection:
+        await connection.execute("SELECT FROM runs FOR UPDATE")
+        await connection.execute("UPDATE reviews SET kind = kind")
+        migration = asyncio.create_task(migrate(empty))
+        waits = "SELECT FROM pg_stat_activity WHERE datname = 'empty' AND wait_event = 'relation'"
+        await eventually(lambda: stead.sql(waits))
+        await connection.execute("UPDATE runs SET agent = agent")
+
+    assert await migration == ["999_next.sql"]
