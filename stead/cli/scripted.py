@@ -34,11 +34,12 @@ def _read(path: Path) -> Scripts:
     for case in case_files.load([path]):
         if not case.replies:
             continue
-        scripts.setdefault(case.goal, case.replies)
-        for child in case.sub_agents:
-            goal = next((goal for goal in _goals_for(child, case) if goal not in scripts), None)
-            if goal:
-                scripts[goal] = child.replies
+        scripts.setdefault(case.goal, [reply for run in case.runs for reply in run.replies or ()])
+        for run in case.runs:
+            for child in run.sub_agents:
+                goal = next((goal for goal in _goals_for(child, run) if goal not in scripts), None)
+                if goal:
+                    scripts[goal] = child.replies
     if not scripts:
         raise SteadError(f"No case in {path} has `replies`, so nothing can stand in for the model.")
     return scripts

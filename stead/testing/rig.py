@@ -72,7 +72,7 @@ class Rig:
         return self.wait(run)
 
     def wait(self, run: Run) -> Run:
-        """The run once it has ended or needs the test: for a review, a callback, or a sleep past `timeout`.
+        """The run once it has ended or needs the test: for a review, a callback, a pause, or a sleep past `timeout`.
 
         The test fails here if the script could not answer.
         """
@@ -103,7 +103,7 @@ class Rig:
 def _needs_the_test(wait: WaitingFor, deadline: datetime) -> bool:
     if wait.kind == "sleep":
         return wait.until is not None and wait.until > deadline
-    return wait.kind in ("review", "callback")
+    return wait.kind in ("review", "callback", "pause")
 
 
 @contextmanager
