@@ -30,9 +30,10 @@ async def test_key_is_offered_only_what_it_may_do_until_it_is_revoked(stead, ann
     till = Till(reviewers="finance", four_eyes=True)
     await stead.serve(till.agent)
     review = await asked(stead, ann, till.agent, refund())
+    for_all = ["Ledger", "Pauses", "Agents", "Schedules", "Stats"]
     cases = {
-        "submit": (["Inbox", "Runs", "Start", "Agents", "Schedules", "Stats"], ["Cancel", "Send"], "the role review"),
-        "review": (["Inbox", "Runs", "Agents", "Schedules", "Stats"], ["Fork"], "Only someone in the group finance"),
+        "submit": (["Inbox", "Runs", "Start", *for_all], ["Cancel", "Send"], "the role review"),
+        "review": (["Inbox", "Runs", *for_all], ["Fork"], "Only someone in the group finance"),
     }
     for role, (links, buttons, told) in cases.items():
         page = await visit(await stead.key_for(tenant, roles=[role], name=role), f"runs/{review['run_id']}")

@@ -6,6 +6,7 @@ from stead.runs import pausing
 from stead.store import runs
 from stead.testing import Call, Reply
 from tests.api.world import ROLES
+from tests.engine.plans.test_plans import Shop, plan
 from tests.harness import eventually, make_agent, unique
 from tests.incidents.steps import cancelled, held, pause, unpause
 from tests.outside import SEND, Outside, ending, outcomes, until
@@ -86,6 +87,23 @@ async def test_pause_reaches_a_sub_agents_tool_and_the_sub_agents_of_a_paused_ag
     await unpause(ann, f"agents/{parent.name}")
     assert (await ann.ended(run))["output"] == "Done."
     assert looked == [1]
+
+
+async def test_approved_plan_stops_at_the_step_whose_tool_is_paused(stead, ann):
+    shop = Shop()
+    agent = shop.agent()
+    stead.model.script([plan(("refund", {"amount": 40}), ("email", {"to": "ann"})), "Done."])
+    await stead.serve(agent)
+    await pause(ann, "tools/email")
+    run = await ann.submit(agent)
+    await ann.decide(await ann.review(run))
+
+    await held(ann, run)
+    assert shop.log == [40]
+    await unpause(ann, "tools/email")
+
+    assert outcomes(await ann.ended(run)) == ["done", "done"]
+    assert (await ann.get("effects", tool="refund"))["items"][0]["approvers"] == ["Ann"]
 
 
 async def test_write_in_flight_finishes_but_is_not_retried_nor_undone_in_a_pause(stead, ann, monkeypatch):
