@@ -110,7 +110,7 @@ async def through_stead(stead: Harness, agent: Agent, outcome: Outcome) -> Outco
         if event["type"] == "tool_call":
             outcome.trace.append(f"{event['tool']} {json.dumps(event['arguments'])}")
         elif event["type"] in ("repeat_held", "loop_warning", "model_failed", "review_opened"):
-            outcome.trace.append(f"({event['type']})")
+            outcome.trace.append(f"({event['type']}) {event.get('error', '')}")
     outcome.trace.append(f"({run['status']}, {run['reason']})")
     outcome.tokens = sum(count for kind, count in run["usage"].items() if kind.endswith("_tokens"))
     if run["status"] == "resolved":

@@ -84,7 +84,9 @@ class RuntimeTool:
         return self.described_for(offer.agent)
 
     def described_for(self, agent: Agent) -> ToolDefinition:
-        return {"name": self.name, "description": self.description, "input_schema": self.schema(agent)}
+        schema = self.schema(agent)
+        properties = {name: _with_long_limit_in_words(shape) for name, shape in schema["properties"].items()}
+        return {"name": self.name, "description": self.description, "input_schema": schema | {"properties": properties}}
 
     def why_retired(self, call: Call) -> str | None:
         """What the model is told when a deploy has removed the feature, if there is more to say than for any tool."""
@@ -189,3 +191,11 @@ class RuntimeTools:
 
 def text_schema(limit: int) -> dict[str, Any]:
     return {"type": "string", "minLength": 1, "maxLength": limit}
+
+
+def _with_long_limit_in_words(shape: dict[str, Any]) -> dict[str, Any]:
+    """A `maxLength` of thousands makes llama.cpp drop the grammar that keeps all of a model's calls well formed."""
+    if shape.get("maxLength", 0) <= 1000:
+        return shape
+    others = {name: value for name, value in shape.items() if name != "maxLength"}
+    return {**others, "description": f"At most {shape['maxLength']} characters."}

@@ -11,7 +11,7 @@ from stead.core.text import describe
 from stead.model import profiles
 from stead.model.endpoint import Endpoint
 from stead.model.profiles import Profile
-from stead.model.protocol import ModelFailure, ModelRequest, Reply
+from stead.model.protocol import ModelFailure, ModelRequest, Reply, Stop
 from stead.model.wire import errors, fitting
 from stead.model.wire.errors import ServerError
 
@@ -61,6 +61,8 @@ class StreamingClient(ABC):
                 failure.request_id = errors.request_id(headers)
                 raise failure from None
         except (ServerError, self._connection_error, httpx2.HTTPError, *_MALFORMED) as error:
+            if isinstance(error, ServerError) and errors.is_unparsed_reply(error):
+                return Reply(stop=Stop.UNUSABLE, stop_reason="output_parse_failed")
             if not builder.complete:
                 # The cause is not chained, since its text may hold the key.
                 raise self._as_failure(error, request, builder, headers) from None

@@ -92,6 +92,7 @@ _NO_ACCESS = _any_of(
 )
 _BAD_REQUEST = _any_of(r"requires moderation|jinja|invalid_request_error")
 """What OpenRouter answers with a 403, and llama.cpp and some gateways with a 500."""
+_UNPARSED_REPLY = ("Failed to parse input at pos", "Invalid diff:")
 _PASSING = _any_of(r"overloaded|timed? ?out|try again|temporarily|disconnected")
 _WAIT_ASKED = re.compile(r"(?:try again|retry) (?:in|after) (\d{1,6}(?:\.\d{1,12})?) ?(ms|s)", re.IGNORECASE)
 
@@ -134,6 +135,11 @@ def sort(error: ServerError, headers: Mapping[str, str], *, begun: bool = False)
         retry_after=wait,
         request_id=request_id(headers) or _request_id_in(error.body),
     )
+
+
+def is_unparsed_reply(error: ServerError) -> bool:
+    """Whether llama.cpp could not read what the model wrote. It says so with a 500, which no wait will mend."""
+    return _message(_fields(error.body)).startswith(_UNPARSED_REPLY)
 
 
 def request_id(headers: Mapping[str, str]) -> str | None:
