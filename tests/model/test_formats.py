@@ -2,8 +2,10 @@
 
 import base64
 import itertools
+import json
 from decimal import Decimal
 
+import httpx2
 import pytest
 from pydantic import BaseModel, Field
 
@@ -11,7 +13,7 @@ from stead import Model, Price, Tool, tool
 from stead.core import blocks
 from stead.model import portable
 from stead.model.connecting import connect
-from stead.model.protocol import ModelFailure
+from stead.model.protocol import ModelFailure, Stop
 from stead.testing import Call, FakeModel, Fault, Reply
 from stead.testing.turns import Thinking
 from tests.harness import make_agent
@@ -237,3 +239,14 @@ async def test_writes_to_the_one_hour_cache_are_counted_apart(ask, ttl):
 
     assert reply.usage.cache_write_tokens > 1000
     assert reply.hour_cache_tokens == (reply.usage.cache_write_tokens if ttl == "1h" else 0)
+
+
+@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("in_stream", [False, True])
+async def test_reply_that_llama_cpp_cannot_parse_is_unusable_and_no_outage(api, in_stream):
+    body = {"error": {"code": 500, "message": "Failed to parse input at pos 12: [{", "type": "server_error"}}
+    answer = exchange.sse(f"event: error\ndata: {json.dumps(body)}") if in_stream else httpx2.Response(500, json=body)
+
+    reply, _ = await exchange.exchange(endpoint(api), answer=answer)
+
+    assert (reply.stop, reply.blocks) == (Stop.UNUSABLE, [])

@@ -1,5 +1,8 @@
 """Asking, escalating and declining, and the hook on the goal."""
 
+import json
+import re
+
 from stead import Partial, ToolError, tool
 from stead.testing import Call, Reply
 from tests.harness import eventually, make_agent
@@ -113,3 +116,12 @@ async def test_goal_cancelled_before_the_hook_saw_it_never_reaches_the_model(ste
 
     assert stead.model.requests[0].text.endswith("Something else")
     assert "unscreened" not in stead.model.requests[0].text
+
+
+async def test_long_limit_is_told_in_words_and_still_enforced(stead):
+    await stead.play(make_agent(), [Reply(Call("ask_user", question="?" * 4001)), "Done."])
+
+    shown = json.dumps(stead.model.requests[0].body["tools"])
+    assert "At most 4000 characters." in shown
+    assert not re.search(r'"maxLength": \d{4}', shown)
+    assert stead.results()[0].is_error
