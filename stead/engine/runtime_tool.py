@@ -83,10 +83,10 @@ class RuntimeTool:
         """What the model is shown. None for a run that is not offered the tool."""
         return self.described_for(offer.agent)
 
-    def described_for(self, agent: Agent) -> ToolDefinition:
+    def described_for(self, agent: Agent, description: str | None = None) -> ToolDefinition:
         schema = self.schema(agent)
-        properties = {name: _with_long_limit_in_words(shape) for name, shape in schema["properties"].items()}
-        return {"name": self.name, "description": self.description, "input_schema": schema | {"properties": properties}}
+        schema["properties"] = {name: _with_long_limit_in_words(shape) for name, shape in schema["properties"].items()}
+        return {"name": self.name, "description": description or self.description, "input_schema": schema}
 
     def why_retired(self, call: Call) -> str | None:
         """What the model is told when a deploy has removed the feature, if there is more to say than for any tool."""

@@ -39,7 +39,7 @@ class FindTools(RuntimeTool):
         description = (
             f"Load tools by name or by keywords. Call it before you use any of these {len(offer.tools)}: {names}"
         )
-        return {**self.described_for(offer.agent), "description": description}
+        return self.described_for(offer.agent, description)
 
     async def prepare(self, run: RunRow, call: Call) -> list[str]:
         async with self._services.db.connection() as connection:

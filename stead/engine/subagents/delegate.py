@@ -60,7 +60,7 @@ class Delegate(RuntimeTool):
             "Give a goal to a sub-agent, and get its answer. It sees nothing of this conversation, so make the goal"
             f" complete. Up to {MAX_FAN_OUT} calls in one reply run in parallel. The agents:\n{listed}"
         )
-        return {**self.described_for(offer.agent), "description": description}
+        return self.described_for(offer.agent, description)
 
     def why_retired(self, call: Call) -> str:
         return f"The sub-agent {call.arguments.get('agent')} is no longer deployed."
