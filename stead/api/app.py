@@ -14,6 +14,7 @@ from fastapi import FastAPI
 from stead import eventloop
 from stead.api import pages, problems
 from stead.api.backend import Backend
+from stead.api.descriptions import DescribedApi
 from stead.api.end_users.app import EndUsers
 from stead.api.end_users.cors import admit_origins
 from stead.api.guard import Guard
@@ -78,7 +79,7 @@ _ROUTES = (
 
 
 def create_app(backend: Backend) -> FastAPI:
-    app = FastAPI(
+    app = DescribedApi(
         title="Stead",
         version=version("stead"),
         docs_url=None,

@@ -304,7 +304,6 @@ class ToolCard(BaseModel):
     four_eyes: bool = False
     count: int = 1
     user: bool = False
-    undo: bool | None = Field(default=None, description="It has an `undo` hook. Null if its worker does not say.")
     input_schema: dict[str, Any]
 
 
@@ -324,6 +323,9 @@ class AgentCard(BaseModel):
     agents: list[str] = []
     delegated_tools: dict[str, list[str]] = Field(default={}, description="Each sub-agent's tools, at any depth.")
     human: Human | None = None
+    undo_hooks: dict[str, list[str]] = Field(
+        default={}, description="The tools that have an `undo` hook, for this agent and each sub-agent, by its name."
+    )
     input_schema: dict[str, Any] | None = None
     output_schema: dict[str, Any] | None = None
     tenants: list[str] | None = Field(default=None, description="Null for all. A tenant sees only itself here.")

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from stead.agent import Agent, Verify, as_seen_by, reserved_names
@@ -131,6 +131,16 @@ class DeployedAgent:
             output_schema=self._output_schema,
             tenants=None if agent.tenants is None else list(agent.tenants),
         )
+
+    def undo_hooks(self, deployed: Mapping[str, "DeployedAgent"]) -> dict[str, list[str]]:
+        """The names of the tools that can be undone, for this agent and each sub-agent at any depth."""
+        self._refresh_tools()
+        found = {
+            self.agent.name: sorted({name for (name, _), bound in self._versions.items() if "undo" in bound.hooks})
+        }
+        for child in self.agent.agents:
+            found |= deployed[child.name].undo_hooks(deployed)
+        return found
 
     def _refresh_tools(self) -> None:
         listed: list[object] = [toolset.tools for toolset in self.toolsets]

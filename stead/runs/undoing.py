@@ -33,15 +33,17 @@ async def undoable(connection: Connection, run: RunRow, caller: Caller) -> list[
         await _check(connection, run, caller)
     except Refused:
         return []
-    without_hook: dict[str, set[str]] = {}
+    card = await workers.agent(connection, run.agent)
+    hooks = card.undo_hooks if card else {}
+    agent_of = {run.id: run.agent}
     found = []
     for entry in await effects.of_families(connection, [run.id]):
         if entry.undoes or entry.id in run.inherited or entry.outcome not in ("done", "partial"):
             continue
-        if entry.run_id not in without_hook:
-            card = await workers.agent(connection, (await runs.get(connection, entry.run_id)).agent)
-            without_hook[entry.run_id] = {tool.name for tool in card.tools if tool.undo is False} if card else set()
-        if entry.tool not in without_hook[entry.run_id]:
+        if entry.run_id not in agent_of:
+            agent_of[entry.run_id] = (await runs.get(connection, entry.run_id)).agent
+        tools = hooks.get(agent_of[entry.run_id])
+        if tools is None or entry.tool in tools:  # An older worker does not say.
             found.append(entry.id)
     return found
 

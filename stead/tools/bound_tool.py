@@ -144,9 +144,7 @@ class BoundTool:
 
     @property
     def card(self) -> ToolCard:
-        derived = ("count", "user", "undo")
-        fields = {name: getattr(self.tool, name) for name in ToolCard.model_fields if name not in derived}
-        fields["undo"] = "undo" in self.hooks
+        fields = {name: getattr(self.tool, name) for name in ToolCard.model_fields if name not in ("count", "user")}
         approval = self.tool.approval
         if callable(approval):
             fields["approval"] = "rule"

@@ -76,6 +76,7 @@ async def _cards_published(services: Services, queue: str) -> AsyncIterator[None
 def _card(services: Services, deployed: DeployedAgent, queue: str) -> AgentCard:
     """An agent's card, which also names its sub-agents' tools: those agents may have no card of their own."""
     card = deployed.card(services.runtime_tools, queue)
+    card.undo_hooks = deployed.undo_hooks(services.agents)
     below = list(deployed.agent.agents)
     while below:
         child = below.pop()

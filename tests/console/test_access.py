@@ -40,7 +40,7 @@ async def test_key_is_offered_only_what_it_may_do_until_it_is_revoked(stead, ann
         await expect(page.get_by_role("article")).to_contain_text(told)
         await expect(page.locator("nav a")).to_contain_text(links)
         await expect(page.locator("nav a")).to_have_count(len(links))
-        await expect(page.locator("main").get_by_role("button")).to_have_text(buttons)
+        await expect(page.locator("main button:visible")).to_have_text(buttons)
 
     await page.goto(f"{stead.url}/#/agents")
     gates = page.locator("section", has_text=till.agent.name).locator("tbody td")

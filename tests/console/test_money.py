@@ -11,6 +11,14 @@ from stead.testing import Call, Reply
 from tests.console.pages import Till, asked, button, card, field, refund
 from tests.harness import make_agent
 
+# Until `mend()`, no request is answered, and the page's deadlines come 30 times as soon.
+HANG = """() => {
+    const real = {fetch, timeout: AbortSignal.timeout};
+    AbortSignal.timeout = (ms) => real.timeout.call(AbortSignal, ms / 30);
+    window.fetch = (_, {signal}) => new Promise((_, reject) => (signal.onabort = () => reject(signal.reason)));
+    window.mend = () => void (window.fetch = real.fetch, AbortSignal.timeout = real.timeout);
+}"""
+
 
 class Line(BaseModel):
     quantity: Annotated[int, Field(ge=1)]
@@ -74,14 +82,13 @@ async def test_page_that_is_behind_says_so_and_catches_up(stead, ann, visit):
     await stead.serve(till.agent)
     page = await visit(ann)
     await expect(page.get_by_text("Nothing waits for you")).to_be_visible()
-    # The page's own deadlines, five times as fast.
-    await page.evaluate("const real = AbortSignal.timeout; AbortSignal.timeout = (ms) => real(ms / 5); null")
-    hung = []
-    await page.route("**/v1/reviews?*", lambda route: hung.append(route), times=1)
+    await page.evaluate(HANG)
 
+    await expect(page.locator(".toast")).to_contain_text("The server did not answer in time.")
     await expect(page.get_by_text("The inbox is out of date")).to_be_visible()
     await expect(page.get_by_text("Nothing waits for you")).to_be_hidden()
     review = await asked(stead, ann, till.agent, refund())
+    await page.evaluate("mend()")
     await expect(card(page, review)).to_be_visible()
     await expect(page.locator(".toast")).to_be_empty()
 

@@ -13,6 +13,7 @@ const WORDINGS = [
   [/.* is too (long|short)$/s, "is too $1"],
   [/.* should be non-empty$/s, "must not be empty"],
   [/.* has non-unique elements$/s, "must not hold the same item twice"],
+  [/^a run can only narrow the agent's budget, which allows (.*)\.$/, "must be at most $1, which is the agent's own"],
   [/^Field required$/, "is needed"],
   [/^(?:Decimal input|Input|String|List) should (.*)/s, "must $1"],
   [/^Value error, (.*)/s, "is refused: $1"],

@@ -46,6 +46,7 @@ export function ago(time) {
 }
 
 export const moment = (time) => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
+export const day = (time) => new Date(time).toLocaleDateString([], { dateStyle: "medium" });
 export const clock = (time) => new Date(time).toLocaleTimeString([], { hourCycle: "h23" });
 
 const VERDICTS = {

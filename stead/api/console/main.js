@@ -3,6 +3,7 @@
 import { ADMIN_PAGES, adminPages } from "./admin.js";
 import { agents } from "./agents.js";
 import { CSRF, can, connection, finishSignOn, get, offersSignOn, poll, resume, session, signIn } from "./api.js";
+import { conversation } from "./conversation.js";
 import { fill, h } from "./dom.js";
 import { effects } from "./effects.js";
 import { ago } from "./format.js";
@@ -30,6 +31,7 @@ const PAGES = new Map(
     "reviews/": review,
     runs,
     "runs/": run,
+    "conversations/": conversation,
     start,
     effects,
     pauses,
@@ -50,7 +52,11 @@ const PAGES = new Map(
 );
 
 // The link in the navigation that stands for a page, where it is not the page's own.
-const LINK_OF = new Map([["reviews", "inbox"], ...ADMIN_PAGES.map((page) => [page, "admin"])]);
+const LINK_OF = new Map([
+  ["reviews", "inbox"],
+  ["conversations", "runs"],
+  ...ADMIN_PAGES.map((page) => [page, "admin"]),
+]);
 
 const main = h("main", { tabindex: -1 });
 let visit = new AbortController();
@@ -74,7 +80,9 @@ function leave() {
 function showSignIn(notice) {
   leave();
   session.caller = null;
-  fill(document.body, signInPage(notice, signOn, enter)).querySelector("input, button").focus();
+  fill(document.body, signInPage(notice, signOn, enter))
+    .querySelector("input, button")
+    .focus();
 }
 
 function enter() {

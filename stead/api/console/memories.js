@@ -7,10 +7,12 @@ import {
   badge,
   button,
   callout,
+  checkbox,
   dialog,
   empty,
   facts,
   filters,
+  form,
   heading,
   labelled,
   more,
@@ -27,8 +29,23 @@ const SOURCES = {
   record: "The record of a run",
 };
 
+/** The episodes of the run that an entry came from. They quote its goal, and so often what was learned from it. */
+async function episodesOf(entry) {
+  if (entry.kind === "episode" || !entry.run_id) return [];
+  const { items } = await get("memories", { tenant: entry.tenant, run_id: entry.run_id, kind: "episode" });
+  return items.filter((each) => each.scope === entry.scope && each[each.scope] === entry[entry.scope]);
+}
+
+async function erase(entry) {
+  await remove(at`memories/${entry.id}`).catch((error) => {
+    if (error.status !== 404) throw error;
+  });
+  const node = document.querySelector(`[data-memory="${CSS.escape(entry.id)}"]`);
+  if (node) fill(node, h("p.muted", "Deleted."));
+}
+
 function card(first) {
-  const node = h("article.panel.memory", { tabindex: -1 });
+  const node = h("article.panel.memory", { tabindex: -1, "data-memory": first.id });
   const quoted = h("blockquote.text", exact(first.text));
   const confirm = () =>
     dialog({
@@ -39,16 +56,23 @@ function card(first) {
       action: async () => draw(await post(at`memories/${first.id}/confirm`)),
       after: node,
     });
-  const forget = () =>
+  const forget = async () => {
+    const episodes = await episodesOf(first);
+    const also = h("input", { type: "checkbox", checked: true });
+    const offer = episodes.length > 0 && [
+      checkbox("Also delete the episode of its run, from which an agent could recall the same", also),
+      episodes.map((episode) => h("blockquote.text.scroll", exact(episode.text))),
+    ];
     dialog({
       title: "Delete this memory?",
       text: "The older entries that it replaced go with it. This cannot be undone.",
-      fields: quoted,
+      fields: [quoted, offer],
       confirm: "Delete",
       kind: "danger",
-      action: () => remove(at`memories/${first.id}`).then(() => fill(node, h("p.muted", "Deleted."))),
+      action: () => Promise.all([first, ...(also.checked ? episodes : [])].map(erase)),
       after: node,
     });
+  };
 
   function draw(entry) {
     const owner = entry.scope === "user" ? `About the user ${entry.user}` : `For the agent ${entry.agent}`;
@@ -69,10 +93,13 @@ function card(first) {
         ["Key", entry.key && h("code", exact(entry.key))],
         ["Expires", moment(entry.expires_at)],
       ),
-      h(
-        "div.row",
-        !entry.confirmed_at && button("Confirm", confirm, { glyph: "check" }),
-        button("Delete", forget, { glyph: "cross" }),
+      form(
+        forget,
+        h(
+          "div.row",
+          !entry.confirmed_at && button("Confirm", confirm, { glyph: "check" }),
+          button("Delete", null, { type: "submit", glyph: "cross" }),
+        ),
       ),
     );
   }

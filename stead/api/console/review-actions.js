@@ -21,9 +21,12 @@ const EDITORS = {
 
   // Only a step's arguments can change.
   plan({ input_schema: schema, arguments: { steps } }) {
-    const each = steps.map((step, place) =>
-      editor(schema.properties.steps.prefixItems[place].properties.arguments, step.arguments, "arguments"),
-    );
+    const each = steps.map(({ arguments: given }, place) => {
+      const own = schema.properties.steps.prefixItems[place].properties.arguments;
+      if (!("const" in own)) return editor(own, given, "arguments");
+      const node = h("div", value(given, { planned: true }), h("p.hint", "This step cannot be edited."));
+      return { node, read: () => given, find: () => undefined };
+    });
     const group = ({ node }, place) =>
       h("fieldset", h("legend", `Step ${place + 1}: `, h("code", steps[place].tool)), node);
     const read = () => ({
@@ -151,7 +154,11 @@ export function reviewActions(review, decide, refusal) {
     };
     const shown = review.kind !== "plan" && entries(changed).length > 0 && value(changed);
     const told = h("p", h("b", "Your edit has not been sent."), " Press Edit to finish it.");
-    return h("div.unsent.stack", callout("warn", "edit", told, shown), h("div.row", button("Discard the edit", discard)));
+    return h(
+      "div.unsent.stack",
+      callout("warn", "edit", told, shown),
+      h("div.row", button("Discard the edit", discard)),
+    );
   }
 
   const barred = obstacle(review) ?? refusal;

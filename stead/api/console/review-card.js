@@ -6,6 +6,7 @@ import { forget } from "./drafts.js";
 import { cardFiles } from "./files.js";
 import { clip, duration, moment, plural, secondsUntil, verdict, words } from "./format.js";
 import { icon } from "./icons.js";
+import { spans } from "./markdown.js";
 import { reviewActions } from "./review-actions.js";
 import { reviewBody, tally } from "./review-body.js";
 import { asApproved, whetherItRan } from "./review-result.js";
@@ -59,7 +60,7 @@ export class ReviewCard {
     const { run } = this;
     const summary = review.kind === "plan" ? `Run a plan of ${plural(review.steps.length, "step")}` : review.summary;
     const id = this.node.getAttribute("aria-labelledby");
-    const title = h("h2.text", { id }, review.kind === "question" ? summary : exact(summary));
+    const title = h("h2.text", { id }, review.kind === "question" ? spans(summary) : exact(summary));
     title.classList.toggle("wordy", summary.length > 160);
     const context =
       run?.agent &&
@@ -181,6 +182,7 @@ export class ReviewCard {
     if (!this.followed) return;
     const [tone, told] = standing ? whetherItRan(this.followed, standing) : ["plain", "Its run was erased."];
     if (this.ran.textContent !== told) fill(this.ran, told).className = `ran ${tone}`;
+    this.outcome.className = `outcome ${["warn", "bad"].includes(tone) ? tone : this.tone}`;
     if (!standing || standing.settled) this.followed = null;
   }
 
@@ -192,18 +194,18 @@ export class ReviewCard {
     const tone = late ? "warn" : !decision ? "plain" : decision.verdict === "reject" ? "bad" : "good";
     const agreed = decision && review.count > 1 && review.approvals.length === review.count;
     const by = agreed ? review.approvals.map((approval) => approval.by).join(" and ") : decision?.by;
-    const told = decision
-      ? `${verdict({ ...decision, by })} on ${moment(decision.at)}`
-      : (CLOSED[status] ?? words(status));
+    const told = decision ? verdict({ ...decision, by }) : (CLOSED[status] ?? words(status));
     const lost =
       late &&
       (decision
         ? `${decision.by ?? "Someone else"} was first. Your decision was not applied.`
         : "Your decision was not applied.");
-    const details = [lost && told, decision?.text && `“${decision.text}”`].filter(Boolean).join(": ");
+    const details = [lost && told, decision && moment(decision.at), decision?.text && `“${decision.text}”`];
     this.open = false;
+    this.tone = tone;
     // The card keeps its room. A form goes, since what was typed into it is not what was decided.
-    if (this.node.isConnected && !this.mine) this.node.style.minHeight = `${this.node.getBoundingClientRect().height}px`;
+    if (this.node.isConnected && !this.mine)
+      this.node.style.minHeight = `${this.node.getBoundingClientRect().height}px`;
     fill(this.controls, h("div.bar"));
     forget(`review:${this.review.id}:`);
     if (status !== "gone") this.drawBody(asApproved(review));
@@ -217,7 +219,11 @@ export class ReviewCard {
     fill(
       this.outcome,
       icon({ good: "check", bad: "cross" }[tone] ?? "info"),
-      h("div", h("b", lost || told), (runs || details) && h("p", runs && [this.ran, " "], details)),
+      h(
+        "div",
+        h("b", lost || told),
+        (decision || lost) && h("p", runs && [this.ran, " "], details.filter(Boolean).join(" · ")),
+      ),
     );
     if (focused) this.outcome.focus({ preventScroll: true });
     this.onSettled?.();

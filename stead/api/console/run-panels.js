@@ -4,6 +4,7 @@ import { now, query } from "./api.js";
 import { columns, meter } from "./charts.js";
 import { h } from "./dom.js";
 import { compact, count, duration, moment, percent, usd } from "./format.js";
+import { markdown } from "./markdown.js";
 import { tokensOf } from "./timeline.js";
 import { signature, value } from "./value.js";
 import { callout, facts, panel, runLink, since, status } from "./widgets.js";
@@ -11,7 +12,8 @@ import { callout, facts, panel, runLink, since, status } from "./widgets.js";
 const CLOSINGS = ["review_decided", "review_expired", "review_withdrawn", "wait_closed", "run_ended"];
 
 const MOST_COLUMNS = 40;
-const AWAITED = {
+export const AWAITED = {
+  review: "a person",
   callback: "a callback",
   sleep: "the end of a sleep",
   queue: "its turn",
@@ -25,6 +27,7 @@ const AWAITED = {
 /** What the panels need from the events. */
 export class Tally {
   costs = new Map();
+  agents = new Map();
   step = 0;
   open = new Set();
   waited = 0;
@@ -34,6 +37,8 @@ export class Tally {
     if (event.type === "model_reply" && event.usage) {
       this.costs.set(event.step, (this.costs.get(event.step) ?? 0) + Number(event.usage.usd));
       this.step = Math.max(this.step, event.step);
+    } else if (event.type === "child_started") {
+      this.agents.set(event.run_id, `${event.agent}, step ${event.step}`);
     } else if (event.type === "review_opened" || event.type === "wait_opened") {
       this.open.add(event.review_id ?? event.wait_id);
       this.waitingSince ??= Date.parse(event.at);
@@ -140,14 +145,14 @@ export function handoff(given) {
       ["Changed", list(given.changed)],
       ["Failed", list(given.failed)],
       ["Tried", given.tried.join(", ")],
-      ["The agent's account", given.account && h("blockquote.text", given.account)],
+      ["The agent's account", given.account && h("blockquote", markdown(given.account))],
     ),
   );
   node.classList.add("handoff");
   return node;
 }
 
-export function about(run) {
+export function about(run, tally) {
   const search = (name, text) =>
     run[name] && h("a", { href: `#/runs?${query({ [name]: run[name] })}` }, text ?? run[name]);
   return panel(
@@ -158,9 +163,9 @@ export function about(run) {
       ["User", search("user")],
       ["Concurrency key", run.concurrency_key],
       ["Tenant", run.tenant],
-      ["Conversation", search("conversation_id", "All its runs")],
+      ["Conversation", !run.parent_id && search("conversation_id", "All its runs")],
       ["Parent", run.parent_id && runLink(run.parent_id)],
-      ["Sub-agents", run.children.length > 0 && run.children.map((id) => h("div", runLink(id)))],
+      ["Sub-agents", run.children.length > 0 && run.children.map((id) => h("div", runLink(id, tally.agents.get(id))))],
       ["Resumed from", run.resumed_from && runLink(run.resumed_from)],
       ["Resumed by", run.resumed_by && runLink(run.resumed_by)],
       ["Forked from", run.forked_from && runLink(run.forked_from)],

@@ -6,19 +6,21 @@ import { h, refill, spelled } from "./dom.js";
 import { filesPanel } from "./files.js";
 import { Follower } from "./follow.js";
 import { clip, words } from "./format.js";
-import { composer, runActions } from "./run-actions.js";
+import { composer, isSuperseded, runActions, undoable } from "./run-actions.js";
 import { about, budget, costByStep, effects, handoff, Tally, waits } from "./run-panels.js";
 import { Timeline } from "./timeline.js";
-import { button, panel, since, status } from "./widgets.js";
+import { button, callout, panel, runLink, since, status } from "./widgets.js";
 
 export async function run({ main, id, signal }) {
   let run = await get(at`runs/${id}`, {}, signal);
   let stale = false;
   let asked = 0;
+  let undoableIds = [];
+  let superseded = false;
   const [state, actions, held, ending, meters, costs, changes, details] = Array.from({ length: 8 }, () => h("div"));
   const files = h("div");
   const tally = new Tally();
-  const timeline = new Timeline(signal);
+  const timeline = new Timeline(id, signal, () => run.effects);
   const onEvent = (event) => {
     tally.add(event);
     timeline.add(event);
@@ -38,22 +40,32 @@ export async function run({ main, id, signal }) {
   };
   const board = new Board(signal, (review) => (review.run_id === id ? { here: true } : null), tidy);
   const message = composer(() => run, refresh);
+  const whole = (text) => h("a", { href: at`#/conversations/${run.conversation_id}` }, text);
+  const later = callout(
+    "plain",
+    "message",
+    "A later run has followed this one. ",
+    whole("Read or continue the conversation"),
+  );
 
   function draw() {
     const reason = run.reason && h("span", words(run.reason));
     refill(state, [run.status, run.reason], () =>
       h("div.row.muted", status(run.status), reason, h("span", run.agent), since(run.created_at)),
     );
-    const offered = [run.ended_at, run.undo?.status, run.effects.map((effect) => effect.outcome), tally.step > 0];
-    refill(actions, offered, () => runActions(run, () => tally.step, refresh));
+    const offered = [run.ended_at, undoableIds, superseded, run.effects.map((effect) => effect.outcome), tally.step > 0];
+    refill(actions, offered, () => runActions(run, () => tally.step, refresh, { undoableIds, superseded }));
     refill(held, run.waiting_for, () => waits(run));
     refill(ending, run.handoff, () => run.handoff && handoff(run.handoff));
     refill(meters, [run.usage, run.budget, Math.round(tally.workedSeconds(run))], () => budget(run, tally));
     refill(costs, [[...tally.costs], run.usage.usd], () => costByStep(run, tally));
     refill(changes, [run.effects, run.undo], () => effects(run));
     refill(files, run.files, () => filesPanel(run));
-    refill(details, [run.version, run.taint, run.children, run.notes, run.ended_at, run.held], () => about(run));
-    message.update();
+    refill(details, [run.version, run.taint, run.children, run.notes, run.ended_at, run.held, tally.agents.size], () =>
+      about(run, tally),
+    );
+    message.update(superseded);
+    later.hidden = !superseded;
   }
 
   async function refresh() {
@@ -62,7 +74,10 @@ export async function run({ main, id, signal }) {
     try {
       const found = await get(at`runs/${id}`, {}, signal);
       if (follower.ended) await follower.catchUp();
+      const offers = await Promise.all([undoable(found, signal), superseded || isSuperseded(found, signal)]);
+      await timeline.unredact();
       if (mine !== asked) return;
+      [undoableIds, superseded] = offers;
       // The page only grows, so it is built anew without what was erased.
       if (found.erased_at && !run.erased_at) return dispatchEvent(new Event("hashchange"));
       run = found;
@@ -84,7 +99,8 @@ export async function run({ main, id, signal }) {
 
   const goal = run.erased_at ? "Erased run" : clip(run.goal, 300);
   document.title = `${spelled(clip(goal, 60))} · Stead`;
-  const crumbs = h("p.crumbs", h("a", { href: "#/runs" }, "Runs"), " / ", h("code", run.id));
+  const parent = run.parent_id ? runLink(run.parent_id, "Parent") : whole("Conversation");
+  const crumbs = h("p.crumbs", h("a", { href: "#/runs" }, "Runs"), " / ", parent, " / ", h("code", run.id));
   return h(
     "div.page.run",
     h("header.run-heading", h("div.run-top", crumbs, actions), h("h1.clamp", goal), state),
@@ -94,7 +110,7 @@ export async function run({ main, id, signal }) {
     ending,
     h(
       "div.run-columns",
-      panel("Timeline", timeline.node, message.node),
+      panel("Timeline", timeline.node, later, message.node),
       h("aside.stack", meters, costs, changes, files, details),
     ),
   );

@@ -6,6 +6,7 @@ import { add, h, refill } from "./dom.js";
 import { STATUS_OF } from "./endings.js";
 import { clip, count, usd, words } from "./format.js";
 import { icon } from "./icons.js";
+import { AWAITED } from "./run-panels.js";
 import {
   button,
   empty,
@@ -26,11 +27,13 @@ const COLUMNS = ["Goal", "Status", "Agent", "Business id", "Steps", "Cost", "Sta
 const LIVE_COLUMNS = ["Status", "Steps", "Cost"].map((name) => COLUMNS.indexOf(name));
 
 const columns = () => (session.caller.operator ? [...COLUMNS, "Tenant"] : COLUMNS);
+const awaited = (run) =>
+  [...new Set(run.waiting_for.map(({ kind }) => AWAITED[kind] ?? kind))].map((what) => h("p.hint", `Awaits ${what}`));
 const parentOf = (run) => run.parent_id && h("p.hint", "Sub-agent of ", runLink(run.parent_id));
 
 const cells = (run) => [
   [h("span.clamp", runLink(run.id, clip(run.goal, 300) || undefined)), parentOf(run)],
-  [status(run.status), run.reason && h("p.hint", words(run.reason))],
+  [status(run.status), run.reason && h("p.hint", words(run.reason)), awaited(run)],
   run.agent,
   run.business_id ? h("code", run.business_id) : h("span.muted", "–"),
   count(run.usage.steps),
@@ -59,7 +62,8 @@ export async function runs({ query, signal }) {
     ),
     choice("status", STATUSES),
     choice("reason", STATUS_OF.keys()),
-    session.caller.operator && labelled("Tenant", h("input", { name: "tenant", value: query.tenant, placeholder: "Any" })),
+    session.caller.operator &&
+      labelled("Tenant", h("input", { name: "tenant", value: query.tenant, placeholder: "Any" })),
     periodFilter("Started", query),
     ["user", "conversation_id"].map(
       (name) => query[name] && labelled(words(name), h("input", { name, value: query[name] })),

@@ -33,6 +33,9 @@ export const showWaiting = (number, beyond) => fill(waiting, number > 0 && `${nu
 export function markCurrent(section) {
   for (const link of document.querySelectorAll("nav a"))
     link.ariaCurrent = link.hash === `#/${section}` ? "page" : null;
+  // On a phone the links scroll sideways.
+  const current = document.querySelector("nav a[aria-current]");
+  current?.parentNode.scrollTo(current.offsetLeft - (innerWidth - current.offsetWidth) / 2, 0);
 }
 
 export function shell(main, signedOut) {

@@ -1,34 +1,43 @@
 // Starting a run.
 
 import { at, can, get, post } from "./api.js";
-import { fill, h } from "./dom.js";
+import { add, fill, h, newId } from "./dom.js";
+import { drafted, forget, kept } from "./drafts.js";
 import { editor } from "./editor.js";
+import { blame, flag } from "./field-problems.js";
 import { filePicker } from "./files.js";
 import { words } from "./format.js";
-import { NUMBER, number } from "./json.js";
+import { NUMBER, number, stringify } from "./json.js";
 import { callout, checkbox, empty, form, heading, labelled, select, submit } from "./widgets.js";
 
 const CAPS = { usd: "Cost in USD", steps: "Steps", tool_calls: "Tool calls", tokens: "Tokens", seconds: "Seconds" };
 
-/** The fields that depend on the agent. */
+const typed = (name, control) => drafted(`start:${name}`, control);
+
+/** The fields that depend on the agent. A narrowed cap or an unticked tool carries over to the next agent. */
 function optionsOf(agent) {
-  const input = agent.input_schema && editor(agent.input_schema, undefined, "input");
+  const input =
+    agent.input_schema &&
+    kept(`start:input:${stringify(agent.input_schema)}`, () => editor(agent.input_schema, undefined, "input"));
   const caps = Object.keys(CAPS).map((cap) => [
     cap,
-    h("input", { inputmode: "decimal", placeholder: String(agent.budget[cap]?.valueOf() ?? "No cap") }),
+    typed(cap, h("input", { inputmode: "decimal", placeholder: String(agent.budget[cap]?.valueOf() ?? "No cap") })),
+    h("p.fault", { id: newId() }),
   ]);
   const names = [...agent.tools.map((tool) => tool.name), ...(agent.agents.length ? ["delegate"] : [])];
-  const tools = names.map((name) => [name, h("input", { type: "checkbox", checked: true })]);
+  const tools = names.map((name) => [name, typed(`tool:${name}`, h("input", { type: "checkbox", checked: true }))]);
+  const isNarrowed = caps.some(([, control]) => control.value) || tools.some(([, box]) => !box.checked);
   const node = [
     input && h("fieldset.editor", h("legend", "Input"), input.node),
     h(
       "details",
+      { open: isNarrowed },
       h("summary", "Narrow the budget or the tools"),
       h(
         "div.stack",
         h(
-          "div.filters",
-          caps.map(([cap, control]) => labelled(CAPS[cap], control)),
+          "div.filters.caps",
+          caps.map(([cap, control, fault]) => add(labelled(CAPS[cap], control), fault)),
         ),
         tools.length > 0 &&
           h(
@@ -44,9 +53,9 @@ function optionsOf(agent) {
     !agent.served && callout("warn", "warning", "No worker serves this agent now. The run waits until one does."),
   ];
   const read = () => {
-    const typed = caps.map(([cap, control]) => [cap, control.value.trim()]).filter(([, text]) => text);
+    const given = caps.map(([cap, control]) => [cap, control.value.trim()]).filter(([, text]) => text);
     // Money goes as a string, to keep its digits. So does what is not a number, for the API to name.
-    const narrowed = typed.map(([cap, text]) => [cap, cap !== "usd" && NUMBER.test(text) ? number(text) : text]);
+    const narrowed = given.map(([cap, text]) => [cap, cap !== "usd" && NUMBER.test(text) ? number(text) : text]);
     const granted = tools.filter(([, box]) => box.checked).map(([name]) => name);
     return {
       input: input?.read(),
@@ -54,7 +63,16 @@ function optionsOf(agent) {
       tools: granted.length < tools.length ? granted : undefined,
     };
   };
-  return { node, read };
+  const find = (path) => {
+    const [cap, control, fault] = (path[0] === "budget" && caps.find(([name]) => name === path[1])) || [];
+    if (!cap) return input?.find(path);
+    const refuse = (why) => {
+      flag(control, fault, `This ${why}.`);
+      return `${CAPS[cap]} ${why}`;
+    };
+    return { refuse };
+  };
+  return { node, read, find };
 }
 
 export async function start({ query, signal }) {
@@ -75,14 +93,16 @@ export async function start({ query, signal }) {
     query.agent,
     { onchange: choose },
   );
-  const goal = h("textarea", { rows: 4, required: true, placeholder: "What should the agent do?" });
-  const labels = ["business_id", "user"].map((name) => [name, h("input", { maxlength: 200 })]);
+  // A link that names an agent wins over an earlier choice, but not on the way back to the same link.
+  typed(`agent:${query.agent}`, agent);
+  const goal = typed("goal", h("textarea", { rows: 4, required: true, placeholder: "What should the agent do?" }));
+  const labels = ["business_id", "user"].map((name) => [name, typed(name, h("input", { maxlength: 200 }))]);
   const hints = {
     business_id: "Optional. To find the run by, such as an order.",
     user: "Optional. Whom the agent acts for.",
   };
-  const files = filePicker();
-  const untrusted = h("input", { type: "checkbox" });
+  const files = kept("start:files", filePicker);
+  const untrusted = typed("untrusted", h("input", { type: "checkbox" }));
   choose();
 
   const send = async () => {
@@ -93,7 +113,10 @@ export async function start({ query, signal }) {
       ...Object.fromEntries(labels.map(([name, control]) => [name, control.value.trim() || undefined])),
       ...options.read(),
       attachments: await files.read(),
+    }).catch((error) => {
+      throw blame(error, options.find);
     });
+    forget("start:");
     location.hash = at`#/runs/${run.id}`;
   };
   const body = form(

@@ -14,6 +14,14 @@ const RANGES = new Map([
   ["week", { name: "Last 7 days", period: "day", size: 24 * HOUR, buckets: 7 }],
   ["month", { name: "Last 30 days", period: "day", size: 24 * HOUR, buckets: 30 }],
 ]);
+// The API counts days in UTC. Hours are the same everywhere, so they are named as the reader's clock names them.
+const PERIODS = {
+  hour: {
+    style: { hour: "2-digit", minute: "2-digit", hourCycle: "h23" },
+    zone: Intl.DateTimeFormat().resolvedOptions().timeZone,
+  },
+  day: { style: { month: "short", day: "numeric", timeZone: "UTC" }, zone: "UTC" },
+};
 const SERIES = [
   ["Resolved", "good"],
   ["Escalated", "bad"],
@@ -42,10 +50,9 @@ function tiles(rows) {
 }
 
 function overTime(rows, since, { period, size, buckets }) {
-  const style =
-    period === "hour" ? { hour: "2-digit", minute: "2-digit", hourCycle: "h23" } : { month: "short", day: "numeric" };
+  const { style, zone } = PERIODS[period];
   const slots = Array.from({ length: buckets }, (_, place) => ({
-    label: new Date(since + place * size).toLocaleString("en", { ...style, timeZone: "UTC" }),
+    label: new Date(since + place * size).toLocaleString("en", style),
     rows: [],
   }));
   // A run that began earlier and was still live counts in the first column.
@@ -53,7 +60,8 @@ function overTime(rows, since, { period, size, buckets }) {
     slots[Math.min(buckets - 1, Math.max(0, Math.floor((Date.parse(row.period) - since) / size)))].rows.push(row);
   const chart = (title, series, values, options) => {
     const points = slots.map((slot) => ({ label: slot.label, values: values(slot.rows) }));
-    return panel(title, columns({ title, axis: `${words(period)} (UTC)`, series, points, ...options }));
+    const axis = `${words(period)} (${zone})`;
+    return panel([title, " ", h("span.muted", `(${zone})`)], columns({ title, axis, series, points, ...options }));
   };
   const byStatus = (some) => [
     ...["good", "bad", "plain"].map((tone) => ended(some, tone)),

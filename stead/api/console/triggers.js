@@ -47,7 +47,7 @@ function scheduleCells(schedule) {
     [h("code", schedule.cron), h("p.hint", schedule.timezone)],
     schedule.paused
       ? h("span.badge.warn", "Paused in Temporal")
-      : [moment(next), later.slice(0, 2).map((time) => h("p.hint", moment(time)))],
+      : [next ? moment(next) : "Never again", later.slice(0, 2).map((time) => h("p.hint", moment(time)))],
     [linkTo(schedule.last_run_id) || "None yet", schedule.problem && h("p.hint", exact(schedule.problem))],
     can("submit") && button("Run now", runNow),
   ];
