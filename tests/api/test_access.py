@@ -260,7 +260,7 @@ async def test_token_reaches_only_its_own_conversations_chat(walk, own):
             assert answer.status == 422
         elif route in SESSION:
             assert answer.status == 401, route
-        elif "{review_id}" in route or (route in (events, messages) and not about_its_own):
+        elif "/v1/reviews/{review_id}" in route or (route in (events, messages) and not about_its_own):
             assert (answer.status, answer.leaked) == (404, []), (route, ask)
         else:
             assert (answer.status, answer.leaked) == (403, []), (route, ask)

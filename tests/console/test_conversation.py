@@ -83,7 +83,7 @@ async def test_only_what_can_work_is_offered_and_each_row_says_what_it_is_about(
 
     fork = await ann.post(f"runs/{review['run_id']}/fork", step=2)
     assert [effect["tool"] for effect in (await ann.ended(fork))["effects"]] == ["note", "refund", "note"]
-    assert await ann.get(f"console/runs/{fork['id']}/undoable") == {"effect_ids": []}
+    assert (await ann.get(f"console/runs/{fork['id']}/undoable"))["effect_ids"] == []
 
     await button(page, "Undo").click()
     await expect(page.locator("dialog h3, dialog li")).to_contain_text(["To undo", "refund(", "These stay", "note("])

@@ -19,6 +19,7 @@ class ApprovedCall(BaseModel):
 
 
 class ReviewStanding(BaseModel):
+    review_id: str
     obstacle: str | None = None
     """Why the caller may not decide it."""
     calls: list[ApprovedCall] = []
@@ -28,6 +29,7 @@ class ReviewStanding(BaseModel):
 
 
 class Undoable(BaseModel):
+    run_id: str
     effect_ids: list[str]
     """The writes that an undo by the caller would try to reverse."""
 
@@ -38,9 +40,9 @@ async def get_review_standing(review_id: str, back: Back, who: Who) -> ReviewSta
     async with back.db.connection() as connection:
         review = (await reviews.get(connection, review_id, who.scope)).review
         if review.status == "open":
-            return ReviewStanding(obstacle=await inbox.obstacle(connection, review, who))
+            return ReviewStanding(review_id=review.id, obstacle=await inbox.obstacle(connection, review, who))
         run = await runs.get(connection, review.run_id)
-        standing = ReviewStanding(settled=True)
+        standing = ReviewStanding(review_id=review.id, settled=True)
         for call in await calls.under_review(connection, review.run_id, review.id):
             if review.kind == "plan" and call.plan_step is None:
                 continue
@@ -63,4 +65,4 @@ async def get_undoable(run_id: str, back: Back, who: Who) -> Undoable:
     who.require("review")
     async with back.db.connection() as connection:
         run = await runs.get(connection, run_id, who.scope)
-        return Undoable(effect_ids=await undoing.undoable(connection, run, who))
+        return Undoable(run_id=run.id, effect_ids=await undoing.undoable(connection, run, who))
