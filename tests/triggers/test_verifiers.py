@@ -65,7 +65,7 @@ def test_another_secret_another_body_and_another_time_are_refused(verifier, secr
 
 
 @pytest.mark.parametrize("verifier", SIGNERS)
-@pytest.mark.parametrize("damage", ["", "é", "t=,v1=", "v1,", "²", "9" * 5000, str(NOW + 1)])
+@pytest.mark.parametrize("damage", ["", "é", "t=,v1=", "v1,", "²", "9" * 5000, pytest.param(str(NOW + 1), id="later")])
 def test_each_header_counts_and_a_damaged_one_is_refused(verifier, damage):
     headers = SIGNERS[verifier](SECRET, BODY, NOW)
 
