@@ -2,7 +2,7 @@
 
     python benchmarks/model_traffic.py PATH
 
-PATH holds messages.jsonl.gz, responses.jsonl.gz and chat_completions.jsonl.gz; see docs/formats.md for their origin.
+PATH holds messages.jsonl.gz, responses.jsonl.gz and chat_completions.jsonl.gz; results/models.md gives their origin.
 Nothing leaves the process. The exit status is 1 if a reply is read worse than by the SDK, or an error is missorted.
 """
 

@@ -1,1 +1,4 @@
-"""The chaos harness: real processes, random faults, and an outside service as the judge. See docs/guarantees.md."""
+"""The chaos harness: real processes, random faults, and an outside service as the judge.
+
+See benchmarks/results/chaos.md.
+"""

@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+DOCS = sorted((ROOT / "docs").glob("*.md"))
+RESULTS = sorted((ROOT / "benchmarks" / "results").glob("*.md"))
+PAGES = [ROOT / "README.md", *DOCS, ROOT / "benchmarks" / "README.md", *RESULTS]
 
 
 def anchors(page):
@@ -26,4 +28,10 @@ def test_links_lead_somewhere(page):
 
 
 def test_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+    assert [page.name for page in DOCS if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+
+
+def test_benchmarks_index_lists_every_result():
+    index = (ROOT / "benchmarks" / "README.md").read_text()
+
+    assert [page.name for page in RESULTS if f"(results/{page.name})" not in index] == []

@@ -35,7 +35,7 @@ def main() -> int:
         fresh, tools = (json.loads((options.folder / name).read_bytes()) for name in ("db.json", "tools.json"))
         tasks = [json.loads(line) for line in (options.folder / "dev/tasks.jsonl").read_bytes().splitlines()]
     except (OSError, ValueError) as error:
-        sys.exit(f"{options.folder} does not hold the retail data, as docs/retail.md describes it: {error}")
+        sys.exit(f"{options.folder} does not hold the data that benchmarks/results/retail.md describes: {error}")
     stories = [Story(task) for task in tasks[: options.tasks]]
     writes = {tool["name"] for tool in tools if tool["kind"] == "write"}
     key = None if options.rehearse else os.environ.get("ANTHROPIC_API_KEY")

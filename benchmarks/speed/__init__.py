@@ -1,1 +1,1 @@
-"""Stead's speed, beside its peers and under load. See docs/performance.md."""
+"""Stead's speed, beside its peers and under load. See benchmarks/results/speed.md."""
