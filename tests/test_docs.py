@@ -6,9 +6,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-DOCS = sorted((ROOT / "docs").glob("*.md"))
-RESULTS = sorted((ROOT / "benchmarks" / "results").glob("*.md"))
-PAGES = [ROOT / "README.md", *DOCS, ROOT / "benchmarks" / "README.md", *RESULTS]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("benchmarks/**/*.md"))]
 
 
 def anchors(page):
@@ -27,11 +25,9 @@ def test_links_lead_somewhere(page):
     assert broken == []
 
 
-def test_readme_lists_every_page():
-    assert [page.name for page in DOCS if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+@pytest.mark.parametrize("folder", ["docs", "benchmarks"])
+def test_index_lists_every_page(folder):
+    index = ROOT / folder / "README.md"
+    pages = [page.relative_to(index.parent) for page in index.parent.rglob("*.md") if page != index]
 
-
-def test_benchmarks_index_lists_every_result():
-    index = (ROOT / "benchmarks" / "README.md").read_text()
-
-    assert [page.name for page in RESULTS if f"(results/{page.name})" not in index] == []
+    assert [page for page in pages if f"({page})" not in index.read_text()] == []
