@@ -18,6 +18,7 @@ from stead.core.text import clip, signature, visible
 
 Json = dict[str, Any]
 
+_COLUMN_GAP = 2
 _AWAITED = {
     "review": "a person",
     "callback": "a callback",
@@ -85,16 +86,30 @@ def print_json(value: Any) -> None:
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]], empty: str) -> None:
+    """Print rows as a table, or as one field a line if the terminal is too narrow to keep ids and amounts whole."""
+    names = [visible(column) for column in columns]
+    texts = [["" if cell is None else visible(str(cell)) for cell in row] for row in rows]
+    terminal = console()
+    if not texts:
+        terminal.print(plain(empty))
+        return
+    if terminal.is_terminal and _narrowest_table([names, *texts]) > terminal.width:
+        for row in texts:
+            terminal.print(_field_table(dict(zip(names, row, strict=True))))
+            terminal.print()
+        return
     table = Table(box=None, header_style="bold", pad_edge=False)
-    for position, column in enumerate(columns):
-        table.add_column(plain(visible(column)), no_wrap=position == 0, overflow="fold")
-    for row in rows:
-        cells = ["" if cell is None else str(cell) for cell in row]
-        table.add_row(*(plain(visible(cell), _COLOURS.get(cell, "")) for cell in cells))
-    if table.row_count:
-        console().print(table)
-    else:
-        console().print(plain(empty))
+    for position, name in enumerate(names):
+        table.add_column(plain(name), no_wrap=position == 0, overflow="fold")
+    for row in texts:
+        table.add_row(*(plain(cell, _COLOURS.get(cell, "")) for cell in row))
+    terminal.print(table)
+
+
+def _narrowest_table(rows: Sequence[Sequence[str]]) -> int:
+    """The width that the rows need if no word is to be split."""
+    widths = [max(map(len, " ".join(column).split()), default=0) for column in zip(*rows, strict=True)]
+    return sum(widths) + _COLUMN_GAP * (len(widths) - 1)
 
 
 def print_event(event: Event) -> None:

@@ -12,6 +12,7 @@ import pytest
 
 from stead import tool
 from stead.cli import app
+from stead.cli.output import print_table
 from stead.testing import Call, Reply
 from tests.client.test_faults import RUN, delta, document, event, frames
 from tests.harness import make_agent, unique
@@ -91,3 +92,21 @@ async def test_model_text_shows_while_it_is_written_and_is_then_wiped(as_json):
     assert "Wrong\\x1b]0;title\\x07" in previews and "Right" in previews
     assert "line\n" * 10 not in previews  # More than the screen holds could not be wiped.
     assert ("Stored." in kept, "Right" in kept, "\x07" in screen) == (True, False, False)
+
+
+@pytest.mark.parametrize(
+    ("width", "lines"),
+    [
+        (40, ["run run_0123456789abcdef01234567", "effect refund(amount=120)"]),
+        (60, ["run effect", "run_0123456789abcdef01234567 refund(amount=120)"]),
+    ],
+)
+def test_table_keeps_ids_and_amounts_whole(width, lines):
+    with (
+        patch.dict(os.environ, {"TERM": "xterm", "COLUMNS": str(width)}, clear=True),
+        redirect_stdout(Terminal()) as screen,
+    ):
+        print_table(("run", "effect"), [("run_0123456789abcdef01234567", "refund(amount=120)")], "No writes.")
+
+    shown = re.sub(RICHS_OWN, "", screen.getvalue()).strip()
+    assert [" ".join(line.split()) for line in shown.splitlines()] == lines
