@@ -5,7 +5,7 @@ import { at, can, get, poll, put, query as search, remove, session } from "./api
 import { exact, fill, h, newId, refill } from "./dom.js";
 import { badge, button, callout, dialog, empty, heading, labelled, select, since } from "./widgets.js";
 
-const COLUMNS = ["What", "For", "Reason", "Paused", "Unpaused"];
+const COLUMNS = ["What", "For", "Reason", "Paused", "Status"];
 const MOST_IN_THE_BANNER = 3;
 
 export const banner = h("div.banner", { role: "region", "aria-label": "Pauses", hidden: true });
@@ -20,8 +20,9 @@ function mayLift({ kind, name, tenant }) {
 
 function bannerLine(pause) {
   const what = h("b", `The ${pause.kind} ${pause.name} is paused`);
-  const why = pause.reason ? [": ", pause.reason] : ".";
-  return h("p", what, ` for ${whom(pause)}, by ${pause.paused_by} `, since(pause.paused_at), why);
+  const why = pause.reason && `: ${pause.reason}`;
+  const who = h("span.muted", ` (by ${pause.paused_by}, `, since(pause.paused_at), ")");
+  return h("p", what, ` for ${whom(pause)}`, why, who);
 }
 
 async function refreshBanner(signal) {
@@ -75,27 +76,26 @@ function askToPause(agents, changed) {
   });
 }
 
-function unpausing(pause, changed) {
-  if (pause.unpaused_at) return [since(pause.unpaused_at), h("p.hint", "by ", exact(pause.unpaused_by))];
-  if (!mayLift(pause)) return h("span.muted", "–");
-  return button("Unpause", () =>
+function pauseStatus(pause, changed) {
+  if (pause.unpaused_at) return ["Lifted ", since(pause.unpaused_at), h("p.hint", "by ", exact(pause.unpaused_by))];
+  const lift = () =>
     dialog({
       title: `Unpause ${pause.name}?`,
       text: "The runs that waited go on at once, and their approved calls are made. Cancel first any that should not.",
       confirm: "Unpause",
       action: () => remove(pathOf(pause)).then(changed),
-    }),
-  );
+    });
+  return h("div.row", badge("Paused", "warn"), mayLift(pause) && button("Unpause", lift));
 }
 
 export async function pauses({ signal }) {
   const changed = () => Promise.all([list.reload(), refreshBanner(signal)]);
   const cells = (pause) => [
-    [h("code", pause.name), " ", !pause.unpaused_at && badge("Paused", "warn"), h("p.hint", pause.kind)],
+    [h("code", pause.name), h("p.hint", pause.kind)],
     pause.tenant ?? "Every tenant",
     pause.reason || h("span.muted", "–"),
     [since(pause.paused_at), h("p.hint", "by ", exact(pause.paused_by))],
-    unpausing(pause, changed),
+    pauseStatus(pause, changed),
   ];
   const none = empty("pause", "Nothing has been paused", "An admin can pause an agent or a tool during an incident.");
   const [list, agents] = await Promise.all([

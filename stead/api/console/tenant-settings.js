@@ -18,13 +18,17 @@ const LIMITS = {
 const RETENTION = {
   days: ["Days to keep a run", "From when it ends. Empty keeps runs for good.", { ...AMOUNT, max: 36500 }],
   resolved_sample: ["Share of resolved runs kept that long", "From 0 to 1.", { ...AMOUNT, max: 1, required: true }],
-  unsampled_days: ["Days to keep the other resolved runs", null, { ...AMOUNT, max: 36500, required: true }],
+  unsampled_days: [
+    "Days to keep the other resolved runs",
+    "Applies only if the share is below 1.",
+    { ...AMOUNT, max: 36500, required: true },
+  ],
 };
 
 /** Inputs for numeric settings. `read()` gives their values, with null for an empty one. */
 function numbers(settings, stored, disabled) {
   const inputs = Object.entries(settings).map(([name, [, , bounds]]) =>
-    h("input", { type: "number", name, value: String(stored[name] ?? ""), disabled, ...bounds }),
+    h("input", { type: "number", name, value: String(stored[name] ?? "").replace(/\.0$/, ""), disabled, ...bounds }),
   );
   const fields = inputs.map((input) => labelled(settings[input.name][0], input, settings[input.name][1]));
   const read = () => Object.fromEntries(inputs.map(({ name, value }) => [name, value === "" ? null : Number(value)]));

@@ -83,7 +83,7 @@ const NOTES = {
   model_fallback: (e) => [
     "fork",
     "warn",
-    ["Moved from ", h("code", e.from_model), " to the model ", h("code", e.to_model)],
+    ["Fell back from ", h("code", e.from_model), " to ", h("code", e.to_model)],
     text(e.why),
   ],
   model_interrupted: (e) => ["warning", "warn", `A model call was interrupted, and charged ${usd(e.charged.usd)}`],

@@ -138,7 +138,7 @@ export async function delivery({ id, signal }) {
         facts(
           ["Status", state(shown)],
           ["Run", linkTo(shown.run_id)],
-          ["Sender's id", h("code", exact(shown.event_id))],
+          ["Event id", h("code", exact(shown.event_id))],
           ["Received", moment(shown.created_at)],
           ["Handler calls", count(shown.attempts)],
         ),
