@@ -15,6 +15,7 @@ from stead.local import ports
 from stead.local.state import read_env
 from stead.testing import Call, FakeModel, Reply
 from tests.harness import eventually
+from tests.reader import free_temporal_port
 
 ROOT = Path(__file__).parents[2]
 OLD_WORKER = ".stead/worker-1.process"
@@ -23,12 +24,6 @@ OLD_WORKER = ".stead/worker-1.process"
 def sign_in(link):
     url, _, token = link.strip().partition("/#/sign-in/")
     return httpx2.post(f"{url}/console/session", headers={"Authorization": f"Link {token}", "Origin": url}).status_code
-
-
-def free_temporal_port():
-    while not ports.is_free((port := ports.reserve()) + 1000):
-        continue
-    return port
 
 
 async def test_readmes_agent_survives_a_killed_stack_and_a_reload_and_then_stops_cleanly(cli, tmp_path):
