@@ -249,7 +249,8 @@ def _event_line(event: Json) -> tuple[str, str] | None:
             return f"     resumes {event['run_id']}, by {event['by']}", "yellow"
         case "callback":
             outcome = "failed" if event["failed"] else "finished"
-            return f"     {event['tool']} has {outcome} (by {event['via']})", "yellow"
+            source = "a poll" if event["via"] == "poll" else "a callback"
+            return f"     {source} says that {event['tool']} has {outcome}", "yellow"
         case "file_abridged":
             return f"     the model gets {event['shown']} in place of {event['file']}: {event['why']}", "yellow"
         case "model_failed":
