@@ -1,7 +1,7 @@
 """Follows a page of the manual as its reader would, in real terminals.
 
-A block after "Save this as `NAME`:" becomes that file, and a shell block is typed. A text block is what the commands before it
-must print, with `...` for anything. Where one of its lines is a prompt, what follows the question mark is typed too.
+A block after "Save this as `NAME`:" becomes that file, and a shell block is typed. A text block is what the commands
+before it must print, with `...` for anything. Where one of its lines is a prompt, the answer after it is typed too.
 """
 
 import os
