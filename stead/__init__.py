@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from stead.core.loops import Loops
     from stead.core.records import Human
     from stead.files.file import File
+    from stead.gateway.declaration import Gateway
     from stead.mcp.toolset import MCP
     from stead.memory.options import Memory
     from stead.model.options import Model
@@ -34,6 +35,7 @@ __all__ = [
     "Context",
     "Document",
     "File",
+    "Gateway",
     "Happened",
     "Human",
     "Image",
@@ -67,6 +69,7 @@ _HOMES = {
     "core.records": ("Human",),
     "core.loops": ("Loops",),
     "files.file": ("File",),
+    "gateway.declaration": ("Gateway",),
     "mcp.toolset": ("MCP",),
     "memory.options": ("Memory",),
     "model.options": ("Model",),

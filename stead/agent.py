@@ -33,10 +33,10 @@ def _as_list(value: Any) -> list[Any]:
     return list(value)
 
 
-_LIST_OR_TUPLE = BeforeValidator(_as_list)
+LIST_OR_TUPLE = BeforeValidator(_as_list)
 _TEXT_OR_FUNCTION = requiring(lambda value: callable(value) or (isinstance(value, str) and value.strip()))
 
-_Name = Annotated[
+Name = Annotated[
     str,
     Field(pattern=r"^[a-zA-Z0-9][a-zA-Z0-9_.-]{0,63}$"),
     Refusal("a name takes 1 to 64 letters, digits, dots, hyphens and underscores"),
@@ -49,12 +49,12 @@ _A_MODEL = requiring(is_model)
 _MODEL_FORMS = "a model's name or a Model(...)"
 _OptionalPrice = Annotated[InstanceOf[Price] | None, must_be("a Price(...)")]
 _ModelClass = Annotated[type[BaseModel] | None, must_be("a pydantic model class")]
-_Lifespan = Annotated[Any, requiring(_is_lifespan), must_be("an async context manager, or a function that returns one")]
+Lifespan = Annotated[Any, requiring(_is_lifespan), must_be("an async context manager, or a function that returns one")]
 _Effort = Annotated[
     Literal["low", "medium", "high", "xhigh", "max"] | None, must_be('"low", "medium", "high", "xhigh" or "max"')
 ]
 # Validators that come before the type's own check run from last to first.
-_ReviewTimeout = Annotated[
+ReviewTimeout = Annotated[
     Duration,
     Field(gt=0, le=_YEAR_SECONDS),
     exactly(int, float),
@@ -62,12 +62,13 @@ _ReviewTimeout = Annotated[
     must_be("more than 0 seconds and at most a year"),
 ]
 _Triggers = Annotated[
-    Sequence[InstanceOf[Schedule] | InstanceOf[Inbound]], _LIST_OR_TUPLE, must_be("a list of Schedule and Inbound")
+    Sequence[InstanceOf[Schedule] | InstanceOf[Inbound]], LIST_OR_TUPLE, must_be("a list of Schedule and Inbound")
 ]
-_Tenants = Annotated[
-    Annotated[Sequence[_Name], Field(min_length=1), _LIST_OR_TUPLE] | None,
+Tenants = Annotated[
+    Annotated[Sequence[Name], Field(min_length=1), LIST_OR_TUPLE] | None,
     must_be("a list of one or more tenants' names"),
 ]
+Tools = Annotated[Sequence[SkipValidation[AnyTool | Toolset]], LIST_OR_TUPLE, must_be("a list")]
 _AnswerHook = Callable[[Context, Any], Any]
 
 
@@ -95,22 +96,22 @@ class Verify:
 class Agent:
     """A model, its instructions, its tools and its limits. A worker serves every one in its agents module."""
 
-    name: _Name
+    name: Name
     model: Annotated[str | Model, _A_MODEL, must_be(_MODEL_FORMS)]
     """A name, perhaps after `anthropic:`, `bedrock:`, `vertex:` or `openai:`. For any other server, a `Model`."""
     instructions: _Instructions
     """A text, or `(ctx) -> str`, which is called once for each run. The run keeps what it returned."""
-    tools: Annotated[Sequence[SkipValidation[AnyTool | Toolset]], _LIST_OR_TUPLE, must_be("a list")] = ()
+    tools: Tools = ()
     """To keep an old version of a tool for calls that still wait, list both. The model is offered the highest."""
     budget: Annotated[InstanceOf[Budget], must_be("a Budget(...)")] = field(default_factory=Budget)
     input: _ModelClass = None
     output: _ModelClass = None
-    lifespan: _Lifespan = None
+    lifespan: Lifespan = None
     """An async context manager, or a function that returns one. What it yields is `ctx.deps`."""
     max_tokens: Annotated[WholeNumber, Field(ge=1), must_be("a whole number, at least 1")] = 8192
     """The most that one reply may take. A reply that is cut off is asked for again with more."""
     effort: _Effort = None
-    review_timeout: _ReviewTimeout = 86_400
+    review_timeout: ReviewTimeout = 86_400
     context_tokens: Annotated[WholeNumber | None, Field(ge=1000), must_be("a whole number, at least 1000")] = None
     """The prompt size at which older steps are summarized. By default 60% of the model's window, at most 150,000."""
     scope: _OptionalText = None
@@ -128,7 +129,7 @@ class Agent:
     """`(ctx, answer)`, last of all: return what the user gets instead, or None to keep it."""
     verify: Annotated[Annotated[Verify, exactly(Verify)] | _AnswerHook | None, must_be("a function")] = None
     strategy: Annotated[Literal["react", "plan"], must_be('"react" or "plan"')] = "react"
-    agents: Annotated[Sequence["Agent"], _LIST_OR_TUPLE, must_be("a list of agents")] = ()
+    agents: Annotated[Sequence["Agent"], LIST_OR_TUPLE, must_be("a list of agents")] = ()
     """The sub-agents that it can delegate to."""
     human: Annotated[InstanceOf[Human] | None, must_be("a Human(...)")] = None
     """What the same work costs when a person does it, for statistics to show."""
@@ -138,13 +139,13 @@ class Agent:
     """Long-term memory. `True` stands for `Memory()`."""
     triggers: _Triggers = ()
     """The schedules and inbound webhooks that start its runs."""
-    fallback: Annotated[Sequence[Annotated[str | Model, _A_MODEL]], _LIST_OR_TUPLE, must_be("a list of models")] = ()
+    fallback: Annotated[Sequence[Annotated[str | Model, _A_MODEL]], LIST_OR_TUPLE, must_be("a list of models")] = ()
     """The models that a run moves to, in order, when its provider is failing or the account has reached its cap."""
     cache_ttl: Annotated[Literal["5m", "1h"], must_be('"5m" or "1h"')] = "5m"
     """How long the provider keeps the prompt cached. An hour costs more to write, and outlasts most approvals."""
-    sleep: Annotated[_ReviewTimeout | None, must_be("more than 0 seconds and at most a year")] = None
+    sleep: Annotated[ReviewTimeout | None, must_be("more than 0 seconds and at most a year")] = None
     """Offers the model `sleep(seconds, reason)`, for up to this long at a time."""
-    tenants: _Tenants = None
+    tenants: Tenants = None
     """The only tenants that see it and run it, as a sub-agent too. By default, all."""
 
     def __post_init__(self) -> None:
@@ -158,6 +159,13 @@ class Agent:
     @property
     def _depth(self) -> int:
         return max((child._depth + 1 for child in self.agents), default=0)
+
+    @property
+    def _own_tool_names(self) -> frozenset[str]:
+        """The names of the tools that Stead offers here, and not on every agent."""
+        if self.sleep is None:
+            return frozenset()
+        return frozenset({SLEEP})
 
     def _nesting_problem(self) -> str | None:
         if self._depth > MAX_DEPTH:
@@ -208,9 +216,7 @@ def as_seen_by(agent: Agent, tenant: str | None) -> Agent:
 
 def reserved_names(agent: Agent) -> frozenset[str]:
     """The names that Stead's own tools have on this agent, and that none of the agent's may have."""
-    if agent.sleep is None:
-        return RESERVED
-    return RESERVED | {SLEEP}
+    return RESERVED | agent._own_tool_names
 
 
 def known_tools(agent: Agent) -> list[AnyTool]:

@@ -140,6 +140,7 @@ class Temporal:
             seconds_used=min(seconds_used, run.budget.seconds),
             asks_for_time=run.progress.spending.asks_for_time,
             steps_per_history=self._settings.steps_per_history,
+            is_gateway_call=run.is_gateway_call,
         )
         values = (run.agent, run.tenant, "running", clip_bytes(run.business_id or "", 600))
         pairs = [SearchAttributePair(key, value) for key, value in zip(_ATTRIBUTES, values, strict=True) if value]

@@ -10,6 +10,7 @@ from importlib.metadata import version
 
 import uvicorn
 from fastapi import FastAPI
+from starlette.routing import Route
 
 from stead import eventloop
 from stead.api import pages, problems
@@ -17,6 +18,7 @@ from stead.api.backend import Backend
 from stead.api.descriptions import DescribedApi
 from stead.api.end_users.app import EndUsers
 from stead.api.end_users.cors import admit_origins
+from stead.api.gateway import endpoint as gateway
 from stead.api.guard import Guard
 from stead.api.routes import (
     callbacks,
@@ -94,6 +96,7 @@ def create_app(backend: Backend) -> FastAPI:
         app.add_exception_handler(kind, problems.handle)
     for routes in _ROUTES:
         app.include_router(routes.router)
+    app.router.routes.append(Route(gateway.PATH, gateway.Endpoint(backend), include_in_schema=False))
     return app
 
 

@@ -9,6 +9,7 @@ from fastapi.security import HTTPBearer
 from pydantic import AfterValidator, BaseModel
 
 from stead.api import agent_limits
+from stead.api.gateway import privacy
 from stead.api.watch import Watch
 from stead.core.policy import Caller
 from stead.core.records import Run
@@ -78,6 +79,9 @@ async def _caller(request: Request, _: Annotated[object, Depends(HTTPBearer(auto
     if caller.agents is not None:
         async with request.app.state.backend.db.connection() as connection:
             await agent_limits.check(connection, caller, request.scope["route"].name, request.path_params)
+    if caller.only_calls_of and request.path_params.keys() & {"run_id", "review_id"}:
+        async with request.app.state.backend.db.connection() as connection:
+            await privacy.check(connection, caller, request.path_params)
     return caller
 
 

@@ -41,12 +41,6 @@ class Guard:
         # Every body is JSON, whatever `curl -d` calls it.
         others = [(name, value) for name, value in scope["headers"] if name != b"content-type"]
         scope["headers"] = [*others, (b"content-type", b"application/json")]
-        unread: list[Message] = [{"type": "http.request", "body": body}]
-
-        async def replay() -> Message:
-            if unread:
-                return unread.pop()
-            return await receive()
 
         async def send_private(message: Message) -> None:
             # A proxy may cache what it served for a cookie, and a browser keeps it after sign-out.
@@ -56,7 +50,19 @@ class Guard:
                 headers.setdefault("X-Content-Type-Options", "nosniff")
             await send(message)
 
-        await self._app(scope, replay, send_private)
+        await self._app(scope, replaying(body, receive), send_private)
+
+
+def replaying(body: bytes, receive: Receive) -> Receive:
+    """Let an application read a body that has been read already."""
+    unread: list[Message] = [{"type": "http.request", "body": body}]
+
+    async def replay() -> Message:
+        if unread:
+            return unread.pop()
+        return await receive()
+
+    return replay
 
 
 async def read_body(request: Request, limit: int) -> bytes:

@@ -17,8 +17,9 @@ Condition = Callable[[RunSnapshot], bool]
 
 
 class Watch:
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Database, interval: float = _INTERVAL) -> None:
         self._db = db
+        self._interval = interval
         self._waiting: dict[asyncio.Event, tuple[str, Condition]] = {}
         self._polling: asyncio.Task[None] | None = None
         self.reads = SingleFlight()
@@ -65,4 +66,4 @@ class Watch:
                 if run_id not in snapshots or condition(snapshots[run_id]):
                     met.set()
             # Thousands of runs make the query slow, and it is then asked less often.
-            await asyncio.sleep(min(max(_INTERVAL, (time.monotonic() - began) * 10), _LONGEST_INTERVAL))
+            await asyncio.sleep(min(max(self._interval, (time.monotonic() - began) * 10), _LONGEST_INTERVAL))

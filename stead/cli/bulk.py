@@ -92,7 +92,7 @@ def resume(
     patient = connect(FOLLOW_RETRY_SECONDS)
     if run_id is None:
         ended = _matching("resume", filters, ("escalated", "abandoned"))
-        matching = [run for run in ended if not (run.resumed_by or run.erased_at)]
+        matching = [run for run in ended if not (run.resumed_by or run.erased_at or run.gateway)]
         _act_on_all("resume", matching, lambda run: patient.resume(run, budget=renewed), yes=yes, as_json=as_json)
         return
     started = connect().resume(run_id, budget=renewed)

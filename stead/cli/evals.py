@@ -70,6 +70,7 @@ def run(
     from stead.evals.reports.junit import junit as as_junit
     from stead.evals.reports.page import page
     from stead.evals.suite import Suite, select
+    from stead.gateway.declaration import without_gateways
     from stead.settings import Settings
     from stead.worker.loading import load_agents
 
@@ -80,7 +81,9 @@ def run(
     for path in filter(None, [json, junit, html]):
         _check_writable(path, cases)
     provider = Settings.load().model_provider
-    _, loaded_agents = load_agents(agents)
+    loaded_agents = without_gateways(load_agents(agents)[1])
+    if not loaded_agents:
+        raise SteadError(f"{agents} has only gateways, and an eval needs an agent. Test a gateway with pytest.")
     judging_model = _judging_model(judge)
     model = None if scripted else _live_model(loaded_agents, judging_model, provider)
     suite = Suite(
@@ -132,6 +135,8 @@ def record(
     if name is not None and not 0 < len(name) <= 200:
         raise SteadError("--name takes 1 to 200 characters.")
     client = connect()
+    if client.get(run).gateway:
+        raise SteadError(f"{run} is a gateway's call, and a case needs a run of an agent.")
     run_ids = [run]
     if conversation:
         newest_first = client.runs(conversation_id=client.get(run).conversation_id, limit=None)

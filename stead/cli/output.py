@@ -160,13 +160,14 @@ def print_run(run: Run) -> None:
     status = ", ".join(filter(None, [run.status, run.reason]))
     say(f"\n{run.id}: {status}", f"bold {_COLOURS.get(run.status, '')}")
     fields = {
-        "Goal": clip(run.goal, 500),
+        "Gateway": run.agent if run.gateway else None,
+        "Call" if run.gateway else "Goal": clip(run.goal, 500),
         "Why": run.detail,
         "Waiting for": "\n".join(map(describe_wait, run.waiting_for)),
         "Concurrency key": run.concurrency_key,
         "Resumed from": run.resumed_from,
         "Resumed by": run.resumed_by,
-        "Answer": run.output,
+        "Result" if run.gateway else "Answer": run.output,
         "Account": handoff.get("account"),
         "Tried": ", ".join(handoff.get("tried", ())),
         "Failed": "\n".join(handoff.get("failed", ())),
@@ -178,6 +179,8 @@ def print_run(run: Run) -> None:
         "Used": f"{usage.steps} steps, {usage.tool_calls} tool calls, {usage.tokens:,} tokens"
         f" ({usage.cache_hit_rate:.0%} of input cached), ${usage.usd:.4f}",
     }
+    if run.gateway and not run.children:  # It has used no model.
+        del fields["Used"]
     if run.undo:
         fields["Not undone"] = "\n".join(f"{left.tool}: {left.why}" for left in run.undo.not_undone)
     console().print(_field_table(fields))

@@ -103,7 +103,7 @@ def runs(
 
 @app.command()
 def agents(tenant: TenantFilter = None, since: Since = None, until: Until = None, as_json: AsJson = False) -> None:
-    """List the agents that workers have published, with their tools."""
+    """List the agents and gateways that workers have published, with their tools."""
     from stead.cli import output
 
     found = connect().items("agents", query={"tenant": tenant, "since": since, "until": until})
@@ -113,8 +113,9 @@ def agents(tenant: TenantFilter = None, since: Since = None, until: Until = None
     shown = ("name", "effect", "approval", "trusted", "version")
     rows = []
     for agent in found:
+        label = f"{agent['name']} (gateway)" if agent.get("gateway") else agent["name"]
         for tool in agent["tools"] or [{}]:  # An agent without tools still gets a row.
-            rows.append((agent["name"], *(tool.get(name) for name in shown)))
+            rows.append((label, *(tool.get(name) for name in shown)))
     output.print_table(("agent", "tool", *shown[1:]), rows, "No worker has published an agent yet.")
 
 

@@ -12,7 +12,7 @@ from stead.core.errors import SteadError
 
 app = typer.Typer()
 
-_AGENTS = "A Python file or module, whose top-level agents are served, or a YAML file."
+_AGENTS = "A Python file or module, whose top-level agents and gateways are served, or a YAML file."
 Port = Annotated[int, typer.Option(min=1, max=65535)]
 
 
@@ -66,10 +66,27 @@ def up(
         if scripted:
             say(f"The replies in {scripted} stand in for the model. The tools are real.")
         if agents and workers:
-            say(f"In this folder, try `stead run AGENT {shlex.quote(goal)}`. `stead env` prints the API key.")
+            _show_what_is_served(stack.url, stack.api_key, stack.home, goal)
         else:
             say("No worker is running. In this folder, start one with `stead worker AGENTS`.")
         stack.supervise()
+
+
+def _show_what_is_served(url: str, api_key: str, home: Path, goal: str) -> None:
+    from stead.cli import gateways
+    from stead.cli.output import say
+    from stead.client import Client
+    from stead.core.records import AgentCard
+
+    with Client(url, api_key, retry_seconds=3) as client:
+        served = [AgentCard.model_validate(card) for card in client.items("agents") if card["served"]]
+        for card in served:
+            if card.gateway:
+                gateways.show(client, card, home)
+    if served and all(card.gateway for card in served):
+        say("Decide what asks in the console or, in this folder, with `stead reviews` and `stead approve`.")
+    else:
+        say(f"In this folder, try `stead run AGENT {shlex.quote(goal)}`. `stead env` prints the API key.")
 
 
 def _first_link(url: str, api_key: str) -> str:

@@ -56,8 +56,10 @@ def stats(
         return
     if not found:
         output.say("No runs in that time.")
-    for row in found:
-        title = " ".join(filter(None, [row["agent"], row["version"], row["period"]]))
+    for row in sorted(found, key=lambda row: row.get("gateway", False)):
+        title = " ".join(
+            filter(None, [row["agent"], row.get("gateway") and "(gateway)", row["version"], row["period"]])
+        )
         output.print_table((title, ""), _lines(row), "")
         output.say("")
 
@@ -69,7 +71,7 @@ def _lines(row: dict[str, Any]) -> list[tuple[str, str]]:
     lines = []
     for label, name, template in _ROWS:
         value = values.get(name)
-        if value is None:
+        if value is None or (row.get("gateway") and name == "steps_per_run"):
             continue
         if isinstance(value, str):  # Money comes as text.
             value = float(value)

@@ -1,5 +1,6 @@
 """A tool call that the model asked for, and the states that it passes through."""
 
+import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -70,7 +71,7 @@ class Call:
     begun: bool = False
     """It has been given its final arguments."""
     value: str | None = None
-    """Its whole result, for later parts to refer to."""
+    """Its whole result, for later parts to refer to. A gateway's call has it too, for the caller."""
 
     @property
     def is_part(self) -> bool:
@@ -205,6 +206,21 @@ def split_comments(result: list[Block] | None) -> tuple[list[Block], list[Block]
     while end > 2 and _COMMENT_HEADING.fullmatch(blocks.said([result[end - 2]])):
         end -= 2
     return result[:end], result[end:]
+
+
+def comments_on(call: Call) -> list[str]:
+    """What reviewers wrote about a call that has its result."""
+    _, comments = split_comments(call.result)
+    return blocks.texts(comments[1::2])
+
+
+def error_message(call: Call) -> str:
+    """The message of a call's error, without Stead's advice to the model."""
+    texts = blocks.texts(call.result or ())
+    error: dict[str, str] = json.loads(texts[0])
+    if "message" in error:
+        return error["message"]
+    return blocks.unfenced(texts[1])
 
 
 def _in_words(call: Call) -> str:

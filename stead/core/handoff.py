@@ -28,7 +28,13 @@ class Tried:
 
 
 def write_handoff(
-    ending: Ending, account: str | None, calls: Sequence[Tried], effects: Sequence[Effect], unanswered: Sequence[Review]
+    ending: Ending,
+    account: str | None,
+    calls: Sequence[Tried],
+    effects: Sequence[Effect],
+    unanswered: Sequence[Review],
+    *,
+    can_go_on: bool = True,
 ) -> Handoff:
     undecided = " ".join(f"Undecided ({review.id}): {clip(review.summary, 300)}" for review in unanswered[:3])
     return Handoff(
@@ -38,13 +44,15 @@ def write_handoff(
         failed=_latest(_count_repeats([call.error for call in calls if call.error])),
         changed=_latest([signature(effect.tool, effect.arguments) for effect in effects if effect.outcome == "done"]),
         unfinished=[_unfinished_line(effect) for effect in effects if effect.outcome in _UNFINISHED],
-        decision_needed=undecided or _decision_needed(ending, effects),
+        decision_needed=undecided or _decision_needed(ending, effects, can_go_on),
     )
 
 
-def _decision_needed(ending: Ending, effects: Sequence[Effect]) -> str:
+def _decision_needed(ending: Ending, effects: Sequence[Effect], can_go_on: bool) -> str:
     if ending.reason != "outcome_unknown" and any(effect.outcome == "accepted" for effect in effects):
         return "Let the accepted writes finish, or stop them at their targets, before anyone repeats them by hand."
+    if not can_go_on and ending.reason != "outcome_unknown":
+        return "A gateway's call cannot be resumed. If it is still needed, its caller has to make it again."
     if ending.reason in _NEEDED:
         return _NEEDED[ending.reason]
     if any(effect.outcome not in ("failed", "undone") for effect in effects):

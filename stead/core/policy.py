@@ -64,6 +64,11 @@ class Caller:
         return tenant or self.tenant
 
     @property
+    def only_calls_of(self) -> str | None:
+        """The one principal whose calls of gateways this one sees, or None for all."""
+        return None if {"review", "admin"} & set(self.roles) else self.key_id
+
+    @property
     def scope(self) -> str | None:
         """The one tenant that this key sees, or None for all."""
         return None if self.operator else self.tenant

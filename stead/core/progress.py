@@ -153,6 +153,13 @@ class Plans(BaseModel):
     failed_plans: int = 0
 
 
+class GatewayCall(BaseModel):
+    """`runs/gateway_calls.py` sets it for a gateway's call, and the call's sub-agents take it over."""
+
+    gateway_caller: str | None = None
+    """Names the principal and the gateway."""
+
+
 class Progress(BaseModel):
     step: int = 0
     """The latest step whose reply is recorded."""
@@ -174,6 +181,7 @@ class Progress(BaseModel):
     people: People = Field(default_factory=People)
     hazards: Hazards = Field(default_factory=Hazards)
     plans: Plans = Field(default_factory=Plans)
+    gateway: GatewayCall = Field(default_factory=GatewayCall)
 
     @model_validator(mode="before")
     @classmethod

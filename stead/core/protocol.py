@@ -42,6 +42,8 @@ class RunState(Watermarked):
     asks_for_time: bool = False
     steps_per_history: int = 50
     decisions: list[str] = field(default_factory=list)
+    is_gateway_call: bool = False
+    """It changes only what the web UI says."""
 
 
 @dataclass

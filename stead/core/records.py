@@ -232,6 +232,7 @@ class Run(BaseModel):
     children: list[str] = []
     tenant: str
     agent: str
+    gateway: bool = Field(default=False, description="It is one call of the gateway that `agent` names, with no model.")
     goal: str
     input: Any = None
     business_id: str | None = None
@@ -306,6 +307,31 @@ class ToolCard(BaseModel):
     user: bool = False
     input_schema: dict[str, Any]
 
+    @property
+    def writes(self) -> bool:
+        return self.effect in ("write", "irreversible")
+
+
+class OfferedAgent(BaseModel):
+    """An agent that a gateway offers as a tool."""
+
+    name: str = Field(description="The agent's name.")
+    tool: str = Field(description="The name of its tool.")
+    description: str = Field(description="What the caller is told about it.")
+    input_schema: dict[str, Any] = Field(description="The tool's arguments.")
+    budget: Budget = Field(description="The most that one call may use.")
+    tenants: list[str] | None = Field(default=None, description="Null for all. A tenant sees only itself here.")
+
+
+class GatewayCard(BaseModel):
+    """What a gateway has that an agent has not."""
+
+    trusted: bool = Field(description="Its calls start untainted.")
+    agents: list[OfferedAgent] = Field(default=[], description="The agents that it offers.")
+
+    def agents_for(self, tenant: str) -> list[OfferedAgent]:
+        return [agent for agent in self.agents if agent.tenants is None or tenant in agent.tenants]
+
 
 class AgentCard(BaseModel):
     """What a worker publishes about an agent, so that the API needs none of its code."""
@@ -329,6 +355,7 @@ class AgentCard(BaseModel):
     input_schema: dict[str, Any] | None = None
     output_schema: dict[str, Any] | None = None
     tenants: list[str] | None = Field(default=None, description="Null for all. A tenant sees only itself here.")
+    gateway: GatewayCard | None = Field(default=None, description="Set for a gateway, which is called at /mcp/NAME.")
 
     def is_for(self, tenant: str) -> bool:
         return self.tenants is None or tenant in self.tenants

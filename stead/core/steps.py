@@ -9,6 +9,8 @@ from stead.core.records import ReviewStatus
 class Step(Enum):
     REPORT_STOP = auto()
     """The run has stopped or ended."""
+    GATEWAY_CALL = auto()
+    """The run is a gateway's call, so it has no model to ask."""
     REPORT_STEP = auto()
     """The step is on record already, so a retry or a reset never asks twice."""
     RECORD_BEHIND = auto()
@@ -37,11 +39,19 @@ _FOR_AN_ANSWER = {"check": Step.CHECK_ANSWER, "critic": Step.ASK_CRITIC, "filter
 
 
 def next_step(
-    progress: Progress, *, wanted: int, stopped: bool, review: ReviewStatus | None, paused: bool = False
+    progress: Progress,
+    *,
+    wanted: int,
+    stopped: bool,
+    review: ReviewStatus | None,
+    paused: bool = False,
+    is_gateway_call: bool = False,
 ) -> Step:
     """What to do so that step `wanted` is recorded. `review` is the status of the one that holds the run up."""
     if stopped:
         return Step.REPORT_STOP
+    if is_gateway_call:
+        return Step.GATEWAY_CALL
     if progress.step >= wanted:
         return Step.REPORT_STEP
     if progress.step < wanted - 1:

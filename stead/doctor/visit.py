@@ -37,6 +37,9 @@ async def visit(
             return
 
         examinations = _examinations(deployed)
+        if not examinations:
+            show(Finding("skip", "Models", "A gateway needs none."))
+            return
         show(_cost_ahead(examinations))
         router = Router()
         stack.push_async_callback(router.close)
@@ -55,6 +58,8 @@ def _examinations(agents: Iterable[DeployedAgent]) -> list[Examination]:
     for deployed in agents:
         for choice in deployed.every_model:
             found.setdefault((choice.model, choice.endpoint), Examination(choice, deployed.agent.effort))
+        if deployed.is_gateway:
+            continue
         _, frozen = deployed.prompt(wiring.runtime_tools_to_show())
         for prompt in frozen.for_each_model:
             found[prompt.model, prompt.endpoint].agents[deployed.agent.name] = prompt

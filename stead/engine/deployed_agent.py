@@ -13,6 +13,8 @@ from stead.core.records import AgentCard
 from stead.core.text import digest, dumps
 from stead.engine import agent_models
 from stead.engine.runtime_tool import Offer, RuntimeTools
+from stead.gateway import cards
+from stead.gateway.declaration import GatewayAgent
 from stead.model import size
 from stead.model.endpoint import Provider
 from stead.model.prompt import Choice, Prompt, system_prompt
@@ -45,7 +47,10 @@ class DeployedAgent:
         self.verify = Verify(check=agent.verify) if callable(agent.verify) else agent.verify
         self._output_schema = agent.output.model_json_schema() if agent.output else None
         needs_price = capped or agent.budget.usd is not None
-        self.models = agent_models.of_agent(agent, provider, self._output_schema, needs_price=needs_price)
+        self.is_gateway = isinstance(agent, GatewayAgent)
+        self.models: list[Choice] = []
+        if not self.is_gateway:
+            self.models = agent_models.of_agent(agent, provider, self._output_schema, needs_price=needs_price)
         self.critic_model = agent_models.of_critic(agent, provider, needs_price=needs_price)
         """None when the critic, if there is one, is the model that the run is on."""
 
@@ -113,6 +118,8 @@ class DeployedAgent:
 
     def card(self, runtime_tools: RuntimeTools, queue: str) -> AgentCard:
         agent = self.agent
+        if isinstance(agent, GatewayAgent):
+            return cards.card(agent, list(self.tools.values()), queue)
         prompt_hash, prompt = self.prompt(runtime_tools)
         least = prompt.tariff.worst(size.of_prompt(prompt).most, min(SMALLEST_REPLY, agent.max_tokens))
         return AgentCard(

@@ -22,6 +22,7 @@ from stead.store import (
     consolidations,
     deliveries,
     erasure,
+    gateway_calls,
     inbound_deliveries,
     memories,
     reviews,
@@ -305,6 +306,7 @@ _PRUNING = (
     memories.delete_expired,
     consolidations.prune,
     tokens.prune,
+    gateway_calls.prune,
     erasure.prune_requests,
     erasure.prune_prompts,
 )

@@ -44,6 +44,7 @@ class Allow:
     """Why a person would have been asked, had the tool's author not said otherwise."""
     effects_seen: int | None = None
     """How many writes an approval rule was shown."""
+    earlier_effects_seen: int = 0
 
 
 @dataclass(frozen=True)

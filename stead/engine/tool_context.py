@@ -14,7 +14,7 @@ from stead.core.text import digest, dumps
 from stead.engine import user_code
 from stead.engine.services import Services
 from stead.engine.workspaces import working_copy
-from stead.store import callbacks, files, rates, secrets
+from stead.store import callbacks, files, gateway_calls, rates, secrets
 from stead.store.database import Connection
 from stead.store.runs import RunRow
 from stead.tools.bound_tool import BoundTool
@@ -69,6 +69,9 @@ async def context(
         # Its code never sees the context, but the runner masks its result with these secrets.
         return Context(run_id=run.id, tenant=run.tenant, secrets=Secrets(granted, Mask(hidden)))
     ctx = dataclasses.replace(await bare_context(services, run), approval=approval, idempotency_key=key)
+    if run.gateway_caller and bound and callable(bound.tool.approval):
+        async with services.db.connection() as connection:
+            ctx = dataclasses.replace(ctx, earlier_effects=await gateway_calls.other_writes(connection, run))
     workspace = await working_copy.checkout(services, run, ctx)
     url = await _callback_url(services, run, key)
     return dataclasses.replace(ctx, secrets=Secrets(granted, Mask(hidden)), workspace=workspace, _callback_url=url)

@@ -62,8 +62,9 @@ async def succeed(
     text = result.text
     notes = list(notes)
     call.partial = result.missing is not None
-    if call.is_part:
+    if call.is_part or tx.run.is_gateway_call:
         call.value = result.dump()
+    if call.is_part:
         inline = inline and PREVIEW_CHARACTERS  # Its owner reports on all its parts at once.
     if inline and len(text) > inline:
         notes += await _store_whole(tx, call, text, source)

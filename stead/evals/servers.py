@@ -12,6 +12,7 @@ from temporalio.client import Client
 
 from stead.agent import Agent
 from stead.api import app
+from stead.gateway.declaration import Gateway
 from stead.local.postgres import Postgres
 from stead.local.service import stop_together, wait_until_ready
 from stead.local.temporal import Temporal as TemporalServer
@@ -68,7 +69,9 @@ class Api:
     settings: Settings
     temporal: Temporal
 
-    def worker(self, agents: Sequence[Agent], model: ModelClient) -> AbstractAsyncContextManager[serve.Running]:
+    def worker(
+        self, agents: Sequence[Agent | Gateway], model: ModelClient
+    ) -> AbstractAsyncContextManager[serve.Running]:
         """Run a worker in this process, on a task queue of its own."""
         queue = f"apart-{secrets.token_hex(6)}"
         return serve.serving(agents, queue, self.settings, temporal=self.temporal, model=model)

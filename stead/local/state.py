@@ -30,7 +30,7 @@ def read_env(home: Path) -> dict[str, str] | None:
 
 
 def write_env(home: Path, env: Mapping[str, str]) -> None:
-    _write_private(home / _ENV, json.dumps(dict(env)))
+    write_private(home / _ENV, json.dumps(dict(env)))
 
 
 def clear_env(home: Path) -> None:
@@ -70,11 +70,11 @@ def locked(home: Path) -> Iterator[None]:
 def secret(path: Path, prefix: str = "") -> str:
     """The secret kept at `path`, made on first use and readable by its owner only."""
     if not path.exists() or not path.read_text().strip():
-        _write_private(path, f"{prefix}{secrets.token_urlsafe(32)}\n")
+        write_private(path, f"{prefix}{secrets.token_urlsafe(32)}\n")
     return path.read_text().strip()
 
 
-def _write_private(path: Path, text: str) -> None:
+def write_private(path: Path, text: str) -> None:
     draft = path.with_name(f"{path.name}.new")
     with open(draft, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         file.write(text)

@@ -99,10 +99,12 @@ async def card_of(connection: Connection, name: str, caller: Caller) -> AgentCar
     """An agent that the caller may not see is refused as if it did not exist."""
     card = await workers.agent(connection, name)
     if card and caller.sees(card):
+        if card.gateway:
+            raise Invalid(f"{name} is a gateway, which takes no goal. Call its tools over MCP, at /mcp/{name}.")
         return card
     if caller.kind == "token":
         raise Invalid(f"There is no agent {name!r}.")
-    if known := [card.name for card in await workers.agents(connection) if caller.sees(card)]:
+    if known := [card.name for card in await workers.agents(connection) if caller.sees(card) and not card.gateway]:
         raise Invalid(f"There is no agent {name!r}. The agents are: {', '.join(known)}.")
     raise Invalid(f"There is no agent {name!r}. No worker has published any yet that this key may use.")
 
@@ -154,7 +156,7 @@ async def admit(connection: Connection, new: NewRun) -> RunTx:
         await _check_limits(connection, run, new.target.least_usd)
     tx = await runs.create(connection, run)
     tx.spoken_to_by(run.key_id)
-    if not run.progress.opening.resumes:
+    if not (run.progress.opening.resumes or run.is_gateway_call):
         tx.emit(events.MessageSent(role="user", text=run.goal))
     if run.untrusted:
         tx.taint("the goal")

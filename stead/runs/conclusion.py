@@ -19,7 +19,9 @@ async def conclude(tx: RunTx, ending: Ending) -> None:
     if ending.status != "resolved":
         tried = await calls.tried(tx.connection, run.id)
         unanswered = await reviews.unanswered(tx.connection, run.id)
-        run.handoff = write_handoff(ending, run.progress.account, tried, changed, unanswered)
+        run.handoff = write_handoff(
+            ending, run.progress.account, tried, changed, unanswered, can_go_on=not run.gateway_caller
+        )
     mark_ended(tx, ending)
 
 

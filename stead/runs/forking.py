@@ -76,6 +76,7 @@ async def _create(connection: Connection, caller: Caller, original: RunRow, body
 async def _fork_point(connection: Connection, original: RunRow, body: Fork) -> Point:
     """The last message that the fork keeps. Raises `Refused` where the run cannot be forked."""
     original.require_content()
+    original.require_a_model()
     if original.ancestors:
         raise Conflict(f"A sub-agent's run cannot be forked. Fork {original.root_id}.")
     first = original.forked_at or 0

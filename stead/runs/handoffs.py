@@ -15,7 +15,7 @@ async def refresh(tx: RunTx) -> None:
     unanswered = await reviews.unanswered(tx.connection, run.id)
     # Once no write is in doubt, the reviewer is no longer told to go and check one.
     reason = None if run.reason == "outcome_unknown" else run.reason
-    fresh = write_handoff(Ending(reason=reason), None, [], changed, unanswered)
+    fresh = write_handoff(Ending(reason=reason), None, [], changed, unanswered, can_go_on=not run.gateway_caller)
     run.handoff = run.handoff.model_copy(update=fresh.model_dump(include={"changed", "unfinished", "decision_needed"}))
 
 

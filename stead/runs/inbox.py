@@ -23,7 +23,9 @@ async def waiting_for(
     """As `reviews.search`. Who may decide is sealed with a review's content, so SQL cannot do the filtering."""
     found: list[Stored] = []
     while len(found) < limit:
-        batch = await reviews.search(connection, after, _BATCH, run_id, during, caller.agents, status="open", **filters)
+        batch = await reviews.search(
+            connection, after, _BATCH, run_id, during, caller.agents, caller.only_calls_of, status="open", **filters
+        )
         found += [stored for stored in batch if await _waits_for(connection, stored.review, caller)]
         if len(batch) < _BATCH:
             break

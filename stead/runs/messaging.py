@@ -146,6 +146,7 @@ async def deliver_to_live(
     tx: RunTx, caller: Caller, body: Message, attached: Attached, words: list[Block] | None = None
 ) -> Delivery:
     """Answer the run's open question, or else steer it. `words` is the message in full, if it has an input."""
+    tx.run.require_a_model()
     await attaching.attach(tx, attached, with_goal=False)
     answered = None
     questions = await _questions_for_the_user(tx.connection, tx.run.id)
@@ -169,6 +170,7 @@ async def deliver_to_live(
 async def _admit_next_run(tx: RunTx, caller: Caller, body: Message, traceparent: str | None) -> RunTx:
     last = tx.run
     last.require_content()
+    last.require_a_model()
     if last.ancestors:
         raise Conflict(f"That sub-agent's run has ended. Send the message to {last.root_id}.")
     if last.undoing:

@@ -71,6 +71,7 @@ async def _notice(connection: Connection, last: RunRow) -> Block:
 
 def _require_resumable(run: RunRow) -> None:
     run.require_content()
+    run.require_a_model()
     if run.ancestors:
         raise Conflict(f"A sub-agent's run cannot be resumed. Resume {run.root_id}.")
     if not run.ended_at:

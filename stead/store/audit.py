@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from stead.core import blocks
-from stead.core.calls import Call, split_comments
+from stead.core.calls import Call, error_message, split_comments
 from stead.core.instructions import with_instructions
 from stead.core.records import Approval, Event, Review, Run
 from stead.core.tool_names import PROPOSE_PLAN, READ_RESULT
@@ -131,10 +131,7 @@ async def _whole_text(connection: Connection, run: RunRow, call: Call) -> str | 
     if not texts:
         return None
     if call.error:
-        if len(texts) > 1:
-            return blocks.unfenced(texts[1])
-        message: str = json.loads(texts[0])["message"]
-        return message
+        return error_message(call)
     # A long result was cut for the model, and the notice after it holds the handle of the whole.
     if len(texts) > 1 and (handle := _HANDLE.search(texts[-1])):
         stored = await transcript.load_result(connection, run, handle[1])

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from stead.core.ledger import Entry
 from stead.core.records import Effect, Outcome
+from stead.store import gateway_calls
 from stead.store.database import Connection
 from stead.store.family import MEMBERS
 from stead.store.runs import RunRow
@@ -43,9 +44,14 @@ async def listed(connection: Connection, run_id: str) -> list[Effect]:
 
 
 async def of_conversation(connection: Connection, run: RunRow, fingerprint: str | None = None) -> list[Entry]:
-    """The writes of the whole conversation that this run, or its root, is part of."""
+    """The writes of the whole conversation that this run, or its root, is part of.
+
+    A gateway's caller has no conversation, so a write with this `fingerprint` is also looked for in its other calls.
+    """
     select = "SELECT id FROM runs WHERE conversation_id = (SELECT conversation_id FROM runs WHERE id = $1)"
     run_ids = [record["id"] for record in await connection.fetch(select, run.root_id)]
+    if fingerprint and run.gateway_caller:
+        run_ids += await gateway_calls.with_twins(connection, run, fingerprint)
     return [entry for entry in await of_families(connection, run_ids, fingerprint) if entry.undoes is None]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from stead.store import approvals, callbacks, inbound_deliveries, memories, slack_messages, tokens
+from stead.store import approvals, callbacks, gateway_calls, inbound_deliveries, memories, slack_messages, tokens
 from stead.store.database import Connection
 
 _KEPT_OF_A_REVIEW = (
@@ -123,6 +123,7 @@ async def delete_content(
     await inbound_deliveries.erase_of_runs(connection, related)
     await callbacks.erase(connection, related)
     await approvals.erase(connection, related)
+    await gateway_calls.erase(connection, related, on_request=on_request)
     await slack_messages.queue_erased(connection, related)
     if on_request:
         await connection.execute("DELETE FROM memories WHERE run_id = ANY($1)", related)

@@ -88,6 +88,11 @@ async def of_runs(connection: Connection, run_ids: Sequence[str]) -> list[RunFil
     return await _select(connection, "run_id = ANY($1)", run_ids)
 
 
+async def returned_in_family(connection: Connection, run_id: str) -> list[RunFile]:
+    """The files that the tools of a run and of its sub-agents have returned."""
+    return await _select(connection, f"run_id = ANY(ARRAY{MEMBERS}) AND tool IS NOT NULL", [run_id])
+
+
 async def of_conversation(connection: Connection, run: RunRow) -> list[RunFile]:
     """The files of the whole conversation that this run, or its root, is part of, with those of its sub-agents."""
     select = "SELECT id FROM runs WHERE conversation_id = (SELECT conversation_id FROM runs WHERE id = $1)"

@@ -5,7 +5,7 @@ from typing import Any
 
 from stead.core.incidents import LedgerEffect
 from stead.core.records import Effect
-from stead.store import approvals, family
+from stead.store import approvals, family, gateway_calls
 from stead.store.database import Connection
 from stead.store.table import where
 from stead.store.time_range import TimeRange
@@ -26,6 +26,7 @@ async def search(
     limit: int,
     during: TimeRange,
     agents: Sequence[str] | None,
+    calls_of: str | None = None,
     **filters: str | None,
 ) -> list[tuple[int, LedgerEffect]]:
     """List writes, newest first. An undo is no line of its own: it shows as the outcome `undone`."""
@@ -34,6 +35,7 @@ async def search(
     if agents is not None:
         values.append(agents)
         condition += f" AND {family.under_agents('lines.run_id', len(values))}"
+    condition, values = gateway_calls.narrow("lines.run_id", calls_of, condition, values)
     records = await connection.fetch(
         f"SELECT * FROM ({_LINES}) lines WHERE {condition} AND seq < ${len(values) + 1}"
         f" ORDER BY seq DESC LIMIT ${len(values) + 2}",

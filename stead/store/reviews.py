@@ -9,7 +9,7 @@ from stead.core import quorum
 from stead.core.errors import NotFound
 from stead.core.records import Approval, Decision, Review
 from stead.core.text import clip, visible
-from stead.store import approvals, family
+from stead.store import approvals, family, gateway_calls
 from stead.store.database import Connection
 from stead.store.table import where
 from stead.store.time_range import ALL_TIME, TimeRange
@@ -91,6 +91,7 @@ async def search(
     run_id: str | None,
     during: TimeRange = ALL_TIME,
     agents: Sequence[str] | None = None,
+    calls_of: str | None = None,
     **filters: str | None,
 ) -> list[Stored]:
     status = filters.pop("status", None)
@@ -101,6 +102,7 @@ async def search(
     if agents is not None:
         values.append(agents)
         condition += f" AND {family.under_agents('reviews.run_id', len(values))}"
+    condition, values = gateway_calls.narrow("reviews.run_id", calls_of, condition, values)
     if run_id is not None:
         values.append([run_id, *await family.descendants(connection, [run_id])])
         condition += f" AND run_id = ANY(${len(values)})"

@@ -83,6 +83,15 @@ class RunRow:
         return self.progress.concurrency_key
 
     @property
+    def gateway_caller(self) -> str | None:
+        """Who made the gateway's call that this run is, or is a sub-agent of."""
+        return self.progress.gateway.gateway_caller
+
+    @property
+    def is_gateway_call(self) -> bool:
+        return self.gateway_caller is not None and not self.ancestors
+
+    @property
     def screened(self) -> bool:
         return self.progress.opening.screened
 
@@ -93,6 +102,10 @@ class RunRow:
     def require_content(self) -> None:
         if self.erased_at:
             raise Conflict("This run's content has been erased.")
+
+    def require_a_model(self) -> None:
+        if self.is_gateway_call:
+            raise Conflict(f"This run is one call of the gateway {self.agent}. To go on, make the call again.")
 
     @property
     def root_id(self) -> str:

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from stead.core.budget import Money
 from stead.core.records import Human
 from stead.core.tool_names import PROPOSE_PLAN
-from stead.store import workers
+from stead.store import gateway_calls, workers
 from stead.store.database import Connection
 
 REFLEX_SECONDS = 5
@@ -18,17 +18,17 @@ REFLEX_SECONDS = 5
 Period = Literal["hour", "day", "week", "month"]
 
 # Sub-agents' runs are left out, because their usage is in their parents'. Their calls and reviews count as the root's.
-_CHOSEN = """WITH chosen AS (
-    SELECT id, status, reason, usage, created_at, ended_at, agent,
+_CHOSEN = f"""WITH chosen AS (
+    SELECT id, status, reason, usage, created_at, ended_at, agent, {gateway_calls.IS_ONE} AS gateway,
         CASE WHEN $5 THEN version END AS agent_version, date_trunc($6, created_at, 'UTC') AS period
-    FROM runs WHERE ancestors = '{}' AND (ended_at >= $1 OR ended_at IS NULL) AND created_at < $2
+    FROM runs WHERE ancestors = '{{}}' AND (ended_at >= $1 OR ended_at IS NULL) AND created_at < $2
         AND ($3::text IS NULL OR tenant = $3) AND ($4::text IS NULL OR agent = $4)),
 members AS (
     SELECT id AS member, agent, agent_version, period FROM chosen
     UNION ALL SELECT runs.id, chosen.agent, agent_version, period FROM runs
-        JOIN chosen ON chosen.id = ancestors[cardinality(ancestors)] WHERE ancestors != '{}')
+        JOIN chosen ON chosen.id = ancestors[cardinality(ancestors)] WHERE ancestors != '{{}}')
 SELECT agent, agent_version, period,"""
-_RUNS = """count(*) AS runs, count(ended_at) AS ended,
+_RUNS = """count(*) AS runs, count(ended_at) AS ended, bool_and(gateway) AS gateway,
     count(*) FILTER (WHERE status = 'waiting' AND id IN (
         SELECT coalesce(ancestors[cardinality(ancestors)], run_id) FROM reviews JOIN runs ON runs.id = run_id
         WHERE reviews.status = 'open')) AS waiting,
@@ -60,6 +60,7 @@ class Stats(BaseModel):
     """Rates and averages are over the runs that have ended, and null where there is nothing to divide by."""
 
     agent: str
+    gateway: bool = Field(default=False, description="`agent` names a gateway, and each of these runs is one call.")
     version: str | None
     period: datetime | None
     runs: int
@@ -112,7 +113,7 @@ async def count(
             usd_per_resolved_run = (row["ended_usd"] / row["resolved"]).quantize(Decimal("1e-6"))
         found.append(
             Stats(
-                **{name: row[name] for name in ("agent", "period", "runs", "ended", "waiting", "usd")},
+                **{name: row[name] for name in ("agent", "gateway", "period", "runs", "ended", "waiting", "usd")},
                 version=row["agent_version"],
                 endings={record["ending"]: record["count"] for record in endings[key]},
                 success_rate=_share(row["resolved"], row["ended"]),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from stead.core.records import LIVE, Event, Reason, Run, RunUsage, Status
-from stead.store import calls, effects, family, files, resumes, reviews, waiting_for
+from stead.store import calls, effects, family, files, gateway_calls, resumes, reviews, waiting_for
 from stead.store.database import Connection, Database
 from stead.store.runs import RUNS, NoSuchRun
 from stead.store.table import where
@@ -17,6 +17,7 @@ async def search(
     limit: int,
     during: TimeRange = ALL_TIME,
     agents: Sequence[str] | None = None,
+    calls_of: str | None = None,
     **filters: str | None,
 ) -> list[tuple[int, Run]]:
     """List runs, newest first. They are read in one snapshot, so that a run's status, effects and reviews agree."""
@@ -25,8 +26,10 @@ async def search(
     if agents is not None:
         values.append(agents)
         condition += f" AND {family.under_agents('runs.id', len(values))}"
+    condition, values = gateway_calls.narrow("runs.id", calls_of, condition, values)
     select = (
-        f"SELECT * FROM runs WHERE {condition} AND seq < ${len(values) + 1} ORDER BY seq DESC LIMIT ${len(values) + 2}"
+        f"SELECT *, {gateway_calls.IS_ONE} AS gateway FROM runs WHERE {condition} AND seq < ${len(values) + 1}"
+        f" ORDER BY seq DESC LIMIT ${len(values) + 2}"
     )
     async with db.transaction() as connection:
         await connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
@@ -44,6 +47,7 @@ async def search(
     for record, row in zip(records, rows, strict=True):
         fields = {name: getattr(row, name) for name in Run.model_fields if hasattr(row, name)}
         members = {row.id, *(run_id for run_id, ancestors in descendants.items() if row.id in ancestors)}
+        fields["gateway"] = record["gateway"]
         fields["parent_id"] = row.ancestors[0] if row.ancestors else None
         fields["children"] = [run_id for run_id, ancestors in descendants.items() if ancestors[0] == row.id]
         fields["usage"] = RunUsage.of(row.usage)

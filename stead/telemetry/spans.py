@@ -40,6 +40,8 @@ async def of_event(connection: Connection, run: RunRow, event: Event, provider: 
             return await _tool_call(connection, run, data, event.at)
         case "review_decided" | "review_expired" | "review_withdrawn":
             return await _review(connection, run, data)
+        case "run_ended" if run.is_gateway_call:
+            return _gateway_call(run, data)
         case "run_ended":
             return _whole_run(run, data, await _provider_of(connection, run) or provider)
     return None
@@ -103,6 +105,12 @@ def _whole_run(run: RunRow, data: dict[str, Any], provider: str) -> Span:
     content = {"gen_ai.input.messages": _message("user", redact(run.goal))}
     error = None if data["status"] == "resolved" else data["reason"]
     return Span(f"invoke_agent {run.agent}", span_id(run.id), run.created_at, attributes, content, error)
+
+
+def _gateway_call(run: RunRow, data: dict[str, Any]) -> Span:
+    attributes = {"stead.gateway": run.agent, "stead.status": data["status"], "stead.reason": data["reason"]}
+    error = None if data["status"] == "resolved" else data["reason"]
+    return Span(f"gateway {run.agent}", span_id(run.id), run.created_at, attributes, error=error)
 
 
 def _chat(run: RunRow, data: dict[str, Any], provider: str) -> Span:

@@ -17,22 +17,25 @@ from stead.client import Client
 from stead.core.errors import SteadError
 from stead.core.records import Review, Run, Verdict, WaitingFor
 from stead.evals.servers import Api, Servers, serving_api
+from stead.gateway.declaration import Gateway
 from stead.model.protocol import ModelClient
 from stead.model.router import FakeRouter
+from stead.testing import gateway_calls
 from stead.testing.model import FakeModel
 
 _LOOK_SECONDS = 0.25
 
 
 class Rig:
-    def __init__(self, model: FakeModel, client: Client, serve: Callable[[Agent], object]) -> None:
+    def __init__(self, model: FakeModel, client: Client, serve: Callable[[Agent | Gateway], object]) -> None:
         self.model = model
         self.client = client
         """It has the operator's key."""
         self.timeout: float = 60
         """The seconds that `run`, `decide` and `wait` wait, before they raise `TimeoutError`."""
         self._serve = serve
-        self._served: dict[str, Agent] = {}
+        self._served: dict[str, Agent | Gateway] = {}
+        self._callers: dict[str, str] = {}
 
     def run(self, agent: Agent, goal: str, **options: Any) -> Run:
         """Submit a run, with the options of `Client.submit`, and `wait` for it."""
@@ -43,9 +46,19 @@ class Rig:
         with Client(self.client.url, self.client.request("POST", "keys", body=app)["key"]) as client:
             return self.wait(client.submit(agent.name, goal, **options))
 
-    def serve(self, agent: Agent) -> None:
-        """Start the agent's worker, so that its triggers work. `run` does so by itself."""
-        if not isinstance(agent, Agent):
+    def call(self, gateway: Gateway, tool: str, /, **arguments: Any) -> Run:
+        """Call a gateway's tool over MCP, always as the same caller, and `wait` for the call's run."""
+        self.serve(gateway)
+        tenant = gateway.tenants[0] if gateway.tenants else "default"
+        if tenant not in self._callers:
+            caller = {"tenant": tenant, "name": "test caller", "roles": ["submit"]}
+            self._callers[tenant] = self.client.request("POST", "keys", body=caller)["key"]
+        url = f"{self.client.url}/mcp/{gateway.name}"
+        return self.wait(self.client.get(gateway_calls.start(url, self._callers[tenant], tool, arguments)))
+
+    def serve(self, agent: Agent | Gateway) -> None:
+        """Start the worker of an agent, so that its triggers work, or of a gateway. `run` and `call` do so too."""
+        if not isinstance(agent, Agent | Gateway):
             raise TypeError(f"Give the Agent itself, not {agent!r}.")
         if agent.name not in self._served:
             self._serve(agent)
@@ -113,7 +126,7 @@ def rigged(servers: Servers) -> Iterator[Rig]:
         portal = stack.enter_context(start_blocking_portal())
         api, model = stack.enter_context(portal.wrap_async_context_manager(_serving(servers, fake)))
 
-        def serve(agent: Agent) -> None:
+        def serve(agent: Agent | Gateway) -> None:
             stack.enter_context(portal.wrap_async_context_manager(api.worker([agent], model)))
 
         yield Rig(fake, stack.enter_context(Client(api.url, api.key)), serve)

@@ -27,7 +27,10 @@ class Context:
     effects: Sequence[Effect] = ()
     """The run's earlier writes. An approval rule also sees those asked for earlier in the same step, as `pending`."""
     earlier_effects: Sequence[Effect] = ()
-    """The writes of the conversation's earlier runs, oldest first."""
+    """The writes of the conversation's earlier runs, oldest first.
+
+    Behind a gateway, a tool with an approval rule gets the writes of the caller's other calls in the last 24 hours.
+    """
     reviews: Sequence[Review] = ()
     """For a check of the final answer: the run's decided reviews."""
     approval: Decision | None = None

@@ -13,10 +13,11 @@ from stead.agent import Agent
 from stead.core.errors import SteadError
 from stead.core.schema import explain
 from stead.core.text import describe
+from stead.gateway.declaration import Gateway, as_agents
 
 
 def load_agents(source: str) -> tuple[str, list[Agent]]:
-    """The name of the module, which names the task queue, and every `Agent` at its top level."""
+    """The name of the module, which names the task queue, and every `Agent` and `Gateway` at its top level."""
     path = Path(source)
     if path.suffix.lower() in (".yaml", ".yml"):
         from stead.worker import yaml_agents
@@ -37,20 +38,23 @@ def load_agents(source: str) -> tuple[str, list[Agent]]:
             raise SteadError(f"There is no file or module {source}.") from error
         raise SteadError(locate(error, source)) from error
 
-    agents = list({id(value): value for value in vars(module).values() if isinstance(value, Agent)}.values())
+    agents = list(dict.fromkeys(value for value in vars(module).values() if isinstance(value, Agent | Gateway)))
     if not agents:
-        raise SteadError(f"{source} defines no agent. Give an Agent(...) a name at the top level of the module.")
+        raise SteadError(
+            f"{source} defines no agent. Give an Agent(...) or a Gateway(...) a name at the top level of the module."
+        )
     return name, _checked(source, agents)
 
 
-def _checked(source: str, agents: list[Agent]) -> list[Agent]:
+def _checked(source: str, agents: list[Agent | Gateway]) -> list[Agent]:
     if not agents:
         raise SteadError(f"{source} defines no agent.")
     names = [agent.name for agent in agents]
     for name in names:
         if names.count(name) > 1:
-            raise SteadError(f"{source} defines two agents called {name}.")
-    return agents
+            kinds = "agents or gateways" if any(isinstance(each, Gateway) for each in agents) else "agents"
+            raise SteadError(f"{source} defines two {kinds} called {name}.")
+    return as_agents(agents)
 
 
 def _import_module(name: str) -> ModuleType:

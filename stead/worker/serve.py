@@ -20,6 +20,7 @@ from stead.engine.deployed_agent import connect_all, deploy_all
 from stead.engine.lease import Lease
 from stead.engine.memory.background import tended
 from stead.engine.services import Services
+from stead.gateway.declaration import Gateway, as_agents
 from stead.model.protocol import ModelClient
 from stead.model.router import FakeRouter, Router
 from stead.settings import Settings
@@ -47,7 +48,7 @@ class Running:
 
 @asynccontextmanager
 async def serving(
-    agents: Sequence[Agent],
+    agents: Sequence[Agent | Gateway],
     queue: str,
     settings: Settings,
     *,
@@ -56,7 +57,7 @@ async def serving(
 ) -> AsyncIterator[Running]:
     """Serve agents until the block ends, then drain."""
     async with AsyncExitStack() as stack:
-        deployed = deploy_all(agents, settings.model_provider)
+        deployed = deploy_all(as_agents(agents), settings.model_provider)
         if model is None and settings.scripted_url:
             http = await stack.enter_async_context(httpx2.AsyncClient(trust_env=False))
             model = FakeRouter(settings.scripted_url, http)

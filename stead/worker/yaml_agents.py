@@ -1,10 +1,12 @@
-"""Agents without code: one for each document of a YAML file."""
+"""Agents and gateways without code: one for each document of a YAML file."""
 
 import inspect
 import os
 import re
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -16,15 +18,18 @@ from stead.core.errors import DefinitionError
 from stead.core.hints import suggest
 from stead.core.loops import Loops
 from stead.core.records import Human
+from stead.gateway.declaration import Gateway
 from stead.mcp.toolset import MCP
 from stead.memory.options import Memory
 from stead.model.options import Model
 from stead.tools.secrets import Mask
 from stead.tools.toolset import Toolset, hide
 from stead.worker import yaml_triggers
-from stead.worker.yaml_scalars import typed_settings
+from stead.worker.yaml_scalars import typed, typed_settings
 from stead.worker.yaml_variables import expand
 from stead.yaml_file import Document, Mistake, Place
+
+T = TypeVar("T")
 
 _TOOLSETS: dict[str, Any] = {
     "mcp": MCP,
@@ -42,14 +47,22 @@ _NEEDS_CODE = ("input", "output", "lifespan", "on_goal", "on_answer", "agents")
 _TEXTS = ("env", "headers", "command")
 
 
-def load(path: Path) -> list[Agent]:
-    return [_agent(document) for document in yaml_file.read(path)]
+def load(path: Path) -> list[Agent | Gateway]:
+    documents = yaml_file.read(path)
+    agents = [_masking(_build, document) for document in documents if not _is_gateway(document)]
+    build_gateway = partial(_build_gateway, {agent.name: agent for agent in agents})
+    return [*agents, *(_masking(build_gateway, document) for document in documents if _is_gateway(document))]
 
 
-def _agent(document: Document) -> Agent:
+def _is_gateway(document: Document) -> bool:
+    return isinstance(document.data, dict) and "gateway" in document.data
+
+
+def _masking(build: Callable[[Document, list[str]], T], document: Document) -> T:
+    """Build what a document declares. A mistake's message shows none of the secrets that were filled in."""
     secrets: list[str] = []
     try:
-        return _build(document, secrets)
+        return build(document, secrets)
     except Mistake as error:
         raise Mistake(Mask(secrets)(str(error))) from None
 
@@ -78,12 +91,42 @@ def _build(document: Document, secrets: list[str]) -> Agent:
             fields[key] = expand(document, [key], value, [])
     for key in ("model", "instructions"):
         if key not in fields:
-            raise document.mistake((), f"the agent needs `{key}`.")
+            raise document.mistake((), f"the agent needs `{key}`. For a gateway, write `gateway: NAME`.")
     try:
         return Agent(**typed_settings(document, [], fields, Agent))
     except DefinitionError as error:
         likely_setting = "tools" if "tool" in str(error) else "name"
         raise document.mistake(_setting_named_in(error) or [likely_setting], str(error)) from error
+
+
+def _build_gateway(agents: Mapping[str, Agent], document: Document, secrets: list[str]) -> Gateway:
+    known = ["gateway", *(name for name in inspect.signature(Gateway).parameters if name not in ("name", "lifespan"))]
+    fields: dict[str, Any] = {}
+    for key, value in document.data.items():
+        if key == "name" or (key == "gateway" and not (isinstance(value, str) or type(value) in (int, float))):
+            raise document.mistake([key], "write a gateway's name as `gateway: NAME`, and its settings beside that.")
+        if key not in known:
+            raise document.mistake([key], f"a gateway has no setting `{key}`. {suggest(key, known)}")
+        if key == "tools":
+            fields[key] = _toolsets(document, value or [], secrets)
+        elif key == "agents":
+            fields[key] = _offered_agents(document, value or [], agents)
+        else:
+            fields[key] = expand(document, [key], value, [])
+    name = typed(document, ["gateway"], fields.pop("gateway"), str)
+    try:
+        return Gateway(name=name, **typed_settings(document, [], fields, Gateway))
+    except DefinitionError as error:
+        raise document.mistake(_setting_named_in(error) or ["gateway"], str(error)) from error
+
+
+def _offered_agents(document: Document, names: Any, agents: Mapping[str, Agent]) -> list[Agent]:
+    if not isinstance(names, list):
+        raise document.mistake(["agents"], "`agents` is a list of the names of this file's agents.")
+    for index, name in enumerate(names):
+        if str(name) not in agents:
+            raise document.mistake(["agents", index], f"this file has no agent `{name}`. {suggest(name, agents)}")
+    return [agents[str(name)] for name in names]
 
 
 def _language_models(document: Document, place: Place, value: Any) -> Any:

@@ -32,7 +32,10 @@ _RETRY = RetryPolicy(initial_interval=timedelta(milliseconds=200), maximum_inter
 
 
 async def call_model(state: RunState, ref: StepRef) -> Turn:
-    return await _call(state, protocol.CALL_MODEL, ref, Turn, f"step {ref.step}: ask the model")
+    summary = f"step {ref.step}: ask the model"
+    if state.is_gateway_call:
+        summary = "take the gateway's call, with no model" if ref.step == 1 else "record the ending"
+    return await _call(state, protocol.CALL_MODEL, ref, Turn, summary)
 
 
 async def call_tool(state: RunState, ref: CallRef, summary: str) -> CallReport:

@@ -5,14 +5,15 @@ import { h } from "./dom.js";
 import { compact, duration, plural, usd, words } from "./format.js";
 import { badge, empty, facts, heading, table, toneOf } from "./widgets.js";
 
-function gate(tool) {
+function gate(tool, tainted) {
   if (tool.approval === "rule") return "When its rule says so";
   if (tool.approval === "never") return "Never";
   if (tool.approval === "always" || tool.effect === "irreversible") return "Always";
-  return tool.effect === "write" || tool.outbound ? "After untrusted content" : "Never";
+  if (tool.effect !== "write" && !tool.outbound) return "Never";
+  return tainted ? "Yes, as the caller is untrusted" : "After untrusted content";
 }
 
-function toolCells(tool) {
+function toolCells(tool, { gateway }) {
   const deciders = [
     tool.reviewers && `Group ${tool.reviewers}`,
     tool.count > 1 && `${tool.count} approvers`,
@@ -26,7 +27,7 @@ function toolCells(tool) {
       tool.outbound && h("p.hint", "Outbound"),
       tool.idempotent && h("p.hint", "Idempotent"),
     ],
-    [gate(tool), deciders.map((text) => h("p.hint", text))],
+    [gate(tool, gateway && !gateway.trusted), deciders.map((text) => h("p.hint", text))],
     tool.trusted ? "Trusted" : "Taints the run",
   ];
 }
@@ -45,22 +46,24 @@ function card(agent) {
   const actions = h(
     "div.row",
     can("submit", "review") && link("runs", "Runs"),
-    can("submit") && link("start", "Start a run"),
+    can("submit") && !agent.gateway && link("start", "Start a run"),
   );
   const top = h(
     "div.agent-top",
-    h("div.spread", h("div.row", h("h2", agent.name), served), actions),
+    h("div.spread", h("div.row", h("h2", agent.name), agent.gateway && badge("Gateway"), served), actions),
     facts(
       ["Model", agent.model],
+      ["MCP address", agent.gateway && h("code", new URL(`mcp/${agent.name}`, location.href).href)],
       ["Version", h("code", agent.version)],
-      ["Budget", [caps.join(" · "), agent.on_budget === "ask" && ". Asks for more when it runs out"]],
-      ["Sub-agents", agent.agents.join(", ")],
+      ["Budget", !agent.gateway && [caps.join(" · "), agent.on_budget === "ask" && ". Asks for more when it runs out"]],
+      [agent.gateway ? "Agents" : "Sub-agents", agent.agents.join(", ")],
     ),
   );
+  const tools = agent.tools.map((tool) => toolCells(tool, agent));
   return h(
     "section.sheet.agent",
     top,
-    agent.tools.length > 0 && table(["Tool", "Effect", "Asks a person", "Its result"], agent.tools.map(toolCells)),
+    tools.length > 0 && table(["Tool", "Effect", "Asks a person", "Its result"], tools),
   );
 }
 

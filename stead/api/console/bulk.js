@@ -24,7 +24,7 @@ const PERIODS = [
   ["10080", "Last week"],
 ];
 
-const isOpenToActions = (run) => !(run.parent_id || run.erased_at || run.resumed_by);
+const isOpenToActions = (run) => !(run.parent_id || run.erased_at || run.resumed_by || (run.gateway && run.ended_at));
 const runsInWords = (number) => `${count(number)} ${number === 1 ? "run" : "runs"}`;
 
 /** The filter by time. The address keeps the period, so that a link goes on meaning "the last hour". */

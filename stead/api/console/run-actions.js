@@ -72,7 +72,7 @@ export function runActions(run, lastStep, refresh, { undoableIds, superseded }) 
     fields: undoList(run, undoableIds),
     confirm: "Undo the effects",
   });
-  const whole = can("review") && !run.parent_id && !run.erased_at;
+  const whole = can("review") && !run.parent_id && !run.gateway && !run.erased_at;
   const temporal = /^https?:\/\//i.test(run.temporal_url) && {
     href: run.temporal_url,
     target: "_blank",
@@ -115,7 +115,7 @@ export function composer(current, refresh, { stay = false } = {}) {
       : run.reviews.some((review) => review.kind === "question" && !review.staff)
         ? ["Steer the run", "A question is open, so this is taken as its answer."]
         : ["Steer the run", "The agent reads this before its next step."];
-    node.hidden = superseded || !can("submit") || Boolean(run.erased_at || run.parent_id);
+    node.hidden = superseded || !can("submit") || Boolean(run.erased_at || run.parent_id || run.gateway);
     if (hint.textContent === note) return;
     fill(label, name);
     fill(hint, note);

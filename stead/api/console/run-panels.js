@@ -59,6 +59,7 @@ export class Tally {
 }
 
 export function budget(run, tally) {
+  if (run.gateway && !run.children.length) return null;
   const { usage, budget } = run;
   return panel(
     "Budget",
@@ -158,12 +159,12 @@ export function about(run, tally) {
   return panel(
     "Details",
     facts(
-      ["Agent", [search("agent"), " ", run.version && h("code.muted", run.version)]],
+      [run.gateway ? "Gateway" : "Agent", [search("agent"), " ", run.version && h("code.muted", run.version)]],
       ["Business id", search("business_id")],
       ["User", search("user")],
       ["Concurrency key", run.concurrency_key],
       ["Tenant", run.tenant],
-      ["Conversation", !run.parent_id && search("conversation_id", "All its runs")],
+      ["Conversation", !run.parent_id && !run.gateway && search("conversation_id", "All its runs")],
       ["Parent", run.parent_id && runLink(run.parent_id)],
       ["Sub-agents", run.children.length > 0 && run.children.map((id) => h("div", runLink(id, tally.agents.get(id))))],
       ["Resumed from", run.resumed_from && runLink(run.resumed_from)],
@@ -172,7 +173,7 @@ export function about(run, tally) {
       ["Tainted by", run.taint],
       ["Started", moment(run.created_at)],
       ["Ended", run.ended_at && moment(run.ended_at)],
-      ["Cache hits", run.ended_at && percent(run.usage.cache_hit_rate)],
+      ["Cache hits", run.ended_at && !run.gateway && percent(run.usage.cache_hit_rate)],
       ["On hold", run.held && "Yes"],
       ["Notes", run.notes && h("p.text", run.notes)],
     ),

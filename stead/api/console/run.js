@@ -99,7 +99,7 @@ export async function run({ main, id, signal }) {
 
   const goal = run.erased_at ? "Erased run" : clip(run.goal, 300);
   document.title = `${spelled(clip(goal, 60))} · Stead`;
-  const parent = run.parent_id ? runLink(run.parent_id, "Parent") : whole("Conversation");
+  const parent = run.parent_id ? runLink(run.parent_id, "Parent") : run.gateway ? "Gateway call" : whole("Conversation");
   const crumbs = h("p.crumbs", h("a", { href: "#/runs" }, "Runs"), " / ", parent, " / ", h("code", run.id));
   return h(
     "div.page.run",

@@ -34,7 +34,7 @@ const parentOf = (run) => run.parent_id && h("p.hint", "Sub-agent of ", runLink(
 const cells = (run) => [
   [h("span.clamp", runLink(run.id, clip(run.goal, 300) || undefined)), parentOf(run)],
   [status(run.status), run.reason && h("p.hint", words(run.reason)), awaited(run)],
-  run.agent,
+  [run.agent, run.gateway && h("p.hint", "Gateway")],
   run.business_id ? h("code", run.business_id) : h("span.muted", "–"),
   count(run.usage.steps),
   usd(run.usage.usd),

@@ -77,7 +77,7 @@ function optionsOf(agent) {
 
 export async function start({ query, signal }) {
   if (!can("submit")) throw Object.assign(new Error("This needs a key with the role submit."), { status: 403 });
-  const { items } = await get("agents", {}, signal);
+  const items = (await get("agents", {}, signal)).items.filter((agent) => !agent.gateway);
   const page = (content) =>
     h("div.page.slim", heading("Start a run", "Give an agent a goal, and watch it work"), content);
   if (!items.length) return page(empty("agent", "No agents yet", "A worker must publish one first."));

@@ -117,6 +117,21 @@ function byAgent(rows) {
   return h("div.sheet", table(names, rows.map(cells)));
 }
 
+function byGateway(rows) {
+  const names = ["Gateway", "Calls", "Waiting", "Tool errors", "Time, p95", "Decisions", "Median wait", "Its agents' cost"];
+  const cells = (row) => [
+    h("b", row.agent),
+    count(row.runs),
+    count(row.waiting),
+    percent(row.tool_error_rate),
+    duration(row.p95_seconds),
+    count(row.decisions),
+    duration(row.median_seconds_to_decision),
+    usd(row.usd),
+  ];
+  return h("div.sheet", table(names, rows.map(cells)));
+}
+
 export async function stats({ query, signal }) {
   const chosen = RANGES.has(query.range) ? query.range : "week";
   const range = RANGES.get(chosen);
@@ -127,9 +142,12 @@ export async function stats({ query, signal }) {
     get("stats", { ...asked, period: range.period }, signal, PATIENCE_SECONDS),
     get("agents", {}, signal),
   ];
-  const [rows, split, agents] = (await Promise.all(pages)).map((page) => page.items);
+  const [all, allSplit, agents] = (await Promise.all(pages)).map((page) => page.items);
+  // Each call of a gateway is a run, and would swamp the agents' figures.
+  const [rows, split] = [all, allSplit].map((some) => some.filter((row) => !row.gateway));
+  const gateways = all.filter((row) => row.gateway);
   const names = new Set(
-    [...agents.map((agent) => agent.name), ...rows.map((row) => row.agent), query.agent].filter(Boolean),
+    [...agents.map((agent) => agent.name), ...all.map((row) => row.agent), query.agent].filter(Boolean),
   );
   const bar = filters(
     "stats",
@@ -149,9 +167,10 @@ export async function stats({ query, signal }) {
   const content = rows.length
     ? [
         tiles(rows),
-        h("div.grid", overTime(split, since, range), howTheyEnded(rows), costs(rows), approvers(rows)),
+        h("div.grid", overTime(split, since, range), howTheyEnded(rows), costs(rows), approvers(all)),
         byAgent(rows),
       ]
-    : empty("stats", "No runs in this time", "Charts appear once an agent has run.");
-  return h("div.page", heading("Stats", `${range.name}, ${plural(rows.length, "agent")}`), bar, content);
+    : !gateways.length && empty("stats", "No runs in this time", "Charts appear once an agent has run.");
+  const title = heading("Stats", `${range.name}, ${plural(rows.length, "agent")}`);
+  return h("div.page", title, bar, content, gateways.length > 0 && byGateway(gateways));
 }

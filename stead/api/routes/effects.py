@@ -41,7 +41,7 @@ async def list_effects(
 
     async def fetch(before: int, count: int) -> list[tuple[int, LedgerEffect]]:
         async with back.db.connection() as connection:
-            return await ledger.search(connection, before, count, during, who.agents, **filters)
+            return await ledger.search(connection, before, count, during, who.agents, who.only_calls_of, **filters)
 
     async def as_csv(batch: list[tuple[int, LedgerEffect]]) -> AsyncIterator[bytes]:
         """No connection is held between batches, so a slow reader costs Postgres nothing."""

@@ -35,7 +35,16 @@ async def list_reviews(
         async with back.db.connection() as connection:
             if not mine:
                 found = await reviews.search(
-                    connection, after, count, run_id, during, agents=who.agents, tenant=tenant, status=status, kind=kind
+                    connection,
+                    after,
+                    count,
+                    run_id,
+                    during,
+                    who.agents,
+                    who.only_calls_of,
+                    tenant=tenant,
+                    status=status,
+                    kind=kind,
                 )
             elif status in (None, "open"):
                 found = await inbox.waiting_for(connection, who, after, count, run_id, during, tenant=tenant, kind=kind)

@@ -63,6 +63,7 @@ async def list_runs(
             count,
             during,
             agents=who.agents,
+            calls_of=who.only_calls_of,
             tenant=tenant,
             agent=agent,
             status=status,

@@ -37,9 +37,15 @@ async def get_agent(name: str, back: Back, who: Who) -> AgentCard:
 
 def _shown(card: AgentCard, who: Caller) -> AgentCard:
     """One tenant must not learn the names of the others."""
-    if who.operator or card.tenants is None:
+    if who.operator:
         return card
-    return card.model_copy(update={"tenants": [who.tenant]})
+    card = card.model_copy(deep=True)
+    card.tenants = card.tenants and [who.tenant]
+    if card.gateway:
+        card.gateway.agents = card.gateway.agents_for(who.tenant)
+        for agent in card.gateway.agents:
+            agent.tenants = agent.tenants and [who.tenant]
+    return card
 
 
 @router.get("/healthz")

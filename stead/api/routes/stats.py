@@ -38,6 +38,17 @@ _GAUGES = {
     "human_usd": "What one run's work costs when a person does it.",
     "human_seconds": "How long one run's work takes a person.",
 }
+_GATEWAY_GAUGES = (
+    "runs",
+    "ended",
+    "waiting",
+    "usd",
+    "p95_seconds",
+    "tool_error_rate",
+    "decisions",
+    "median_seconds_to_decision",
+    "reflex_approval_rate",
+)
 
 
 @router.get("/v1/stats")
@@ -109,7 +120,8 @@ def _exposition(found: list[Stats], unknown: dict[str, int], held_up: dict[str, 
     for agent in {*unknown, *held_up, *(row.agent for row in found)}:
         unknown_effects.labels(agent).set(unknown.get(agent, 0))
         waiting_for_model.labels(agent).set(held_up.get(agent, 0))
-    for row in found:
+    _add_gateways(registry, [row for row in found if row.gateway])
+    for row in (row for row in found if not row.gateway):
         values = dict(row)
         for name, value in row.human or ():
             values[f"human_{name}"] = value
@@ -119,3 +131,14 @@ def _exposition(found: list[Stats], unknown: dict[str, int], held_up: dict[str, 
         for reason, count in row.endings.items():
             endings.labels(row.agent, row.version or "", reason).set(count)
     return generate_latest(registry)
+
+
+def _add_gateways(registry: CollectorRegistry, rows: list[Stats]) -> None:
+    """Gateways have gauges of their own, so that a sum over agents does not count each of their calls as a task."""
+    if not rows:
+        return
+    for name in _GATEWAY_GAUGES:
+        gauge = Gauge(f"stead_gateway_{name}", f"{_GAUGES[name]} Last hour.", ["gateway", "version"], registry=registry)
+        for row in rows:
+            if (value := getattr(row, name)) is not None:
+                gauge.labels(row.agent, row.version or "").set(float(value))

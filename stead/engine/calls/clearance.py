@@ -12,7 +12,7 @@ from stead.engine.judgements import Allow, NeedsReview
 from stead.engine.services import Services
 from stead.runs import pausing
 from stead.runs.stopping import stop_run
-from stead.store import calls, runs
+from stead.store import calls, gateway_calls, runs
 from stead.store.runs import RunRow, RunTx
 from stead.tools.bound_tool import BoundTool, Parsed
 
@@ -47,11 +47,23 @@ async def clear(
         pausing.require_unpaused(tx, call.tool)
         if bound.writes and run.ancestors and not await _family_allows(services, tx, judgement):
             return reports.of_call(tx, now)
+        if bound.writes and run.gateway_caller:
+            await _take_callers_turn(tx, judgement)
         if judgement.waived:
             tx.emit(events.ApprovalWaived(step=call.step, index=call.index, tool=call.tool, why=judgement.waived))
         if go:
             await go(tx, now, judgement.parsed)
     return judgement.parsed
+
+
+async def _take_callers_turn(tx: RunTx, judgement: Allow) -> None:
+    """A caller's calls run side by side, and a rule must not pass two writes that each saw only the other's absence."""
+    assert tx.run.gateway_caller
+    await gateway_calls.lock(tx.connection, tx.run.gateway_caller)
+    if judgement.effects_seen is None:
+        return
+    if len(await gateway_calls.other_writes(tx.connection, tx.run)) != judgement.earlier_effects_seen:
+        raise RetryLater("The caller has made another write since this one was judged.", 0.05)
 
 
 async def _family_allows(services: Services, tx: RunTx, judgement: Allow) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import cast, get_args
 
-from stead.core import policy
+from stead.core import gateway, policy
 from stead.core.ask import Ask, Deciders
 from stead.core.budget import to_seconds
 from stead.core.calls import Call
@@ -76,7 +76,9 @@ async def judge(
             return repeat
         gate = Gate(asks=repeats.WHY)
     if gate.asks is None:
-        return Allow(parsed, gate.waived, len(ctx.effects) if callable(tool.approval) else None)
+        return Allow(
+            parsed, gate.waived, len(ctx.effects) if callable(tool.approval) else None, len(ctx.earlier_effects)
+        )
 
     shown = await _preview(services, run, bound, call, ctx, parsed)
     if isinstance(shown, Refusal):
@@ -99,10 +101,25 @@ def _why_any_write_asks(run: RunRow, bound: BoundTool, twins: Sequence[Entry]) -
     # One of the run's own was asked for in the same reply, as a step ends only once its writes are settled.
     if not bound.tool.repeatable and any(twin.outcome == "accepted" and twin.run_id != run.id for twin in twins):
         return "The identical call has been accepted, and has not finished."
+    # The gateway joins a call that comes again. This one differs in its spelling, or comes from another goal.
+    if run.gateway_caller and not bound.tool.repeatable:
+        fresh = [twin for twin in twins if gateway.is_fresh(twin, datetime.now(UTC))]
+        if any(twin.run_id != run.id for twin in fresh):
+            return "The same caller has just made the identical write, in another call."
     return None
 
 
 async def _by_policy(
+    services: Services, run: RunRow, bound: BoundTool, call: Call, ctx: Context, parsed: Parsed
+) -> Gate:
+    gate = await _by_author(services, run, bound, call, ctx, parsed)
+    if run.gateway_caller and gate.ask and gate.ask.user:
+        # The caller's own key could confirm as the user, so staff are asked.
+        return dataclasses.replace(gate, ask=dataclasses.replace(gate.ask, user=False))
+    return gate
+
+
+async def _by_author(
     services: Services, run: RunRow, bound: BoundTool, call: Call, ctx: Context, parsed: Parsed
 ) -> Gate:
     tool = bound.tool
@@ -154,7 +171,9 @@ async def recheck(services: Services, run: RunRow, bound: BoundTool, call: Call,
     elif not Deciders.of_review(review).satisfy(terms.deciders) and (gate.ask or review.user):
         why = f"The call now needs other approvers than it had. {gate.asks}"
     else:
-        return Allow(approved, effects_seen=len(ctx.effects) if callable(bound.tool.approval) else None)
+        return Allow(
+            approved, None, len(ctx.effects) if callable(bound.tool.approval) else None, len(ctx.earlier_effects)
+        )
     return _ask(bound, call, approved, terms, why, shown, warnings)
 
 

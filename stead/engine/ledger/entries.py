@@ -13,7 +13,7 @@ from stead.engine import tool_context, user_code
 from stead.engine.call_reviews import approved_arguments, review_of
 from stead.engine.ledger.write import Write
 from stead.engine.services import Services
-from stead.store import calls, effects
+from stead.store import calls, effects, gateway_calls
 from stead.store.calls import CALLS
 from stead.store.database import Connection
 from stead.store.effects import ENTRIES
@@ -54,6 +54,8 @@ async def intend(services: Services, tx: RunTx, call: Call, bound: BoundTool, pa
                 entry.key_created_at = earlier.key_created_at
                 entry.inherited_doubt = True
     await ENTRIES.insert(tx.connection, [entry])
+    if tx.run.gateway_caller:
+        await gateway_calls.add_write(tx, entry)
     call.effect_id = entry.id
     call.began_at = tx.now
     await CALLS.update(tx.connection, call)

@@ -12,6 +12,7 @@ In the order in which a step meets them:
   `summaries`.
 - `turns`: tells the workflow which calls to run, after their reviews have been opened. `engine/calls/` runs them, and
   judges each once more when its turn comes.
+- `gateway_call`: takes the place of all this in a gateway's run, which has one call and no model.
 - `clock`: how much of the time budget is left.
 
 The words that these files use:

@@ -6,7 +6,7 @@ from stead.core.protocol import End, StepRef, Turn
 from stead.core.records import Review
 from stead.core.steps import Step, next_step
 from stead.engine.services import Services
-from stead.engine.step import asking, endpoints, observe, opening, request_planning, turns, verify
+from stead.engine.step import asking, endpoints, gateway_call, observe, opening, request_planning, turns, verify
 from stead.engine.step.clock import StepClock
 from stead.engine.step.long_files import PdfTexts, TextNeeded
 from stead.engine.step.request_planning import Plan, PlannedRequest
@@ -68,10 +68,14 @@ async def _advance(services: Services, ref: StepRef, reservation: str, clock: St
                 stopped=run.halted,
                 review=review.status if review else None,
                 paused=pausing.holds(tx),
+                is_gateway_call=run.is_gateway_call,
             ):
                 case Step.REPORT_STOP | Step.WAIT_FOR_REVIEW:
                     await lock.commit()
                     return await turns.report(services, run, [])
+
+                case Step.GATEWAY_CALL:
+                    return await gateway_call.advance(services, lock, ref)
 
                 case Step.REPORT_STEP:
                     await lock.commit()

@@ -28,6 +28,9 @@ async def freeze_prompt(services: Services, tx: RunTx, written: str | None = Non
     `written` is what the agent's `instructions` function returned for this run.
     """
     run = tx.run
+    if services.deployed(run).is_gateway:  # An API of an older release takes a goal for one.
+        await ending.finish(services, tx, Ending(reason="blocked", detail=f"{run.agent} is a gateway, with no model."))
+        return
     prompt_hash, prompt = services.deployed(run).prompt(services.runtime_tools, run.tools, run.tenant)
     await transcript.save_prompt(tx.connection, prompt_hash, dumps(prompt.model_dump(mode="json")))
     instructions_hash = None

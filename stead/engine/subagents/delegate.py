@@ -109,6 +109,7 @@ class Delegate(RuntimeTool):
                 speakers=parent.progress.people.speakers, stopped_by_reviewer=parent.progress.people.stopped_by_reviewer
             ),
             hazards=Hazards(dangerous_tools=parent.progress.hazards.dangerous_tools),
+            gateway=parent.progress.gateway,
         )
         new = NewRun(
             id=f"run_{digest(call.run_id, call.step, call.index)}",
@@ -140,6 +141,8 @@ class Delegate(RuntimeTool):
 async def _share_of_budget(use: Use, agent: Agent) -> Budget:
     """The child's share, beside the other children of the same reply. Raises `_CannotStart`."""
     tx = use.tx
+    if tx.run.is_gateway_call:  # It has no model, so it keeps nothing for itself.
+        return agent.budget
     step = await calls.of_step(tx.connection, use.call.run_id, use.call.step)
     delegations = [other for other in step if other.tool == Delegate.name][:MAX_FAN_OUT]
     if all(other.index != use.call.index for other in delegations):
@@ -167,6 +170,8 @@ async def _roll_up(tx: RunTx, call: Call, child: RunRow) -> None:
     source = child.taint and f"the sub-agent {child.agent} at step {call.step}"
     changed = [effect for effect in await effects.listed(tx.connection, child.id) if effect.outcome != "failed"]
     made = "".join(f"\nIt made the write {signature(e.tool, e.arguments)}: {e.outcome}." for e in changed[-20:])
+    if tx.run.is_gateway_call:
+        made = ""  # Its caller is told of them from the ledger as it is by then.
     if child.status == "resolved" and child.reason is None:
         answer = child.output if isinstance(child.output, str) else dumps(child.output)
         await tool_results.succeed(tx, call, Rendered(answer + made), source=source, inline=MAX_RESULT_CHARACTERS)

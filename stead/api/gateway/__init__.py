@@ -1,0 +1,1 @@
+"""Serves each gateway over MCP, at /mcp/NAME."""

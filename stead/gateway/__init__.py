@@ -1,0 +1,1 @@
+"""Gateways: declaring one, what it lists, and what its caller is told. `api/gateway/` serves them over MCP."""
