@@ -79,7 +79,8 @@ async def test_results_arrive_whole_and_errors_say_why(stead, serve):
     assert len(long.structured_content["notes"]) == 20_000
     assert (refused.is_error, texts(refused)) == (True, ["There is no such order."])
     assert invalid.is_error
-    assert texts(invalid)[0].startswith("Nothing ran, because the arguments are not valid. size")
+    assert texts(invalid)[0].startswith("Nothing ran, because the arguments are not valid.")
+    assert "size" in texts(invalid)[0]
     assert base64.b64decode(drawn.content[1].data).startswith(b"\x89PNG")
     link = next(text for text in texts(drawn) if "report.csv is at" in text).split()[-1]
     assert (await door.api.http.get(link)).content == b"a,b"

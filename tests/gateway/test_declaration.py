@@ -36,7 +36,7 @@ def test_agent_may_still_have_a_tool_called_get_result():
 def test_yaml_gateway_offers_toolsets_and_the_files_agents_and_needs_no_model(tmp_path):
     path = tmp_path / "gate.yaml"
     path.write_text(
-        'gateway: 2027\ntrusted: "true"\nagents: [help]\ntools: [fetch]\n'
+        'gateway: 2027\ntrusted: "true"\nagents: [help]\ntools: [fetch: {allow: [example.com]}]\n'
         "---\nname: help\nmodel: claude-sonnet-5-5\ninstructions: Help.\n"
     )
 
@@ -53,8 +53,8 @@ def test_yaml_gateway_offers_toolsets_and_the_files_agents_and_needs_no_model(tm
         ("gateway: shop\nmodel: x\n", "line 2: a gateway has no setting `model`"),
         ("gateway:\n  name: shop\n", "line 1: write a gateway's name as `gateway: NAME`"),
         ("gateway: shop\nagents: [help]\n", "line 2: this file has no agent `help`"),
-        ("gateway: my shop\ntools: [fetch]\n", "line 1: Gateway my shop: a name takes"),
-        ("name: shop\ntools: [fetch]\n", "For a gateway, write `gateway: NAME`"),
+        ("gateway: my shop\ntools: [fetch: {allow: [example.com]}]\n", "line 1: Gateway my shop: a name takes"),
+        ("name: shop\ntools: [fetch: {allow: [example.com]}]\n", "For a gateway, write `gateway: NAME`"),
     ],
 )
 def test_yaml_mistake_names_its_line(tmp_path, text, problem):
