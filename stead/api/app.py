@@ -96,7 +96,7 @@ def create_app(backend: Backend) -> FastAPI:
         app.add_exception_handler(kind, problems.handle)
     for routes in _ROUTES:
         app.include_router(routes.router)
-    app.router.routes.append(Route(gateway.PATH, gateway.Endpoint(backend), include_in_schema=False))
+    app.router.routes.append(Route(gateway.PATH, gateway.Endpoint(backend), methods=["POST"]))
     return app
 
 

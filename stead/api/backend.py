@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Generic, TypeVar
 
 from fastapi import Depends, Header, Query, Request
@@ -34,6 +35,11 @@ class Backend:
     watch: Watch
     sign_on: SignOn | None = None
     slack: Presses | None = None
+
+    @cached_property
+    def quick_watch(self) -> Watch:
+        """For the first moments of a gateway's call, when every millisecond adds to the caller's own."""
+        return Watch(self.db, interval=0.004)
 
     async def run(self, run_id: str, tenant: str | None = None) -> Run:
         return self.linked(await views.run(self.db, run_id, tenant))

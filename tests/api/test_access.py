@@ -190,6 +190,7 @@ def test_every_route_has_an_entry():
         *SESSION,
         *SIGNED,
         "POST /console/sign-on",
+        "POST /mcp/{name}",  # tests/gateway/test_access.py walks it.
         *PUBLIC,
     }
 

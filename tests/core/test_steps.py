@@ -26,6 +26,8 @@ def answer(stage):
 TABLE = [
     (OPENED, {"stopped": True}, Step.REPORT_STOP),
     (OPENED | {"step": 0, "reservation": "r"}, {"stopped": True}, Step.REPORT_STOP),
+    ({"step": 1}, {"is_gateway_call": True, "stopped": True}, Step.REPORT_STOP),
+    ({"step": 1}, {"is_gateway_call": True, "paused": True}, Step.GATEWAY_CALL),
     (OPENED | {"step": 3}, {}, Step.REPORT_STEP),
     ({"step": 9}, {"review": "open"}, Step.REPORT_STEP),
     (OPENED | {"step": 1}, {}, Step.RECORD_BEHIND),

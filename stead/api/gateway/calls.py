@@ -7,7 +7,6 @@ from starlette.requests import Request
 
 from stead.api import identity
 from stead.api.backend import Backend
-from stead.api.watch import Watch
 from stead.core.policy import Caller
 from stead.core.records import AgentCard
 from stead.gateway import replies
@@ -27,7 +26,6 @@ class Visit:
     """One request to a gateway, by a caller who may use it."""
 
     backend: Backend
-    quick_watch: Watch
     request: Request
     caller: Caller
     card: AgentCard
@@ -37,7 +35,7 @@ class Visit:
         """Start or join a call, and give a quick one the time to finish."""
         sent = ToolCall(tool, arguments, self.user, traceparent or self.request.headers.get("traceparent"))
         placed = await gateway_calls.place(self.backend.db, self.backend.temporal, self.caller, self.card, sent)
-        await self.quick_watch.until(placed.run_id, lambda snapshot: not snapshot.working, _QUICK_SECONDS)
+        await self.backend.quick_watch.until(placed.run_id, lambda snapshot: not snapshot.working, _QUICK_SECONDS)
         return placed
 
     async def require_own(self, run_id: str) -> None:

@@ -14,7 +14,6 @@ from stead.api.backend import Backend
 from stead.api.gateway.calls import Visit
 from stead.api.guard import read_body, replaying
 from stead.api.parsing import parse_json
-from stead.api.watch import Watch
 from stead.core.errors import Forbidden, Invalid, Malformed, NotFound, Refused
 from stead.core.policy import Caller
 from stead.core.records import AgentCard
@@ -25,7 +24,6 @@ from stead.threads import off_loop
 
 PATH = "/mcp/{name}"
 
-_QUICK_INTERVAL = 0.004
 _LOOPBACK = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:[0-9]{1,5})?")
 _USER = re.compile(r"[^\x00]{1,200}")
 
@@ -35,7 +33,6 @@ class Endpoint:
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
-        self._quick_watch = Watch(backend.db, _QUICK_INTERVAL)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
@@ -56,7 +53,7 @@ class Endpoint:
         caller = request.state.caller = await identity.by_key(backend, request)
         caller.require("submit")
         card = await self._card(request.path_params["name"], caller)
-        return Visit(backend, self._quick_watch, request, caller, card, _user(request))
+        return Visit(backend, request, caller, card, _user(request))
 
     async def _card(self, name: str, caller: Caller) -> AgentCard:
         card = None
