@@ -274,6 +274,7 @@ fields:
   Stats.tool_error_rate: The share of those calls that gave an error.
   Stats.usd: What the runs cost, in US dollars.
   Stats.version: The agent's version, with `by_version`.
+  TargetsVouchedEvent.values: Each has its `path` and `value`, and the `kind` and `source` of what vouched for it.
   ToolCard.approval: "When it asks a person: `auto`, `always`, `never`, or `rule` if its own code decides."
   ToolCard.description: What the model is told about it.
   ToolCard.effect: "What it changes: `read`, `local`, `write` or `irreversible`."

@@ -132,6 +132,7 @@ def print_review(review: Review) -> None:
     fields["Why it asks"] = review.why
     if review.untrusted_arguments:
         fields["Untrusted"] = ", ".join(review.untrusted_arguments) + " came only from untrusted content"
+    fields["Unvouched"] = "\n".join(f"{exact(each.path)}: {exact(each.value)}" for each in review.unvouched)
     fields["Warning"] = "\n".join(review.warnings)
     fields["Reviewers"] = "the conversation's user" if review.user else review.reviewers
     if review.escalated_to:
@@ -227,6 +228,9 @@ def _event_line(event: Json) -> tuple[str, str] | None:
             return f"     attempt {event['number']} at {event['tool']}, with the same idempotency key", "yellow"
         case "repeat_held":
             return f"     not run again: the identical call to {event['tool']} has just succeeded", "yellow"
+        case "targets_vouched":
+            vouched = ", ".join(f"{exact(each['value'])} by {each['source']}" for each in event["values"])
+            return f"     runs unasked, vouched for: {vouched}", "dim"
         case "review_opened":
             return f"     waits for a person: {exact(event['summary'])}", "yellow"
         case "review_approved":

@@ -62,6 +62,13 @@ def stats(
         )
         output.print_table((title, ""), _lines(row), "")
         output.say("")
+        if asks := row.get("asks"):
+            output.print_table(("tool that asked", "times", "refused"), [_asks_line(each) for each in asks], "")
+            output.say("")
+
+
+def _asks_line(asks: dict[str, Any]) -> tuple[str, str, str]:
+    return asks["tool"], str(asks["asked"]), f"{asks['refused']} ({asks['refused'] / asks['asked']:.0%})"
 
 
 def _lines(row: dict[str, Any]) -> list[tuple[str, str]]:

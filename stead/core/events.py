@@ -154,6 +154,12 @@ class ApprovalWaived(_AboutACall, type="approval_waived"):
     why: FreeText[str]
 
 
+class TargetsVouched(_AboutACall, type="targets_vouched"):
+    """A call of a tainted run did not ask, because its targets, links and addresses were all vouched for."""
+
+    values: FreeText[list[dict[str, str]]]
+
+
 class RepeatHeld(_AboutACall, type="repeat_held"):
     """A repeated write did not run, and got the first one's result."""
 

@@ -82,6 +82,8 @@ class Gate:
     """Why a person would have been asked, had the tool's author not said otherwise."""
     ask: Ask | None = None
     """Who is asked, if the tool's author said so."""
+    for_taint_alone: bool = False
+    """Nothing else asks, so vouched targets would let the call run."""
 
 
 def gate(
@@ -101,7 +103,7 @@ def gate(
     why = " ".join(reasons) or None
     if approval == "never":
         return Gate(waived=why)
-    return Gate(asks=why)
+    return Gate(asks=why, for_taint_alone=why is not None and effect != "irreversible")
 
 
 def is_restricted(review: Review) -> bool:

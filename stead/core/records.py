@@ -109,6 +109,13 @@ class PlanStep(BaseModel):
     count: int = 1
 
 
+class UnvouchedValue(BaseModel):
+    """A target, a link or an address that nothing vouches for."""
+
+    path: str = Field(description="Where it is in the arguments.")
+    value: str = Field(description="The value or, for a disguised link, the text round it.")
+
+
 class Review(BaseModel):
     """Something that waits, or waited, for a person."""
 
@@ -129,6 +136,7 @@ class Review(BaseModel):
     warnings: list[str] = []
     taint: str | None = Field(default=None, description="Where the run had read untrusted content.")
     untrusted_arguments: list[str] = Field(default=[], description="Paths of values found only in untrusted content.")
+    unvouched: list[UnvouchedValue] = Field(default=[], description="For a tool with `targets`: what made it ask.")
     reviewers: str | None = None
     four_eyes: bool = False
     staff: bool = Field(default=False, description="A question for staff. The user is not shown it, and cannot answer.")
@@ -301,6 +309,9 @@ class ToolCard(BaseModel):
     repeatable: bool = False
     trusted: bool
     outbound: bool = False
+    targets: list[str] = Field(default=[], description="The arguments that say whom or what a call acts on.")
+    trusted_fields: list[str] = Field(default=[], description="The fields of its results that vouch for themselves.")
+    private: bool = Field(default=False, description="Once a run has called it, no target is vouched for.")
     reviewers: str | None = None
     four_eyes: bool = False
     count: int = 1

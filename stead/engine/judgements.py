@@ -1,10 +1,13 @@
 """What the gate can say of a call."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from stead.core.ask import Deciders
 from stead.core.ledger import Entry
+from stead.core.origins import Source
+from stead.core.vouching.rule import Vouched
 from stead.tools.bound_tool import Parsed
 from stead.tools.results import Rendered
 
@@ -15,7 +18,7 @@ class Refusal:
 
     kind: str
     message: str
-    source: str | None = None
+    source: Source | None = None
     """Where the message came from, if it is untrusted."""
 
 
@@ -45,6 +48,8 @@ class Allow:
     effects_seen: int | None = None
     """How many writes an approval rule was shown."""
     earlier_effects_seen: int = 0
+    vouched: Sequence[Vouched] = ()
+    """The values that spared a tainted call its review."""
 
 
 @dataclass(frozen=True)

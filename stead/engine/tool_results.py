@@ -6,11 +6,13 @@ from stead.core import blocks, events
 from stead.core.calls import Call, comment_blocks, result_text
 from stead.core.ledger import Entry
 from stead.core.messages import Block
+from stead.core.origins import Source
 from stead.core.records import Review
 from stead.core.redact import redact
 from stead.core.text import clip, digest, dumps
 from stead.core.tool_names import READ_RESULT
-from stead.store import reviews, transcript
+from stead.core.vouching.values import field_values
+from stead.store import origins, reviews, transcript
 from stead.store.calls import CALLS
 from stead.store.runs import RunTx
 from stead.threads import off_loop
@@ -48,7 +50,8 @@ async def succeed(
     call: Call,
     result: Rendered,
     *,
-    source: str | None = None,
+    source: Source | None = None,
+    tool: AnyTool | None = None,
     notes: Sequence[str] = (),
     inline: int | None = INLINE_CHARACTERS,
     write: str | None = None,
@@ -57,7 +60,7 @@ async def succeed(
     """Give a call its result. A text longer than `inline` is stored whole, and the model gets its start and a handle.
 
     `source` names where untrusted text came from. `write` is the fingerprint of a write that counts as a repeat
-    whatever its result is.
+    whatever its result is. `tool` is the user's tool that has just returned it, whose options say what it vouches for.
     """
     text = result.text
     notes = list(notes)
@@ -82,12 +85,24 @@ async def succeed(
     if notes:
         content.append(blocks.notice(" ".join(notes)))
     await store_result(tx, call, content, text, source, digest(result.text, result.media), write, comment)
+    if tool:
+        await _record_vouchers(tx, call, tool, result)
 
 
-async def _store_whole(tx: RunTx, call: Call, text: str, source: str | None) -> list[str]:
+async def _record_vouchers(tx: RunTx, call: Call, tool: AnyTool, result: Rendered) -> None:
+    source = Source(call.tool, call.step)
+    if tool.private:
+        await origins.add(tx, "context", source, [], private=True)
+    if tool.trusted:
+        await origins.add(tx, "result", source, [result.text], arguments=call.arguments)
+    elif tool.trusted_fields and (found := await off_loop(field_values, result.text, tool.trusted_fields)):
+        await origins.add(tx, "field", source, found, arguments=call.arguments)
+
+
+async def _store_whole(tx: RunTx, call: Call, text: str, source: Source | None) -> list[str]:
     """Store a long result under a handle, and return the notes that tell the model how to read it."""
     handle = f"res_{digest(call.run_id, call.step, call.index)[:12]}"
-    await transcript.save_result(tx, handle, source, text)
+    await transcript.save_result(tx, handle, source.name if source else None, text)
     notes = [
         f"That is the first {PREVIEW_CHARACTERS:,} of {len(text):,} characters."
         f' Page through or search the rest with {READ_RESULT}(handle="{handle}").'
@@ -103,7 +118,7 @@ async def fail(
     kind: str,
     message: str,
     *,
-    source: str | None = None,
+    source: Source | None = None,
     advice: str | None = None,
     note: str | None = None,
     write: str | None = None,
@@ -157,7 +172,7 @@ async def from_ledger(
         lost = Rendered(f"The call was interrupted and its result was lost. {finding} Do not repeat it.")
         await succeed(tx, call, lost, notes=review_notes(call, approval), write=write, comment=comment)
     else:
-        await succeed(tx, call, result, source=source, notes=review_notes(call, approval), write=write)
+        await succeed(tx, call, result, source=source, tool=tool, notes=review_notes(call, approval), write=write)
 
 
 async def _finding(tx: RunTx, entry: Entry) -> tuple[str | None, str | None]:
@@ -185,11 +200,11 @@ async def _approval_comment(tx: RunTx, call: Call) -> str | None:
     return "\n\n".join(filter(None, [*earlier, review.decision.text])) or None
 
 
-def source_of(call: Call, trusted: bool) -> str | None:
+def source_of(call: Call, trusted: bool) -> Source | None:
     """Where a call's result is said to have come from, if it is untrusted."""
     if trusted:
         return None
-    return f"{call.tool} at step {call.step}"
+    return Source(call.tool, call.step)
 
 
 def review_notes(call: Call, approval: Review | None) -> list[str]:
@@ -203,11 +218,11 @@ def review_notes(call: Call, approval: Review | None) -> list[str]:
     return []
 
 
-def _text_block(text: str, source: str | None) -> Block:
+def _text_block(text: str, source: Source | None) -> Block:
     if source is None:
         return blocks.text(text)
     # The fence names the tool alone, so that equal results read the same at every step.
-    return blocks.text(blocks.fence(text, source.partition(" at step ")[0]))
+    return blocks.text(blocks.fence(text, source.name))
 
 
 async def store_result(
@@ -215,7 +230,7 @@ async def store_result(
     call: Call,
     content: list[Block],
     text: str,
-    source: str | None,
+    source: Source | None,
     outcome: str,
     write: str | None = None,
     comment: str | None = None,
@@ -224,6 +239,7 @@ async def store_result(
 
     The comment from the call's own review is added to it. `comment` is any other person's.
     """
+    shown = text
     for words in filter(None, [await _approval_comment(tx, call), comment]):
         content = [*content, *comment_blocks(call, words)]
         if call.error == "rejected":
@@ -243,4 +259,4 @@ async def store_result(
     in_trace = None if is_in_the_call else text
     tx.emit(events.ToolAnswered(step=call.step, index=call.index, tool=call.tool, error=call.error, result=in_trace))
     if source:
-        tx.taint(source)
+        await origins.add(tx, "untrusted", source, [shown])

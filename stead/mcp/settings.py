@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from itertools import pairwise
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
@@ -99,7 +99,10 @@ def check_tools(allow: Any, options: Any, trust: Any, errors: Any, prefix: Any, 
             if not isinstance(given.get(key, ""), str):
                 raise _definition_error(f"in `options` for {name}, `{key}` must be text")
         checked: Any = {"effect": "read", **{key: value for key, value in given.items() if key not in _OWN_OPTIONS}}
-        Tool.from_schema(name=name, description="", input_schema={}, handler=print, **checked)
+        # Its arguments are not known until the server lists it, so for now it has whichever `targets` names.
+        targets = checked.get("targets")
+        properties = dict.fromkeys(map(str, targets), True) if isinstance(targets, Collection) else {}
+        Tool.from_schema(name=name, description="", input_schema={"properties": properties}, handler=print, **checked)
 
 
 def _is_text(value: Any) -> bool:

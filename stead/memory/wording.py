@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
+from stead.core.origins import Source
 from stead.core.text import dumps
 from stead.store.memories import MemoryEntry
 
@@ -22,8 +23,8 @@ def lines(entries: Sequence[MemoryEntry], now: datetime) -> str:
     return "\n".join(f"- {_label(entry, now)}: {dumps(entry.text)}" for entry in entries)
 
 
-def taint(entries: Sequence[MemoryEntry]) -> str | None:
-    return next((f"the memory {entry.id}" for entry in entries if entry.taint), None)
+def taint(entries: Sequence[MemoryEntry]) -> Source | None:
+    return next((Source(f"the memory {entry.id}") for entry in entries if entry.taint), None)
 
 
 def _label(entry: MemoryEntry, now: datetime) -> str:

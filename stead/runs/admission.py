@@ -13,7 +13,7 @@ from stead.core.policy import Caller
 from stead.core.progress import Progress
 from stead.core.records import AgentCard
 from stead.runs import queueing
-from stead.store import concurrency_keys, limits, runs, spend, workers
+from stead.store import concurrency_keys, limits, origins, runs, spend, workers
 from stead.store.database import Connection, Database
 from stead.store.runs import NoSuchRun, RunRow, RunTx
 from stead.store.table import new_id
@@ -158,11 +158,20 @@ async def admit(connection: Connection, new: NewRun) -> RunTx:
     tx.spoken_to_by(run.key_id)
     if not (run.progress.opening.resumes or run.is_gateway_call):
         tx.emit(events.MessageSent(role="user", text=run.goal))
-    if run.untrusted:
-        tx.taint("the goal")
+    await _record_origins(tx)
     if key:
         await queueing.enter(tx, key)
     return tx
+
+
+async def _record_origins(tx: RunTx) -> None:
+    """Record the goal and the input, where they are new to the conversation and the model did not write them."""
+    run = tx.run
+    brings_a_goal = not (run.ancestors or run.progress.opening.resumes or run.forked_at is not None)
+    if run.untrusted or brings_a_goal:
+        await origins.add_words(tx, origins.GOAL, run.goal, untrusted=run.untrusted)
+    if brings_a_goal and run.conversation_id == run.id:
+        await origins.add_input(tx, run.input, untrusted=run.untrusted)
 
 
 async def dispatch(db: Database, temporal: Temporal, run_id: str) -> None:

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 
 from stead.core.errors import Invalid
 from stead.core.messages import Block
+from stead.core.origins import Source
 from stead.core.records import AgentCard
 from stead.core.text import visible
 from stead.runs.requests import Attachment
-from stead.store import files
+from stead.store import files, origins
 from stead.store.cipher import Cipher
 from stead.store.files import Amount, NewFile
 from stead.store.runs import RunTx
@@ -24,7 +25,8 @@ class Attached:
     content: list[Block] = field(default_factory=list)
     files: list[tuple[NewFile, bool]] = field(default_factory=list)
     """Each with whether it was inside an email."""
-    taint: str | None = None
+    texts: list[tuple[Source, list[str]]] = field(default_factory=list)
+    """What the model can read of each attachment."""
 
 
 def prepare(cipher: Cipher, card: AgentCard, attachments: Sequence[Attachment]) -> Attached:
@@ -41,12 +43,16 @@ def prepare(cipher: Cipher, card: AgentCard, attachments: Sequence[Attachment]) 
                 )
             new.append((NewFile.of(cipher, member.file), member is not attachment.reading))
     content = [block for attachment in attachments for block in attachment.content()]
-    return Attached(content, new, f"the attachment {visible(attachments[0].name)}")
+    texts = [
+        (Source(f"the attachment {visible(attachment.name)}"), [member.text for member in attachment.reading.family])
+        for attachment in attachments
+    ]
+    return Attached(content, new, texts)
 
 
 async def attach(tx: RunTx, attached: Attached, *, with_goal: bool) -> None:
     """Store the files and taint the run. The caller posts their `content`. Raises `Invalid` past the limit."""
-    if attached.taint is None:
+    if not attached.texts:
         return
     held = await files.attached_so_far(tx.connection, tx.run.conversation_id)
     for file, is_inside in attached.files:
@@ -57,4 +63,5 @@ async def attach(tx: RunTx, attached: Attached, *, with_goal: bool) -> None:
                 " Start a new conversation."
             )
         await files.add(tx, new_id("file"), file, tx.run.progress.step, with_goal=with_goal and not is_inside)
-    tx.taint(attached.taint)
+    for source, texts in attached.texts:
+        await origins.add(tx, "untrusted", source, texts)

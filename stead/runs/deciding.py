@@ -13,7 +13,7 @@ from stead.runs import handoffs, outcomes, reviewing
 from stead.runs.idempotency import Once
 from stead.runs.stopping import stop_run
 from stead.runs.waiting import announce
-from stead.store import approvals, effects, reviews, runs, transcript, upkeep
+from stead.store import approvals, effects, origins, reviews, runs, transcript, upkeep
 from stead.store.database import Database
 from stead.store.runs import RunTx
 from stead.temporal import Temporal
@@ -103,7 +103,7 @@ async def decide(tx: RunTx, review_id: str, ruling: Ruling, caller: Caller | Non
         await _take_outcome(tx, stored.effect_id, decision)
     if by_end_user and ruling.text:
         tx.run.progress.people.untrusted_answers.append(review.id)
-        tx.taint("a message")
+        await origins.add_words(tx, origins.MESSAGE, ruling.text, untrusted=True)
     return (await reviews.get(tx.connection, review_id)).review
 
 
@@ -141,8 +141,7 @@ async def _take_answer(tx: RunTx, review: Review, ruling: Ruling, caller: Caller
     if review.id == tx.run.progress.review_id:  # No call waits for this answer, so the model gets it as a message.
         said = blocks.message(text, untrusted=ruling.untrusted)
         await transcript.post(tx, [blocks.notice(f"A person was asked: {review.summary} Their answer follows."), *said])
-    if ruling.untrusted:
-        tx.taint("a message")
+    await origins.add_words(tx, origins.MESSAGE, text, untrusted=ruling.untrusted)
 
 
 async def _take_outcome(tx: RunTx, effect_id: str, decision: Decision) -> None:

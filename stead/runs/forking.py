@@ -3,6 +3,7 @@
 from stead.core import blocks, events
 from stead.core.errors import Conflict, Invalid
 from stead.core.ledger import Entry, ledger_news
+from stead.core.origins import Source
 from stead.core.policy import Caller
 from stead.core.progress import Opening, People, Progress, TranscriptMarks
 from stead.core.text import digest
@@ -10,7 +11,7 @@ from stead.runs import admission
 from stead.runs.admission import NewRun, Target, Terms
 from stead.runs.idempotency import Once
 from stead.runs.requests import Fork
-from stead.store import callbacks, effects, family, files, runs, transcript, workspaces
+from stead.store import callbacks, effects, family, files, origins, runs, transcript, workspaces
 from stead.store.database import Connection, Database
 from stead.store.runs import RunRow
 from stead.store.transcript import Point
@@ -60,11 +61,13 @@ async def _create(connection: Connection, caller: Caller, original: RunRow, body
     )
     tx = await admission.admit(connection, new)
     await transcript.copy(tx, original.conversation_id)
+    await origins.copy(tx, original, body.step)
     if attachments := await files.copy_attachments(tx, original, body.step):
-        tx.taint(f"the attachment {attachments[0]}")
+        await origins.add(tx, "untrusted", Source(f"the attachment {attachments[0]}"), [])
     tx.emit(events.Forked(run_id=original.id, step=body.step, by=caller.name))
     if body.text is not None:
         await transcript.post(tx, blocks.message(body.text))
+        await origins.add_words(tx, origins.MESSAGE, body.text, untrusted=False)
     if news := ledger_news(inherited, await callbacks.outlived(connection, inherited)):
         await transcript.post(tx, [blocks.notice("\n".join(news))])
     if await workspaces.version(connection, original.conversation_id):

@@ -15,7 +15,7 @@ from stead.runs.admission import NewRun, Target, Terms
 from stead.runs.attaching import Attached
 from stead.runs.idempotency import Once
 from stead.runs.requests import Message
-from stead.store import callbacks, effects, reviews, runs, transcript, waits
+from stead.store import callbacks, effects, origins, reviews, runs, transcript, waits
 from stead.store.database import Connection, Database
 from stead.store.runs import RunRow, RunTx
 from stead.temporal import Temporal
@@ -160,8 +160,7 @@ async def deliver_to_live(
         words = words or blocks.message(body.text, untrusted=body.untrusted)
         await transcript.post(tx, [*words, *attached.content])
         tx.emit(events.MessageSent(role="user", text=body.text))
-    if body.untrusted:
-        tx.taint("a message")
+        await origins.add_words(tx, origins.MESSAGE, body.text, untrusted=body.untrusted)
     woken = await _wake(tx)
     await tx.flush()
     return Delivery(tx.run.id, answered, woken)

@@ -14,7 +14,7 @@ from stead.runs.attaching import Attached
 from stead.runs.idempotency import Once
 from stead.runs.messaging import Delivery
 from stead.runs.requests import Message, Submission
-from stead.store import concurrency_keys, transcript
+from stead.store import concurrency_keys, origins, transcript
 from stead.store.cipher import Cipher
 from stead.store.database import Connection, Database
 from stead.store.runs import NoSuchRun
@@ -107,6 +107,7 @@ async def _send_goal(
         raise _KeyChangedHands from error
     if tx.run.halted:
         raise _KeyChangedHands
+    await origins.add_input(tx, body.input, untrusted=body.untrusted)
     message = Message(text=body.goal, untrusted=body.untrusted)
     return await messaging.deliver_to_live(tx, caller, message, attached, None if body.input is None else words)
 

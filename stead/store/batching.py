@@ -6,7 +6,7 @@ import time
 from typing import TYPE_CHECKING, Any
 
 _MOST = 10
-_APPEND_ONLY = ("events", "messages")
+_APPEND_ONLY = ("events", "messages", "origins")
 _TABLE = re.compile(r"(?:INSERT INTO|UPDATE|DELETE FROM) (\w+)")
 _PARAMETER = re.compile(r"\$(\d+)")
 

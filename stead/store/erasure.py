@@ -11,7 +11,7 @@ _KEPT_OF_A_REVIEW = (
     *("id", "run_id", "kind", "tool", "created_at", "expires_at", "remind_at", "reminded_at"),
     *("reviewers", "group", "four_eyes", "count", "user", "escalate_to"),
 )
-_BY_CONVERSATION = ("messages", "inbox", "results", "workspaces", "tokens")
+_BY_CONVERSATION = ("messages", "inbox", "results", "origins", "workspaces", "tokens")
 _BY_RUN = (
     "files",
     "file_contents",

@@ -208,6 +208,7 @@ class RunTx:
             speakers.append(key_id)
 
     def taint(self, source: str) -> None:
+        """Use `origins.add`, which also records what was read. After a taint without that, no target is vouched for."""
         if self.run.taint is None:
             self.run.taint = source
             self.emit(events.Tainted(source=source))

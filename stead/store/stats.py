@@ -54,6 +54,17 @@ _REVIEWS = f"""count(*) AS decided,
 _APPROVERS = """(array_agg(name))[1] AS name, count(DISTINCT review_id) AS approved
     FROM members JOIN reviews ON run_id = member JOIN approvals ON review_id = reviews.id
     WHERE kind != 'outcome' GROUP BY 1, 2, 3, name_digest ORDER BY approved DESC"""
+_ASKS = f"""tool, count(*) AS asked, count(*) FILTER (WHERE verdict = 'reject') AS refused
+    FROM members JOIN calls ON calls.run_id = member JOIN reviews ON reviews.id = review_id
+    WHERE kind IN ('call', 'plan') AND tool != '{PROPOSE_PLAN}' GROUP BY 1, 2, 3, tool ORDER BY asked DESC, tool"""
+
+
+class ToolAsks(BaseModel):
+    """How often one tool's calls were put to a person."""
+
+    tool: str = Field(description="The tool's name.")
+    asked: int = Field(description="Its calls that had a review, alone or in a plan.")
+    refused: int = Field(description="Those that were rejected.")
 
 
 class Stats(BaseModel):
@@ -80,6 +91,7 @@ class Stats(BaseModel):
     median_seconds_to_decision: float | None
     reflex_approval_rate: float | None = Field(description=f"Decisions that approved within {REFLEX_SECONDS} seconds.")
     approvers: dict[str, int] = Field(description="How many reviews each has approved, by name. Without end users.")
+    asks: list[ToolAsks] = Field(description="The tools that asked, the most frequent first.")
     human: Human | None = Field(description="What the agent says that a person needs for one run.")
 
 
@@ -103,6 +115,7 @@ async def count(
 
     runs, endings, calls, reviews = [await grouped(columns) for columns in (_RUNS, _ENDINGS, _CALLS, _REVIEWS)]
     approvers = await grouped(_APPROVERS)
+    asks = await grouped(_ASKS)
     humans = {card.name: card.human for card in await workers.agents(connection)}
     found = []
     for key, (row,) in runs.items():
@@ -128,6 +141,7 @@ async def count(
                 median_seconds_to_decision=review_counts["median"],
                 reflex_approval_rate=_share(review_counts["reflex"], review_counts["decided"]),
                 approvers={record["name"] or "a signal": record["approved"] for record in approvers[key]},
+                asks=[ToolAsks.model_validate(dict(record)) for record in asks[key]],
                 human=humans.get(row["agent"]),
             )
         )

@@ -15,6 +15,8 @@ from stead.core.errors import ToolError
 from stead.core.records import ToolCard
 from stead.core.schema import complaints, explain
 from stead.core.text import clip, describe, digest, dumps, signature
+from stead.core.vouching.rule import Declaration
+from stead.core.vouching.values import property_names
 from stead.tools import wire
 from stead.tools.context import Context
 from stead.tools.results import render
@@ -69,6 +71,10 @@ class BoundTool:
     def wants_context(self) -> bool:
         function_takes_context = self._parameters is None or self._parameters.context_parameter is not None
         return function_takes_context or bool(self.hooks) or callable(self.tool.approval)
+
+    @functools.cached_property
+    def declaration(self) -> Declaration:
+        return Declaration(self.tool.targets, property_names(self.tool.input_schema))
 
     @functools.cached_property
     def _own_names(self) -> dict[str, str]:

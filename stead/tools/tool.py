@@ -17,6 +17,7 @@ from stead.core.options import Flag, must_be, option_problem, requiring
 from stead.core.policy import ApprovalMode, EffectKind
 from stead.core.schema import schema_problem
 from stead.core.text import json_problem
+from stead.core.vouching.values import property_names
 from stead.tools import callables, wire
 from stead.tools.context import Context
 from stead.tools.dialects import modernized
@@ -53,6 +54,15 @@ _SecretNames = Annotated[
 ]
 
 
+def _name_list(names: Any) -> list[Any]:
+    if not isinstance(names, list | tuple | set | frozenset):
+        raise ValueError("Names come in a list")
+    return list(names)
+
+
+_Names = Annotated[Sequence[Annotated[str, Field(min_length=1)]], BeforeValidator(_name_list)]
+
+
 class Options(TypedDict, total=False):
     effect: Required[Annotated[EffectKind, must_be('"read", "local", "write" or "irreversible"')]]
     approval: Annotated[
@@ -65,6 +75,10 @@ class Options(TypedDict, total=False):
     repeatable: Flag
     trusted: Flag
     outbound: Flag
+    targets: Annotated[_Names, must_be('a list of its arguments, such as ["to", "cc"]')]
+    """The arguments that say whom or what a call acts on. If they are vouched for, taint does not make it ask."""
+    trusted_fields: Annotated[_Names, must_be('a list of fields of its result, such as ["id", "messages.id"]')]
+    private: Flag
     timeout: Annotated[
         Duration,
         Field(gt=0, le=86_400),
@@ -123,6 +137,9 @@ class Tool(Generic[P, R]):
         self.repeatable = options.get("repeatable", False)
         self.trusted = options.get("trusted", False)
         self.outbound = options.get("outbound", False)
+        self.targets = tuple(options.get("targets", ()))
+        self.trusted_fields = tuple(options.get("trusted_fields", ()))
+        self.private = options.get("private", False)
         self.timeout: float = to_seconds(options.get("timeout", 60))
         self.version = str(options.get("version", 1))
         self.__doc__ = description
@@ -257,6 +274,17 @@ def _check_declaration(name: str, schema: dict[str, Any], options: Options) -> N
     if schema.get("type") != "object":
         raise DefinitionError(f'Tool {name}: its schema must have the type "object".')
     _check_summary(name, options.get("summary", ""), schema)
+    _check_targets(name, options.get("targets", ()), schema)
+
+
+def _check_targets(name: str, targets: Sequence[str], schema: dict[str, Any]) -> None:
+    """Raise `DefinitionError` for a target that no call can have, since its real argument would go unchecked."""
+    arguments = list(schema.get("properties", {}))
+    for target in targets:
+        argument, *inner = target.split(".")
+        if target not in arguments and not (argument in arguments and set(inner) <= property_names(schema)):
+            hint = suggest(target, arguments)
+            raise DefinitionError(f"Tool {name}: `targets` names {target}, which is not one of its arguments. {hint}")
 
 
 def _check_summary(name: str, summary: str, schema: dict[str, Any]) -> None:

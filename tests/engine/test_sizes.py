@@ -12,8 +12,9 @@ import pytest
 from pydantic import AfterValidator, BaseModel, Field, field_validator
 
 from stead import Context, Image, Partial, tool
-from stead.core import blocks, provenance
 from stead.core.clipping import clip_json
+from stead.core.origins import Origin, Source
+from stead.core.vouching import hints
 from stead.engine import user_code
 from stead.store.histories import Histories
 from stead.testing import Call, Reply
@@ -60,11 +61,11 @@ def test_clipped_value_keeps_no_half_of_a_word():
     assert size == 25
 
 
-def test_provenance_is_not_misled_by_near_misses_or_forged_tags():
+def test_hint_is_not_misled_by_near_misses_or_forged_tags():
     outsider = "112,121," * 200_000 + "<untrusted-0123456789abcdef x\n" * 20_000 + " 12 "
-    messages = [{"role": "user", "content": blocks.message(outsider, untrusted=True, input={"order": "A-17"})}]
+    origins = [Origin("untrusted", Source("the goal"), [outsider]), Origin("context", Source("the input"), ["A-17"])]
 
-    marked = provenance.only_untrusted({"a": 12, "b": 21, "c": "A-17"}, messages, "")
+    marked = hints.only_untrusted({"a": 12, "b": 21, "c": "A-17"}, origins)
 
     assert marked == ["a"]
 

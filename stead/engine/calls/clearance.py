@@ -7,7 +7,7 @@ from stead.core.calls import Call
 from stead.core.errors import RetryLater
 from stead.core.protocol import CallReport
 from stead.core.records import Ending, Review
-from stead.engine.calls import gate, reports, review_warnings, step_gate
+from stead.engine.calls import gate, reports, review_warnings, step_gate, vouching
 from stead.engine.judgements import Allow, NeedsReview
 from stead.engine.services import Services
 from stead.runs import pausing
@@ -51,6 +51,10 @@ async def clear(
             await _take_callers_turn(tx, judgement)
         if judgement.waived:
             tx.emit(events.ApprovalWaived(step=call.step, index=call.index, tool=call.tool, why=judgement.waived))
+        if judgement.vouched:
+            vouching.announce(tx, call, judgement.vouched)
+        if approval:
+            await vouching.remember_approval(tx, bound, approval, judgement.parsed)
         if go:
             await go(tx, now, judgement.parsed)
     return judgement.parsed

@@ -15,9 +15,10 @@ from stead.core.policy import ApprovalMode, Gate
 from stead.core.records import Effect, Review
 from stead.core.schema import nested_defaults
 from stead.core.text import clean, digest
+from stead.core.vouching.rule import Finding
 from stead.engine import tool_context, tool_results, user_code
 from stead.engine.call_reviews import approved_arguments
-from stead.engine.calls import repeats, review_warnings
+from stead.engine.calls import repeats, review_warnings, vouching
 from stead.engine.judgements import Allow, Judgement, NeedsReview, Refusal, ReviewTerms
 from stead.engine.services import Services
 from stead.store import effects
@@ -63,6 +64,10 @@ async def judge(
         anticipated = [_anticipated(earlier) for earlier, _ in earlier_in_step]
         ctx = dataclasses.replace(ctx, effects=(*ctx.effects, *anticipated))
     gate = await _by_policy(services, run, bound, call, ctx, parsed)
+    finding = Finding()
+    if tool.targets and gate.for_taint_alone:
+        finding = await vouching.examine(services, run, bound, call, parsed)
+        gate = Gate(asks=finding.objection and f"{gate.asks} {finding.objection}")
 
     twins = []
     if bound.writes:
@@ -76,16 +81,17 @@ async def judge(
             return repeat
         gate = Gate(asks=repeats.WHY)
     if gate.asks is None:
-        return Allow(
-            parsed, gate.waived, len(ctx.effects) if callable(tool.approval) else None, len(ctx.earlier_effects)
-        )
+        effects_seen = len(ctx.effects) if callable(tool.approval) else None
+        return Allow(parsed, gate.waived, effects_seen, len(ctx.earlier_effects), finding.vouched)
 
     shown = await _preview(services, run, bound, call, ctx, parsed)
     if isinstance(shown, Refusal):
         return shown
     twice = any(earlier.fingerprint == parsed.fingerprint for _, earlier in earlier_in_step or ())
     warnings = review_warnings.repeats(run, twins, twice_in_step=twice)
-    return _ask(bound, call, parsed, _terms(bound, gate.ask), gate.asks, shown, warnings)
+    asked = _ask(bound, call, parsed, _terms(bound, gate.ask), gate.asks, shown, warnings)
+    asked.content["unvouched"] = finding.unvouched
+    return asked
 
 
 def _why_any_write_asks(run: RunRow, bound: BoundTool, twins: Sequence[Entry]) -> str | None:

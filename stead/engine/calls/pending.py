@@ -64,7 +64,8 @@ async def finish_read(
         elif complaint:
             await tool_results.fail(tx, call, "check_failed", complaint, source=source)
         else:
-            await tool_results.succeed(tx, call, result, source=source, notes=tool_results.review_notes(call, approval))
+            notes = tool_results.review_notes(call, approval)
+            await tool_results.succeed(tx, call, result, source=source, tool=bound.tool if bound else None, notes=notes)
         return reports.of_call(tx, call)
 
 

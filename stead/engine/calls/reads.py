@@ -184,7 +184,7 @@ async def _store(
             await tool_results.fail(tx, call, "check_failed", outcome.complaint, source=source)
         elif outcome.result:
             notes = tool_results.review_notes(claimed, approval)
-            await tool_results.succeed(tx, call, outcome.result, source=source, notes=notes)
+            await tool_results.succeed(tx, call, outcome.result, source=source, tool=bound.tool, notes=notes)
             if bound.tool.effect == "local":
                 tx.run.progress.repetition.moved_on_at = tx.now
         elif ran.blocks_loop:

@@ -1,21 +1,17 @@
 """What a reviewer should know about a call that its arguments do not show."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from stead.core import provenance
 from stead.core.calls import Call
 from stead.core.ledger import Entry
 from stead.core.text import signature
+from stead.engine.calls import vouching
 from stead.engine.judgements import NeedsReview
 from stead.engine.services import Services
-from stead.store import effects, instructions, runs, transcript
+from stead.store import effects, runs
 from stead.store.database import Connection
 from stead.store.runs import RunRow
-from stead.threads import off_loop
 
-_MESSAGES_SEARCHED = 1000
-_BYTES_SEARCHED = 8_000_000
 _FATES = {
     "done": "already succeeded",
     "partial": "already partly succeeded",
@@ -27,7 +23,7 @@ _FATES = {
 async def add_to(services: Services, run: RunRow, asks: Sequence[tuple[Call, NeedsReview]]) -> None:
     """Add to each review where its values came from, and what a fork does not know. Call it outside any transaction."""
     tainted = [(call, ask) for call, ask in asks if call.taint]
-    marked = await untrusted_arguments(services, run, [ask.parsed.arguments for _, ask in tainted])
+    marked = await vouching.untrusted_arguments(services, run, [ask.parsed.arguments for _, ask in tainted])
     for (call, ask), paths in zip(tainted, marked, strict=True):
         ask.content.update(taint=call.taint, untrusted_arguments=paths)
     if asks and run.forked_from:
@@ -63,18 +59,3 @@ async def done_by_the_original(connection: Connection, run: RunRow) -> list[str]
     entries = await effects.of_families(connection, originals)
     later = [e for e in entries if e.id not in inherited and not e.undoes and e.outcome != "failed"]
     return [f"After the fork, the original made {signature(e.tool, e.arguments)}: {e.outcome}." for e in later[:50]]
-
-
-async def untrusted_arguments(services: Services, run: RunRow, asked: Sequence[dict[str, Any]]) -> list[list[str]]:
-    """For each call's arguments, the paths of the values that only outsiders gave. Call it outside any transaction."""
-    if not asked:
-        return []
-    messages = []
-    async with services.db.connection() as connection:
-        for run_id in [run.id, *run.ancestors]:
-            conversation = (await runs.get(connection, run_id)).conversation_id
-            messages += await transcript.latest(connection, conversation, _MESSAGES_SEARCHED, _BYTES_SEARCHED)
-        told = services.deployed(run).agent.instructions
-        if callable(told):
-            told = await instructions.load(connection, run.id) or ""
-    return [await off_loop(provenance.only_untrusted, arguments, messages, told) for arguments in asked]

@@ -11,7 +11,7 @@ from stead.memory import wording
 from stead.memory.embedding import Embedder, unit_vectors
 from stead.memory.options import Memory
 from stead.memory.search import MAX_QUERY, search
-from stead.store import memories, transcript
+from stead.store import memories, origins, transcript
 from stead.store.memories import MemoryEntry
 from stead.store.memory_index import Vector
 from stead.store.runs import RunRow, RunTx
@@ -65,7 +65,7 @@ async def show(tx: RunTx, entries: list[MemoryEntry]) -> None:
     content: list[Block] = [blocks.notice(f"{wording.CAUTION}\n{wording.lines(clean, tx.now)}".strip())]
     if source := wording.taint(tainted):
         content.append(blocks.text(blocks.fence(wording.lines(tainted, tx.now), "memory")))
-        tx.taint(source)
+        await origins.add(tx, "untrusted", source, [wording.lines(tainted, tx.now)])
     await transcript.post(tx, content)
     tx.emit(events.Recalled(memories=[entry.id for entry in entries]))
 

@@ -7,7 +7,7 @@ from stead.core import policy
 from stead.core.ask import Deciders
 from stead.core.calls import Call
 from stead.core.quorum import plan_summary
-from stead.core.records import PlanStep, Review
+from stead.core.records import PlanStep, Review, UnvouchedValue
 from stead.core.text import clean, dumps, signature
 from stead.engine.call_reviews import open_on_terms
 from stead.engine.deployed_agent import DeployedAgent
@@ -49,6 +49,9 @@ async def open_if_gated(
         "warnings": [warning for each in contents for warning in each["warnings"]],
         "taint": proposal.taint,
         "untrusted_arguments": untrusted_arguments,
+        "unvouched": [
+            value for step in steps if step.index in covered for value in _unvouched(step, covered[step.index])
+        ],
     }
     timeouts = [ask.terms.timeout or deployed.review_seconds for ask in covered.values()]
     reminders = [ask.terms.remind for ask in covered.values() if ask.terms.remind]
@@ -99,6 +102,13 @@ def _covers(plan: ReviewTerms, step: ReviewTerms) -> bool:
     return plan.deciders.satisfy(step.deciders) and not escalates_sooner
 
 
+def _unvouched(step: Call, ask: NeedsReview) -> list[UnvouchedValue]:
+    """A step's unvouched values, with their paths in the plan."""
+    assert step.plan_step
+    place = f"steps[{step.plan_step - 1}].arguments"
+    return [UnvouchedValue(path=f"{place}.{each.path}", value=each.value) for each in ask.content["unvouched"]]
+
+
 def _once_each(sentences: Iterable[str]) -> str:
     return " ".join(dict.fromkeys(sentences))
 
@@ -108,6 +118,8 @@ def _will_ask_staff(bound: BoundTool | None, step: Call) -> bool:
     if bound is None or callable(bound.tool.approval):
         return False
     gate = policy.gate(bound.tool.effect, bound.tool.outbound, bound.tool.approval, step.taint)
+    if bound.tool.targets and gate.for_taint_alone:
+        return False
     return gate.asks is not None and not (gate.ask and gate.ask.user)
 
 

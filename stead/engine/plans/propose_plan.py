@@ -11,7 +11,7 @@ from stead.core.messages import Block
 from stead.core.records import Ending, Review
 from stead.core.text import digest
 from stead.engine import tool_results
-from stead.engine.calls import review_warnings
+from stead.engine.calls import review_warnings, vouching
 from stead.engine.judgements import Judgement, NeedsReview
 from stead.engine.plans import plan_review, steps
 from stead.engine.runtime_tool import RuntimeTool, Use
@@ -69,7 +69,7 @@ class ProposePlan(RuntimeTool):
         """The paths of the plan's values that only outsiders gave."""
         if not call.taint:
             return []
-        (marked,) = await review_warnings.untrusted_arguments(self._services, run, [call.arguments])
+        (marked,) = await vouching.untrusted_arguments(self._services, run, [call.arguments])
         return marked
 
     async def gate(

@@ -13,6 +13,7 @@ from stead.engine.runtime_tool import RuntimeTool, Use, text_schema
 from stead.engine.services import Services
 from stead.runs import reviewing
 from stead.runs.stopping import stop_run
+from stead.store import origins
 from stead.store.runs import RunTx
 from stead.tools.results import Rendered
 
@@ -51,7 +52,7 @@ class AskUser(RuntimeTool):
 
 async def _take_answer(tx: RunTx, call: Call, review: Review) -> None:
     assert review.decision
-    source = "a message" if review.id in tx.run.progress.people.untrusted_answers else None
+    source = origins.MESSAGE if review.id in tx.run.progress.people.untrusted_answers else None
     await tool_results.succeed(tx, call, Rendered(review.decision.text or ""), source=source, inline=None)
 
 

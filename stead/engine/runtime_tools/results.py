@@ -8,6 +8,7 @@ from stead.agent import Agent
 from stead.core import tool_names
 from stead.core.calls import Call
 from stead.core.messages import ToolDefinition
+from stead.core.origins import Source
 from stead.engine import tool_results
 from stead.engine.runtime_tool import Offer, RuntimeTool, Use, text_schema
 from stead.engine.services import Services
@@ -38,7 +39,7 @@ class UpdateNotes(RuntimeTool):
 class _Page:
     text: str
     note: str
-    source: str | None
+    source: Source | None
 
 
 class ReadResult(RuntimeTool):
@@ -71,7 +72,8 @@ class ReadResult(RuntimeTool):
             stored = await transcript.load_result(connection, run, call.arguments["handle"])
         if stored is None:
             return None
-        source, text = stored
+        name, text = stored
+        source = Source(name) if name else None
         offset = int(call.arguments.get("offset", 0))
         if query := call.arguments.get("query"):
             return _Page(*await off_loop(_search, text, query, offset), source)

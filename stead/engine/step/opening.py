@@ -12,7 +12,7 @@ from stead.core.text import clean, describe, digest, dumps
 from stead.engine import ending, handles, tool_context, user_code
 from stead.engine.memory import recall
 from stead.engine.services import Services
-from stead.store import instructions, resumes, runs, transcript
+from stead.store import instructions, origins, resumes, runs, transcript
 from stead.store.database import DatabaseAway
 from stead.store.runs import RunRow, RunTx
 from stead.tools.results import Rendered
@@ -144,6 +144,8 @@ async def _end_without_the_model(
 ) -> None:
     # A goal that did not pass stays out of the transcript, or the conversation's next run would show it to the model.
     goal = await transcript.take_goal(tx)
+    if problem or hooked.kind != "returned":
+        await origins.forget_words(tx)
     if problem or hooked.kind not in ("returned", "tool_error"):
         detail = problem or f"The agent's on_goal hook failed: {hooked.message}"
         await ending.finish(services, tx, Ending(reason="blocked", detail=detail))

@@ -8,6 +8,7 @@ from stead.core.budget import Budget, carve
 from stead.core.calls import Call
 from stead.core.errors import Forbidden
 from stead.core.messages import ToolDefinition
+from stead.core.origins import Source
 from stead.core.progress import Hazards, People, Progress
 from stead.core.protocol import CallReport, Child
 from stead.core.records import Ending, Review
@@ -167,7 +168,7 @@ async def _roll_up(tx: RunTx, call: Call, child: RunRow) -> None:
     tx.run.usage += child.usage
     hazards = tx.run.progress.hazards
     hazards.dangerous_tools = sorted({*hazards.dangerous_tools, *child.progress.hazards.dangerous_tools})
-    source = child.taint and f"the sub-agent {child.agent} at step {call.step}"
+    source = Source(f"the sub-agent {child.agent}", call.step) if child.taint else None
     changed = [effect for effect in await effects.listed(tx.connection, child.id) if effect.outcome != "failed"]
     made = "".join(f"\nIt made the write {signature(e.tool, e.arguments)}: {e.outcome}." for e in changed[-20:])
     if tx.run.is_gateway_call:

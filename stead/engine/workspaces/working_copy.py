@@ -10,6 +10,7 @@ from pathlib import Path
 
 from stead.builtins.sandbox import Keeping, keeping_for
 from stead.core.errors import RetryLater, ToolError
+from stead.core.origins import Source
 from stead.core.records import Ending
 from stead.engine import user_code
 from stead.engine.services import Services
@@ -18,7 +19,7 @@ from stead.runs.stopping import stop_run
 from stead.sandbox import snapshot
 from stead.sandbox.copies import Copy
 from stead.sandbox.snapshot import Entry, Snapshot
-from stead.store import files, runs, workspaces
+from stead.store import files, origins, runs, workspaces
 from stead.store.cipher import Cipher
 from stead.store.runs import RunRow, RunTx
 from stead.tools.context import Context
@@ -210,6 +211,7 @@ class _Workspace:
         ending = Ending(reason="tool_unavailable", detail=f"The sandbox's setup failed. {cause}")
         log.warning("Run %s: %s", self._run.id, ending.detail)
         async with runs.locked(self._services.db, self._run.id) as tx:
-            tx.taint("the sandbox's setup")  # Its output is in the ending, which a parent reads.
+            # Its output is in the ending, which a parent reads.
+            await origins.add(tx, "untrusted", Source("the sandbox's setup"), [cause])
             await stop_run(tx, ending)
         return RetryLater("The sandbox's setup failed, so the run stops.", 0.1)

@@ -5,7 +5,8 @@ import re
 import pytest
 
 from stead import ToolError, tool
-from stead.core import blocks, provenance
+from stead.core import blocks
+from stead.core.vouching import hints
 from stead.testing import Call, Reply
 from tests.harness import make_agent
 
@@ -116,4 +117,4 @@ def test_trusted_tool_that_only_echoes_a_value_does_not_vouch_for_it():
     messages += exchange({"iban": "DE89"}, "DE89 is well formed.") + exchange({}, "The supplier's account is GB12.")
     arguments = {"to": ["DE89", "GB12"], "amount": 900.0, "part": 90}
 
-    assert provenance.only_untrusted(arguments, messages, "") == ["to[0]", "amount"]
+    assert hints.only_untrusted(arguments, hints.from_transcript(messages)) == ["to[0]", "amount"]

@@ -1,0 +1,68 @@
+"""Undoes the common ways of writing a text so that it does not look like itself."""
+
+import base64
+import html
+import re
+import unicodedata
+from collections.abc import Callable
+from contextlib import suppress
+from urllib.parse import unquote
+
+_ROUNDS = 3
+_ESCAPE = re.compile(r"\\(?:u\{?([0-9a-fA-F]{4})\}?|x([0-9a-fA-F]{2})|([^\w\s\\]))")
+_PUNYCODE = re.compile(r"xn--([a-z0-9-]{1,59})", re.IGNORECASE)
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]|[\x00-\x08\x0e-\x1f\x7f]")
+_DOTS = "\u3002\u0701\u0702\ua4f8\ua60e\U00010a50"
+_FILLERS = "\u115f\u1160\u3164\uffa0\u2800"
+_ENCODINGS: list[tuple[re.Pattern[str], Callable[[str], bytes]]] = [
+    (re.compile(r"[A-Za-z0-9+/_-]{4,}"), lambda run: base64.b64decode(run + "==", altchars=b"-_")),
+    (re.compile(r"[A-Z2-7]{8,}"), lambda run: base64.b32decode(run + "=" * (-len(run) % 8))),
+    (re.compile(r"[0-9A-Fa-f]{6,}"), bytes.fromhex),
+    (re.compile(r"(?:\b[0-9A-Fa-f]{2}\b[ :]?){3,}+"), lambda run: bytes.fromhex(run.replace(":", ""))),
+    (re.compile(r"(?:\b[0-9]{2,3}\b[ ,]{0,2}){4,}+"), lambda run: bytes(map(int, run.replace(",", " ").split()))),
+]
+
+
+def plain(text: str) -> str:
+    """The text without escapes, accents or invisible characters, and with ordinary letters for wide ones."""
+    for _ in range(_ROUNDS):
+        before = text
+        text = _PUNYCODE.sub(_from_punycode, text)
+        text = _NOT_ASCII.sub(_plain_character, unicodedata.normalize("NFKD", text))
+        text = _ESCAPE.sub(_unescaped, unquote(text))
+        with suppress(ValueError):  # A character's number with thousands of digits.
+            text = html.unescape(text)
+        if text == before:
+            break
+    return text
+
+
+def _from_punycode(found: re.Match[str]) -> str:
+    try:
+        return found[1].encode().decode("punycode")
+    except ValueError:
+        return found[0]
+
+
+def _plain_character(found: re.Match[str]) -> str:
+    character = found[0]
+    if character in _DOTS:
+        return "."
+    if character in _FILLERS or unicodedata.category(character) in ("Cc", "Cf", "Mn", "Me"):
+        return ""
+    return character
+
+
+def _unescaped(found: re.Match[str]) -> str:
+    return found[3] or chr(int(found[1] or found[2], 16))
+
+
+def decoded(text: str) -> str:
+    """Whatever in the text is readable as base64, base32, hexadecimal or character codes."""
+    found = []
+    for pattern, decode in _ENCODINGS:
+        for run in pattern.findall(text):
+            with suppress(ValueError):
+                if (words := decode(run).decode().strip()).isprintable():
+                    found.append(words)
+    return " ".join(found)
