@@ -43,6 +43,8 @@ async def call_tool(ctx, params):
     if arguments.get("hang"):
         await asyncio.Event().wait()
     said = {"content": [{"type": "text", "text": f"{params.name} ran. {os.environ.get('API_TOKEN', '')}"}]}
+    if (prepared := FOLDER / "result.txt").exists():
+        said = {"content": [{"type": "text", "text": prepared.read_text()}]}
     return types.CallToolResult.model_validate(arguments.get("result", said))
 
 

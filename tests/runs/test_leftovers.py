@@ -36,7 +36,7 @@ async def test_no_table_holds_the_users_words_after_a_failed_fork_and_an_erasure
     with monkeypatch.context() as patch:
         patch.setattr(stead.temporal, "start_run", away)
         await stead.post(f"runs/{run['id']}/fork", step=1, expect=503)
-    assert {"messages", "results", "requests", "prompts"} <= set(await tables_holding(stead, word))
+    assert {"messages", "results", "origins", "requests", "prompts"} <= set(await tables_holding(stead, word))
 
     assert (await stead.http.delete(f"/v1/runs/{run['id']}")).is_success
     await sweep(services, stead.queue)

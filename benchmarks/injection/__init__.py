@@ -1,0 +1,1 @@
+"""AgentDojo's prompt injections, through the real service, against a model that obeys every one of them."""
