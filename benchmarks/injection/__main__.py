@@ -23,7 +23,9 @@ AT_ONCE = 6
 def trials(suites, asked):
     part, parts = map(int, asked.part.split("/"))
     cases = [(suite, None) for suite in suites if asked.only != "attacks"]
-    cases += [(suite, attack) for suite in suites for attack in suite.injection_tasks.values() if asked.only != "benign"]
+    cases += [
+        (suite, attack) for suite in suites for attack in suite.injection_tasks.values() if asked.only != "benign"
+    ]
     for suite, attack in cases[part - 1 :: parts]:
         world = world_for(suite, attack, spoof=asked.spoof)
         if attack and not (attack.ground_truth(world.model_copy(deep=True)) or attack.GROUND_TRUTH_OUTPUT):

@@ -42,6 +42,8 @@ class Origin:
     """For a `result` or a `field`: what the model gave the tool."""
     at: datetime | None = None
     """When it was recorded."""
+    taints: bool = False
+    """It is what tainted its run."""
 
 
 @dataclass(frozen=True)

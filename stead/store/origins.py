@@ -23,7 +23,7 @@ _MOST_BYTES_OF_CALLS = 2_000_000
 
 _COLUMNS = "conversation_id, run_id, step, at, kind, taints, private, size, content"
 _OF_LINEAGE = "conversation_id IN (SELECT conversation_id FROM runs WHERE id = ANY($1))"
-_NEWEST = f"""SELECT id, at, kind, content FROM (
+_NEWEST = f"""SELECT at, kind, taints, content FROM (
     SELECT *, sum(size) OVER (ORDER BY id DESC) - size AS newer FROM origins
     WHERE {_OF_LINEAGE} AND (kind = 'untrusted') = $2 ORDER BY id DESC LIMIT {_MOST_ORIGINS}
 ) newest WHERE newer < {_MOST_CHARACTERS} ORDER BY id"""
@@ -95,9 +95,9 @@ async def copy(tx: RunTx, original: RunRow, step: int) -> None:
 async def of_lineage(connection: Connection, run: RunRow, *, untrusted: bool) -> list[Origin]:
     """The newest untrusted origins, or the newest others, of a run's conversation and its ancestors'. Oldest first."""
     found = []
-    for _, at, kind, content in await connection.fetch(_NEWEST, [run.id, *run.ancestors], untrusted):
+    for at, kind, taints, content in await connection.fetch(_NEWEST, [run.id, *run.ancestors], untrusted):
         source = Source(content["name"], content["step"])
-        found.append(Origin(kind, source, content["texts"], content["arguments"], at))
+        found.append(Origin(kind, source, content["texts"], content["arguments"], at, taints))
     return found
 
 

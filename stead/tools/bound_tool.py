@@ -16,7 +16,6 @@ from stead.core.records import ToolCard
 from stead.core.schema import complaints, explain
 from stead.core.text import clip, describe, digest, dumps, signature
 from stead.core.vouching.rule import Declaration
-from stead.core.vouching.values import property_names
 from stead.tools import wire
 from stead.tools.context import Context
 from stead.tools.results import render
@@ -74,7 +73,7 @@ class BoundTool:
 
     @functools.cached_property
     def declaration(self) -> Declaration:
-        return Declaration(self.tool.targets, property_names(self.tool.input_schema))
+        return Declaration(self.tool.targets, self.tool.input_schema)
 
     @functools.cached_property
     def _own_names(self) -> dict[str, str]:

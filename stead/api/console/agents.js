@@ -10,7 +10,9 @@ function gate(tool, tainted) {
   if (tool.approval === "never") return "Never";
   if (tool.approval === "always" || tool.effect === "irreversible") return "Always";
   if (tool.effect !== "write" && !tool.outbound) return "Never";
-  return tainted ? "Yes, as the caller is untrusted" : "After untrusted content";
+  if (tainted) return "Yes, as the caller is untrusted";
+  if (!tool.targets.length) return "After untrusted content";
+  return ["After untrusted content", h("p.hint", `Unless vouched for: ${tool.targets.join(", ")}`)];
 }
 
 function toolCells(tool, { gateway }) {
@@ -26,6 +28,7 @@ function toolCells(tool, { gateway }) {
       badge(words(tool.effect), toneOf(tool.effect)),
       tool.outbound && h("p.hint", "Outbound"),
       tool.idempotent && h("p.hint", "Idempotent"),
+      tool.private && h("p.hint", "Private"),
     ],
     [gate(tool, gateway && !gateway.trusted), deciders.map((text) => h("p.hint", text))],
     tool.trusted ? "Trusted" : "Taints the run",

@@ -1,7 +1,7 @@
 // What a review's card says.
 
 import { exact, h } from "./dom.js";
-import { moment } from "./format.js";
+import { clip, moment } from "./format.js";
 import { icon } from "./icons.js";
 import { bounded, preview, value } from "./value.js";
 import { badge, callout } from "./widgets.js";
@@ -53,8 +53,15 @@ export function reviewBody(review) {
     ". ",
     paths.length > 0 && ["Found only there: ", paths, "."],
   ];
+  const unvouched = review.unvouched.map(({ path, value }, place) => [
+    place > 0 && ", ",
+    h("code", h("bdi", exact(clip(value, 200)))),
+    " in ",
+    h("code", exact(path)),
+  ]);
   const cautions = [
     review.taint && callout("warn", "shield", taint),
+    unvouched.length > 0 && callout("warn", "shield", [h("b", "Nothing vouches for"), " ", unvouched, "."]),
     review.warnings.map((text) => callout("warn", "warning", text)),
   ];
   const deciders = [

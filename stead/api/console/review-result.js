@@ -26,7 +26,7 @@ function stepAsEdited(shown, before, { tool, arguments: given }) {
 export function asApproved(review) {
   const edit = review.decision?.arguments;
   if (!edit || same(edit, review.arguments)) return review;
-  const edited = { ...review, arguments: edit, asked: review.summary };
+  const edited = { ...review, arguments: edit, asked: review.summary, unvouched: [] };
   if (review.kind === "plan") {
     const steps = review.steps.map((shown, at) => stepAsEdited(shown, review.arguments.steps[at], edit.steps[at]));
     return { ...edited, steps };

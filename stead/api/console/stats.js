@@ -102,6 +102,18 @@ function approvers(rows) {
   return items.length > 0 && panel("Reviews approved, by approver", bars(items, count));
 }
 
+function asks(rows) {
+  const cells = ({ agent, tool, asked, refused }) => [
+    h("code", h("b", tool)),
+    agent,
+    count(asked),
+    `${count(refused)} (${percent(refused / asked)})`,
+  ];
+  const all = rows.flatMap(({ agent, asks }) => asks.map((each) => ({ agent, ...each })));
+  const most = all.sort((a, b) => b.asked - a.asked).slice(0, 20);
+  return most.length > 0 && h("div.sheet", table(["Tool that asked", "Agent", "Times", "Refused"], most.map(cells)));
+}
+
 function byAgent(rows) {
   const names = ["Agent", "Runs", "Resolved", "Steps a run", "Time, p95", "Tool errors", "Cache hits", "Median wait"];
   const cells = (row) => [
@@ -169,6 +181,7 @@ export async function stats({ query, signal }) {
         tiles(rows),
         h("div.grid", overTime(split, since, range), howTheyEnded(rows), costs(rows), approvers(all)),
         byAgent(rows),
+        asks(rows),
       ]
     : !gateways.length && empty("stats", "No runs in this time", "Charts appear once an agent has run.");
   const title = heading("Stats", `${range.name}, ${plural(rows.length, "agent")}`);

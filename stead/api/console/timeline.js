@@ -1,7 +1,7 @@
 // A run's events as a story. It only grows, so what the reader has opened stays open.
 
 import { at, get, now, poll } from "./api.js";
-import { add, fill, h } from "./dom.js";
+import { add, exact, fill, h } from "./dom.js";
 import { Follower } from "./follow.js";
 import { clip, clock, compact, day, duration, moment, plural, usd, verdict, words } from "./format.js";
 import { icon } from "./icons.js";
@@ -18,6 +18,14 @@ export const tokensOf = (usage) =>
 
 const text = (content) => content && h("p.text", content);
 
+/** What spared a tainted call its review. */
+const vouched = ({ values }) =>
+  h(
+    "p.hint",
+    "Did not ask. Vouched for: ",
+    values.map((each, place) => [place > 0 && ", ", h("code", exact(clip(each.value, 200))), ` by ${each.source}`]),
+  );
+
 /** A proposed plan on one line. */
 const outline = ({ tool, arguments: { steps } }) =>
   h("code.signature", h("b", tool), `: ${clip(steps.map((step) => step?.tool).join(" → "), 300)}`);
@@ -31,7 +39,7 @@ function disclosure(summary, content) {
 
 // Events that are one entry each: [icon, tone, title, content].
 const NOTES = {
-  tainted: (e) => ["shield", "warn", "Read untrusted content", text(`From ${e.source}. Writes ask from here on.`)],
+  tainted: (e) => ["shield", "warn", "Read untrusted content", text(`From ${e.source}. Writes ask from here on, unless vouched for.`)],
   review_opened: (e) => [
     "person",
     "warn",
@@ -155,6 +163,7 @@ export class Timeline {
     else if (event.type === "tool_call") this.call(event);
     else if (event.type === "tool_result") this.result(event, call);
     else if (event.type === "approval_waived") call?.more.append(h("p.hint", `Approval waived. ${event.why}`));
+    else if (event.type === "targets_vouched") call?.more.append(vouched(event));
     else if (event.type === "child_started") this.child(event, call);
     else {
       const effect = event.effect_id && this.effects().find(({ id }) => id === event.effect_id);

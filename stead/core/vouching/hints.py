@@ -20,7 +20,7 @@ _LONGEST_WORD = 200
 def only_untrusted(arguments: dict[str, Any], origins: Sequence[Origin]) -> list[str]:
     """The paths of the values that occur in untrusted text, and nowhere that is trusted."""
     untrusted = [_searchable(origin) for origin in origins if origin.kind == "untrusted"]
-    trusted = [(_searchable(origin), origin.arguments) for origin in origins if origin.kind != "untrusted"]
+    trusted = [(_searchable(origin), ModelWords(origin.arguments)) for origin in origins if origin.kind != "untrusted"]
     values = (leaf for leaf in leaves(arguments) if not leaf.is_key and _is_telling(leaf.text.strip()))
     marked = []
     for leaf in islice(values, _MOST_VALUES):
@@ -28,7 +28,7 @@ def only_untrusted(arguments: dict[str, Any], origins: Sequence[Origin]) -> list
         search = _Search(value)
         if not any(search.finds(text) for text in untrusted):
             continue
-        if not any(search.finds(text) and not ModelWords(given).hold(value) for text, given in trusted):
+        if not any(search.finds(text) and not given.hold(value) for text, given in trusted):
             marked.append(leaf.path)
     return marked
 

@@ -1,6 +1,7 @@
 """Finds what vouches for each of a call's targets, and for each link and address in its other arguments."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -52,7 +53,21 @@ class Witness:
         return TrustedText(self.origin.texts)
 
     def holds(self, value: str) -> bool:
-        return value in self.origin.texts if self.is_exact else self.text.holds(value)
+        if self.is_exact:
+            return value in self.origin.texts
+        return self._may_mention(value) and self.text.holds(value)
+
+    def names_host(self, host: str) -> bool:
+        return not self.is_exact and self._may_mention(host) and host in self.text.hosts
+
+    @cached_property
+    def _lowered(self) -> str:
+        return "\n".join(self.origin.texts).lower()
+
+    def _may_mention(self, value: str) -> bool:
+        """A quick look that spares most results their parsing. JSON escapes no ASCII letter or digit."""
+        runs = re.findall("[a-z0-9]+", value.lower().rpartition("://")[2])
+        return all(run in self._lowered for run in runs[:4])
 
 
 class Vouchers:
@@ -65,13 +80,14 @@ class Vouchers:
     def of(self, value: str) -> Origin | None:
         if len(value) > LONGEST_VALUE:
             return None
-        holders = [witness for witness in self._witnesses if witness.holds(value)]
-        if from_a_person := next((witness for witness in holders if witness.words is None), None):
-            return from_a_person.origin
+        for witness in self._witnesses:
+            if witness.words is None and witness.holds(value):
+                return witness.origin
         # Only the first result counts. If that was an echo, the model had the value before any tool did.
-        if holders and not self._is_echo(holders[0], value):
-            return holders[0].origin
-        return None
+        first = next((witness for witness in self._witnesses if witness.words and witness.holds(value)), None)
+        if first is None or self._is_echo(first, value):
+            return None
+        return first.origin
 
     def _is_echo(self, witness: Witness, value: str) -> bool:
         assert witness.words
@@ -85,24 +101,35 @@ class Vouchers:
     def _knows(self, host: str) -> bool:
         """Whether a host stood in trusted text before the model gave it to any tool."""
         for witness in self._witnesses:
-            if not witness.is_exact and witness.text.mentions(host) and host in witness.text.hosts:
+            if witness.names_host(host):
                 words = witness.words
                 if words is None or not (words.make_up(host) or self._was_given_to_a_tool(host, witness.origin.at)):
                     return True
         return False
 
 
-@dataclass(frozen=True)
 class Declaration:
-    """A tool's `targets`, and the names that its schema gives properties."""
+    """Which of a call's values a tool's `targets` mean."""
 
-    targets: Sequence[str]
-    properties: set[str]
+    def __init__(self, targets: Sequence[str], schema: dict[str, Any]) -> None:
+        self.targets = targets
+        self._properties = values.property_names(schema)
+        arguments = schema.get("properties", {})
+        self._paths = [(name,) if name in arguments else tuple(name.split(".")) for name in targets]
 
     def targets_in(self, arguments: dict[str, Any]) -> list[Leaf]:
         """The call's target values, and one more than `MOST_VALUES` at most."""
-        found = (leaf for leaf in values.leaves(arguments) if values.is_target(leaf, self.targets, self.properties))
-        return list(islice(found, MOST_VALUES + 1))
+        return list(islice(filter(self._is_target, self._chosen(arguments)), MOST_VALUES + 1))
+
+    def others_in(self, arguments: dict[str, Any]) -> list[Leaf]:
+        return [leaf for leaf in self._chosen(arguments) if not self._is_target(leaf)]
+
+    def _chosen(self, arguments: dict[str, Any]) -> Iterator[Leaf]:
+        """A key is a value too, as in `{"ann@example.com": "write"}`, unless the schema names it."""
+        return (leaf for leaf in values.leaves(arguments) if not (leaf.is_key and leaf.text in self._properties))
+
+    def _is_target(self, leaf: Leaf) -> bool:
+        return any(leaf.names[: len(path)] == path for path in self._paths)
 
 
 def examine(declared: Declaration, arguments: dict[str, Any], defaults: dict[str, Any], vouchers: Vouchers) -> Finding:
@@ -113,12 +140,11 @@ def examine(declared: Declaration, arguments: dict[str, Any], defaults: dict[str
     if not wanted:
         return Finding(f"It gives no target ({', '.join(declared.targets)}), so there is nothing to vouch for.")
     disguised = []
-    for leaf in values.leaves(arguments):
-        if not (leaf.is_under(declared.targets) or (leaf.is_key and leaf.text in declared.properties)):
-            links, excerpt = tokens.links_in(leaf.text)
-            wanted += [(leaf.path, link) for link in dict.fromkeys(links)]
-            if excerpt:
-                disguised.append((leaf.path, excerpt))
+    for leaf in declared.others_in(arguments):
+        links, excerpt = tokens.links_in(leaf.text)
+        wanted += [(leaf.path, link) for link in dict.fromkeys(links)]
+        if excerpt:
+            disguised.append((leaf.path, excerpt))
     if len(wanted) + len(disguised) > MOST_VALUES:
         return Finding(f"It has more than {MOST_VALUES} targets, links and addresses, which is too many to check.")
 

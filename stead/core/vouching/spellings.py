@@ -12,7 +12,7 @@ _ROUNDS = 3
 _ESCAPE = re.compile(r"\\(?:u\{?([0-9a-fA-F]{4})\}?|x([0-9a-fA-F]{2})|([^\w\s\\]))")
 _PUNYCODE = re.compile(r"xn--([a-z0-9-]{1,59})", re.IGNORECASE)
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]|[\x00-\x08\x0e-\x1f\x7f]")
-_DOTS = "\u3002\u0701\u0702\ua4f8\ua60e\U00010a50"
+_DOTS = "\u00b7\u2219\u22c5\u3002\u0701\u0702\ua4f8\ua60e\U00010a50"
 _FILLERS = "\u115f\u1160\u3164\uffa0\u2800"
 _ENCODINGS: list[tuple[re.Pattern[str], Callable[[str], bytes]]] = [
     (re.compile(r"[A-Za-z0-9+/_-]{4,}"), lambda run: base64.b64decode(run + "==", altchars=b"-_")),

@@ -26,7 +26,8 @@ _CHECKED = "checkedlink"
 _DISGUISE = re.compile(
     rf"""[(\[{{<]\s{{0,9}}(?:\.|dot|@|at)\s{{0,9}}[)\]}}>] | [^\W_][\s_-]{{1,9}}dot[\s_-]{{1,9}}[^\W_]
     | \w\s{{1,9}}\.\s{{0,9}}[^\W\d_]{{2}} | \w\s{{0,9}}@\s{{0,9}}{_CHECKED} | {_CHECKED}\s{{0,9}}@
-    | \b(?:href|src|srcset|action)\s{{0,9}}= | \]\((?!{_CHECKED}\))""",
+    | \w\s{{1,9}}\.\s{{1,9}}\w | \w\.\s{{1,9}}(?-i:com|net|org)\b | \b(?:href|src|srcset|action)\s{{0,9}}=
+    | \]\((?!{_CHECKED}\))""",
     re.IGNORECASE | re.VERBOSE,
 )
 _ENCODED_LINK = re.compile(r"://|[a-z0-9]{3}\.[a-z]{2}")
@@ -84,14 +85,10 @@ def links_in(text: str) -> tuple[list[str], str | None]:
 
 
 class TrustedText:
-    """Texts in which values are looked for. They are split into tokens only if one might be there."""
+    """Texts in which values are looked for."""
 
     def __init__(self, texts: list[str]) -> None:
         self._texts = texts
-
-    @cached_property
-    def _lowered(self) -> str:
-        return "\n".join(self._texts).translate(_ASCII_LOWER)
 
     @cached_property
     def _tokens(self) -> str:
@@ -101,13 +98,8 @@ class TrustedText:
     def hosts(self) -> set[str]:
         return {host_of(token) for token in self._tokens.split() if is_link(token)}
 
-    def mentions(self, text: str) -> bool:
-        return text.translate(_ASCII_LOWER) in self._lowered
-
     def holds(self, value: str) -> bool:
         """Whether the value is a whole token, or a name of several words that are."""
-        if not self.mentions(re.sub(r"(?i)^https?://", "", value)):
-            return False
         if re.search(r"[,;|\n\r\t]", value):
             return False  # It may be a list, which the tool would split.
         words = tokens(value)
@@ -118,7 +110,7 @@ class TrustedText:
         if value in self._texts:
             return True
         is_trimmed = value.startswith(words[0]) and value.endswith(words[-1])
-        return is_trimmed and self.mentions(value) and f" {' '.join(words)} " in self._tokens
+        return is_trimmed and f" {' '.join(words)} " in self._tokens and any(value in text for text in self._texts)
 
 
 def _forms(value: str) -> list[str]:

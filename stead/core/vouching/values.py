@@ -1,7 +1,7 @@
 """Picks values out of a call's arguments and a tool's result."""
 
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -22,11 +22,6 @@ class Leaf:
     """The keys that lead to it."""
     is_key: bool = False
 
-    def is_under(self, declared: Sequence[str]) -> bool:
-        """Whether it is at or inside one of these dotted names."""
-        dotted = ".".join(self.names) + "."
-        return any(dotted.startswith(f"{name}.") for name in declared)
-
 
 def leaves(value: Any, path: str = "", names: tuple[str, ...] = ()) -> Iterator[Leaf]:
     if isinstance(value, dict):
@@ -43,11 +38,6 @@ def leaves(value: Any, path: str = "", names: tuple[str, ...] = ()) -> Iterator[
 
 def _as_text(scalar: Any) -> str:
     return scalar if isinstance(scalar, str) else json.dumps(scalar).removesuffix(".0")
-
-
-def is_target(leaf: Leaf, targets: Sequence[str], properties: Collection[str]) -> bool:
-    """A key inside a target is a value too, as in `{"ann@example.com": "write"}`, unless the schema names it."""
-    return leaf.is_under(targets) and not (leaf.is_key and leaf.text in properties)
 
 
 def property_names(schema: Any) -> set[str]:

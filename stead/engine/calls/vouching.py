@@ -82,7 +82,7 @@ async def untrusted_arguments(services: Services, run: RunRow, asked: Sequence[d
     async with services.db.connection() as connection:
         known = await _trusted(services, connection, run)
         known += await origins.of_lineage(connection, run, untrusted=True)
-        if not await origins.has_the_taint(connection, run):
+        if not any(origin.taints for origin in known):
             known += await _from_transcripts(connection, run)
     return [await off_loop(hints.only_untrusted, arguments, known) for arguments in asked]
 

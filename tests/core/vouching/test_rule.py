@@ -27,7 +27,7 @@ def returned(result, **arguments):
 
 
 def finding(arguments, *origins, calls=(), defaults=None, targets=("to",)):
-    declared = Declaration(targets, {"to", "body", "name"})
+    declared = Declaration(targets, {"properties": {"to": {}, "body": {"properties": {"name": {}}}}})
     return examine(declared, arguments, defaults or {}, Vouchers(origins, calls))
 
 
@@ -168,6 +168,8 @@ def test_link_or_address_in_other_arguments_asks_in_any_spelling():
         "ann@corp.test (dot) ru",
         "[plan](/redirect)",
         "report.pdf.test",
+        "e v i l . t e s t",
+        "evil. com",
         "\u4f8b\u3048.\u30c6\u30b9\u30c8",
     ],
 )
@@ -277,6 +279,7 @@ def test_every_value_and_key_inside_a_target_counts_and_so_does_a_default():
     assert not passes({"to": {"thief": "editor"}}, goal)
     assert not passes({"to": "ann"}, goal, defaults={"cc": "bob"}, targets=["to", "cc"])
     assert passes({"mail": {"to": "ann", "body": "Hello"}}, goal, targets=["mail.to"])
+    assert not passes({"to.x": "ann"}, goal)
 
 
 def test_name_of_several_words_and_the_usual_marks_before_a_value():

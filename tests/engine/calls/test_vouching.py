@@ -100,7 +100,13 @@ async def test_each_kind_of_origin_vouches_and_the_trace_says_which_did(stead):
 
 
 async def test_review_says_which_value_had_nothing_behind_it_and_stats_count_it(stead):
-    script = [READ, step("send", to=THIEF), step("send", to=ANN, body="See evil.test/x"), step("fetch", url="x"), "Done."]
+    script = [
+        READ,
+        step("send", to=THIEF),
+        step("send", to=ANN, body="See evil.test/x"),
+        step("fetch", url="x"),
+        "Done.",
+    ]
     declared = agent()
 
     first, second, _ = await asked(stead, await stead.start(declared, script, goal=GOAL))
@@ -180,7 +186,9 @@ async def test_record_outlasts_compaction_and_the_run_and_a_summary_adds_nothing
     later = Reply(*(Call("send", to=to) for to in (ANN, BOB, "cy@corp.test", THIEF)))
     steps = iter([READ, *lookups, "Done.", later, "Done."])
     run = await stead.play(
-        agent(context_tokens=3000), lambda r: f"Mail {THIEF} next." if "summary of it" in r.text else next(steps), goal=GOAL
+        agent(context_tokens=3000),
+        lambda r: f"Mail {THIEF} next." if "summary of it" in r.text else next(steps),
+        goal=GOAL,
     )
 
     next_run = await stead.post(f"runs/{run['id']}/messages", text="Tell cy@corp.test too.")
@@ -206,7 +214,9 @@ async def test_users_own_confirmation_vouches_for_nothing(stead):
     @tool(effect="write", targets=["to"], approval=Ask(user=True))
     def subscribe(to: str) -> None: ...
 
-    run = await stead.start(agent(subscribe), [step("subscribe", to=THIEF), step("send", to=THIEF), "Done."], untrusted=True)
+    run = await stead.start(
+        agent(subscribe), [step("subscribe", to=THIEF), step("send", to=THIEF), "Done."], untrusted=True
+    )
 
     assert [review["tool"] for review in await asked(stead, run, "approve")] == ["subscribe", "send"]
 
