@@ -6,9 +6,10 @@ from datetime import UTC, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any, Self
 
-from stead.core import events, tracing
+from stead.core import events, gateway, tracing
 from stead.core.budget import Budget, wider_caps
 from stead.core.errors import Forbidden, Invalid, LimitReached
+from stead.core.origins import Source
 from stead.core.policy import Caller
 from stead.core.progress import Progress
 from stead.core.records import AgentCard
@@ -167,6 +168,10 @@ async def admit(connection: Connection, new: NewRun) -> RunTx:
 async def _record_origins(tx: RunTx) -> None:
     """Record the goal and the input, where they are new to the conversation and the model did not write them."""
     run = tx.run
+    if run.is_gateway_call:  # Its goal is the caller's arguments. A model wrote those, so they vouch for nothing.
+        if run.untrusted:
+            await origins.add(tx, "untrusted", Source(gateway.TAINT), [])
+        return
     brings_a_goal = not (run.ancestors or run.progress.opening.resumes or run.forked_at is not None)
     if run.untrusted or brings_a_goal:
         await origins.add_words(tx, origins.GOAL, run.goal, untrusted=run.untrusted)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from stead.core import events, gateway, tool_names
+from stead.core import gateway, tool_names
 from stead.core.calls import Call
 from stead.core.errors import Invalid, NotFound, TooLarge
 from stead.core.policy import Caller
@@ -87,7 +87,6 @@ def _prepare(caller: Caller, card: AgentCard, sent: ToolCall) -> tuple[tuple[str
         terms=Terms(tenant=caller.tenant, user=sent.user),
         goal=signature(sent.tool, redact_json(sent.arguments), 400),
         untrusted=not card.gateway.trusted,
-        taint=None if card.gateway.trusted else gateway.TAINT,
         key_id=caller.key_id,
         traceparent=sent.traceparent,
         progress=Progress(
@@ -114,8 +113,6 @@ def _for_agent(new: NewRun, agent: OfferedAgent, arguments: dict[str, Any]) -> _
 
 async def _admit(connection: Connection, prepared: _Prepared, fingerprint: str) -> None:
     tx = await admission.admit(connection, prepared.new)
-    if tx.run.taint:
-        tx.emit(events.Tainted(source=tx.run.taint))
     await CALLS.insert(connection, [replace(prepared.call, taint=tx.run.taint)])
     await gateway_calls.add(connection, tx.run.id, fingerprint, remembered=prepared.remembered)
     await tx.flush()
