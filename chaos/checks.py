@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import pairwise
 
 from chaos import doubts
 from chaos.doubts import SLACK
@@ -41,6 +42,11 @@ def _allowed_reasons(evidence: Evidence, story: Story, run: Json) -> set[str | N
     doubted = any(event["type"] == "effect" and event["outcome"] in ("unknown", "failed") for event in story.events)
     if attempted and doubted:
         allowed.add("outcome_unknown")
+    if story.plan.kind == "gateway":  # No model goes on after its one call.
+        if any(call.verdict == "reject" for call in story.plan.calls.values()):
+            allowed.add("approval_refused")
+        if attempted and doubted:
+            allowed.add("tool_unavailable")
     removal = evidence.removal_of(story.plan.agent)
     if removal and removal.began < end_of(run):
         allowed.add("tool_unavailable")
@@ -244,6 +250,26 @@ def memories_are_written_once(evidence: Evidence) -> Iterator[str]:
                 yield f"{run['id']} is {run['status']}, and left its fact {kept[call.fact]} times"
 
 
+def resent_calls_are_joined(evidence: Evidence) -> Iterator[str]:
+    """A gateway's call gets a second run only once its first is known to have changed nothing, and for a cause."""
+    for story, run in evidence.runs:
+        for earlier, later in pairwise([*story.earlier_runs, run]):
+            if earlier["reason"] not in ("cancelled", "approval_refused", "tool_unavailable", "outcome_unknown"):
+                yield f"{later['id']} repeats {earlier['id']}, which is {earlier['reason'] or earlier['status']}"
+            elif any(effect["outcome"] != "failed" for effect in earlier["effects"]):
+                yield f"{later['id']} began after the same call had written in {earlier['id']}"
+
+
+def callers_are_told_the_truth(evidence: Evidence) -> Iterator[str]:
+    """A gateway's caller gets a result only for a write that was committed, and an error only for one that was not."""
+    committed = {visit.token for visit in evidence.commits}
+    for story, run in evidence.runs:
+        for answer in story.answers:
+            happened = answer.run_id == run["id"] and bool(committed & story.plan.calls.keys())
+            if answer.status != "unknown" and happened != (answer.status == "done"):
+                yield f"the caller of {answer.run_id} was told {answer.status}, and committed: {happened}"
+
+
 CHECKS = (
     every_run_ends,
     removed_agents_are_named,
@@ -258,6 +284,8 @@ CHECKS = (
     no_reply_asked_for_again,
     sub_agents_run_once,
     memories_are_written_once,
+    resent_calls_are_joined,
+    callers_are_told_the_truth,
 )
 
 

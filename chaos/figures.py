@@ -8,6 +8,7 @@ from chaos.evidence import Evidence
 
 PROOFS = {
     "pending": ["writes accepted", "callbacks that came early", "callbacks repeated", "callbacks lost", "sleeps"],
+    "gateway": ["sendings that joined a call"],
     "planning": ["plan steps run"],
     "delegating": ["sub-agents resolved"],
     "compacting": ["compactions"],
@@ -92,6 +93,8 @@ def _features(evidence: Evidence) -> dict[str, int]:
         "compactions": len(evidence.events("compacted")),
         "facts kept": sum(entry["kind"] == "fact" for story in stories for entry in story.memories),
         "recalls": len(evidence.events("recalled")),
+        "sendings that joined a call": sum(answer.joined for story in stories for answer in story.answers),
+        "calls that got another run": sum(len(story.earlier_runs) for story in stories),
         "repeats held": len(evidence.events("repeat_held")),
         "repeats rejected for their warning": sum(len(story.rejected_repeats) for story in stories),
         "runs seen waiting for a worker": sum("worker" in story.waited_for for story in stories),

@@ -6,7 +6,7 @@ import zlib
 from dataclasses import replace
 
 from chaos import agents
-from stead import Budget, Context, Happened, Memory, Pending, tool
+from stead import Budget, Context, Gateway, Happened, Memory, Pending, tool
 
 RELEASE = os.environ.get("CHAOS_RELEASE", "0")
 ROWS = 1_200_000
@@ -92,4 +92,5 @@ compacting = replace(plain, name="compacting", tools=[*plain.tools, read_page], 
 remembering = replace(plain, name="remembering", memory=Memory(embedder=WordEmbedder()))
 oversized = replace(plain, name="oversized", tools=[*plain.tools, gated_numbers, bulk])
 pending = replace(plain, name="pending", tools=[pending_keyed, pending_unkeyed, pending_lost, pending_polled], sleep=10)
+gateway = Gateway(name="gateway", tools=plain.tools, trusted=True)
 seasonal = replace(plain, name=f"seasonal-{RELEASE}")

@@ -9,6 +9,7 @@ from typing import Any
 import httpx2
 
 from chaos import neighbour
+from chaos.callers import Answer, Caller
 from chaos.faults import Fault
 from chaos.plans import EDITED_AMOUNT, Plan
 from chaos.target import Target
@@ -52,6 +53,10 @@ class Story:
     on_hold: bool = False
     """The reviewer leaves its reviews open for now."""
     deliveries: list[Delivery] = field(default_factory=list)
+    answers: list[Answer] = field(default_factory=list)
+    """What a gateway's caller was told."""
+    earlier_runs: list[Json] = field(default_factory=list)
+    """Those that the same call of a gateway had started before `run`, oldest first."""
 
     def accepted_callbacks(self, token: str) -> set[str]:
         return {delivery.says for delivery in self.deliveries if delivery.token == token and delivery.accepted}
@@ -72,6 +77,9 @@ class People:
 
     async def see_through(self, story: Story) -> None:
         plan = story.plan
+        if plan.kind == "gateway":
+            await self._see_call_through(story)
+            return
         story.run = await self._submit(story)
         path = f"runs/{story.run['id']}"
         async with asyncio.TaskGroup() as group:
@@ -85,6 +93,30 @@ class People:
                 if story.run["status"] == "waiting":
                     await asyncio.sleep(0.3)
                 story.run = await self.ask("GET", path, params={"wait": 5})
+
+    async def _see_call_through(self, story: Story) -> None:
+        """The caller may never learn of a run that it has started, so the reviewer finds them by their user."""
+        plan = story.plan
+        caller = Caller(str(self._http.base_url), self._http.headers["Authorization"], plan, story.answers)
+        may_cancel = plan.cancel_after is not None
+        async with asyncio.TaskGroup() as group:
+            calling = group.create_task(caller.see_through())
+            while True:
+                has_finished = calling.done()
+                newest_first = (await self.ask("GET", "runs", params={"user": plan.user}))["items"]
+                if newest_first:
+                    *story.earlier_runs, story.run = reversed(newest_first)
+                live = [run for run in newest_first if run["status"] in LIVE]
+                if has_finished and not live:
+                    return
+                for run in live:
+                    if may_cancel:
+                        may_cancel = False
+                        # No caller has been promised this run yet, so the API may take it back.
+                        group.create_task(self._cancel(f"runs/{run['id']}", plan.cancel_after or 0, (404, 409)))
+                    for review in run["reviews"]:
+                        await self._decide(story, review)
+                await asyncio.sleep(0.5)
 
     async def read_record(self, story: Story) -> None:
         if story.run is None:
@@ -157,9 +189,9 @@ class People:
                 return page["items"]
             await asyncio.sleep(0.5)
 
-    async def _cancel(self, path: str, seconds: float) -> None:
+    async def _cancel(self, path: str, seconds: float, expected: Container[int] = (409,)) -> None:
         await asyncio.sleep(seconds)
-        await self.ask("POST", f"{path}/cancel", expected=(409,))
+        await self.ask("POST", f"{path}/cancel", expected=expected)
 
     async def _decide(self, story: Story, review: Json) -> None:
         if review["kind"] == "outcome":

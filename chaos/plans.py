@@ -9,7 +9,8 @@ TOOLS = ("read", "read", *WRITES)
 EDITED_AMOUNT = 1
 
 WEIGHTS = {
-    "plain": 90,
+    "plain": 70,
+    "gateway": 20,
     "pending": 10,
     "planning": 20,
     "delegating": 20,
@@ -144,6 +145,8 @@ def _draw(rng: random.Random, name: str, kind: str) -> Plan:
             write = replace(_call(rng, f"{name}.0.0", WRITES), verdict="approve")
             # Four times, so that a review opens even if a fault makes the first one fail.
             return replace(plan, agent="chaos", steps=[[write]] * 4)
+        case "gateway":
+            return replace(plan, steps=[[_call(rng, f"{name}.0.0", WRITES)]], user=f"caller-{name}")
         case "large_csv":
             return replace(plan, agent="oversized", steps=[[Planned("gated_numbers", f"{name}.0.0")]])
         case "large_result":

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from chaos import faults, plans
+from chaos.callers import Answer
 from chaos.checks import judge
 from chaos.evidence import Evidence
 from chaos.faults import Fault
@@ -109,6 +110,13 @@ def sound_evidence():
         (lambda e: vars(e.faults[0]).update(kind="drain_worker"), "unknowns_have_a_cause"),
         (lambda e: e.asked.append(Asked("goal", "Turn 1.", "worker-1", 11)), "no_reply_asked_for_again"),
         (lambda e: e.stalls.append(Stall("api", 10, 21)), "no_process_stalls"),
+        (lambda e: e.stories[0].earlier_runs.append(record(status="waiting")), "resent_calls_are_joined"),
+        (
+            lambda e: e.stories[0].earlier_runs.append(record(reason="cancelled", effects=[entry("d", "t", "unknown")])),
+            "resent_calls_are_joined",
+        ),
+        (lambda e: e.stories[0].answers.append(Answer("run", "error", False)), "callers_are_told_the_truth"),
+        (lambda e: e.stories[0].answers.append(Answer("other", "done", True)), "callers_are_told_the_truth"),
     ],
 )
 def test_each_check_catches_its_violation(spoil, check):
