@@ -184,5 +184,7 @@ async def _read_records(people: People, stories: list[Story]) -> set[str]:
     async with asyncio.timeout(300 + len(stories)):
         for story in stories:
             await people.read_record(story)
-        known = {run["id"] for story in stories if story.run for run in (story.run, *story.children, *story.earlier_runs)}
+        known = {
+            run["id"] for story in stories if story.run for run in (story.run, *story.children, *story.earlier_runs)
+        }
         return set(await people.all_runs()) - known

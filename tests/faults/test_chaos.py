@@ -112,7 +112,9 @@ def sound_evidence():
         (lambda e: e.stalls.append(Stall("api", 10, 21)), "no_process_stalls"),
         (lambda e: e.stories[0].earlier_runs.append(record(status="waiting")), "resent_calls_are_joined"),
         (
-            lambda e: e.stories[0].earlier_runs.append(record(reason="cancelled", effects=[entry("d", "t", "unknown")])),
+            lambda e: e.stories[0].earlier_runs.append(
+                record(reason="cancelled", effects=[entry("d", "t", "unknown")])
+            ),
             "resent_calls_are_joined",
         ),
         (lambda e: e.stories[0].answers.append(Answer("run", "error", False)), "callers_are_told_the_truth"),
