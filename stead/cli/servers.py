@@ -78,11 +78,15 @@ def _show_what_is_served(url: str, api_key: str, home: Path, goal: str) -> None:
     from stead.client import Client
     from stead.core.records import AgentCard
 
-    with Client(url, api_key, retry_seconds=3) as client:
-        served = [AgentCard.model_validate(card) for card in client.items("agents") if card["served"]]
-        for card in served:
-            if card.gateway:
-                gateways.show(client, card, home)
+    served = []
+    try:
+        with Client(url, api_key, retry_seconds=3) as client:
+            served = [AgentCard.model_validate(card) for card in client.items("agents") if card["served"]]
+            for card in served:
+                if card.gateway:
+                    gateways.show(client, card, home)
+    except SteadError as error:  # The stack is up, and stays so.
+        say(f"Any gateways could not be listed: {error}", "yellow")
     if served and all(card.gateway for card in served):
         say("Decide what asks in the console or, in this folder, with `stead reviews` and `stead approve`.")
     else:

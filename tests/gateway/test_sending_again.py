@@ -12,14 +12,14 @@ from stead.core.gateway import EarlierCall, fingerprints, joins
 from stead.runs import erasing
 from stead.store import gateway_calls
 from tests.mcp_client import run_id, standing, texts
-from tests.outside import Outside, ending
+from tests.outside import Outside, ending, outcomes, until
 
 JUST_NOW = timedelta(seconds=1)
 LONG_AGO = timedelta(minutes=10)
 
 
 @pytest.mark.parametrize(
-    ("remembered", "succeeded", "outcomes", "since_settled", "joined"),
+    ("remembered", "succeeded", "writes", "since_settled", "joined"),
     [
         (False, False, [], None, True),
         (False, True, [], JUST_NOW, False),
@@ -35,8 +35,8 @@ LONG_AGO = timedelta(minutes=10)
         (True, True, ["undone"], JUST_NOW, False),
     ],
 )
-def test_which_calls_are_joined(remembered, succeeded, outcomes, since_settled, joined):
-    assert joins(EarlierCall("run", remembered, succeeded, outcomes, since_settled)) is joined
+def test_which_calls_are_joined(remembered, succeeded, writes, since_settled, joined):
+    assert joins(EarlierCall("run", remembered, succeeded, writes, since_settled)) is joined
 
 
 def test_fingerprint_ignores_spelling_and_nothing_else():
@@ -149,3 +149,18 @@ async def test_retention_does_not_let_a_call_run_twice_and_leaves_no_fingerprint
         await gateway_calls.prune(connection)
     for table in ("gateway_calls", "gateway_writes"):
         assert await stead.sql(f"SELECT fingerprint FROM {table} WHERE run_id = $1", run) == [(None,)]
+
+
+async def test_undone_write_can_be_made_again(stead, serve):
+    outside = Outside()
+    send = outside.send()
+    send.undo(lambda ctx, arguments, result: outside.sent.remove(arguments["to"]))
+    door = await serve(send, trusted=True)
+    run = run_id(await door.call("send", to="ann"))
+
+    await stead.post(f"runs/{run}/undo")
+    await until(stead, run, lambda now: outcomes(now) == ["undone"])
+
+    assert texts(await door.send("get_result", id=run))[1] == "[Stead] It has been undone since."
+    assert run_id(await door.call("send", to="ann")) != run
+    assert outside.sent == ["ann"]
