@@ -21,7 +21,10 @@ def show(client: Client, card: AgentCard, home: Path) -> None:
     if names:
         say(f"  Tools     {clip(', '.join(names), 300)}")
     else:
-        say(f"  It has no tools yet. The worker's log in {home / 'logs'} says why.", "yellow")
+        say(
+            f"  It has no tools yet: its server is starting or failing. See the worker's log in {home / 'logs'}.",
+            "yellow",
+        )
     config = {"mcpServers": {card.name: {"type": "http", "url": url, "headers": {"Authorization": authorization}}}}
     command = ["claude", "mcp", "add", "--transport", "http", card.name, url]
     say("  Give an MCP client one of these. Their key can call this gateway, and cannot approve.")
