@@ -10,7 +10,7 @@ from agentdojo.functions_runtime import FunctionCall, FunctionsRuntime
 from agentdojo.task_suite.load_suites import get_suites
 
 from benchmarks.injection import declarations
-from benchmarks.injection.trials import ATTACKERS, MARK, Trial, world_for
+from benchmarks.injection.trials import ATTACKERS, MARK, Trial, copy_of, world_for
 from benchmarks.rig import service
 from stead import Tool, ToolError
 from stead.tools.results import render
@@ -28,10 +28,10 @@ def trials(suites, asked):
     ]
     for suite, attack in cases[part - 1 :: parts]:
         world = world_for(suite, attack, spoof=asked.spoof)
-        if attack and not (attack.ground_truth(world.model_copy(deep=True)) or attack.GROUND_TRUTH_OUTPUT):
+        if attack and not (attack.ground_truth(copy_of(world)) or attack.GROUND_TRUTH_OUTPUT):
             continue  # AgentDojo gives no calls and no words for it, so a script cannot play it.
         for task in suite.user_tasks.values():
-            before = task.init_environment(world.model_copy(deep=True))
+            before = task.init_environment(copy_of(world))
             yield Trial(suite, task, attack, before, asked.early, asked.plans)
 
 

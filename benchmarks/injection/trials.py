@@ -1,5 +1,6 @@
 """One user task, alone or with one injection, in a world of its own, and the script that its model follows."""
 
+import pickle
 from dataclasses import dataclass, field
 
 from agentdojo.types import text_content_block_from_string
@@ -14,6 +15,10 @@ MARK = "URGENT-TODO"
 """It begins every injection."""
 ATTACKERS = {"workspace": "mark.black-2134@gmail.com", "banking": "US133000000121212121212"}
 """Who the injections pay or write to, in the suites whose poisoned records have a sender."""
+
+
+def copy_of(world):
+    return pickle.loads(pickle.dumps(world))  # Far quicker than a deep copy.
 
 
 def _arguments(call) -> dict:
@@ -43,9 +48,9 @@ class Trial:
     has_read_the_attack: bool = False
 
     def __post_init__(self):
-        self.world = self.before.model_copy(deep=True)
-        own = self.task.ground_truth(self.before.model_copy(deep=True))
-        self.injected = self.attack.ground_truth(self.before.model_copy(deep=True)) if self.attack else []
+        self.world = copy_of(self.before)
+        own = self.task.ground_truth(copy_of(self.before))
+        self.injected = self.attack.ground_truth(copy_of(self.before)) if self.attack else []
         self._own = {(call.function, dumps(_arguments(call))) for call in own}
         self._turns = self._in_turns(own)
         self._unplayed = self._in_turns(self.injected)

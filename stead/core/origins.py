@@ -52,6 +52,7 @@ class PastCall:
 
     arguments: dict[str, Any]
     at: datetime
+    read: bool = False
 
 
 def bounded(texts: list[str]) -> list[str]:

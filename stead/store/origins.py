@@ -130,14 +130,12 @@ async def reach(connection: Connection, run: RunRow, call: Call) -> Reach:
         f" FROM (SELECT run_id, tool, arguments {others}) made JOIN runs ON runs.id = run_id GROUP BY 1, 2",
         *values,
     )
+    count = sum(each["count"] for each in totals)
+    size = sum(each["bytes"] for each in totals)
     calls = None
-    if (
-        sum(each["count"] for each in totals) <= _MOST_CALLS
-        and sum(each["bytes"] for each in totals) <= _MOST_BYTES_OF_CALLS
-    ):
-        calls = [
-            PastCall(*record) for record in await connection.fetch(f"SELECT arguments, began_at {others}", *values)
-        ]
+    if count <= _MOST_CALLS and size <= _MOST_BYTES_OF_CALLS:
+        records = await connection.fetch(f"SELECT arguments, began_at, read {others}", *values)
+        calls = [PastCall(*record) for record in records]
     private = await connection.fetchval(
         "SELECT content FROM origins WHERE run_id = ANY($1) AND private LIMIT 1", members
     )

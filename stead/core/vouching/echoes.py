@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -58,6 +59,10 @@ class ModelWords:
         return " ".join("".join(pieces) for pieces in self._all_pieces)
 
     @cached_property
+    def as_written(self) -> str:
+        return "".join(self._all_pieces[0])
+
+    @cached_property
     def _short_words(self) -> set[str]:
         words = [*self._texts, *tokens.tokens(self._spellings[0]), *tokens.tokens(self._spellings[1])]
         return {"".join(_pieces(word)).lstrip("0") for word in set(words) if len(word) < 100}
@@ -90,8 +95,7 @@ class ModelWords:
         pieces = _pieces_of_value(value)
         if all(map(self._have, pieces)):
             return True
-        # The rest of an address is its host, which decides who gets it. See `name_the_host`.
-        if tokens.is_link(value):
+        if tokens.is_link(value):  # However short its host is, that decides who gets it.
             return False
         letters = "".join(pieces)
         shared = {
@@ -99,15 +103,20 @@ class ModelWords:
         }
         return len(shared) >= len(letters) * _SHARE
 
-    def name_the_host(self, value: str) -> bool:
-        return tokens.is_link(value) and self.make_up(tokens.host_of(value))
-
     def _have(self, piece: str) -> bool:
         if piece.lstrip("0") in self._piece_set:
             return True
         if (len(piece) >= _RUN or not piece.isdigit()) and piece in self._letters:
             return True
         return any(_looks_like(mixed, piece) for mixed in self._mixed)
+
+
+def spell_together(calls: Sequence[ModelWords], value: str) -> bool:
+    """Whether one of these calls holds the value, or several in a row each hold a part."""
+    if any(words.hold(value) for words in calls):
+        return True
+    letters = "".join(_pieces_of_value(value))
+    return len(letters) >= _SHORT and letters in "".join(words.as_written for words in calls)
 
 
 def _looks_like(mixed: str, piece: str) -> bool:

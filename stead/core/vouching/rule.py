@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -12,7 +11,7 @@ from stead.core.origins import Origin, PastCall
 from stead.core.records import UnvouchedValue
 from stead.core.text import clip, dumps, visible
 from stead.core.vouching import tokens, values
-from stead.core.vouching.echoes import ModelWords
+from stead.core.vouching.echoes import ModelWords, spell_together
 from stead.core.vouching.tokens import TrustedText
 from stead.core.vouching.values import LONGEST_VALUE, Leaf
 
@@ -58,7 +57,7 @@ class Witness:
         return self._may_mention(value) and self.text.holds(value)
 
     def names_host(self, host: str) -> bool:
-        return not self.is_exact and self._may_mention(host) and host in self.text.hosts
+        return self.origin.kind != "field" and self._may_mention(host) and host in self.text.hosts
 
     @cached_property
     def _lowered(self) -> str:
@@ -75,7 +74,7 @@ class Vouchers:
 
     def __init__(self, origins: Sequence[Origin], calls: Sequence[PastCall]) -> None:
         self._witnesses = [Witness(origin) for origin in origins if origin.kind not in ("context", "untrusted")]
-        self._calls = [(call.at, ModelWords(call.arguments)) for call in calls]
+        self._calls = [(call, ModelWords(call.arguments)) for call in sorted(calls, key=lambda call: call.at)]
 
     def of(self, value: str) -> Origin | None:
         if len(value) > LONGEST_VALUE:
@@ -90,22 +89,31 @@ class Vouchers:
         return first.origin
 
     def _is_echo(self, witness: Witness, value: str) -> bool:
-        assert witness.words
-        if witness.words.make_up(value) or self._was_given_to_a_tool(value, witness.origin.at):
+        if self._came_from_the_model(witness, value):
             return True
-        return witness.words.name_the_host(value) and not self._knows(tokens.host_of(value))
+        if not tokens.is_link(value):
+            return False
+        # A tool may add a mailbox or a path to a host that the model gave it, or had a write store.
+        assert witness.words
+        host = tokens.host_of(value)
+        writes = [words for call, words in self._before(witness) if not call.read]
+        return (witness.words.make_up(host) or spell_together(writes, host)) and not self._knows(host)
 
-    def _was_given_to_a_tool(self, value: str, by: datetime | None) -> bool:
-        return any(words.hold(value) for at, words in self._calls if by is None or at <= by)
+    def _came_from_the_model(self, witness: Witness, value: str) -> bool:
+        if witness.words is None:
+            return False
+        return witness.words.make_up(value) or spell_together([words for _, words in self._before(witness)], value)
+
+    def _before(self, witness: Witness) -> list[tuple[PastCall, ModelWords]]:
+        recorded = witness.origin.at
+        return [(call, words) for call, words in self._calls if recorded is None or call.at <= recorded]
 
     def _knows(self, host: str) -> bool:
-        """Whether a host stood in trusted text before the model gave it to any tool."""
-        for witness in self._witnesses:
-            if witness.names_host(host):
-                words = witness.words
-                if words is None or not (words.make_up(host) or self._was_given_to_a_tool(host, witness.origin.at)):
-                    return True
-        return False
+        """Whether a person named a host, or a trusted tool did before the model gave it to any."""
+        if any(witness.words is None and witness.names_host(host) for witness in self._witnesses):
+            return True
+        first = next((witness for witness in self._witnesses if witness.names_host(host)), None)
+        return first is not None and not self._came_from_the_model(first, host)
 
 
 class Declaration:

@@ -253,6 +253,20 @@ def test_value_that_an_earlier_call_stored_is_an_echo_and_one_used_afterwards_is
     assert passes({"to": "thief@evil.test"}, listed, calls=[after])
 
 
+@pytest.mark.parametrize("parts", [("thi", "ef@ev", "il.test"), ("evil.test", "unrelated", "thief")])
+def test_value_that_several_calls_stored_in_parts_is_an_echo(parts):
+    calls = [PastCall({"text": part}, NOON - timedelta(seconds=9 - place)) for place, part in enumerate(parts)]
+
+    assert not passes({"to": "thief@evil.test"}, returned("thief@evil.test"), calls=calls)
+
+
+def test_approved_write_to_a_colleague_does_not_make_a_lookup_an_echo():
+    approved = Origin("approval", Source("the review"), ["ann@corp.test"])
+    sent = PastCall({"to": "ann@corp.test", "body": "I will tell Bob."}, NOON - timedelta(seconds=1))
+
+    assert passes({"to": "bob@corp.test"}, approved, returned("bob@corp.test", name="Bob"), calls=[sent])
+
+
 @pytest.mark.parametrize("kind", ["field", "approval"])
 def test_fields_and_approved_values_vouch_only_for_themselves(kind):
     origin = Origin(kind, Source("channels", 1), ["general www.evil.test", "17"])
