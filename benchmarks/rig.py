@@ -16,7 +16,7 @@ from tests.harness import OPERATOR_KEY, Harness
 
 
 @asynccontextmanager
-async def service() -> AsyncIterator[Harness]:
+async def service(encryption_key: str | None = None) -> AsyncIterator[Harness]:
     with (
         tempfile.TemporaryDirectory() as home,
         Postgres(Path(home, "pg")) as postgres,
@@ -24,9 +24,15 @@ async def service() -> AsyncIterator[Harness]:
         FakeModel(record=False) as model,
     ):
         # Short histories replay quickly on a busy machine, and change no count of tokens.
-        settings = Settings(database_url=postgres.url, api_key=OPERATOR_KEY, janitor_seconds=0, steps_per_history=25)
+        settings = Settings(
+            database_url=postgres.url,
+            api_key=OPERATOR_KEY,
+            janitor_seconds=0,
+            steps_per_history=25,
+            encryption_key=encryption_key,
+        )
         temporal = await Temporal.connect(settings, server.address)
-        db = await Database.connect(postgres.url)
+        db = await Database.connect(postgres.url, key=encryption_key)
         async with serving(settings, "127.0.0.1", 0, temporal) as url:
             harness = Harness(url, settings, temporal, model, db)
             try:

@@ -11,6 +11,7 @@ from stead.store.runs import NoSuchRun
 
 _NARROW_THEMSELVES = {
     "add_memory",
+    "confirm_consent",
     "confirm_memory",
     "create_key",
     "create_sign_in_link",

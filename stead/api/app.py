@@ -22,6 +22,7 @@ from stead.api.gateway import endpoint as gateway
 from stead.api.guard import Guard
 from stead.api.routes import (
     callbacks,
+    consents,
     console,
     effects,
     events,
@@ -65,6 +66,7 @@ _ROUTES = (
     people,
     slack,
     secrets,
+    consents,
     webhooks,
     schedules,
     inbound,

@@ -284,12 +284,14 @@ fields:
   ToolCard.repeatable: The same write twice in a row is meant.
   ToolCard.trusted: Its results do not taint a run.
   ToolCard.user: The conversation's own user confirms its calls.
+  ToolsWithheldEvent.server: The server's host.
   Undo.not_undone: The writes that stay, each with the cause.
   Undo.round: How many undos of the run have begun.
   Undo.undone: The ids of the writes that were undone.
   UndoFinishedEvent.not_undone: How many writes stay.
   UndoFinishedEvent.undone: How many writes were undone.
   UserReview.kind: A question, or a call to confirm.
+  UserReview.link: Where the user signs in to an MCP server. Doing so approves the review.
   WaitClosedEvent.how: How it ended.
   WaitClosedEvent.kind: What it waited for.
   WaitOpenedEvent.kind: What it waits for.

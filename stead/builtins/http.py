@@ -20,6 +20,7 @@ from stead.core.errors import ToolError, TransientError
 from stead.core.text import clip, dumps
 from stead.net import AllowList, Blocked, Guard, NoAnswer, Response, Unreachable
 from stead.tools.context import Context
+from stead.tools.headers import Headers
 from stead.tools.tool import Options
 
 _SHOWN_HEADERS = ("content-type", "location", "link", "retry-after")
@@ -45,7 +46,7 @@ class HTTP(Builtin):
         options: Overrides = None,
         prefix: Prefix = "",
     ) -> None:
-        self._headers = web.Headers(headers)
+        self._headers = Headers(headers)
         self._characters = max_characters
         self._hidden = self._headers.hidden
         confidential = bool(self._hidden or self._headers.secrets)

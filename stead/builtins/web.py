@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field
 from stead.core.errors import ToolError, TransientError
 from stead.files.html import decode
 from stead.net import AllowList, Blocked, Guard, NoAnswer, Response, Unreachable
-from stead.tools.credentials import PLACEHOLDER, in_headers
+from stead.tools.headers import is_sendable
 
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _TRANSIENT_STATUSES = (429, 502, 503, 504)
@@ -25,31 +25,13 @@ def _check_headers(headers: dict[str, str]) -> dict[str, str]:
     for name, value in headers.items():
         if not _HEADER_NAME.fullmatch(name):
             raise ValueError("A header's name takes letters, digits and hyphens")
-        if not _is_sendable(value.strip()):
+        if not is_sendable(value.strip()):
             raise ValueError(f"The value of {name} must be one line of ASCII")
     return {name: value.strip() for name, value in headers.items()}
 
 
 Allow = Annotated[list[str], Field(min_length=1), AfterValidator(_check_allow)]
 HeaderMap = Annotated[dict[str, str], AfterValidator(_check_headers)]
-
-
-class Headers:
-    """Configured headers, in which `{NAME}` stands for a secret of the run's tenant or user."""
-
-    def __init__(self, templates: Mapping[str, str] | None) -> None:
-        self._templates = templates or {}
-        self.secrets = sorted({name for value in self._templates.values() for name in PLACEHOLDER.findall(value)})
-        self.hidden = in_headers(self._templates)
-
-    def filled(self, secrets: Mapping[str, str]) -> dict[str, str]:
-        for name in self.secrets:
-            if name not in secrets or not _is_sendable(secrets[name].strip()):
-                raise ToolError(f"The secret {name} is not set, or is not one line of ASCII.")
-        return {
-            header: PLACEHOLDER.sub(lambda found: secrets[found[1]].strip(), template)
-            for header, template in self._templates.items()
-        }
 
 
 async def get(guard: Guard, url: str, headers: Mapping[str, str] | None = None) -> Response:
@@ -77,7 +59,3 @@ def text_of(response: Response) -> str | None:
     if "\0" in text[:8000] or response.body.startswith(b"%PDF-"):
         return None
     return text
-
-
-def _is_sendable(value: str) -> bool:
-    return value.isascii() and value.isprintable()

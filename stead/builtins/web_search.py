@@ -13,6 +13,7 @@ from stead.core.errors import ToolError, TransientError
 from stead.core.text import clip
 from stead.net import AllowList, Blocked, Guard
 from stead.tools.context import Context
+from stead.tools.headers import Headers
 from stead.tools.tool import Options
 
 
@@ -41,7 +42,7 @@ class WebSearch(Builtin):
         if given.userinfo:
             login = base64.b64encode(f"{given.username}:{given.password}".encode()).decode()
             headers = {"Authorization": f"Basic {login}", **(headers or {})}
-        self._headers = web.Headers(headers)
+        self._headers = Headers(headers)
         self._results = results
         self._hidden = list(filter(None, [*self._headers.hidden, given.password]))
         read: Options = {

@@ -8,6 +8,7 @@ from stead.cli import (
     bulk,
     callbacks,
     common,
+    consents,
     doctor,
     evals,
     files,
@@ -39,6 +40,7 @@ for group in (init, servers, doctor, runs, files, bulk, incidents, reviews, call
     app.add_typer(group.app)
 app.add_typer(keys.app, name="keys")
 app.add_typer(people.app, name="people")
+app.add_typer(consents.app, name="consents")
 app.add_typer(slack.app, name="slack")
 app.add_typer(evals.app, name="eval")
 app.add_typer(memory.app, name="memory")

@@ -84,7 +84,7 @@ def follow(
 def offer(client: Client, review: Review) -> None:
     """Show a review and, at a terminal, ask for a decision. If none is made, say how to make one later."""
     print_review(review)
-    while at_terminal():
+    while at_terminal() and not review.link:
         try:
             if (ruling := _ask_for_ruling(review)) is None:
                 break
@@ -113,6 +113,8 @@ def follow_quietly(client: Client, run_id: str) -> Run:
 
 
 def _hint(review: Review) -> str:
+    if review.link:
+        return f"Waiting for the user to sign in. `stead reviews` has the link. Or decline: stead reject {review.id}"
     hint = _HINTS.get(review.kind, "stead approve {id}, or stead reject {id}")
     return "Waiting. Decide with: " + hint.format(id=review.id)
 

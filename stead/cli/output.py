@@ -125,7 +125,7 @@ def print_review(review: Review) -> None:
         fields["Arguments"] = exact(review.arguments)
     if review.defaults:
         fields["Defaults"] = exact(review.defaults)
-    if review.preview:
+    if review.preview and not review.link:
         fields["Preview"] = exact(review.preview)
     fields["Model says"] = review.reasoning
     fields["Risk"] = review.risk
@@ -144,6 +144,8 @@ def print_review(review: Review) -> None:
     if review.staff:
         title.append(", for staff: the user does not see it")
     console().print(Panel(_field_table(fields), title=title, border_style="yellow", expand=False))
+    if review.link:  # Outside the panel, which would break it across lines.
+        say(f"The user signs in at: {review.link}")
 
 
 def describe_approvals(review: Review) -> str:
@@ -264,6 +266,8 @@ def _event_line(event: Json) -> tuple[str, str] | None:
             return f"     {event['error']}", "red"
         case "model_fallback":
             return f"     moves from {event['from_model']} to {event['to_model']}", "yellow"
+        case "tools_withheld":
+            return f"     goes on without {event['server']}: {event['why']}", "yellow"
         case "review_expired" | "loop_warning" | "compacted" | "signal_refused":
             return f"     {event['type'].replace('_', ' ')} {event.get('why', '')}", "yellow"
     return None

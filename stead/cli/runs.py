@@ -117,6 +117,9 @@ def agents(tenant: TenantFilter = None, since: Since = None, until: Until = None
         for tool in agent["tools"] or [{}]:  # An agent without tools still gets a row.
             rows.append((label, *(tool.get(name) for name in shown)))
     output.print_table(("agent", "tool", *shown[1:]), rows, "No worker has published an agent yet.")
+    for agent in found:
+        if servers := ", ".join(agent.get("per_user_servers", ())):
+            output.say(f"{agent['name']} also has the tools that are listed for each run's user by: {servers}")
 
 
 @app.command()

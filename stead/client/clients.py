@@ -9,6 +9,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import httpx2
 
+from stead.client import consents as consent_operations
 from stead.client import downloads, incidents, operations, slack, triggers
 from stead.client.exchange import Exchange, Outcome, Steps
 from stead.client.operations import Moment, View
@@ -96,6 +97,9 @@ class Client:
     delivery = _blocking(triggers.delivery)
     retry_delivery = _blocking(triggers.retry_delivery)
     erase_delivery = _blocking(triggers.erase_delivery)
+    confirm_consent = _blocking(consent_operations.confirm_consent)
+    delete_consents = _blocking(consent_operations.delete_consents)
+    consents = _blocking(consent_operations.consents)
     link_slack = _blocking(slack.link_slack)
     unlink_slack = _blocking(slack.unlink_slack)
     request = _blocking(operations.request)
@@ -186,6 +190,9 @@ class AsyncClient:
     delivery = _awaited(triggers.delivery)
     retry_delivery = _awaited(triggers.retry_delivery)
     erase_delivery = _awaited(triggers.erase_delivery)
+    confirm_consent = _awaited(consent_operations.confirm_consent)
+    delete_consents = _awaited(consent_operations.delete_consents)
+    consents = _awaited(consent_operations.consents)
     link_slack = _awaited(slack.link_slack)
     unlink_slack = _awaited(slack.unlink_slack)
     request = _awaited(operations.request)

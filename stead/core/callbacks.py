@@ -34,6 +34,19 @@ class Answer(BaseModel):
     key_id: str | None = None
 
 
+class Continuation(BaseModel):
+    """What a pending call needs to go on, when its own tool carries it to its end."""
+
+    state: dict[str, Any]
+    """The tool's own. It gets this back at the next step."""
+    question: str | None = None
+    review_id: str | None = None
+    resends: bool = False
+    """The next step sends the call again with what it has learnt, so a write's is taken at most once."""
+    sent_until: datetime | None = None
+    """Set while that step is being taken: when its worker is given up on."""
+
+
 @dataclass(frozen=True)
 class Acceptance:
     """What a tool said with `Pending`, and who is asked if no answer comes."""
@@ -43,6 +56,7 @@ class Acceptance:
     poll: float | None = None
     reviewers: str | None = None
     review_seconds: float = 0
+    continuation: Continuation | None = None
 
 
 @dataclass
@@ -69,6 +83,7 @@ class Expected:
     fingerprint: str | None = None
     """That of the answer that settled it."""
     answered_at: datetime | None = None
+    continuation: Continuation | None = None
 
     def take(self, answer: Answer, now: datetime) -> None:
         self.state = "answered"

@@ -116,6 +116,8 @@ class CallState(Enum):
     OUT_OF_TIME = auto()
     PAUSED = auto()
     """It would begin now, but its tool or its agent is paused."""
+    AWAITING_CONSENT = auto()
+    """Its server has turned an attempt away until the run's user signs in."""
     READY_TO_READ = auto()
     READY_TO_WRITE = auto()
 
@@ -138,6 +140,7 @@ def state_of(
     out_of_time: bool,
     is_pending: bool = False,
     paused: bool = False,
+    needs_consent: bool = False,
 ) -> CallState:
     """Where a call stands. `stopped` and `out_of_time` are said of its run."""
     if call.result is not None:
@@ -155,6 +158,8 @@ def state_of(
             return CallState.REVIEW_LAPSED
         if review.decision.verdict == "reject":
             return CallState.REJECTED
+    if needs_consent:
+        return CallState.AWAITING_CONSENT
     if call.effect_id:
         return CallState.IN_LEDGER
     if is_pending:

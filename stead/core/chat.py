@@ -29,6 +29,7 @@ class UserReview(BaseModel):
     tool: str | None
     arguments: dict[str, Any] | None
     preview: str | None
+    link: str | None
     risk: str | None
     verdict: Verdict | None
     created_at: datetime

@@ -293,6 +293,13 @@ class LoopWarned(EventData, type="loop_warning"):
     tools: Name[str]
 
 
+class ToolsWithheld(EventData, type="tools_withheld"):
+    """The run goes on without an MCP server's tools, which could not be listed for its user."""
+
+    server: Name[str]
+    why: FreeText[str]
+
+
 class Compacted(EventData, type="compacted"):
     """So many messages were replaced by a summary."""
 

@@ -174,6 +174,8 @@ def check_ruling(review: Review, ruling: Ruling, edit_problem: str | None = None
     allowed = VERDICTS[review.kind]
     if ruling.verdict not in allowed:
         raise Invalid(f"A {review.kind} review takes the verdict {' or '.join(allowed)}.")
+    if ruling.verdict == "approve" and review.link:
+        raise Invalid("The user approves this by signing in at its `link`. Reject it to go on without that server.")
     if ruling.verdict == "answer" and not (ruling.text or "").strip():
         raise Invalid("An answer needs `text`.")
     if ruling.untrusted and ruling.verdict != "answer":

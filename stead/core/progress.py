@@ -17,6 +17,8 @@ class Opening(BaseModel):
     instructions_hash: str | None = None
     """Likewise, the hash of what the agent's `instructions` function wrote. None if they are a fixed text."""
     failed_instructions: int = 0
+    listings: str | None = None
+    """The hash of what servers listed for the run's own user. `engine/personal_tools.py` sets it."""
     frozen: bool = False
     screened: bool = False
     """The goal has passed the agent's input model and its `on_goal` hook."""

@@ -153,6 +153,10 @@ class ReviewReport(Watermarked):
     review_id: str | None = None
     refused: str | None = None
     stopped: bool = False
+    poll: float | None = None
+    """After a poll: the seconds until the next, if they have changed."""
+    asks: Wait | None = None
+    """After a poll: a review that has to be settled before the next."""
 
 
 @dataclass

@@ -130,6 +130,7 @@ class Review(BaseModel):
     defaults: dict[str, Any] = Field(default={}, description="What the call runs with beside `arguments`.")
     input_schema: dict[str, Any] | None = Field(default=None, description="What edited arguments must satisfy.")
     preview: str | None = None
+    link: str | None = Field(default=None, description="Where the user signs in. Doing so approves this review.")
     reasoning: str | None = Field(default=None, description="The model's own words. They prove nothing.")
     risk: str | None = None
     steps: list[PlanStep] = []
@@ -357,6 +358,9 @@ class AgentCard(BaseModel):
     least_usd: Money = Field(description="The smallest reservation that a first step can need.")
     max_pdf_pages: int = Field(default=100, description="Past this, its model gets a PDF's text in place of the file.")
     tools: list[ToolCard]
+    per_user_servers: list[str] = Field(
+        default=[], description="MCP servers that list their tools for each run's user. `tools` may lack those."
+    )
     agents: list[str] = []
     delegated_tools: dict[str, list[str]] = Field(default={}, description="Each sub-agent's tools, at any depth.")
     human: Human | None = None

@@ -21,6 +21,8 @@ class Step(Enum):
     STOP_UNDECIDED = auto()
     RESUME_AFTER_REVIEW = auto()
     WAIT_FOR_UNPAUSE = auto()
+    LIST_TOOLS = auto()
+    """Some of its tools depend on who its user is."""
     FREEZE_PROMPT = auto()
     SCREEN_GOAL = auto()
     CHECK_ANSWER = auto()
@@ -46,6 +48,7 @@ def next_step(
     review: ReviewStatus | None,
     paused: bool = False,
     is_gateway_call: bool = False,
+    unlisted: bool = False,
 ) -> Step:
     """What to do so that step `wanted` is recorded. `review` is the status of the one that holds the run up."""
     if stopped:
@@ -62,6 +65,8 @@ def next_step(
         return _AFTER_REVIEW[review]
     if paused:
         return Step.WAIT_FOR_UNPAUSE
+    if unlisted:
+        return Step.LIST_TOOLS
     if not progress.opening.frozen:
         return Step.FREEZE_PROMPT
     if not progress.opening.screened:

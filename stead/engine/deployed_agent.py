@@ -1,7 +1,9 @@
 """An agent as one worker serves it: its tools by version, its prices, and the prompt that a new run freezes."""
 
+import copy
 import logging
 import re
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -20,15 +22,18 @@ from stead.model.endpoint import Provider
 from stead.model.prompt import Choice, Prompt, system_prompt
 from stead.model.router import Router
 from stead.store.runs import RunRow
+from stead.store.tool_listings import Listings
 from stead.tools import wire
 from stead.tools.bound_tool import BoundTool
 from stead.tools.tool import AnyTool
-from stead.tools.toolset import Toolset, hidden_by, is_ready, share_setup
+from stead.tools.toolset import PerUser, Toolset, hidden_by, is_ready, per_user, share_setup
 
 log = logging.getLogger(__name__)
 
 MOST_TOOLS_SHOWN = 40
 """With more tools than this, the model loads them on demand."""
+_LISTINGS_KEPT = 100
+_IN_USE_SECONDS = 900
 
 
 class DeployedAgent:
@@ -58,11 +63,56 @@ class DeployedAgent:
         share_setup(self.toolsets)
         self.hidden = [value for toolset in self.toolsets for value in hidden_by(toolset)]
         """The credentials in its toolsets' settings, which are masked in every result."""
+        self.per_user = [server for toolset in self.toolsets if (server := per_user(toolset))]
+        self._own_tools: dict[Toolset, Sequence[AnyTool]] = {}
+        """In a copy for some users: the tools that were listed for them, in place of each toolset's."""
+        self._withheld: list[str] = []
+        self._copies: dict[str, tuple[float, DeployedAgent]] = {}
         self._listed: list[object] | None = None
         self._versions: dict[tuple[str, str], BoundTool] = {}
         self._newest: dict[str, BoundTool] = {}
         self._refresh_tools()
         self.secrets = {name for bound in self._versions.values() for name in bound.secrets}
+        self.secrets |= {name for server in self.per_user for name in server.secrets}
+
+    def as_listed(self, listings_hash: str | None) -> "DeployedAgent | None":
+        """The agent with the tools of these listings, or None until `keep` has been given it."""
+        if listings_hash is None or not self.per_user:
+            return self
+        if listings_hash not in self._copies:
+            return None
+        _, deployed = self._copies[listings_hash]
+        self._copies[listings_hash] = (time.monotonic(), deployed)
+        return deployed
+
+    def with_listings(self, listings: Listings) -> "DeployedAgent":
+        """Make a copy that has these listings' tools. Its time grows with them, so call it off the event loop."""
+        deployed = copy.copy(self)
+        deployed._own_tools = {}
+        deployed._withheld = []
+        for toolset in self.toolsets:
+            if server := per_user(toolset):
+                listing = listings.get(server.key)
+                deployed._own_tools[toolset] = server.declare(listing) if listing else ()
+                if listing is None:
+                    deployed._withheld.append(server.label)
+        deployed._listed = None
+        deployed._refresh_tools()
+        return deployed
+
+    def keep(self, listings_hash: str, deployed: "DeployedAgent") -> None:
+        """Users who were listed the same tools share the copy, which holds no credential."""
+        now = time.monotonic()
+        if len(self._copies) >= _LISTINGS_KEPT:
+            self._copies = {key: kept for key, kept in self._copies.items() if now - kept[0] < _IN_USE_SECONDS}
+        self._copies[listings_hash] = (now, deployed)
+
+    def server_of(self, name: str) -> PerUser | None:
+        """The server that listed this tool for the run's own user, if one did."""
+        for toolset, tools in self._own_tools.items():
+            if any(tool.name == name for tool in tools):
+                return per_user(toolset)
+        return None
 
     @property
     def every_model(self) -> list[Choice]:
@@ -103,6 +153,7 @@ class DeployedAgent:
                 definition["defer_loading"] = True
         offered = runtime_tools.offered(offer)
         guidance = [tool.guidance for tool, _ in offered if tool.guidance]
+        guidance += [f"The tools of {label} are not available to this user." for label in self._withheld]
         own_model, *fallback = self.models
         instructions = PLACEHOLDER if callable(agent.instructions) else agent.instructions
         prompt = Prompt(
@@ -134,6 +185,7 @@ class DeployedAgent:
             human=agent.human,
             agents=[child.name for child in agent.agents],
             tools=[bound.card for bound in self.tools.values()],
+            per_user_servers=[server.label for server in self.per_user],
             input_schema=agent.input.model_json_schema() if agent.input else None,
             output_schema=self._output_schema,
             tenants=None if agent.tenants is None else list(agent.tenants),
@@ -150,7 +202,7 @@ class DeployedAgent:
         return found
 
     def _refresh_tools(self) -> None:
-        listed: list[object] = [toolset.tools for toolset in self.toolsets]
+        listed: list[object] = [self._tools_of(toolset) for toolset in self.toolsets]
         if listed == self._listed:
             return
         declared = self._declared_tools()
@@ -160,12 +212,15 @@ class DeployedAgent:
         newest = {bound.tool.name: bound for bound in oldest_first}
         self._newest = {tool.name: newest[tool.name] for tool in declared}
 
+    def _tools_of(self, toolset: Toolset) -> Sequence[AnyTool]:
+        return self._own_tools.get(toolset, toolset.tools)
+
     def _declared_tools(self) -> list[AnyTool]:
         """The agent's single tools, then its toolsets', without any whose name is taken."""
         declared = [item for item in self.agent.tools if not isinstance(item, Toolset)]
         taken = {*reserved_names(self.agent), *(tool.name for tool in declared)}
         for toolset in self.toolsets:
-            for tool in toolset.tools:
+            for tool in self._tools_of(toolset):
                 if tool.name in taken:
                     log.warning("Agent %s: a second tool called %s is withheld.", self.agent.name, tool.name)
                 else:

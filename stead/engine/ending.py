@@ -150,7 +150,7 @@ async def _close_call(services: Services, tx: RunTx, call: Call) -> None:
     if call.result is not None:
         return
     if call.effect_id and (entry := await effects.get(tx.connection, call.effect_id)):
-        deployed = services.agents.get(tx.run.agent)
+        deployed = services.as_known(tx.run)
         bound = deployed and deployed.find(call.tool, call.version)
         await tool_results.from_ledger(tx, call, entry, tool=bound.tool if bound else None, approval=review)
     elif review and review.decision and review.decision.verdict == "reject":

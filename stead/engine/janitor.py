@@ -19,6 +19,7 @@ from stead.runs import callbacks, erasing, pausing, queueing, reviewing
 from stead.store import callbacks as stored_callbacks
 from stead.store import (
     concurrency_keys,
+    consents,
     consolidations,
     deliveries,
     erasure,
@@ -307,6 +308,7 @@ _PRUNING = (
     consolidations.prune,
     tokens.prune,
     gateway_calls.prune,
+    consents.prune,
     erasure.prune_requests,
     erasure.prune_prompts,
 )

@@ -68,7 +68,7 @@ async def _escalate(services: Services, run_id: str, evidence: str) -> None:
 
 async def _fingerprint_if_write(services: Services, run: RunRow, call: Call) -> str | None:
     """None for a call that is known not to be a write. Without its tool, only a read or a plan's own call is."""
-    deployed = services.agents.get(run.agent)
+    deployed = services.as_known(run)
     bound = deployed.find(call.tool, call.version) if deployed else None
     if call.read or services.runtime_tools.of_call(call) or (bound and not bound.writes):
         return None

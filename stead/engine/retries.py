@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 
 from stead.core.errors import RecordBehind, RetryLater
 from stead.core.records import Ending
-from stead.engine import ending, restores, user_code
+from stead.engine import ending, personal_tools, restores, user_code
 from stead.engine.services import Services
 from stead.store import delays, workers
 from stead.store.database import retry_while_database_down
@@ -48,6 +48,7 @@ async def attempt(services: Services, job: Job[T]) -> T:
     """Do the work, or raise `RetryLater`, or give up once the work has been put off for too long."""
     try:
         await _leave_to_others_if_blocked(services)
+        await retry_while_database_down(lambda: personal_tools.load_by_id(services, job.run_id))
         result = await _work(services, job)
     except RetryLater as later:
         return await _put_off(services, job, later)

@@ -66,10 +66,20 @@ class Services:
         """The run's agent. Raises `RetryLater` while this worker cannot work for it."""
         if not self.serves(run):
             raise self.why_not_served(run)
-        return self.agents[run.agent]
+        deployed = self.as_known(run)
+        assert deployed
+        return deployed
+
+    def as_known(self, run: RunRow) -> DeployedAgent | None:
+        """The run's agent, with those of its tools that this worker knows by now."""
+        deployed = self.agents.get(run.agent)
+        return deployed and (deployed.as_listed(run.progress.opening.listings) or deployed)
 
     def serves(self, run: RunRow) -> bool:
-        return run.agent in self.agents and (self.agents[run.agent].ready or run.halted)
+        deployed = self.agents.get(run.agent)
+        if deployed is None:
+            return False
+        return run.halted or (deployed.ready and deployed.as_listed(run.progress.opening.listings) is not None)
 
     def why_not_served(self, run: RunRow) -> RetryLater:
         if run.agent in self.agents:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from functools import partial
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
@@ -14,12 +15,15 @@ from stead.core.text import digest, dumps
 from stead.engine import user_code
 from stead.engine.services import Services
 from stead.engine.workspaces import working_copy
+from stead.mcp.accounts import Account, Records
+from stead.runs import consenting
 from stead.store import callbacks, files, gateway_calls, rates, secrets
 from stead.store.database import Connection
 from stead.store.runs import RunRow
 from stead.tools.bound_tool import BoundTool
 from stead.tools.context import Context
 from stead.tools.secrets import Mask, Secrets
+from stead.tools.toolset import PerUser
 
 _LONGEST_PAUSE = 60
 
@@ -69,12 +73,34 @@ async def context(
         # Its code never sees the context, but the runner masks its result with these secrets.
         return Context(run_id=run.id, tenant=run.tenant, secrets=Secrets(granted, Mask(hidden)))
     ctx = dataclasses.replace(await bare_context(services, run), approval=approval, idempotency_key=key)
+    ctx = dataclasses.replace(ctx, _account=_account(services, run))
     if run.gateway_caller and bound and callable(bound.tool.approval):
         async with services.db.connection() as connection:
             ctx = dataclasses.replace(ctx, earlier_effects=await gateway_calls.other_writes(connection, run))
     workspace = await working_copy.checkout(services, run, ctx)
     url = await _callback_url(services, run, key)
     return dataclasses.replace(ctx, secrets=Secrets(granted, Mask(hidden)), workspace=workspace, _callback_url=url)
+
+
+async def for_listing(services: Services, run: RunRow, server: PerUser) -> Context:
+    """What a server's tools are listed with: the run's user, and their credentials."""
+    known, hidden = await _secrets_of(services, run)
+    granted = await _granted(services, run, server, known)
+    given = Secrets(granted, Mask([*hidden, *granted.values()]))
+    return Context(run_id=run.id, tenant=run.tenant, user=run.user, secrets=given, _account=_account(services, run))
+
+
+def _account(services: Services, run: RunRow) -> Account | None:
+    if not (run.user and services.agents[run.agent].per_user):
+        return None
+    request_consent = partial(consenting.request, services.db, run.id)
+    records = Records(services.db, run.tenant, run.user)
+    return Account(records, _base_url(services), request_consent, services.log_mask.add)
+
+
+def _base_url(services: Services) -> str | None:
+    base = services.settings.public_url or services.settings.url
+    return base and base.rstrip("/")
 
 
 async def of_read(services: Services, run: RunRow, bound: BoundTool, call: Call, approval: Review | None) -> Context:
@@ -104,7 +130,9 @@ async def _secrets_of(services: Services, run: RunRow) -> tuple[dict[str, str], 
     return known, hidden
 
 
-async def _granted(services: Services, run: RunRow, bound: BoundTool, known: dict[str, str]) -> dict[str, str]:
+async def _granted(
+    services: Services, run: RunRow, bound: BoundTool | PerUser, known: dict[str, str]
+) -> dict[str, str]:
     """The secrets that this tool names, as far as they are set."""
     granted = {name: known[name] for name in bound.secrets if name in known and name not in bound.user_secrets}
     if bound.user_secrets:
@@ -116,13 +144,13 @@ async def _granted(services: Services, run: RunRow, bound: BoundTool, known: dic
 
 
 async def _callback_url(services: Services, run: RunRow, key: str) -> str | None:
-    base = services.settings.public_url or services.settings.url
+    base = _base_url(services)
     if not (base and key):
         return None
     if services.callback_secret is None:
         async with services.db.connection() as connection:
             services.callback_secret = await callbacks.url_secret(connection)
-    return base.rstrip("/") + url_path(services.callback_secret, run.tenant, key)
+    return base + url_path(services.callback_secret, run.tenant, key)
 
 
 async def take_turn(services: Services, connection: Connection, bound: BoundTool) -> None:

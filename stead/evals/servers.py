@@ -78,11 +78,18 @@ class Api:
 
 
 @asynccontextmanager
-async def serving_api(servers: Servers, provider: Any = "anthropic") -> AsyncIterator[Api]:
+async def serving_api(
+    servers: Servers, provider: Any = "anthropic", encryption_key: str | None = None
+) -> AsyncIterator[Api]:
     key = secrets.token_urlsafe(32)
     # Neither the settings nor the client read the environment, which may name a deployment.
     settings = _IsolatedSettings.model_construct(
-        database_url=servers.database_url, api_key=key, model_provider=provider, janitor_seconds=0, drain_seconds=0.2
+        database_url=servers.database_url,
+        api_key=key,
+        model_provider=provider,
+        encryption_key=encryption_key,
+        janitor_seconds=0,
+        drain_seconds=0.2,
     )
     temporal = Temporal(await Client.connect(servers.temporal_address), settings)
     async with app.serving(settings, "127.0.0.1", 0, temporal) as url:

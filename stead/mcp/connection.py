@@ -34,6 +34,9 @@ class Address:
     mounts: Sequence[str]
     sandbox: Bubblewrap | None
     on_stderr: Callable[[str], None]
+    auth: Any = None
+    """An `httpx2.Auth`, for one user's OAuth tokens."""
+    on_token: Callable[[str], None] | None = None
 
     @asynccontextmanager
     async def open(self, workspace: Path | None = None) -> AsyncIterator["Client"]:
@@ -41,16 +44,20 @@ class Address:
         from mcp import Client, StdioServerParameters
         from mcp.client.stdio import stdio_client
 
-        from stead.mcp import remote
+        from stead.mcp import extensions, remote
 
+        options = dict(_CLIENT_OPTIONS)
+        if workspace is None:  # A server in a workspace ends with its call, so nothing can be sent to it later.
+            options |= extensions.client_options()
         async with AsyncExitStack() as stack:
             if self.url:
-                yield await stack.enter_async_context(remote.connect(self.url, self.headers, **_CLIENT_OPTIONS))
+                connecting = remote.connect(self.url, self.headers, self.auth, self.on_token, **options)
+                yield await stack.enter_async_context(connecting)
                 return
             argv, env = await self._command(stack, workspace)
             started = StdioServerParameters(command=argv[0], args=argv[1:], env=env, encoding_error_handler="replace")
             transport = stdio_client(started, errlog=stack.enter_context(stderr.piped(self.on_stderr)))
-            yield await stack.enter_async_context(Client(transport, **_CLIENT_OPTIONS))
+            yield await stack.enter_async_context(Client(transport, **options))
 
     async def _command(self, stack: AsyncExitStack, workspace: Path | None) -> tuple[list[str], dict[str, str]]:
         beside_python = os.pathsep.join([os.environ.get("PATH", ""), str(Path(sys.executable).parent)])

@@ -2,6 +2,8 @@
 
 import re
 
+from stead.core.errors import SteadError
+
 _PARSE_ERROR = -32700
 _METHOD_NOT_FOUND = -32601
 _REFUSALS = (_PARSE_ERROR, -32600, _METHOD_NOT_FOUND, -32602)
@@ -32,6 +34,10 @@ _MADE_BY_AN_SDK = re.compile(
 )
 
 
+class Unauthorized(SteadError):
+    """The server refuses the credentials in `headers`."""
+
+
 def is_refusal(error: Exception) -> bool:
     """Whether sending the same request again is pointless. It may still have been carried out."""
     return getattr(error, "code", None) in _REFUSALS and "session" not in str(error).lower()
@@ -50,6 +56,13 @@ def never_began(error: Exception) -> bool:
         about_another_method = isinstance(method, str) and method != "tools/call"
         return not (about_another_method or str(error).startswith(_PASSED_ON))
     return False
+
+
+def is_about_sign_in(error: Exception) -> bool:
+    """Whether a request failed for want of a token. It was not sent, or was turned away with 401 or 403."""
+    from mcp.client.oauth import OAuthError
+
+    return isinstance(error, OAuthError)
 
 
 def is_crash(text: str) -> bool:

@@ -1,6 +1,6 @@
 """Connecting to a server by its URL: over Streamable HTTP, or the HTTP with SSE that came before it in 2024."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
@@ -11,6 +11,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from stead.core.errors import SteadError
 from stead.core.text import describe
+from stead.mcp import failures
 
 _LONGEST_EVENT = 16_000_000
 _CONNECT_SECONDS = 10
@@ -19,7 +20,13 @@ _MAY_BE_THE_OLDER_TRANSPORT = (400, 404, 405)
 
 
 @asynccontextmanager
-async def connect(url: str, headers: Mapping[str, str], **options: Any) -> AsyncIterator[Client]:
+async def connect(
+    url: str,
+    headers: Mapping[str, str],
+    auth: httpx2.Auth | None,
+    on_token: Callable[[str], None] | None,
+    **options: Any,
+) -> AsyncIterator[Client]:
     """Open a client with these `options`. A refusal names the HTTP status, which the SDK's own error leaves out."""
     status = 0
 
@@ -27,9 +34,14 @@ async def connect(url: str, headers: Mapping[str, str], **options: Any) -> Async
         nonlocal status
         status = response.status_code
 
+    async def note_token(request: httpx2.Request) -> None:
+        if on_token and (token := request.headers.get("authorization", "").partition(" ")[2]):
+            on_token(token)
+
     def http_client(**_: Any) -> httpx2.AsyncClient:
         timeout = httpx2.Timeout(None, connect=_CONNECT_SECONDS)
-        return httpx2.AsyncClient(headers=dict(headers), timeout=timeout, event_hooks={"response": [note_status]})
+        hooks: Any = {"request": [note_token], "response": [note_status]}
+        return httpx2.AsyncClient(headers=dict(headers), auth=auth, timeout=timeout, event_hooks=hooks)
 
     async with AsyncExitStack() as stack:
         http = await stack.enter_async_context(http_client())
@@ -37,14 +49,17 @@ async def connect(url: str, headers: Mapping[str, str], **options: Any) -> Async
             transport = streamable_http_client(url, http_client=http, max_sse_event_size=_LONGEST_EVENT)
             client = await stack.enter_async_context(Client(transport, **options))
         except Exception as error:
-            if status < 400:
+            if status < 400 or failures.is_about_sign_in(error):
                 raise
-            refusal = SteadError(f"it answered HTTP {status} ({describe(error)}). Check `url` and `headers`.")
+            kind = failures.Unauthorized if status in (401, 403) else SteadError
+            refusal = kind(f"it answered HTTP {status} ({describe(error)}). Check `url` and `headers`.")
             if status not in _MAY_BE_THE_OLDER_TRANSPORT:
                 raise refusal from error
             try:
                 older = sse_client(url, httpx_client_factory=http_client, max_sse_event_size=_LONGEST_EVENT)  # type: ignore[arg-type]
                 client = await stack.enter_async_context(Client(older, mode="legacy", **options))
             except Exception as older_error:
+                if failures.is_about_sign_in(older_error):
+                    raise
                 raise refusal from older_error
         yield client

@@ -58,7 +58,7 @@ def reduced(schema: dict[str, Any], mask: Callable[[str], str], *, prose: bool) 
             kept["description"] = f"{kept.get('description', '')} Must match: {given['pattern']}".strip()
         return kept
 
-    root: dict[str, Any] = walk(_masked(schema, mask), "#")
+    root: dict[str, Any] = walk(masked(schema, mask), "#")
     for kept in places.values():
         # A reference to anywhere else would make a schema of something that was not walked.
         if "$ref" in kept and unquote(str(kept["$ref"])) not in places:
@@ -78,18 +78,18 @@ def _escaped(name: str) -> str:
     return name.replace("~", "~0").replace("/", "~1")
 
 
-def _masked(value: Any, mask: Callable[[str], str]) -> Any:
+def masked(value: Any, mask: Callable[[str], str]) -> Any:
     """Mask the secrets in a schema's strings. Keys stay, since they are keywords and the names of arguments."""
     if isinstance(value, dict):
-        masked = {}
+        copied = {}
         for key, item in value.items():
             if key in ("type", "required", "$ref") and not isinstance(item, dict):
-                masked[key] = item
+                copied[key] = item
             else:
-                masked[key] = _masked(item, mask)
-        return masked
+                copied[key] = masked(item, mask)
+        return copied
     if isinstance(value, list):
-        return [_masked(item, mask) for item in value]
+        return [masked(item, mask) for item in value]
     if isinstance(value, str):
         return mask(value)
     return value

@@ -1,6 +1,7 @@
 """Listing and calling a server's tools, with each failure sorted by whether the call may have run."""
 
 import asyncio
+import secrets
 import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -9,12 +10,17 @@ from typing import Any
 
 from stead.core.errors import ToolError, TransientError
 from stead.core.text import describe, digest
-from stead.mcp import failures, results
+from stead.mcp import failures
 from stead.mcp.connection import WORKSPACE_MARK, Address, Connection
+from stead.mcp.exchange import Exchange, Position, Request, ask
 from stead.threads import off_loop
+from stead.tools.results import Unfinished
 
 MAX_TOOLS = 10_000
 _TIMEOUT_SECONDS = 20
+_MAX_MISSES = 30
+"""A stdio server's call is handed on this often, to reach the worker that has its process. Then any is tried."""
+_MISS_SECONDS = 0.1
 
 
 def fingerprint(listed: Any) -> str:
@@ -26,7 +32,7 @@ def fingerprint(listed: Any) -> str:
 
 
 class Server:
-    def __init__(self, label: str, address: Address, on_listing: Callable[[list[Any]], None]) -> None:
+    def __init__(self, label: str, address: Address, on_listing: Callable[[list[Any]], None] | None = None) -> None:
         self.label = label
         self.in_workspace = any(WORKSPACE_MARK in part for part in address.command)
         self._address = address
@@ -34,6 +40,8 @@ class Server:
         self._connection: Connection | None = None
         self._connecting = asyncio.Lock()
         self._listed: dict[str, str] = {}
+        self._listing: list[Any] = []
+        self._process = None if address.url else secrets.token_hex(8)
         self._in_flight = 0
 
     async def refresh(self, fill: Callable[[Path], Awaitable[None]] | None = None) -> None:
@@ -49,50 +57,69 @@ class Server:
             async with self._client_in_workspace(workspace):
                 pass
 
-    async def call(
-        self, name: str, version: str, arguments: dict[str, Any], workspace: Path | None, *, writes: bool
-    ) -> Any:
+    async def listing(self) -> list[Any]:
+        """List the tools again, and return them."""
+        await self.refresh()
+        return self._listing
+
+    async def call(self, request: Request, workspace: Path | None) -> Any:
+        """Returns the call's result, or `Unfinished`."""
+        position = Position(version=request.version)
         if self.in_workspace:
             if workspace is None:
                 raise ToolError("This server works in the run's workspace, and the agent has no Sandbox.")
             async with self._client_in_workspace(workspace) as client:
-                return await self._send(client, name, version, arguments, writes)
+                self._require_unchanged(request)
+                value = await Exchange(self.label, client, request, position).begin()
+            if isinstance(value, Unfinished):
+                raise RuntimeError(
+                    "The tool began, and then asked for input, which a server in a workspace cannot get."
+                )
+            return value
         # A write that breaks on a dead connection would be in doubt, so the connection is proved first.
-        connection, client = await self._shared_client(relist=writes)
-        try:
-            return await self._send(client, name, version, arguments, writes)
-        except TransientError:
-            await self._shared_client(relist=True, suspect=connection)
-            raise
+        is_stale = self._listed.get(request.name) != request.version
+        async with self._in_use(relist=request.writes or is_stale) as client:
+            self._require_unchanged(request)
+            position.process = self._process
+            return await Exchange(self.label, client, request, position).begin()
+
+    async def resume(self, request: Request, position: Position, answer: str | None) -> Any:
+        """Take an `Unfinished` call one step on. `answer` is to its question, if it has one."""
+        if position.requests:
+            await off_loop(position.take, answer)
+        if position.requests:
+            return await off_loop(ask, self.label, position)
+        if position.process not in (None, self._process) and position.misses < _MAX_MISSES:
+            position.misses += 1
+            return position.waiting(_MISS_SECONDS)
+        position.misses = 0
+        resends = position.task_id is None
+        async with self._in_use(relist=resends) as client:
+            if resends and self._listed.get(request.name) != position.version:
+                raise RuntimeError("The tool began, and then its server changed or withdrew it.")
+            position.process = self._process
+            return await Exchange(self.label, client, request, position).resume()
 
     async def close(self) -> None:
         if self._connection:
             await self._connection.close()
 
-    async def _send(self, client: Any, name: str, version: str, arguments: dict[str, Any], writes: bool) -> Any:
-        if self._listed.get(name) != version:
+    def _require_unchanged(self, request: Request) -> None:
+        if self._listed.get(request.name) != request.version:
             raise ToolError("The server has changed or withdrawn this tool since it was offered.")
-        self._in_flight += 1
-        try:
-            if writes:
-                result = await _write(client, name, arguments)
-            else:
-                result = await self._read(client, name, arguments)
-        finally:
-            self._in_flight -= 1
-        if not result.is_error:
-            return await off_loop(results.value_of, result)
-        if writes and failures.is_crash(results.text_of(result)):
-            raise RuntimeError(results.error_of(result))
-        raise ReportedError(results.error_of(result))
 
-    async def _read(self, client: Any, name: str, arguments: dict[str, Any]) -> Any:
+    @asynccontextmanager
+    async def _in_use(self, *, relist: bool) -> AsyncIterator[Any]:
+        connection, client = await self._shared_client(relist=relist)
         try:
-            return await client.call_tool(name, arguments)
-        except Exception as error:
-            if failures.is_refusal(error):
-                raise ToolError(str(error)) from error
-            raise TransientError(f"The MCP server {self.label} failed: {describe(error)}") from error
+            self._in_flight += 1
+            try:
+                yield client
+            finally:
+                self._in_flight -= 1
+        except TransientError:
+            await self._shared_client(relist=True, suspect=connection)
+            raise
 
     async def _shared_client(self, *, relist: bool, suspect: Connection | None = None) -> tuple[Connection, Any]:
         """Return the connection that all calls share, and replace it first if it is broken.
@@ -106,6 +133,8 @@ class Server:
                     if relist and suspect in (None, current):
                         await self._list(client)
                 except Exception as error:
+                    if failures.is_about_sign_in(error):  # The connection is sound, and other calls may be on it.
+                        raise
                     # A server may answer nothing while it works, and closing it would leave those calls in doubt.
                     if isinstance(error, TimeoutError) and self._in_flight:
                         raise TransientError(f"The MCP server {self.label} is busy with another call.") from error
@@ -130,6 +159,8 @@ class Server:
             await self._list(client)
         except Exception as error:
             await connection.close()
+            if failures.is_about_sign_in(error):
+                raise
             raise TransientError(f"The MCP server {self.label} cannot be reached: {describe(error)}") from error
         return client
 
@@ -143,28 +174,7 @@ class Server:
                 if not (cursor := page.next_cursor):
                     break
         listed = {tool.name: fingerprint(tool) for tool in found[:MAX_TOOLS]}
-        if listed != self._listed or not listed:
-            self._on_listing(found[:MAX_TOOLS])
-            self._listed = listed
-
-
-async def _write(client: Any, name: str, arguments: dict[str, Any]) -> Any:
-    """Send a write. Any exception but `ToolError` leaves its outcome unknown."""
-    from mcp_types import InputRequiredResult
-
-    try:
-        # The first round goes apart, because no error of a later one can show that nothing has happened.
-        result = await client.session.call_tool(name, arguments, allow_input_required=True)
-    except Exception as error:
-        if failures.never_began(error):
-            raise ToolError(str(error)) from error
-        raise
-    if not isinstance(result, InputRequiredResult):
-        return result
-    if result.input_requests or not result.request_state:
-        raise RuntimeError("The tool began, and then asked for input, which Stead cannot give.")
-    return await client.call_tool(name, arguments, request_state=result.request_state)
-
-
-class ReportedError(ToolError):
-    """The server ran the tool, and says that it failed."""
+        self._listing = found[:MAX_TOOLS]
+        if self._on_listing and (listed != self._listed or not listed):
+            self._on_listing(self._listing)
+        self._listed = listed

@@ -8,10 +8,16 @@ from itertools import pairwise
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
+from pydantic import ValidationError
+
 from stead.core.budget import to_seconds
+from stead.core.consent import OAuthSettings
 from stead.core.errors import DefinitionError
+from stead.core.hints import suggest
+from stead.core.schema import explain
 from stead.mcp.connection import Address
-from stead.tools.credentials import PLACEHOLDER, in_headers, in_settings, in_urls
+from stead.net import AllowList
+from stead.tools.credentials import in_headers, in_settings, in_urls
 from stead.tools.tool import Tool
 
 _OWN_OPTIONS = ("description", "pin", "summary")
@@ -36,13 +42,12 @@ def texts(setting: str, given: Any) -> dict[str, str]:
     if given is not None and not isinstance(given, Mapping):
         raise _definition_error(f"`{setting}` must be a mapping of names to values")
     for name, value in (given or {}).items():
+        if isinstance(value, dict) and list(value.values()) in ([None], [""]):  # YAML's reading of a bare {NAME}.
+            raise _definition_error(
+                f'in `{setting}`, the value of {name} must be text. Put it in quotes, as "{{NAME}}"'
+            )
         if not _is_text(value):
             raise _definition_error(f"in `{setting}`, the value of {name} must be text")
-        if setting == "headers" and PLACEHOLDER.search(str(value)):
-            raise _definition_error(
-                f"`headers` cannot take a user's secret, as {name} asks with {{NAME}}: all runs share the connection."
-                " Give the value itself, in YAML as ${NAME}"
-            )
     return {str(name): str(value) for name, value in (given or {}).items()}
 
 
@@ -64,6 +69,40 @@ def check_address(command: Any, url: Any, mounts: Any, env: Any, headers: Any, s
         raise _definition_error("`env`, `sandbox` and `mounts` go with `command`, and `headers` goes with `url`")
     if not isinstance(sandbox, bool):
         raise _definition_error("`sandbox` must be true or false")
+
+
+def oauth_settings(given: Any, url: str | None, headers: Mapping[str, str]) -> OAuthSettings | None:
+    if given is False:
+        return None
+    if not (given is True or isinstance(given, Mapping)):
+        raise _definition_error("`oauth` must be true, false or a mapping of settings, such as {'scopes': ['read']}")
+    if not url:
+        raise _definition_error("`oauth` goes with `url`")
+    if any(name.lower() == "authorization" for name in headers):
+        raise _definition_error("`oauth` sets the Authorization header, so leave that out of `headers`")
+    if given is True:
+        return OAuthSettings()
+    known = list(OAuthSettings.model_fields)
+    for name in given.keys() - set(known):
+        raise _definition_error(f"`oauth` has no setting `{name}`. {suggest(str(name), known)}".rstrip("."))
+    try:
+        checked = OAuthSettings.model_validate(dict(given))
+        AllowList(checked.allow)
+    except ValidationError as error:
+        raise _definition_error(f"`oauth` is not valid: {explain(error.errors()).rstrip('.')}") from None
+    except ValueError as error:
+        raise _definition_error(f"in `oauth`, `allow`: {error}") from error
+    if checked.client_secret and not checked.client_id:
+        raise _definition_error("in `oauth`, `client_secret` needs `client_id`")
+    if checked.client_id and not checked.issuer:
+        raise _definition_error("in `oauth`, `client_id` needs `issuer`, the provider that may be sent its credentials")
+    if checked.issuer and not _is_url(checked.issuer):
+        raise _definition_error("in `oauth`, `issuer` must be a full address that starts with https://")
+    if checked.confirm_url and (not _is_url(checked.confirm_url) or "#" in checked.confirm_url):
+        raise _definition_error("in `oauth`, `confirm_url` must be a full address that starts with https://, with no #")
+    if checked.client_metadata_url and not re.fullmatch(r"https://[^/@#\s]+/[^#\s]+", checked.client_metadata_url):
+        raise _definition_error("in `oauth`, `client_metadata_url` must start with https:// and have a path")
+    return checked
 
 
 def reusable(options: Any) -> Any:

@@ -1,26 +1,32 @@
 """An MCP server as a toolset."""
 
 import asyncio
+import dataclasses
 import logging
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from stead.core.budget import Duration
-from stead.core.errors import DefinitionError, SteadError, TransientError
-from stead.core.text import clean, clip, describe, json_problem, visible
+from stead.core.consent import public_address, server_id
+from stead.core.errors import DefinitionError, SteadError, ToolError, TransientError
+from stead.core.text import clean, clip, describe, digest, json_problem, visible
 from stead.mcp import schemas, settings
 from stead.mcp.connection import WORKSPACE_MARK, Address
-from stead.mcp.server import ReportedError, Server, fingerprint
+from stead.mcp.exchange import Position, ReportedError, Request
+from stead.mcp.personal import Connections
+from stead.mcp.server import Server, fingerprint
 from stead.sandbox.bubblewrap import Bubblewrap
 from stead.tools import wire
 from stead.tools.context import Context
+from stead.tools.headers import Headers
 from stead.tools.secrets import Mask
 from stead.tools.tool import AnyTool, Tool
-from stead.tools.toolset import Toolset
+from stead.tools.toolset import PerUser, Toolset
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +39,9 @@ class MCP(Toolset):
 
     Each is irreversible and untrusted until `options` says otherwise: it maps a tool's name on the server, or a
     pattern, to `@tool` options, a `description`, or a `pin`. `trust_annotations` believes the server's own hints.
+
+    Each run has its own user's tools and connection if a header names a secret, as in `Bearer {TOKEN}`, or with
+    `oauth`, which signs each user in.
     """
 
     def __init__(
@@ -47,6 +56,7 @@ class MCP(Toolset):
         prefix: str = "",
         env: Mapping[str, str] | None = None,
         headers: Mapping[str, str] | None = None,
+        oauth: bool | Mapping[str, Any] = False,
         sandbox: bool = False,
         mounts: Sequence[str] = (),
         timeout: Duration = 60,
@@ -56,6 +66,8 @@ class MCP(Toolset):
         settings.check_tools(allow, options, trust_annotations, errors, prefix, timeout)
         env = settings.texts("env", env)
         headers = settings.texts("headers", headers)
+        self._oauth = settings.oauth_settings(oauth, url, headers)
+        self._headers = Headers(headers)
         argv = [str(part) for part in command or ()]
         # The model writes the workspace, and a program that reads it, git for one, can be made to run code from it.
         confined = sandbox or any(WORKSPACE_MARK in part for part in argv)
@@ -71,17 +83,46 @@ class MCP(Toolset):
         self._errors = errors
         self._prefix = prefix
         self._timeout = timeout
-        self._server = Server(self._label, self._address, self._take_listing)
+        self._server: Server | None = None
+        self._connections = Connections(self._label, self._address, self._oauth)
         self._hidden = settings.credentials(self._address)
+        if self._oauth and self._oauth.client_secret:
+            self._hidden.append(self._oauth.client_secret)
         self._ready = False
         self._mask = Mask(self._hidden)
+        if url and (self._oauth or self._headers.secrets):
+            self._per_user = self._as_per_user(url)
+
+    def _as_per_user(self, url: str) -> PerUser:
+        secrets = self._headers.secrets
+        own = {name for given in self._options.values() for name in given.get("user_secrets", ())}
+        return PerUser(
+            key=digest(public_address(url), self._prefix, secrets, self._oauth is not None),
+            label=self._label,
+            secrets=secrets,
+            user_secrets=[name for name in secrets if name in own],
+            signs_in_to=server_id(url) if self._oauth else None,
+            list_tools=lambda ctx: self._connections.list_tools(ctx),
+            declare=self._declare_stored,
+        )
+
+    def _own_server(self) -> Server | None:
+        """The server as the worker itself reaches it. For a server of each user's, that needs secrets of its own."""
+        if self._per_user is None:
+            return Server(self._label, self._address, self._take_listing)
+        if self._oauth or self._per_user.user_secrets:
+            return None
+        with suppress(ToolError):
+            filled = self._headers.filled({name: value for name, value in os.environ.items() if value})
+            return Server(self._label, dataclasses.replace(self._address, headers=filled), self._take_listing)
+        return None
 
     @asynccontextmanager
     async def _serving(self) -> AsyncIterator[None]:
-        self._server = Server(self._label, self._address, self._take_listing)
-        self._ready = False
-        # The server's stderr comes by the line, and a key may have many.
-        self._mask = Mask([*self._hidden, *(line for value in self._hidden for line in value.splitlines())])
+        self._server = self._own_server()
+        self._connections = Connections(self._label, self._address, self._oauth)
+        self._ready = self._per_user is not None
+        self._mask = self._own_mask()
         for pattern, given in self._options.items():
             if self._allow is None and set(pattern) & set("*?[") and _waives_approval(given):
                 log.warning(
@@ -100,23 +141,35 @@ class MCP(Toolset):
             waiting.cancel()
             refreshing.cancel()
             await asyncio.wait([refreshing, waiting])
-            await self._server.close()
+            await self._connections.close()
+            if self._server:
+                await self._server.close()
+
+    def _own_mask(self) -> Mask:
+        hidden = [*self._hidden, *(os.environ.get(name, "") for name in self._headers.secrets)]
+        # The server's stderr comes by the line, and a key may have many.
+        return Mask([*hidden, *(line for value in hidden for line in value.splitlines())])
 
     async def _check(self) -> str:
+        self._mask = self._own_mask()
+        if (server := self._own_server()) is None:
+            return f"The server {self._label} was not tried: each run reaches it with its own user's credentials."
         try:
-            await self._server.refresh(self._fill_workspace)
+            await server.refresh(self._fill_workspace)
         except (TransientError, SteadError) as error:
             advice = "Check its `command` or `url`, and its credentials."
             raise SteadError(f"{self._mask(str(error))} {advice}") from error
         finally:
-            await self._server.close()
+            await server.close()
         return f"The server {self._label} answers. Tools on offer: {len(self.tools)}."
 
     async def _refresh_periodically(self, tried: asyncio.Event) -> None:
         pause = 0.5
-        while not (self._ready and self._server.in_workspace):
+        while not (self._ready and self._server and self._server.in_workspace):
+            self._connections.close_idle()
             try:
-                await self._server.refresh(self._fill_workspace)
+                if self._server:
+                    await self._server.refresh(self._fill_workspace)
             except (TransientError, SteadError) as error:
                 self._unreachable = visible(self._mask(str(error)))
                 log.warning("%s", self._unreachable)
@@ -128,28 +181,39 @@ class MCP(Toolset):
         log.warning("The MCP server %s says: %s", self._label, visible(clip(self._mask(line), 2000)))
 
     def _take_listing(self, listed: list[Any]) -> None:
-        allowed = [each for each in listed if self._allow is None or _matches(each.name, self._allow)]
+        self.tools = self._declare_all([(each, fingerprint(each)) for each in listed])
+        self._ready = True
+
+    def _declare_stored(self, stored: list[dict[str, Any]]) -> Sequence[AnyTool]:
+        from mcp_types import Tool as ListedTool
+
+        return self._declare_all([(ListedTool.model_validate(each["tool"]), each["version"]) for each in stored])
+
+    def _declare_all(self, listed: list[tuple[Any, str]]) -> Sequence[AnyTool]:
+        """Make tools of those that are allowed. Each comes with its version."""
+        allowed = [pair for pair in listed if self._allow is None or _matches(pair[0].name, self._allow)]
         for pattern in {*(self._allow or ()), *self._options}:
-            if not any(fnmatchcase(each.name, pattern) for each in listed):
+            if not any(fnmatchcase(each.name, pattern) for each, _ in listed):
                 log.warning("The MCP server %s has no tool %s.", self._label, pattern)
         tools = []
-        for each in allowed:
+        for each, version in allowed:
             try:
-                tools.append(self._declare(each))
+                tools.append(self._declare(each, version))
             except Exception as error:  # Whatever a server lists, it costs only that tool.
                 cause = self._mask(str(error)) if isinstance(error, DefinitionError) else describe(error, self._mask)
                 log.warning("The tool %r of the MCP server %s is withheld: %s", each.name, self._label, visible(cause))
-        self.tools = tuple(sorted(tools, key=lambda tool: tool.name))
-        self._ready = True
+        return tuple(sorted(tools, key=lambda tool: tool.name))
 
-    def _declare(self, listed: Any) -> AnyTool:
+    def _declare(self, listed: Any, version: str) -> AnyTool:
         options: dict[str, Any] = {"timeout": self._timeout, **self._options_from_hints(listed)}
         # Patterns first, so that a tool's own entry has the last word.
         for pattern in sorted(self._options, key=lambda pattern: pattern == listed.name):
             if fnmatchcase(listed.name, pattern):
                 options |= self._options[pattern]
         options.setdefault("outbound", options["effect"] == "read")
-        version = fingerprint(listed)
+        if self._per_user:
+            options["secrets"] = [*options.get("secrets", ()), *self._per_user.secrets]
+            options["user_secrets"] = [*options.get("user_secrets", ()), *self._per_user.user_secrets]
         if str(options.pop("pin", version)) != version:
             raise DefinitionError(f"it has changed since it was pinned. If the change is fine, pin {version}.")
         if problem := json_problem([listed.name, listed.input_schema]):
@@ -164,17 +228,36 @@ class MCP(Toolset):
         writes = options["effect"] in ("write", "irreversible")
 
         async def call(ctx: Context, arguments: dict[str, Any]) -> Any:
+            request = Request(listed.name, version, arguments, writes)
+            return await self._use(ctx, request, lambda server: server.call(request, ctx.workspace))
+
+        async def resume(ctx: Context, arguments: dict[str, Any], state: dict[str, Any], answer: str | None) -> Any:
+            request = Request(listed.name, version, arguments, writes)
+            position = Position.model_validate(state)
             try:
-                return await self._server.call(listed.name, version, arguments, ctx.workspace, writes=writes)
-            except ReportedError as error:
-                if writes and self._errors == "unknown":
+                return await self._use(ctx, request, lambda server: server.resume(request, position, answer))
+            except ToolError as error:
+                if writes and not isinstance(error, ReportedError):  # It has begun, so only its server can fail it.
                     raise RuntimeError(str(error)) from error
                 raise
 
         options.setdefault("version", version)
         tool = Tool.from_schema(name=name, description=description, input_schema=schema, handler=call, **options)
         wire.definition(tool.name, tool.description, tool.input_schema)  # Better to fail here than in every prompt.
+        tool._hooks["resume"] = resume
         return tool
+
+    async def _use(self, ctx: Context, request: Request, work: Callable[[Server], Awaitable[Any]]) -> Any:
+        try:
+            if self._per_user:
+                return await self._connections.use(ctx, work)
+            self._server = self._server or self._own_server()
+            assert self._server
+            return await work(self._server)
+        except ReportedError as error:
+            if request.writes and self._errors == "unknown":
+                raise RuntimeError(str(error)) from error
+            raise
 
     def _options_from_hints(self, listed: Any) -> dict[str, Any]:
         """Work out a tool's options from the server's annotations, when those are trusted."""

@@ -61,6 +61,7 @@ class Guard:
     tls: ssl.SSLContext | None = None
     confidential: bool = False
     """Requests carry a credential, so http:// needs an entry that asks for it."""
+    follows_redirects: bool = True
 
     def check(self, url: str) -> httpx2.URL:
         """Parse a URL, and check it as far as is possible without a look-up. Raises `Blocked`."""
@@ -94,7 +95,7 @@ class Guard:
             async with asyncio.timeout(self.seconds):
                 for _ in range(_MAX_REDIRECTS + 1):
                     response = await self._exchange(method, target, headers or {}, content, sent)
-                    if not _redirects(method, response.status, response.headers):
+                    if not self._redirects(method, response.status, response.headers):
                         return response
                     previous = target
                     target = self._follow(previous, response.headers["location"])
@@ -150,7 +151,7 @@ class Guard:
                 try:
                     async with aclosing(await transport.handle_async_request(request)) as answer:
                         body = b""
-                        if not _redirects(method, answer.status_code, answer.headers):
+                        if not self._redirects(method, answer.status_code, answer.headers):
                             body = await self._read_body(answer)
                 except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
                     cause = describe(error)
@@ -171,9 +172,9 @@ class Guard:
                     break
         return bytes(body)
 
-
-def _redirects(method: str, status: int, headers: httpx2.Headers) -> bool:
-    return method == "GET" and status in (301, 302, 303, 307, 308) and "location" in headers
+    def _redirects(self, method: str, status: int, headers: httpx2.Headers) -> bool:
+        is_redirect = status in (301, 302, 303, 307, 308) and "location" in headers
+        return self.follows_redirects and method == "GET" and is_redirect
 
 
 def _host(url: httpx2.URL) -> str:

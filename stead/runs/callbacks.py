@@ -26,7 +26,7 @@ from stead.core.calls import Call
 from stead.core.errors import Conflict, Invalid, NotFound, RecordBehind
 from stead.core.ledger import Entry
 from stead.core.text import signature
-from stead.runs import handoffs, outcomes, waiting
+from stead.runs import handoffs, outcomes, reviewing, waiting
 from stead.store import callbacks, effects, family, runs, waits
 from stead.store.callbacks import EXPECTED
 from stead.store.database import Database
@@ -90,7 +90,7 @@ async def apply_and_wake(
     """Give a run the answer that is stored for one of its calls, or else a poll's. False if the ledger refuses it."""
     async with runs.locked(db, run_id) as tx:
         expected = await callbacks.get(tx.connection, callback_id)
-        if expected and polled and expected.state == "listening":
+        if expected and polled and expected.state in ("listening", "overdue"):
             expected.take(polled, tx.now)
         if expected is None or expected.state != "answered":
             # Another process has applied it, and has cleared its fingerprint if the ledger refused it.
@@ -110,7 +110,8 @@ async def apply_and_wake(
 async def accept_write(tx: RunTx, entry: Entry, acceptance: Acceptance) -> None:
     """Record that a write's target will finish it later. Its run waits, unless it has stopped."""
     key = acceptance.key or entry.idempotency_key
-    await outcomes.settle(tx, entry, "accepted", f"It waits for the callback {key}.")
+    detail = "Its server has begun it." if acceptance.continuation else f"It waits for the callback {key}."
+    await outcomes.settle(tx, entry, "accepted", detail)
     expected = _expected_of_write(tx, entry, acceptance)
     if not await _expect(tx, expected, entry):
         await _hold_up(tx, expected, entry.arguments, key, acceptance)
@@ -133,7 +134,7 @@ async def listen_in_doubt(tx: RunTx, entry: Entry, key: str | None = None) -> bo
     return await _expect(tx, expected, entry)
 
 
-async def time_out(tx: RunTx, callback_id: str) -> None:
+async def time_out(tx: RunTx, callback_id: str, cause: str | None = None) -> None:
     """Stop waiting for a callback, unless it has come. A write's outcome is then unknown, and a person is asked."""
     expected = await callbacks.get(tx.connection, callback_id)
     if expected is None or expected.state in ("overdue", "closed"):
@@ -143,14 +144,22 @@ async def time_out(tx: RunTx, callback_id: str) -> None:
         await _apply(tx, expected, entry)
         return
     expected.state = "overdue" if entry else "closed"
+    await _end_continuation(tx, expected)
     await EXPECTED.update(tx.connection, expected)
     if entry and tx.run.erased_at:  # Nothing is left to show a person.
         await outcomes.settle(tx, entry, "unknown")
     elif entry:
-        cause = f"The target accepted it, and had not said how it went by {expected.until:%Y-%m-%d %H:%M:%S} UTC."
-        await outcomes.ask_a_person(tx, entry, cause, expected.reviewers, expected.review_seconds)
+        late = f"The target accepted it, and had not said how it went by {expected.until:%Y-%m-%d %H:%M:%S} UTC."
+        await outcomes.ask_a_person(tx, entry, cause or late, expected.reviewers, expected.review_seconds)
         await handoffs.refresh_with_ancestors(tx)
     await waiting.close_wait(tx, callback_id, "timed_out")
+
+
+async def _end_continuation(tx: RunTx, expected: Expected) -> None:
+    """Drop what a call needed to go on, and withdraw its question if that is still open."""
+    if expected.continuation and expected.continuation.review_id:
+        await reviewing.withdraw(tx, expected.continuation.review_id)
+    expected.continuation = None
 
 
 def _new(tx: RunTx, callback_id: str, step: int, tool: str, idempotency_key: str, acceptance: Acceptance) -> Expected:
@@ -166,6 +175,7 @@ def _new(tx: RunTx, callback_id: str, step: int, tool: str, idempotency_key: str
         poll=acceptance.poll,
         reviewers=acceptance.reviewers,
         review_seconds=acceptance.review_seconds,
+        continuation=acceptance.continuation,
     )
     if acceptance.poll:
         expected.poll_at = tx.now + timedelta(seconds=acceptance.poll)
@@ -219,6 +229,7 @@ async def _apply(tx: RunTx, expected: Expected, entry: Entry | None) -> bool:
     answer = expected.answer
     assert answer
     expected.state = "closed"
+    await _end_continuation(tx, expected)
     if entry or tx.run.erased_at:
         expected.answer = None
     taken = entry is None or await _settle_write(tx, entry, answer)

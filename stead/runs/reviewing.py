@@ -73,6 +73,11 @@ async def withdraw_all(tx: RunTx) -> None:
         await _announce_closed(tx, review)
 
 
+async def withdraw(tx: RunTx, review_id: str) -> None:
+    for review in await reviews.close_open(tx.connection, tx.run.id, review_id):
+        await _announce_closed(tx, review)
+
+
 async def _announce_closed(tx: RunTx, review: Review) -> None:
     if review.status == "expired":
         await announce(tx, events.ReviewExpired(review_id=review.id))

@@ -126,7 +126,8 @@ def _checked_content(cipher: Cipher, card: AgentCard, body: Submission) -> tuple
     names = [tool.name for tool in card.tools]
     if card.agents:
         names.append(tool_names.DELEGATE)
-    if unknown := [name for name in body.tools or () if name not in names]:
+    unknown = [name for name in body.tools or () if name not in names]
+    if unknown and not card.per_user_servers:
         raise Invalid(f"tools: the agent has no tool {unknown[0]!r}. It has: {', '.join(names) or 'none'}.")
     words = blocks.message(body.goal, untrusted=body.untrusted, input=_input(card, body))
     return words, attaching.prepare(cipher, card, body.attachments)

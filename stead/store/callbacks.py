@@ -106,7 +106,7 @@ async def outlived(connection: Connection, entries: Sequence[Entry]) -> set[str]
 async def erase(connection: Connection, run_ids: Sequence[str]) -> None:
     """Delete what callbacks have said to these runs. An accepted write still listens, for its outcome alone."""
     await connection.execute(
-        "UPDATE callbacks SET fingerprint = NULL, poll = NULL, poll_at = NULL,"
+        "UPDATE callbacks SET fingerprint = NULL, poll = NULL, poll_at = NULL, continuation = NULL,"
         " answer = CASE WHEN state = 'answered' THEN answer END WHERE run_id = ANY($1)",
         run_ids,
     )

@@ -4,7 +4,16 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from stead.store import approvals, callbacks, gateway_calls, inbound_deliveries, memories, slack_messages, tokens
+from stead.store import (
+    approvals,
+    callbacks,
+    consents,
+    gateway_calls,
+    inbound_deliveries,
+    memories,
+    slack_messages,
+    tokens,
+)
 from stead.store.database import Connection
 
 _KEPT_OF_A_REVIEW = (
@@ -22,6 +31,8 @@ _BY_RUN = (
     "hook_attempts",
     "waits",
     "instructions",
+    "tool_listings",
+    "consent_requests",
 )
 
 # A run's content is also in its conversation's later prompts, its sub-agents' goals and its forks' transcripts.
@@ -98,9 +109,10 @@ async def of_user(connection: Connection, tenant: str, user: str) -> list[str]:
 
 
 async def forget_user(connection: Connection, tenant: str, user: str) -> None:
-    """Delete a user's memories, secrets and past spend. Today's spend stays, or erasure would reset a daily cap."""
+    """Delete a user's memories, secrets, tokens and past spend. Today's stays, or erasure would reset a daily cap."""
     await memories.delete_all(connection, tenant=tenant, user=user)
     await inbound_deliveries.erase_of_user(connection, tenant, user)
+    await consents.forget(connection, tenant, user)
     await connection.execute('DELETE FROM secrets WHERE tenant = $1 AND "user" = $2', tenant, user)
     for table in ("spend", "turned_away"):
         earlier = "day < (now() AT TIME ZONE 'UTC')::date"

@@ -132,12 +132,12 @@ async def mark_expired(connection: Connection, review_id: str) -> list[Review]:
     return await _reviews(connection, await connection.fetch(update, review_id))
 
 
-async def close_open(connection: Connection, run_id: str) -> list[Review]:
+async def close_open(connection: Connection, run_id: str, only: str | None = None) -> list[Review]:
     """Withdraw a run's open reviews, or expire those whose time is up, and return them. Outcome reviews stay."""
     records = await connection.fetch(
         "UPDATE reviews SET status = CASE WHEN expires_at <= clock_timestamp() THEN 'expired' ELSE 'withdrawn' END"
-        " WHERE run_id = $1 AND status = 'open' AND kind != 'outcome' RETURNING *",
-        run_id,
+        " WHERE run_id = $1 AND status = 'open' AND kind != 'outcome' AND ($2::text IS NULL OR id = $2) RETURNING *",
+        *(run_id, only),
     )
     return await _reviews(connection, records)
 

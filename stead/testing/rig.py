@@ -136,7 +136,7 @@ def rigged(servers: Servers) -> Iterator[Rig]:
 async def _serving(servers: Servers, fake: FakeModel) -> AsyncIterator[tuple[Api, ModelClient]]:
     async with (
         _empty_database(servers.database_url) as url,
-        serving_api(replace(servers, database_url=url)) as api,
+        serving_api(replace(servers, database_url=url), encryption_key=secrets.token_hex(32)) as api,
         # A proxy that the environment names cannot reach this machine's loopback.
         httpx2.AsyncClient(trust_env=False, timeout=600) as http,
     ):

@@ -42,6 +42,8 @@ class Context:
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
     workspace: Path | None = None
     _callback_url: str | None = field(default=None, repr=False)
+    _account: Any = field(default=None, repr=False)
+    """An `Account`, on an agent with a server that the run's user signs in to."""
 
     @property
     def callback_url(self) -> str:

@@ -11,7 +11,7 @@ from pydantic_core import CoreSchema, core_schema
 
 from stead.core import blocks
 from stead.core.budget import Duration, to_seconds
-from stead.core.callbacks import key_problem
+from stead.core.callbacks import Continuation, key_problem
 from stead.core.messages import Block
 from stead.core.text import clean, describe, dumps
 from stead.files import reading
@@ -83,6 +83,22 @@ class Pending:
     def __get_pydantic_core_schema__(cls, *_: Any) -> CoreSchema:
         """Keep a final result from being read as a `Pending`, where a tool's return type names both."""
         return core_schema.is_instance_schema(cls)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Unfinished(Pending):
+    """A pending call that its tool carries on by itself, with a hook `resume(ctx, arguments, state, answer)`.
+
+    The hook returns the result, or another of these. The fields are those of `Continuation`.
+    """
+
+    state: dict[str, Any]
+    question: str | None = None
+    resends: bool = False
+
+    @property
+    def continuation(self) -> Continuation:
+        return Continuation(state=self.state, question=self.question, resends=self.resends)
 
 
 def _check_duration(name: str, duration: Duration) -> None:
@@ -186,6 +202,8 @@ def _with_files(items: Iterable[Any], used_up: list[Any]) -> Rendered:
 
 def masked(value: Any, mask: Callable[[str], str]) -> Any:
     """Return the value itself, or its rendering if a secret had to be masked or if reading has used it up."""
+    if isinstance(value, Unfinished) and value.question:
+        return replace(value, question=mask(value.question))
     if isinstance(value, Pending):
         return value
     if isinstance(value, Happened):

@@ -2,9 +2,29 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from stead.tools.context import Context
 from stead.tools.tool import AnyTool
+
+
+@dataclass(frozen=True)
+class PerUser:
+    """How to get the tools of a server that answers each user in its own way."""
+
+    key: str
+    """Names its listing in a run's record, from one deploy to the next."""
+    label: str
+    secrets: Sequence[str]
+    user_secrets: Sequence[str]
+    """Those of `secrets` that must be the user's own."""
+    signs_in_to: str | None
+    """The server's id in requests for consent, if users sign in to it."""
+    list_tools: Callable[[Context], Awaitable[list[dict[str, Any]]]]
+    """Gives JSON that holds no credential. Raises `ToolError` if this user cannot have the tools."""
+    declare: Callable[[list[dict[str, Any]]], Sequence[AnyTool]]
 
 
 class Toolset:
@@ -15,6 +35,7 @@ class Toolset:
     _ready: bool = True
     _unreachable: str = ""
     _hidden: Sequence[str] = ()
+    _per_user: PerUser | None = None
     _fill_workspace: Callable[[Path], Awaitable[None]] | None = None
     """Sets a folder up as a new workspace."""
 
@@ -44,6 +65,10 @@ def is_ready(toolset: Toolset) -> bool:
 def why_not_ready(toolset: Toolset) -> str:
     """What went wrong when it last tried to learn its tools. Empty if it knows them, or is still on its first try."""
     return "" if toolset._ready else toolset._unreachable
+
+
+def per_user(toolset: Toolset) -> PerUser | None:
+    return toolset._per_user
 
 
 def hidden_by(toolset: Toolset) -> Sequence[str]:

@@ -44,7 +44,7 @@ _MODELS: dict[str, type[BaseModel]] = {"budget": Budget, "price": Price, "loops"
 _SECTIONS: dict[str, tuple[Any, str]] = {"verify": (Verify, "check"), "memory": (Memory, "embedder")}
 """Each one's class, and the setting of it that needs code."""
 _NEEDS_CODE = ("input", "output", "lifespan", "on_goal", "on_answer", "agents")
-_TEXTS = ("env", "headers", "command")
+_TEXTS = ("env", "headers", "oauth", "command")
 
 
 def load(path: Path) -> list[Agent | Gateway]:

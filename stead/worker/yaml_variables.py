@@ -10,7 +10,7 @@ from stead.yaml_file import Document, Place
 
 _SHOWN_TO_THE_MODEL = ("instructions", "scope", "about", "description", "rubric")
 _ALWAYS_TEXT = {
-    *("name", "model", "url", "command", "env", "headers", "setup"),
+    *("name", "model", "url", "command", "env", "headers", "oauth", "setup"),
     *("allow", "include", "folder", "mounts", "prefix", "pin", "reviewers"),
     *("group", "escalate_to", "why", "fallback", "summary", "risk", "secrets", "user_secrets"),
 }

@@ -92,12 +92,24 @@ class Waits:
         while not await self._is_settled_within(wait, due - workflow.time(), display.poll_timer_name(wait)):
             is_last = workflow.time() >= wait.until or due >= wait.until
             self._polls_at_work += 1
-            self._apply_report(await activities.poll_pending(self._state, ReviewRef(self._state.run_id, wait.id)))
+            report = await activities.poll_pending(self._state, ReviewRef(self._state.run_id, wait.id))
+            self._apply_report(report)
             self._polls_at_work -= 1
             if is_last:
                 return
             self._polls += 1
+            every = report.poll or every
             due = min(workflow.time() + every, wait.until)
+            if report.asks:
+                await self._wait_on_the_way(wait, report.asks)
+                due = min(workflow.time(), wait.until)
+
+    async def _wait_on_the_way(self, wait: Wait, review: Wait) -> None:
+        """Wait for a review that a pending call needs. A callback may settle the call first, and that withdraws it."""
+        self.watch(review)
+        await workflow.wait_condition(lambda: review.id in self._settled or wait.id in self._settled)
+        if review.kind == "question":
+            self._apply_report(ReviewReport("settled", review.id))
 
     async def _is_settled_within(self, wait: Wait, seconds: float, timer_name: str) -> bool:
         try:

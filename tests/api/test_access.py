@@ -61,6 +61,7 @@ GUARDED = {
     "GET /v1/keys": [Ask(ADMIN, 200)],
     "GET /v1/people": [Ask(ADMIN, 200)],
     "GET /v1/secrets": by_tenant(200),
+    "GET /v1/consents": by_tenant(200),
     "GET /v1/memories": [
         *by_tenant(200),
         *by_tenant(200, "user=<user>&q=<mark>"),
@@ -103,6 +104,8 @@ GUARDED = {
     "POST /v1/keys": [Ask(ADMIN, 403, body={"tenant": "<tenant>", "name": "new", "roles": ["admin"]})],
     "PUT /v1/tenants/{tenant}/limits": [Ask(OPERATOR, 403, body={"active_runs": 1000})],
     "PUT /v1/tenants/{tenant}/retention": [Ask(ADMIN, body={"days": 1000})],
+    "POST /v1/consents": [Ask(("submit",), 404, body={"ticket": "none", "user": "<user>"})],
+    "DELETE /v1/consents": by_tenant(404, "user=<user>"),
     "DELETE /v1/secrets/{name}": by_tenant(404, ids=SECRET),
     "PUT /v1/secrets/{name}": by_tenant(204, body={"value": "another"}, ids=SECRET),
     "POST /v1/webhooks": by_tenant(201, body={"url": "<endpoint>"}),

@@ -26,6 +26,7 @@ TIMED = {
     "keys": "created_at",
     "people": "created_at",
     "secrets": "updated_at",
+    "consents": "created_at",
     "memories": "created_at",
     "webhooks": "created_at",
     "webhooks/{webhook_id}/deliveries": "created_at",

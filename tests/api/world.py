@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from stead import Inbound, Schedule
-from stead.store import people
+from stead.store import consents, people
 from stead.store.people import Access, Profile
 from stead.testing import Call, Reply
 from tests.harness import eventually, make_agent, unique
@@ -43,6 +43,8 @@ async def furnish(stead, endpoint):
     profile = Profile("https://login.example.com", mark, f"{mark}@example.com", mark, datetime.now(UTC))
     async with stead.db.connection() as connection:
         person = await people.record_sign_in(connection, profile, Access(tenant, ("review",)))
+        stored = {"expected": None, "value": "{}", "seconds": None, "server": f"https://{mark}.example.com/mcp"}
+        await consents.swap_record(connection, tenant, user, "tokens", **stored)
     things = {
         "person_id": person.id,
         "file_id": ended["files"][0]["id"],

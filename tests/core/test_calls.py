@@ -41,6 +41,7 @@ TABLE = [
     ({}, ToolKind.RUNTIME, None, "paused", CallState.PAUSED),
     ({"began_at": NOW}, ToolKind.RUNTIME, None, "paused", CallState.FOR_RUNTIME_TOOL),
     ({"effect_id": "eff"}, ToolKind.WRITE, None, "paused", CallState.IN_LEDGER),
+    ({"effect_id": "eff"}, ToolKind.WRITE, APPROVED, "needs_consent", CallState.AWAITING_CONSENT),
     ({}, ToolKind.READ, None, "out_of_time", CallState.READY_TO_READ),
     ({}, ToolKind.WRITE, None, "", CallState.READY_TO_WRITE),
 ]
@@ -50,6 +51,7 @@ TABLE = [
 def test_state_of(fields, kind, its_review, run_is, expected):
     call = Call("run", 1, 0, "toolu", "refund", "1", {}, **fields)
     flags = {"stopped": run_is == "stopped", "out_of_time": run_is == "out_of_time", "is_pending": run_is == "pending"}
+    flags["needs_consent"] = run_is == "needs_consent"
 
     assert state_of(call, kind, its_review, paused=run_is == "paused", **flags) is expected
 

@@ -39,6 +39,8 @@ TABLE = [
     (OPENED | {"step": 3}, {"paused": True}, Step.REPORT_STEP),
     (answer("critic"), {"paused": True}, Step.WAIT_FOR_UNPAUSE),
     ({"step": 2}, {"paused": True}, Step.WAIT_FOR_UNPAUSE),
+    ({"step": 2}, {"unlisted": True, "review": "open"}, Step.WAIT_FOR_REVIEW),
+    ({"step": 2}, {"unlisted": True}, Step.LIST_TOOLS),
     ({"step": 2}, {}, Step.FREEZE_PROMPT),
     ({"step": 2, "screened": True}, {}, Step.FREEZE_PROMPT),
     ({"step": 2, "frozen": True}, {}, Step.SCREEN_GOAL),

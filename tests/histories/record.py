@@ -16,6 +16,7 @@ from stead.core.protocol import DECIDE, JANITOR
 from stead.engine.calls import call_tool
 from stead.testing import Call, Reply
 from tests.harness import eventually, make_agent
+from tests.mcp.hosted import Hosted, form
 from tests.memory.embedders import remember, remembering, settled
 from tests.outside import SEND, Outside, until, waiting
 from tests.released import is_released
@@ -309,6 +310,15 @@ async def test_queued(stead, save):
     await eventually(has_its_timer)
     await stead.decide(review)
     await save(run)
+
+
+async def test_task_with_a_question(stead, save):
+    task = {"status": "input_required", "input_requests": {"amount": form("How much?", amount="integer")}}
+    async with Hosted().serving() as hosted:
+        run = await stead.start(make_agent(hosted.shared()), [Reply(Call("send", task=task)), "Done."])
+        await stead.decide(await stead.review(run), "answer", text="12")
+        await save(run)
+        await stead.stop_workers()
 
 
 async def test_schedule_firing(stead, save):

@@ -8,6 +8,7 @@ import pytest
 from stead import MCP
 from stead.local import ports
 from tests.harness import eventually
+from tests.mcp.hosted import Hosted
 
 
 class DemoServer:
@@ -49,3 +50,10 @@ def demo(tmp_path):
     server = DemoServer(tmp_path)
     yield server
     server.stop()
+
+
+@pytest.fixture
+async def hosted(stead):
+    async with Hosted().serving() as server:
+        yield server
+        await stead.stop_workers()

@@ -10,9 +10,10 @@ import pytest
 from stead import MCP, SteadError
 from stead.testing import Call, Reply
 from tests.harness import eventually, make_agent
+from tests.model.exchange import png
 
 READS = {"*": {"effect": "read", "outbound": False}}
-PNG = base64.b64encode(b"\x89PNG\r\n\x1a\n").decode()
+PNG = base64.b64encode(png()).decode()
 
 
 async def cards(stead, agent):
@@ -175,7 +176,14 @@ async def test_server_that_is_down_holds_up_only_its_own_agent(stead, demo):
         ({}, "either"),
         ({"command": "mcp-server-git -r ."}, r"list, such as \['mcp-server-git', '-r', '.'\]"),
         ({"url": "http://[x"}, "`url`"),
-        ({"url": "http://127.0.0.1", "headers": {"Authorization": "Bearer {TOKEN}"}}, "user's secret"),
+        ({"url": "http://127.0.0.1", "headers": {"Authorization": "Bearer {TOKEN}"}, "oauth": True}, "leave that out"),
+        ({"url": "http://127.0.0.1", "headers": {"X-Key": {"TOKEN": None}}}, "in quotes"),
+        ({"command": ["server"], "oauth": True}, "goes with `url`"),
+        ({"url": "http://127.0.0.1", "oauth": "yes"}, "true, false or a mapping"),
+        ({"url": "http://127.0.0.1", "oauth": {"scope": ["read"]}}, "scopes"),
+        ({"url": "http://127.0.0.1", "oauth": {"scopes": "read"}}, "scopes"),
+        ({"url": "http://127.0.0.1", "oauth": {"client_id": "stead"}}, "needs `issuer`"),
+        ({"url": "http://127.0.0.1", "oauth": {"allow": ["https://sso"]}}, "no scheme"),
         ({"command": ["x"], "env": {"A": None}}, "`env`"),
         ({"command": ["x"], "allow": [1]}, "`allow`"),
         ({"command": ["x"], "prefix": 5}, "`prefix`"),

@@ -11,6 +11,7 @@ from stead import MCP, ToolError, TransientError
 from stead.builtins import HTTP
 from stead.core.text import dumps
 from stead.mcp import server
+from stead.mcp.exchange import Request
 from stead.tools import wire
 from stead.tools.bound_tool import BoundTool
 from tests.harness import eventually
@@ -126,11 +127,12 @@ async def test_busy_server_is_not_closed_under_another_call():
         yield SimpleNamespace(list_tools=list_tools, session=SimpleNamespace(call_tool=call_tool))
         closed.append(True)
 
-    busy = server.Server("busy", SimpleNamespace(command=[], open=connect), lambda listed: None)
-    first = asyncio.create_task(busy.call("t", server.fingerprint(tool), {}, None, writes=True))
+    busy = server.Server("busy", SimpleNamespace(command=[], url=None, open=connect), lambda listed: None)
+    write = Request("t", server.fingerprint(tool), {}, writes=True)
+    first = asyncio.create_task(busy.call(write, None))
     await working.wait()
     with pytest.raises(TransientError, match="busy with another call"):
-        await busy.call("t", server.fingerprint(tool), {}, None, writes=True)
+        await busy.call(write, None)
     finish.set()
 
     assert await first == {"closed": False}

@@ -5,7 +5,7 @@ import { add, exact, fill, h } from "./dom.js";
 import { words } from "./format.js";
 import { button, callout, filters, heading, labelled, more, table, tableRow } from "./widgets.js";
 
-export const ADMIN_PAGES = ["people", "keys", "secrets", "webhooks", "limits", "retention"];
+export const ADMIN_PAGES = ["people", "keys", "secrets", "consents", "webhooks", "limits", "retention"];
 
 /** The operator names a tenant in the address. Everyone else has their own. */
 export const tenantOf = (query) => query.tenant || session.caller.tenant;

@@ -60,6 +60,7 @@ function card(agent) {
       ["Version", h("code", agent.version)],
       ["Budget", !agent.gateway && [caps.join(" · "), agent.on_budget === "ask" && ". Asks for more when it runs out"]],
       [agent.gateway ? "Agents" : "Sub-agents", agent.agents.join(", ")],
+      ["Each user's own tools from", agent.per_user_servers.join(", ")],
     ),
   );
   const tools = agent.tools.map((tool) => toolCells(tool, agent));

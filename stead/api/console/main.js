@@ -14,6 +14,7 @@ import { keepBanner, pauses } from "./pauses.js";
 import { people } from "./people.js";
 import { run } from "./run.js";
 import { runs } from "./runs.js";
+import { consents } from "./consents.js";
 import { secrets } from "./secrets.js";
 import { markCurrent, shell, showWaiting } from "./shell.js";
 import { signInPage } from "./sign-in.js";
@@ -44,6 +45,7 @@ const PAGES = new Map(
     people,
     keys,
     secrets,
+    consents,
     webhooks,
     "webhooks/": webhook,
     limits,

@@ -134,6 +134,7 @@ export function reviewActions(review, decide, refusal) {
   }
 
   function approving() {
+    if (review.link) return bar(h("p.muted", "The run goes on when the user signs in."), opens("Reject", rejecting, "cross"));
     const approved = review.approvals.some((approval) => approval.key_id === session.caller.key_id);
     const unsent = kept(editDraft) && unsentEdit(kept(editDraft), review.arguments);
     let approve = button("Approve", null, { kind: "primary", type: "submit", glyph: "check" });

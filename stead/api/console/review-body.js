@@ -24,6 +24,8 @@ function planSteps(review) {
 
 function action(review) {
   if (review.kind === "plan") return [planSteps(review)];
+  // Not a link to press: the account of whoever signs in there becomes the user's.
+  if (review.link) return [part("The link, for the user alone", h("div.preview", preview(review.link)))];
   const options = { marked: review.untrusted_arguments, defaults: review.defaults, schema: review.input_schema };
   const title = review.tool ? ["Arguments of ", h("code", exact(review.tool))] : "New budget";
   const previewed = { budget: "The agent's notes", outcome: "To look it up" }[review.kind] ?? "Preview";

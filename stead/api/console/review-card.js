@@ -22,6 +22,7 @@ const CLOSED = {
 const SETTLING_MS = 500;
 
 function kindOf(review) {
+  if (review.link) return "The user's sign-in";
   if (review.staff) return "Question for staff";
   if (review.user) return "The user's confirmation";
   return KINDS[review.kind] ?? words(review.kind);

@@ -45,6 +45,7 @@ export function asApproved(review) {
 
 /** A tone and a sentence for what the calls of an approved review have done. */
 export function whetherItRan(review, { calls, settled }) {
+  if (review.link) return ["good", "They have signed in."];
   if (review.kind === "plan") {
     const total = review.steps.filter((step) => step.covered).length;
     const done = calls.filter((call) => call.outcome === "done").length;

@@ -98,6 +98,7 @@ const NOTES = {
   answer_refused: (e) => ["cross", "warn", "The answer failed its check", text(e.why)],
   loop_warning: (e) => ["warning", "warn", "Warned of a loop", text(e.tools)],
   file_abridged: (e) => ["book", "warn", `The model got ${e.shown} in place of ${e.file}`, text(e.why)],
+  tools_withheld: (e) => ["warning", "warn", `Went on without the tools of ${e.server}`, text(e.why)],
   compacted: (e) => ["book", "plain", `Summarised ${plural(e.messages, "message")}`],
   recalled: (e) => e.memories.length > 0 && ["memory", "plain", `Recalled ${plural(e.memories.length, "memory item")}`],
   resumed: (e) => ["play", "plain", [`Resumed by ${e.by} from `, runLink(e.run_id)]],

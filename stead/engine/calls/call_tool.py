@@ -4,7 +4,7 @@ from stead.core.calls import Call, CallState, ToolKind, state_of
 from stead.core.errors import Paused
 from stead.core.protocol import CallRef, CallReport
 from stead.core.records import Review
-from stead.engine import tool_results
+from stead.engine import personal_tools, tool_results
 from stead.engine.call_reviews import review_of
 from stead.engine.calls import gate, pending, reads, repeats, reports, writes
 from stead.engine.runtime_tool import Use
@@ -49,6 +49,7 @@ async def _advance(services: Services, ref: CallRef) -> CallReport:
             expected = await pending.of_read(tx.connection, call)
             kind = _kind_of(services, run, call)
             paused = pausing.holds(tx, call.tool)
+            consent_id = await _consent_awaited(services, tx, call, kind)
             match state_of(
                 call,
                 kind,
@@ -57,6 +58,7 @@ async def _advance(services: Services, ref: CallRef) -> CallReport:
                 out_of_time=out_of_time,
                 is_pending=bool(expected),
                 paused=paused,
+                needs_consent=consent_id is not None,
             ):
                 case CallState.ANSWERED | CallState.STOPPED:
                     return reports.of_call(tx, call)
@@ -70,6 +72,10 @@ async def _advance(services: Services, ref: CallRef) -> CallReport:
                 case CallState.AWAITING_REVIEW:
                     assert review
                     return await reports.waiting_for(services, tx, review.id)
+
+                case CallState.AWAITING_CONSENT:
+                    assert consent_id
+                    return await reports.waiting_for(services, tx, consent_id)
 
                 case CallState.REVIEW_LAPSED:
                     assert review
@@ -129,6 +135,13 @@ def _kind_of(services: Services, run: RunRow, call: Call) -> ToolKind:
     if call.tool in run.progress.hazards.dangerous_tools:
         return ToolKind.BANNED
     return ToolKind.WRITE if bound.writes else ToolKind.READ
+
+
+async def _consent_awaited(services: Services, tx: RunTx, call: Call, kind: ToolKind) -> str | None:
+    was_tried = call.attempts or call.effect_id
+    if call.result is not None or not was_tried or kind not in (ToolKind.READ, ToolKind.WRITE):
+        return None
+    return await personal_tools.consent_awaited(services, tx, services.deployed(tx.run).server_of(call.tool))
 
 
 async def _answer_rejected(services: Services, tx: RunTx, call: Call, review: Review) -> None:

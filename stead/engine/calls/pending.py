@@ -3,15 +3,15 @@
 import logging
 from datetime import timedelta
 
-from stead.core.callbacks import Answer, Expected, answer_of, fingerprint_of_result, id_of_read, id_of_write
+from stead.core.callbacks import Answer, Expected, answer_of, id_of_read, id_of_write
 from stead.core.calls import Call
 from stead.core.errors import RetryLater, ToolError
 from stead.core.ledger import Entry
 from stead.core.protocol import CallReport, ReviewRef, ReviewReport
 from stead.core.records import Review
-from stead.engine import tool_context, tool_results, user_code
+from stead.engine import personal_tools, tool_context, tool_results, user_code
 from stead.engine.call_reviews import approved_arguments, review_of
-from stead.engine.calls import checks, reports
+from stead.engine.calls import checks, continuing, reports
 from stead.engine.ledger import attempts, entries
 from stead.engine.returned_files import Origin
 from stead.engine.services import Services
@@ -119,8 +119,12 @@ async def poll(services: Services, ref: ReviewRef) -> ReviewReport:
         expected = await stored_callbacks.get(tx.connection, ref.review_id)
         if expected is None or expected.state != "listening" or not expected.poll:
             return ReviewReport("open", ref.review_id)  # Whatever settled it signals the run.
-        expected.poll_at = tx.now + timedelta(seconds=expected.poll)
-        await EXPECTED.update(tx.connection, expected)
+        if expected.continuation is None:
+            expected.poll_at = tx.now + timedelta(seconds=expected.poll)
+            await EXPECTED.update(tx.connection, expected)
+    await personal_tools.load(services, tx.run)  # The janitor polls too, for a run that has ended.
+    if expected.continuation:
+        return await continuing.advance(services, ref)
     looked = await _ask_the_hook(services, tx.run, expected)
     if looked and looked.kind != "returned":
         log.warning("The reconcile hook of %s failed in run %s. %s", expected.tool, ref.run_id, looked.message)
@@ -162,6 +166,4 @@ async def _answer_from(services: Services, expected: Expected, found: object) ->
     if not isinstance(found, Happened):
         return None
     origin = Origin(expected.run_id, expected.step, expected.tool, expected.id)
-    returned = await attempts.serialize(services.db, origin, found.result)
-    fingerprint = await off_loop(lambda: fingerprint_of_result(Rendered.load(returned.stored).value))
-    return Answer(result=returned.stored, missing=returned.missing, fingerprint=fingerprint, via="poll")
+    return await attempts.as_answer(services.db, origin, found.result)

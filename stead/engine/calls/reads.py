@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
-from stead.core.budget import to_seconds
-from stead.core.callbacks import Acceptance
 from stead.core.calls import Call
 from stead.core.errors import RetryLater, ToolError
 from stead.core.ledger import FRESH_CLAIM_SECONDS, MAX_ATTEMPTS
@@ -15,6 +13,7 @@ from stead.core.protocol import CallReport
 from stead.core.records import Review
 from stead.engine import returned_files, tool_context, tool_results, user_code
 from stead.engine.calls import checks, clearance, gate, pending, reports
+from stead.engine.ledger import attempts
 from stead.engine.returned_files import Origin
 from stead.engine.services import Services
 from stead.engine.workspaces import working_copy
@@ -155,8 +154,6 @@ async def _capture_workspace(services: Services, run: RunRow, outcome: _Outcome)
 
 async def _accept(services: Services, bound: BoundTool, claimed: Call, outcome: _Outcome) -> None:
     """Record that the read's result will come later."""
-    returned: Pending = outcome.attempt.value
-    poll = to_seconds(returned.poll) if "reconcile" in bound.hooks else None
     async with runs.locked(services.db, claimed.run_id) as tx:
         call = await calls.get(tx.connection, claimed.run_id, claimed.step, claimed.index)
         if call.result is not None or tx.run.halted or await pending.of_read(tx.connection, call):
@@ -164,7 +161,11 @@ async def _accept(services: Services, bound: BoundTool, claimed: Call, outcome: 
         if outcome.save_workspace:
             await outcome.save_workspace(tx)
             tx.run.progress.repetition.moved_on_at = tx.now
-        acceptance = Acceptance(returned.key, to_seconds(returned.timeout), poll)
+        acceptance = attempts.acceptance_of(
+            outcome.attempt.value,
+            can_poll="reconcile" in bound.hooks,
+            review_seconds=services.deployed(tx.run).review_seconds,
+        )
         await callbacks.accept_read(tx, call, tool_context.key_of_read(call), acceptance)
 
 

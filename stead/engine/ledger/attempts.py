@@ -1,11 +1,11 @@
 """Records how an attempt at a write went, however late it is known."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from stead.core.budget import to_seconds
-from stead.core.callbacks import Acceptance
+from stead.core.callbacks import Acceptance, Answer, fingerprint_of_result
 from stead.core.ledger import Entry
 from stead.engine import returned_files, user_code
 from stead.engine.ledger.write import Write
@@ -15,7 +15,7 @@ from stead.store.database import Database
 from stead.store.effects import ENTRIES
 from stead.store.runs import RunTx
 from stead.threads import off_loop
-from stead.tools.results import Pending
+from stead.tools.results import Pending, Rendered, Unfinished
 from stead.tools.runner import Attempt
 
 _SERIALIZED_INLINE = 100_000
@@ -37,9 +37,26 @@ async def serialize(db: Database, origin: Origin, value: Any) -> Returned:
     return Returned(result.dump(), result.missing)
 
 
+async def as_answer(db: Database, origin: Origin, value: Any) -> Answer:
+    """Make the answer of a pending call whose result a poll has found."""
+    returned = await serialize(db, origin, value)
+    fingerprint = await off_loop(lambda: fingerprint_of_result(Rendered.load(returned.stored).value))
+    return Answer(result=returned.stored, missing=returned.missing, fingerprint=fingerprint, via="poll")
+
+
 def acceptance(pending: Pending, write: Write) -> Acceptance:
-    poll = to_seconds(pending.poll) if write.reconcile else None
-    return Acceptance(pending.key, to_seconds(pending.timeout), poll, write.reviewers, write.review_seconds)
+    accepted = acceptance_of(pending, can_poll=write.reconcile is not None, review_seconds=write.review_seconds)
+    return replace(accepted, reviewers=write.reviewers)
+
+
+def acceptance_of(pending: Pending, *, can_poll: bool, review_seconds: float) -> Acceptance:
+    timeout = to_seconds(pending.timeout)
+    poll = to_seconds(pending.poll)
+    if not isinstance(pending, Unfinished):
+        return Acceptance(pending.key, timeout, poll if can_poll else None, review_seconds=review_seconds)
+    if pending.question:
+        timeout += review_seconds
+    return Acceptance(None, timeout, poll, review_seconds=review_seconds, continuation=pending.continuation)
 
 
 async def apply(tx: RunTx, entry: Entry, number: int, attempt: Attempt, returned: Returned | Acceptance | None) -> None:

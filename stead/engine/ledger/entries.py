@@ -9,7 +9,7 @@ from stead.core.calls import Call
 from stead.core.errors import RecordBehind, ToolError
 from stead.core.ledger import Entry, lends_key
 from stead.core.text import digest
-from stead.engine import tool_context, user_code
+from stead.engine import personal_tools, tool_context, user_code
 from stead.engine.call_reviews import approved_arguments, review_of
 from stead.engine.ledger.write import Write
 from stead.engine.services import Services
@@ -64,7 +64,8 @@ async def intend(services: Services, tx: RunTx, call: Call, bound: BoundTool, pa
 
 async def prepare(services: Services, run: RunRow, entry: Entry, *, may_attempt: bool = True) -> Write:
     """Bind an entry to its tool. Where the tool is gone, the entry can only be settled."""
-    deployed = services.agents.get(run.agent)
+    await personal_tools.load(services, run)
+    deployed = services.as_known(run)
     if deployed is None:
         return Write()
     bound = deployed.find(entry.tool, entry.version)

@@ -5,6 +5,7 @@ from stead.core.errors import RecordBehind, RetryLater
 from stead.core.protocol import End, StepRef, Turn
 from stead.core.records import Review
 from stead.core.steps import Step, next_step
+from stead.engine import personal_tools
 from stead.engine.services import Services
 from stead.engine.step import asking, endpoints, gateway_call, observe, opening, request_planning, turns, verify
 from stead.engine.step.clock import StepClock
@@ -69,6 +70,7 @@ async def _advance(services: Services, ref: StepRef, reservation: str, clock: St
                 review=review.status if review else None,
                 paused=pausing.holds(tx),
                 is_gateway_call=run.is_gateway_call,
+                unlisted=personal_tools.are_unlisted(services, run),
             ):
                 case Step.REPORT_STOP | Step.WAIT_FOR_REVIEW:
                     await lock.commit()
@@ -102,6 +104,10 @@ async def _advance(services: Services, ref: StepRef, reservation: str, clock: St
                     wait_id = await pausing.hold(tx)
                     await lock.commit()
                     return await turns.report(services, run, [], held_by=wait_id)
+
+                case Step.LIST_TOOLS:
+                    await lock.commit()
+                    await personal_tools.list_for(services, run)
 
                 case Step.FREEZE_PROMPT:
                     if callable(services.deployed(run).agent.instructions):

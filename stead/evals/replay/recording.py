@@ -38,7 +38,7 @@ def case_of(audit: Json, name: str | None = None) -> tuple[Case, list[str]]:
     attachments = _attachments(audit)
     reviews = []
     for member in family(audit):
-        reviews += [review for review in member["reviews"] if review["decision"]]
+        reviews += [review for review in member["reviews"] if review["decision"] and not _is_a_servers(review)]
     case = {
         "name": name or run["id"],
         **{key: run[key] for key in ("agent", "goal", "input", "tenant", "user", "business_id")},
@@ -156,6 +156,11 @@ def _call(audit: Json, call: Json) -> RecordedCall:
         text=text,
         missing=missing,
     )
+
+
+def _is_a_servers(review: Json) -> bool:
+    """Whether an MCP server asked for it, to sign in or with a question. A replay reaches no server."""
+    return bool(review.get("link") or (review["kind"] == "question" and review["tool"]))
 
 
 def _ruling(review: Json) -> Json:
