@@ -17,7 +17,7 @@ import httpx2
 import yaml
 
 from benchmarks.rig import service
-from stead import MCP
+from stead import MCP, Budget
 from stead.testing import Call, Reply, Request
 from tests.harness import ENDED, Harness, make_agent, unique
 
@@ -27,6 +27,7 @@ CLIENT_METADATA_URL = "https://conformance-test.local/client-metadata.json"
 """The suite expects this as the client's id. Nobody fetches it."""
 TOOL = "test-tool"
 MOST_SIGN_INS = 10
+BROKEN = "The harness failed:"
 
 
 def resolve_only_loopback() -> None:
@@ -64,7 +65,7 @@ async def play(stead: Harness, scenario: dict[str, Any]) -> str:
     server = MCP(
         url=scenario["url"], oauth=await settings_for(scenario), options={TOOL: {"effect": "read", "outbound": False}}
     )
-    agent = make_agent(server, budget={"seconds": 20})
+    agent = make_agent(server, budget=Budget(seconds=20))
     await stead.serve(agent, public_url=stead.url)
     run = await stead.submit(agent, user=unique("user"))
     problems = []
@@ -87,7 +88,7 @@ async def take_scenario(stead: Harness, reader: asyncio.StreamReader, writer: as
     try:
         writer.write((await play(stead, json.loads(await reader.readline()))).encode())
     except Exception as error:
-        writer.write(f"The harness failed: {error!r}".encode())
+        writer.write(f"{BROKEN} {error!r}".encode())
     writer.close()
 
 
@@ -146,6 +147,7 @@ async def main() -> None:
                 total: Counter[str] = Counter()
                 for name in names:
                     passed, counts, notes = await judge(given.node, suite, port, revision, name)
+                    passed &= BROKEN not in "".join(notes)  # A client that does nothing passes some scenarios.
                     passes += passed
                     total += counts
                     print(f"{'pass' if passed else 'FAIL'} {name}", *notes, sep="\n    ", flush=True)

@@ -26,7 +26,7 @@ from stead.store.tool_listings import Listings
 from stead.tools import wire
 from stead.tools.bound_tool import BoundTool
 from stead.tools.tool import AnyTool
-from stead.tools.toolset import PerUser, Toolset, hidden_by, is_ready, per_user, share_setup
+from stead.tools.toolset import PerUser, Toolset, hidden_by, is_ready, per_user, put_in_a_gateway, share_setup
 
 log = logging.getLogger(__name__)
 
@@ -61,6 +61,9 @@ class DeployedAgent:
 
         self.toolsets = [item for item in agent.tools if isinstance(item, Toolset)]
         share_setup(self.toolsets)
+        if self.is_gateway:
+            for toolset in self.toolsets:
+                put_in_a_gateway(toolset)
         self.hidden = [value for toolset in self.toolsets for value in hidden_by(toolset)]
         """The credentials in its toolsets' settings, which are masked in every result."""
         self.per_user = [server for toolset in self.toolsets if (server := per_user(toolset))]

@@ -5,7 +5,7 @@ import dataclasses
 import logging
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Literal
@@ -107,21 +107,24 @@ class MCP(Toolset):
         )
 
     def _own_server(self) -> Server | None:
-        """The server as the worker itself reaches it. For a server of each user's, that needs secrets of its own."""
+        """The server as the worker itself reaches it. None if only runs do, each as its own user."""
         if self._per_user is None:
             return Server(self._label, self._address, self._take_listing)
-        if self._oauth or self._per_user.user_secrets:
+        if not self._in_a_gateway:
             return None
-        with suppress(ToolError):
+        if self._oauth:
+            raise SteadError(f"A gateway cannot offer {self._label} with `oauth`. Put it in an agent, and offer that.")
+        try:
             filled = self._headers.filled({name: value for name, value in os.environ.items() if value})
-            return Server(self._label, dataclasses.replace(self._address, headers=filled), self._take_listing)
-        return None
+        except ToolError as error:
+            raise SteadError(f"A gateway lists {self._label} with the worker's own variables. {error}") from error
+        return Server(self._label, dataclasses.replace(self._address, headers=filled), self._take_listing)
 
     @asynccontextmanager
     async def _serving(self) -> AsyncIterator[None]:
         self._server = self._own_server()
         self._connections = Connections(self._label, self._address, self._oauth)
-        self._ready = self._per_user is not None
+        self._ready = self._server is None
         self._mask = self._own_mask()
         for pattern, given in self._options.items():
             if self._allow is None and set(pattern) & set("*?[") and _waives_approval(given):

@@ -36,6 +36,7 @@ class Toolset:
     _unreachable: str = ""
     _hidden: Sequence[str] = ()
     _per_user: PerUser | None = None
+    _in_a_gateway: bool = False
     _fill_workspace: Callable[[Path], Awaitable[None]] | None = None
     """Sets a folder up as a new workspace."""
 
@@ -69,6 +70,11 @@ def why_not_ready(toolset: Toolset) -> str:
 
 def per_user(toolset: Toolset) -> PerUser | None:
     return toolset._per_user
+
+
+def put_in_a_gateway(toolset: Toolset) -> None:
+    """A gateway offers every caller the same tools, so its worker lists even those of a `PerUser` server."""
+    toolset._in_a_gateway = True
 
 
 def hidden_by(toolset: Toolset) -> Sequence[str]:

@@ -194,6 +194,8 @@ def test_every_route_has_an_entry():
         *SIGNED,
         "POST /console/sign-on",
         "POST /mcp/{name}",  # tests/gateway/test_access.py walks it.
+        "GET /oauth/consent/{secret}",  # tests/mcp/test_oauth.py has these two.
+        "GET /oauth/{issuer_hash}/callback",
         *PUBLIC,
     }
 
@@ -307,6 +309,8 @@ async def test_the_same_requests_work_with_just_the_role(walk):
         answer = await walk.ask(holders[ask.roles[-1]] if ask.roles else walk.stead.http, route, ask)
         if route in ("DELETE /v1/runs/{run_id}", "DELETE /v1/users/{user}"):
             assert (answer.status, "still at work" in answer.text) == (409, True)  # The fork has no worker.
+        elif route == "POST /v1/consents":  # A real ticket takes a provider, which tests/mcp/test_oauth.py has.
+            assert "no such ticket" in answer.text
         else:
             assert answer.status < 300, (route, ask, answer.text)
         if route.startswith("GET") and not route.startswith(shared) and ask.query != "run_id=<run_id>":

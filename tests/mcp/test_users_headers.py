@@ -2,10 +2,15 @@
 
 import json
 
+import httpx2
 import pytest
+from mcp import Client
+from mcp.client.streamable_http import streamable_http_client
 
+from stead import Gateway, SteadError
 from stead.mcp import personal
 from stead.testing import Call, Reply, make_context
+from stead.tools.toolset import put_in_a_gateway
 from tests.harness import eventually, make_agent, unique
 
 HEADERS = {"Authorization": "Bearer {MAIL_TOKEN}"}
@@ -90,10 +95,29 @@ async def test_run_goes_on_without_a_server_that_will_not_have_its_user(stead, h
     assert set().union(*hosted.connections.values()) == {None}
 
 
+async def test_gateway_lists_as_its_worker_and_calls_with_the_callers_secret(stead, hosted, app, monkeypatch):
+    gateway = Gateway(name=unique("gateway"), tools=[hosted.toolset(headers=HEADERS)])
+    with pytest.raises(SteadError, match="worker's own variables. The secret MAIL_TOKEN is not set"):
+        await stead.serve(gateway)
+    monkeypatch.setenv("MAIL_TOKEN", hosted.provider.issue("worker").access_token)
+    await give_token(app, hosted, None, "tenant")
+    await stead.serve(gateway)
+
+    async with (
+        httpx2.AsyncClient(headers={"Authorization": f"Bearer {app.key}"}, timeout=60) as http,
+        Client(streamable_http_client(f"{stead.url}/mcp/{gateway.name}", http_client=http)) as client,
+    ):
+        await client.call_tool("send", {})
+
+    await eventually(lambda: hosted.calls)
+    assert hosted.calls == [("tenant", "send", {})]
+
+
 async def test_idle_connections_past_the_limit_are_closed(hosted, monkeypatch):
     monkeypatch.setattr(personal, "MAX_IDLE", 2)
     monkeypatch.setenv("MAIL_TOKEN", hosted.provider.issue("worker").access_token)
     toolset = hosted.toolset(headers=HEADERS)
+    put_in_a_gateway(toolset)
 
     async with toolset._serving():
         send = next(tool for tool in toolset.tools if tool.name == "send")

@@ -249,7 +249,7 @@ async def test_janitor_applies_a_callback_that_a_crash_left_stored(stead):
     services = await stead.serve(agent)
     run = await pending(stead, await stead.submit(agent))
 
-    await callbacks._store(stead.db, address("default", bank.key()), answer_of("paid", None, "key", None))
+    await callbacks._store(stead.db, address("default", bank.key()), answer_of("paid", None, "key", None), None)
     await janitor.sweep(services, stead.queue)
 
     assert outcomes(await stead.ended(run)) == ["done"]
