@@ -11,7 +11,7 @@ from fastapi.routing import iter_route_contexts
 
 from stead.api.app import create_app
 from stead.testing import FakeModel
-from tests.api.world import ROLES, furnish
+from tests.api.world import ROLES, furnish, give_consent
 from tests.harness import Harness, unique
 from tests.loopback import Site
 
@@ -304,6 +304,8 @@ async def test_the_same_requests_work_with_just_the_role(walk):
     shared = ("GET /v1/agents", "GET /v1/stats", "GET /v1/tenants")
 
     for route, ask in ASKS:
+        if route == "DELETE /v1/consents":
+            await give_consent(walk.stead, walk.things["tenant"], walk.things["user"])
         if route == "DELETE /v1/secrets/{name}":
             await walk.owner.http.put(f"/v1/secrets/{walk.things['secret']}", json={"value": "again"})
         answer = await walk.ask(holders[ask.roles[-1]] if ask.roles else walk.stead.http, route, ask)

@@ -12,6 +12,12 @@ from tests.outside import Outside
 ROLES = ("submit", "review", "admin")
 
 
+async def give_consent(stead, tenant, user):
+    stored = {"expected": None, "value": "{}", "seconds": None, "server": "https://tools.example.com/mcp"}
+    async with stead.db.transaction() as connection:
+        await consents.swap_record(connection, tenant, user, "tokens", **stored)
+
+
 async def furnish(stead, endpoint):
     """Returns the tenant's API, its agent and its things, by the parameter that takes each. No worker is left."""
     tenant, user, mark = unique("tenant"), unique("user"), unique("private")
@@ -43,8 +49,7 @@ async def furnish(stead, endpoint):
     profile = Profile("https://login.example.com", mark, f"{mark}@example.com", mark, datetime.now(UTC))
     async with stead.db.connection() as connection:
         person = await people.record_sign_in(connection, profile, Access(tenant, ("review",)))
-        stored = {"expected": None, "value": "{}", "seconds": None, "server": f"https://{mark}.example.com/mcp"}
-        await consents.swap_record(connection, tenant, user, "tokens", **stored)
+    await give_consent(stead, tenant, user)
     things = {
         "person_id": person.id,
         "file_id": ended["files"][0]["id"],

@@ -97,7 +97,7 @@ async def test_run_goes_on_without_a_server_that_will_not_have_its_user(stead, h
 
 async def test_gateway_lists_as_its_worker_and_calls_with_the_callers_secret(stead, hosted, app, monkeypatch):
     gateway = Gateway(name=unique("gateway"), tools=[hosted.toolset(headers=HEADERS)])
-    with pytest.raises(SteadError, match="worker's own variables. The secret MAIL_TOKEN is not set"):
+    with pytest.raises(SteadError, match=r"worker's own variables\. The secret MAIL_TOKEN is not set"):
         await stead.serve(gateway)
     monkeypatch.setenv("MAIL_TOKEN", hosted.provider.issue("worker").access_token)
     await give_token(app, hosted, None, "tenant")
