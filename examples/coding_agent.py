@@ -2,6 +2,8 @@
 
 CODE_REPO=path/to/repository stead up examples/coding_agent.py
 stead run coder "The tests fail. Find out why, and fix it."
+
+With CODE_ISOLATION=gvisor, its commands run on gVisor's kernel. That needs runsc.
 """
 
 import os
@@ -16,8 +18,10 @@ from typing import Any
 
 from stead import Agent, Budget, Context, ToolError, tool
 from stead.builtins import Sandbox
+from stead.sandbox import GVisor
 
 REPO = Path(os.environ.get("CODE_REPO", ".")).resolve()
+ISOLATION = {"bubblewrap": None, "gvisor": GVisor()}[os.environ.get("CODE_ISOLATION", "bubblewrap")]
 AUTHOR = ("-c", "user.name=Stead coding agent", "-c", "user.email=coder@stead.invalid")
 LONGEST_DIFF = 150_000
 
@@ -94,6 +98,7 @@ sandbox = Sandbox(
     mounts={"/origin": GIT_DIR},
     setup=["git clone --quiet --no-local /origin .", "git rev-parse HEAD > .git/base"],
     env={"PYTHONDONTWRITEBYTECODE": "1"},
+    isolation=ISOLATION,
 )
 
 coder = Agent(

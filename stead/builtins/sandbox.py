@@ -32,6 +32,7 @@ from stead.files.file import File
 from stead.sandbox import running
 from stead.sandbox.bubblewrap import Bubblewrap
 from stead.sandbox.copies import Copies, remove_abandoned
+from stead.sandbox.gvisor import GVisor
 from stead.sandbox.isolation import WORKSPACE, Confinement, Isolation, Limits, NoSandbox
 from stead.tools.context import Context
 from stead.tools.tool import Options
@@ -69,6 +70,8 @@ class Sandbox(Builtin):
         options: Overrides = None,
         prefix: Prefix = "",
     ) -> None:
+        if isinstance(isolation, type):
+            raise self._definition_error(f"`isolation` takes an instance, as in isolation={isolation.__name__}()")
         self._setup_seconds = setup_seconds
         self._workspace_mb = workspace_mb
         self._copies = Copies()
@@ -78,6 +81,8 @@ class Sandbox(Builtin):
         self._seconds = seconds
         self._characters = max_characters
         self._isolation = isolation or Bubblewrap()
+        self._server_isolation = isolation
+        self._shares_isolation = isinstance(isolation, GVisor)
         limits = Limits(cpu_seconds=cpu_seconds, memory_mb=memory_mb, processes=processes, file_mb=file_mb)
         self._confinement = Confinement(mounts=self._mounts(mounts or {}), env=env or {}, limits=limits)
         note = f"It starts in {WORKSPACE}, and only files there are kept. There is no network. It has {seconds:g} s."
@@ -152,6 +157,8 @@ class Sandbox(Builtin):
                 raise SteadError(str(error)) from error
         if outcome.status or outcome.stopped:
             raise SteadError(f"Python did not run in it: {outcome} Install python3 under /usr on the worker.")
+        if isinstance(self._isolation, GVisor):
+            return "A shell and Python run in it, on gVisor's kernel."
         return "A shell and Python run in it."
 
     async def _fill_stand_in(self, folder: Path) -> None:

@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from stead.core.errors import SteadError
 from stead.mcp import stderr
-from stead.sandbox.bubblewrap import Bubblewrap
-from stead.sandbox.isolation import WORKSPACE, Confinement, Limits, installation
+from stead.sandbox.isolation import WORKSPACE, Confinement, Isolation, Limits, installation
 
 if TYPE_CHECKING:
     from mcp import Client
@@ -32,7 +31,8 @@ class Address:
     env: Mapping[str, str]
     headers: Mapping[str, str]
     mounts: Sequence[str]
-    sandbox: Bubblewrap | None
+    sandbox: Callable[[], Isolation] | None
+    """Asked at each start, since the agent's sandbox may choose it."""
     on_stderr: Callable[[str], None]
     auth: Any = None
     """An `httpx2.Auth`, for one user's OAuth tokens."""
@@ -68,7 +68,7 @@ class Address:
             return argv, dict(self.env)
         mounts = {**installation(argv[0]), **{os.path.abspath(path): Path(path).resolve() for path in self.mounts}}
         wanted = Confinement(mounts=mounts, env=dict(self.env), workspace=workspace, limits=Limits(cpu_seconds=None))
-        confined = await stack.enter_async_context(self.sandbox.confine(argv, wanted))
+        confined = await stack.enter_async_context(self.sandbox().confine(argv, wanted))
         return list(confined.argv), dict(confined.env)
 
 

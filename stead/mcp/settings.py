@@ -17,6 +17,7 @@ from stead.core.hints import suggest
 from stead.core.schema import explain
 from stead.mcp.connection import Address
 from stead.net import AllowList
+from stead.sandbox.isolation import Isolation
 from stead.tools.credentials import in_headers, in_settings, in_urls
 from stead.tools.tool import Tool
 
@@ -67,8 +68,8 @@ def check_address(command: Any, url: Any, mounts: Any, env: Any, headers: Any, s
         raise _definition_error("`url` must be a full address that starts with http:// or https://")
     if (url and (env or sandbox or mounts)) or (command and headers):
         raise _definition_error("`env`, `sandbox` and `mounts` go with `command`, and `headers` goes with `url`")
-    if not isinstance(sandbox, bool):
-        raise _definition_error("`sandbox` must be true or false")
+    if not isinstance(sandbox, bool | Isolation) or isinstance(sandbox, type):
+        raise _definition_error("`sandbox` must be true or false, or GVisor(), which in YAML is `gvisor`")
 
 
 def oauth_settings(given: Any, url: str | None, headers: Mapping[str, str]) -> OAuthSettings | None:

@@ -21,6 +21,7 @@ from stead.mcp.exchange import Position, ReportedError, Request
 from stead.mcp.personal import Connections
 from stead.mcp.server import Server, fingerprint
 from stead.sandbox.bubblewrap import Bubblewrap
+from stead.sandbox.isolation import Isolation
 from stead.tools import wire
 from stead.tools.context import Context
 from stead.tools.headers import Headers
@@ -57,7 +58,7 @@ class MCP(Toolset):
         env: Mapping[str, str] | None = None,
         headers: Mapping[str, str] | None = None,
         oauth: bool | Mapping[str, Any] = False,
-        sandbox: bool = False,
+        sandbox: bool | Isolation = False,
         mounts: Sequence[str] = (),
         timeout: Duration = 60,
     ) -> None:
@@ -71,7 +72,10 @@ class MCP(Toolset):
         argv = [str(part) for part in command or ()]
         # The model writes the workspace, and a program that reads it, git for one, can be made to run code from it.
         confined = sandbox or any(WORKSPACE_MARK in part for part in argv)
-        isolation = Bubblewrap() if confined else None
+        if not isinstance(sandbox, bool):
+            self._server_isolation = sandbox
+        bubblewrap = Bubblewrap()
+        isolation = (lambda: self._server_isolation or bubblewrap) if confined else None
         self._address = Address(argv, url, env, headers, mounts or (), isolation, self._log_stderr)
         if url:
             self._label = urlsplit(url).hostname or ""

@@ -1,5 +1,6 @@
-"""Runs commands in isolation. What is exported here is what another kind of isolation needs."""
+"""Runs commands in isolation. Exports `GVisor`, and what another kind of isolation needs."""
 
+from stead.sandbox.gvisor import GVisor
 from stead.sandbox.isolation import Command, Confinement, Isolation, Limits, NoSandbox
 
-__all__ = ["Command", "Confinement", "Isolation", "Limits", "NoSandbox"]
+__all__ = ["Command", "Confinement", "GVisor", "Isolation", "Limits", "NoSandbox"]

@@ -1,5 +1,6 @@
 """What any kind of sandbox has to provide."""
 
+import asyncio
 import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
@@ -47,6 +48,14 @@ class Command:
 
     argv: list[str]
     env: dict[str, str] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class GuestCommand(Command):
+    """Runs on a kernel of its own, whose processes and memory the host's list of processes does not show."""
+
+    watcher: asyncio.Task[str]
+    """Ends, with the reason, when it has killed the sandbox for passing a limit."""
 
 
 @runtime_checkable

@@ -8,11 +8,12 @@ import stat
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import psutil
 
 from stead.sandbox import tree
-from stead.sandbox.isolation import MB, Confinement, Isolation
+from stead.sandbox.isolation import MB, Confinement, GuestCommand, Isolation, Limits
 
 _POLL_SECONDS = 0.25
 _LAUNCHERS = 5
@@ -90,8 +91,12 @@ async def run(
             while not stopped and not await _set_within(output.closed, _POLL_SECONDS):
                 if time.monotonic() > deadline:
                     stopped = f"it ran for more than {seconds:g} s"
-                else:
-                    stopped = await asyncio.to_thread(_exceeded_limit, process.get_pid(), confinement, workspace_mb)
+                elif confinement.workspace:
+                    stopped = await asyncio.to_thread(_workspace_excess, confinement.workspace, workspace_mb)
+                if not stopped and not isinstance(confined, GuestCommand):
+                    stopped = await asyncio.to_thread(_process_excess, process.get_pid(), confinement.limits)
+            if isinstance(confined, GuestCommand) and confined.watcher.done():
+                stopped = confined.watcher.result()
         finally:
             if process.get_returncode() is None:
                 with contextlib.suppress(ProcessLookupError):
@@ -114,9 +119,8 @@ async def _set_within(event: asyncio.Event, seconds: float) -> bool:
     return event.is_set()
 
 
-def _exceeded_limit(pid: int, confinement: Confinement, workspace_mb: int) -> str | None:
-    """Say which limit a command has passed in total, if any. The kernel's limits hold for one process or one file."""
-    limits = confinement.limits
+def _process_excess(pid: int, limits: Limits) -> str | None:
+    """Say which limit a command has passed in total, if any. The kernel's limits hold for one process."""
     try:
         descendants = psutil.Process(pid).children(recursive=True)
     except psutil.Error:
@@ -126,15 +130,18 @@ def _exceeded_limit(pid: int, confinement: Confinement, workspace_mb: int) -> st
     # Resident size is cheap to read, but counts shared pages once for each process.
     if all(sum(_memory(each, exact) for each in descendants) > limits.memory_mb * MB for exact in (False, True)):
         return f"its processes used more than {limits.memory_mb} MB of memory"
-    if confinement.workspace:
-        size = 0
-        with contextlib.suppress(OSError):
-            for count, node in enumerate(tree.walk(confinement.workspace), 1):
-                if not stat.S_ISDIR(node.status.st_mode):
-                    size += node.status.st_size
-                # Twice the limit leaves room for files that are gone again by the end.
-                if size > 2 * workspace_mb * MB or count > 2 * tree.MAX_ENTRIES:
-                    return f"the workspace grew far past its limit of {workspace_mb} MB and {tree.MAX_ENTRIES:,} files"
+    return None
+
+
+def _workspace_excess(workspace: Path, workspace_mb: int) -> str | None:
+    size = 0
+    with contextlib.suppress(OSError):
+        for count, node in enumerate(tree.walk(workspace), 1):
+            if not stat.S_ISDIR(node.status.st_mode):
+                size += node.status.st_size
+            # Twice the limit leaves room for files that are gone again by the end.
+            if size > 2 * workspace_mb * MB or count > 2 * tree.MAX_ENTRIES:
+                return f"the workspace grew far past its limit of {workspace_mb} MB and {tree.MAX_ENTRIES:,} files"
     return None
 
 

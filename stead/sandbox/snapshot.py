@@ -3,6 +3,7 @@
 import hashlib
 import os
 import stat
+import sys
 import time
 import zlib
 from collections.abc import Container, Mapping
@@ -112,7 +113,11 @@ def _permissions(node: tree.Node) -> int:
         return 0o777
     owner_needs = 0o700 if stat.S_ISDIR(mode) else 0o400
     wanted = (mode & 0o777) | owner_needs
-    if wanted != stat.S_IMODE(mode):
+    if wanted == stat.S_IMODE(mode):
+        return wanted
+    if sys.platform != "linux":
+        os.chmod(node.name, wanted, dir_fd=node.parent, follow_symlinks=False)
+    else:
         # Linux has no chmod that refuses links, except by way of a descriptor.
         descriptor = os.open(node.name, os.O_PATH | os.O_NOFOLLOW, dir_fd=node.parent)
         try:

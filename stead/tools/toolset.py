@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from stead.sandbox.isolation import Isolation
 from stead.tools.context import Context
 from stead.tools.tool import AnyTool
 
@@ -39,6 +40,9 @@ class Toolset:
     _in_a_gateway: bool = False
     _fill_workspace: Callable[[Path], Awaitable[None]] | None = None
     """Sets a folder up as a new workspace."""
+    _server_isolation: Isolation | None = None
+    """Confines a server's process in place of bubblewrap."""
+    _shares_isolation: bool = False
 
     @asynccontextmanager
     async def _serving(self) -> AsyncIterator[None]:
@@ -87,7 +91,9 @@ def hide(toolset: Toolset, values: Iterable[str]) -> None:
 
 
 def share_setup(toolsets: Sequence[Toolset]) -> None:
-    """Give a sandbox's way of filling a workspace to those of the agent's toolsets that have none."""
+    """Give a sandbox's way of filling a workspace, and its gVisor, to those of the agent's toolsets that have none."""
     fill = next((toolset._fill_workspace for toolset in toolsets if toolset._fill_workspace), None)
+    isolation = next((each._server_isolation for each in toolsets if each._shares_isolation), None)
     for toolset in toolsets:
         toolset._fill_workspace = toolset._fill_workspace or fill
+        toolset._server_isolation = toolset._server_isolation or isolation

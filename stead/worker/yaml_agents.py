@@ -22,6 +22,7 @@ from stead.gateway.declaration import Gateway
 from stead.mcp.toolset import MCP
 from stead.memory.options import Memory
 from stead.model.options import Model
+from stead.sandbox.gvisor import GVisor
 from stead.tools.secrets import Mask
 from stead.tools.toolset import Toolset, hide
 from stead.worker import yaml_triggers
@@ -214,6 +215,10 @@ def _toolset(document: Document, place: Place, entry: Any, secrets: list[str]) -
     settings = expand(document, place, settings | written, secrets)
     if kind == "mcp":
         _check_mcp_keys(document, place, settings)
+        if settings.get("sandbox") == "gvisor":
+            settings["sandbox"] = GVisor()
+    if kind == "sandbox" and "isolation" in settings:
+        settings["isolation"] = _isolation(document, [*place, "isolation"], settings["isolation"])
     settings = typed_settings(document, place, settings, _TOOLSETS[kind])
     if isinstance(settings.get("options"), dict):
         for name, options in settings["options"].items():
@@ -228,6 +233,14 @@ def _toolset(document: Document, place: Place, entry: Any, secrets: list[str]) -
     for tool in toolset.tools:  # A description quotes settings such as `allow`.
         tool.description = Mask(own_secrets)(tool.description)
     return toolset
+
+
+def _isolation(document: Document, place: Place, name: Any) -> GVisor | None:
+    if name == "gvisor":
+        return GVisor()
+    if name in ("bubblewrap", None):
+        return None
+    raise document.mistake(place, "`isolation` is `gvisor`, or `bubblewrap`, which is the default.")
 
 
 def _ask(document: Document, place: Place, value: dict[str, Any]) -> Ask:

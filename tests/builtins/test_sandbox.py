@@ -1,30 +1,46 @@
 """Code in the real sandbox. Every load here is bounded, so that it ends by itself even if a limit does not hold."""
 
 import asyncio
+import errno
+import functools
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
 
 from stead import ToolError
 from stead.builtins import Sandbox
-from stead.sandbox import bubblewrap, running
-from stead.sandbox.bubblewrap import Bubblewrap
+from stead.local.processes import is_alive
+from stead.sandbox import GVisor, Limits, bubblewrap, running
 from stead.sandbox.isolation import Confinement, installation
 from tests.harness import eventually, unique
+from tests.isolations import BUBBLEWRAP, GVISOR, ISOLATIONS, needs_runsc
 
-ISOLATION = Bubblewrap()
+
+@pytest.fixture(params=ISOLATIONS)
+def isolation(request):
+    return request.param
 
 
-def sandbox(**options):
-    return Sandbox(isolation=ISOLATION, **options)
+@pytest.fixture
+def sandbox(isolation):
+    return functools.partial(Sandbox, isolation=isolation)
 
 
 def marked(marker):
     return [each for each in psutil.process_iter(["cmdline"]) if marker in (each.info["cmdline"] or [])]
 
 
-async def test_shell_and_python_share_the_workspace(call, workspace):
+async def started_in(workspace):
+    """Wait for a command to make the file `started`, and list the host's processes that serve it."""
+    await eventually((workspace / "started").exists)
+    launchers = marked(str(workspace))
+    assert launchers
+    return [*launchers, *launchers[0].children(recursive=True)]
+
+
+async def test_shell_and_python_share_the_workspace(call, sandbox, workspace):
     assert (
         await call(sandbox(), "shell", command="echo 6 > n; pwd; echo oh >&2; exit 3")
         == "/workspace\noh\n[Exit status 3.]"
@@ -33,13 +49,13 @@ async def test_shell_and_python_share_the_workspace(call, workspace):
     assert (workspace / "n").read_text() == "6\n"
 
 
-async def test_code_can_change_what_a_file_tool_wrote(call):
+async def test_code_can_change_what_a_file_tool_wrote(call, sandbox):
     await call(sandbox(), "write_file", path="src/a", content="one\n")
     result = await call(sandbox(), "shell", command="echo two >> src/a && chmod +x src/a && touch src/b && cat src/a")
     assert result == "one\ntwo\n[Exit status 0.]"
 
 
-async def test_host_environment_files_and_processes_are_out_of_sight(call, tmp_path, monkeypatch):
+async def test_host_environment_files_and_processes_are_out_of_sight(call, sandbox, tmp_path, monkeypatch):
     monkeypatch.setenv("HOST_ONLY", "of-the-host")
     (tmp_path / "note").write_text("of-the-host")
     command = f"cat /proc/*/environ /proc/*/cmdline {tmp_path}/note; ls -d /home /root /etc/passwd; echo $GIVEN"
@@ -51,7 +67,7 @@ async def test_host_environment_files_and_processes_are_out_of_sight(call, tmp_p
     assert result.endswith("to-the-sandbox\n[Exit status 0.]")
 
 
-async def test_there_is_no_network_except_for_a_setup_that_asks(call, site, workspace):
+async def test_there_is_no_network_except_for_a_setup_that_asks(call, sandbox, site, workspace):
     site.pages["/"] = (200, {}, b"")
     fetch = f"python3 -c \"import urllib.request as u; u.urlopen('{site.url}', timeout=9)\""
     online = sandbox(setup=fetch, setup_network=True)
@@ -64,13 +80,14 @@ async def test_there_is_no_network_except_for_a_setup_that_asks(call, site, work
     assert len(site.requests) == 1
 
 
-async def test_only_the_workspace_and_scratch_space_can_be_written(call, tmp_path):
+async def test_only_the_workspace_and_scratch_space_can_be_written(call, sandbox, isolation, tmp_path):
     (tmp_path / "data").mkdir()
     (tmp_path / "data").chmod(0o777)
     (tmp_path / "data/note").write_text("mounted\n")
     command = "cat /data/note; for d in /data / /etc /dev /tmp .; do touch $d/new 2>/dev/null && echo $d; done"
     result = await call(sandbox(mounts={"/data": tmp_path / "data"}), "shell", command=command)
-    assert result == "mounted\n/tmp\n.\n[Exit status 0.]"
+    in_memory = {BUBBLEWRAP: "/tmp", GVISOR: "/dev\n/tmp"}[isolation]
+    assert result == f"mounted\n{in_memory}\n.\n[Exit status 0.]"
 
 
 FORKS = """
@@ -85,6 +102,7 @@ for n in range(40):
         break
 """
 SHARERS = "import os, time\nos.fork(); os.fork()\ndata = b'x' * 40_000_000\ntime.sleep(20)"
+TOO_MUCH_MEMORY = {BUBBLEWRAP: "MemoryError", GVISOR: "Stopped: its processes used more than 64 MB"}
 
 
 @pytest.mark.parametrize(
@@ -92,7 +110,7 @@ SHARERS = "import os, time\nos.fork(); os.fork()\ndata = b'x' * 40_000_000\ntime
     [
         ({"seconds": 0.3}, "shell", "sleep 20", "Stopped: it ran for more than 0.3 s"),
         ({"cpu_seconds": 1}, "python", "import time\nwhile time.process_time() < 5: pass", "more than 1 s of CPU"),
-        ({"memory_mb": 64}, "python", "data = bytearray(100_000_000)", "MemoryError"),
+        ({"memory_mb": 64}, "python", "import time\ndata = b'x' * 100_000_000\ntime.sleep(20)", TOO_MUCH_MEMORY),
         ({"memory_mb": 64}, "python", SHARERS, "Stopped: its processes used more than 64 MB"),
         ({"processes": 10}, "python", FORKS, "refused"),
         ({"file_mb": 1}, "shell", "head -c 2000000 /dev/zero > big", "a file grew past 1 MB"),
@@ -101,57 +119,117 @@ SHARERS = "import os, time\nos.fork(); os.fork()\ndata = b'x' * 40_000_000\ntime
     ],
     ids=["time", "cpu", "memory", "total memory", "processes", "file", "scratch", "workspace"],
 )
-async def test_limit_holds(call, limit, tool, text, expected):
+async def test_limit_holds(call, sandbox, isolation, tmp_path, limit, tool, text, expected):
+    if expected is TOO_MUCH_MEMORY:
+        expected = expected[isolation]
     marker = unique("marker")
-    confined = sandbox(mounts={f"/{marker}": __file__}, **limit)
+    (tmp_path / marker).touch()
+    confined = sandbox(mounts={"/data": tmp_path / marker}, **limit)
     assert expected in await call(confined, tool, **{"command" if tool == "shell" else "code": text})
-    await eventually(lambda: not marked(f"/{marker}"), 5)
+    await eventually(lambda: not marked(str(tmp_path / marker)), 5)
 
 
-async def test_long_output_keeps_its_start_and_its_end(call):
-    result = await call(sandbox(max_characters=200), "shell", command="seq 1000000")
+async def test_long_output_keeps_its_start_and_its_end(call, sandbox):
+    result = await call(sandbox(max_characters=200), "shell", command="seq 500000; seq 500001 1000000 >&2")
     assert result.startswith("1\n2\n")
     assert result.endswith("1000000\n[Exit status 0.]")
     assert "[6,888,696 bytes of output are left out here.]" in result
 
 
 @pytest.mark.parametrize("cancelled", [False, True])
-async def test_background_process_ends_with_the_call(call, workspace, cancelled):
-    marker = unique("sleeper")
-    command = f"(exec -a {marker} sleep 100) >/dev/null 2>&1 & until [ -e go ] || ! kill -0 $!; do sleep 0.05; done"
+async def test_background_process_ends_with_the_call(call, sandbox, workspace, cancelled):
+    command = "(touch started; exec sleep 100) >/dev/null 2>&1 & until [ -e go ] || ! kill -0 $!; do sleep 0.05; done"
     task = asyncio.create_task(call(sandbox(), "shell", command=command))
-    await eventually(lambda: marked(marker))
+    processes = await started_in(workspace)
     task.cancel() if cancelled else (workspace / "go").touch()
     await asyncio.wait([task])
-    await eventually(lambda: not marked(marker), 20)
+    await eventually(lambda: not any(map(is_alive, processes)), 20)
 
 
-async def test_command_ends_when_the_process_that_started_it_is_killed():
-    marker = unique("sleeper")
-    async with ISOLATION.confine(["bash", "-c", f"exec -a {marker} sleep 100"], Confinement()) as confined:
+async def test_command_ends_when_the_process_that_started_it_is_killed(isolation, workspace):
+    command = ["sh", "-c", "touch started; exec sleep 100"]
+    async with isolation.confine(command, Confinement(workspace=workspace)) as confined:
         parent = await asyncio.create_subprocess_exec("sh", "-c", '"$@" & wait', "sh", *confined.argv, env=confined.env)
-        await eventually(lambda: marked(marker))
+        processes = await started_in(workspace)
         parent.kill()
         await parent.wait()
-    await eventually(lambda: not marked(marker), 20)
+        await eventually(lambda: not any(map(is_alive, processes)), 20)
 
 
-async def test_without_a_sandbox_nothing_is_run(call, tmp_path, monkeypatch):
+async def test_variable_reaches_the_command_alone_and_is_not_left_on_disk(isolation):
+    env = {"odd.name": "a 'b'\n$c", "LD_PRELOAD": ""}
+    async with isolation.confine(["printenv", "odd.name"], Confinement(env=env)) as confined:
+        process = await asyncio.create_subprocess_exec(*confined.argv, env=confined.env, stdout=asyncio.subprocess.PIPE)
+        assert (await process.communicate())[0] == b"a 'b'\n$c\n"
+        assert "LD_PRELOAD" not in confined.env
+        assert [file.name for file in Path(confined.argv[3]).iterdir()] == ["pid"]
+
+
+async def test_threads_work_and_user_namespaces_do_not(call, sandbox):
+    code = "import os, threading; threading.Thread(target=print, args=[os.system('unshare --user true') > 0]).start()"
+    assert (await call(sandbox(), "python", code=code)).endswith("True\n[Exit status 0.]")
+
+
+async def test_bubblewrap_refuses_a_filtered_system_call(call):
+    import pyseccomp
+
+    number = pyseccomp.resolve_syscall(pyseccomp.Arch.NATIVE, "io_uring_enter")
+    code = (
+        f"import ctypes as c; c.CDLL(None, use_errno=True).syscall({number}, -1, 0, 0, 0, 0, 0); print(c.get_errno())"
+    )
+    assert await call(Sandbox(isolation=BUBBLEWRAP), "python", code=code) == f"{errno.EPERM}\n[Exit status 0.]"
+
+
+@needs_runsc
+async def test_gvisor_answers_in_place_of_the_hosts_kernel(call):
+    assert "Starting gVisor" in await call(Sandbox(isolation=GVISOR), "shell", command="dmesg")
+
+
+@needs_runsc
+async def test_gvisor_stops_a_server_that_uses_too_much_memory(caplog):
+    command = ["python3", "-c", "import time; data = b'x' * 100_000_000; time.sleep(20)"]
+    async with GVISOR.confine(command, Confinement(limits=Limits(memory_mb=64))) as confined:
+        server = await asyncio.create_subprocess_exec(*confined.argv, env=confined.env, stderr=asyncio.subprocess.PIPE)
+        await server.communicate()
+    assert server.returncode != 0
+    assert "more than 64 MB" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("runsc", "cause"),
+    [(None, "runsc is not on this worker's PATH"), ("echo 'No ptrace here' >&2; exit 1", "No ptrace here")],
+)
+async def test_without_a_working_runsc_nothing_is_run(call, workspace, tmp_path, monkeypatch, runsc, cause):
+    if runsc:
+        (tmp_path / "runsc").write_text(f"#!/bin/sh\n{runsc}\n")
+        (tmp_path / "runsc").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+
+    with pytest.raises(ToolError, match=cause):
+        await call(Sandbox(isolation=GVisor()), "shell", command="touch ran")
+    assert not (workspace / "ran").exists()
+
+
+@pytest.mark.parametrize("restricted", [False, True])
+async def test_without_a_sandbox_nothing_is_run(call, tmp_path, monkeypatch, restricted):
+    (tmp_path / "setting").write_text(f"{restricted:d}\n")
+    monkeypatch.setattr(bubblewrap, "_APPARMOR_SETTING", tmp_path / "setting")
     broken = tmp_path / "bwrap"
     broken.write_text("#!/bin/sh\necho 'No permission to create a namespace' >&2\nexit 1\n")
     broken.chmod(0o755)
     monkeypatch.setattr(bubblewrap, "_programs", lambda: [broken])
 
-    with pytest.raises(ToolError, match=r"No sandbox is available.*No permission to create a namespace"):
+    with pytest.raises(ToolError, match=r"No sandbox is available.*No permission to create a namespace") as refusal:
         await call(Sandbox(), "shell", command=f"touch {tmp_path}/ran")
     assert not (tmp_path / "ran").exists()
+    assert ("sysctl -w kernel.apparmor_restrict_unprivileged_userns=0" in str(refusal.value)) == restricted
 
 
-async def test_program_in_a_virtualenv_can_be_confined():
+async def test_program_in_a_virtualenv_can_be_confined(isolation):
     command = [sys.executable, "-c", "import idna, os; print(os.environ['TOKEN'])"]
     confinement = Confinement(mounts=installation(sys.executable), env={"TOKEN": "not-in-argv"})
-    outcome = await running.run(ISOLATION, command, confinement, seconds=60, output_bytes=999, workspace_mb=1)
+    outcome = await running.run(isolation, command, confinement, seconds=60, output_bytes=999, workspace_mb=1)
 
     assert (outcome.status, outcome.output) == (0, "not-in-argv\n")
-    async with ISOLATION.confine(command, confinement) as confined:
+    async with isolation.confine(command, confinement) as confined:
         assert "not-in-argv" not in " ".join(confined.argv)

@@ -6,6 +6,7 @@ from stead import MCP, Model
 from stead.builtins import Sandbox
 from stead.doctor.visit import visit
 from stead.local import ports
+from stead.sandbox import GVisor
 from stead.settings import Settings
 from stead.testing import Call, FakeModel, Fault, Reply
 from tests.harness import make_agent
@@ -108,3 +109,15 @@ async def test_mcp_servers_and_the_sandbox_are_tried(fake):
 
     assert [found[subject].status for subject in ("MCP of a", "Sandbox of a", "MCP of b")] == ["ok", "ok", "FAIL"]
     assert any("get_current_time" in request.tools for request in fake.requests)
+
+
+async def test_missing_runsc_fails_the_sandbox_and_every_server_that_gvisor_was_to_confine(fake, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    command = [sys.executable, "-m", "mcp_server_time"]
+    beside = make_agent(MCP(command=command, sandbox=True), Sandbox(isolation=GVisor()), name="a", model=on(fake))
+    alone = make_agent(MCP(command=command, sandbox=GVisor()), name="b", model=on(fake))
+    found = await findings(beside, alone)
+
+    for subject in ("MCP of a", "Sandbox of a", "MCP of b"):
+        assert found[subject].status == "FAIL"
+        assert "apt install runsc" in found[subject].text

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from stead.testing import Call, Reply
+from tests.isolations import needs_runsc
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "coding_agent.py"
 TESTS = "python3 check.py"
@@ -36,7 +37,11 @@ def git(tmp_path, monkeypatch):
     return git
 
 
-async def test_forty_steps_of_work_are_delivered_with_one_approval_that_shows_the_diff(stead, git):
+@pytest.mark.parametrize("isolation", ["bubblewrap", pytest.param("gvisor", marks=needs_runsc)])
+async def test_forty_steps_of_work_are_delivered_with_one_approval_that_shows_the_diff(
+    stead, git, monkeypatch, isolation
+):
+    monkeypatch.setenv("CODE_ISOLATION", isolation)
     work = [Call("list_files"), Call("shell", command="git log --oneline"), Call("shell", command=TESTS)]
     for module in MODULES:
         work += [

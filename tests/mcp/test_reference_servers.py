@@ -2,16 +2,20 @@
 
 import subprocess
 
+import pytest
+
 from stead import MCP
 from stead.builtins import Sandbox
 from stead.testing import Call, Reply
 from tests.harness import make_agent
+from tests.isolations import GVISOR, needs_runsc
 
 IDENTITY = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
 
 
-async def test_confined_time_server_converts_a_time(stead):
-    server = MCP(command=["mcp-server-time", "--local-timezone", "UTC"], trust_annotations=True, sandbox=True)
+@pytest.mark.parametrize("sandbox", [True, pytest.param(GVISOR, id="gvisor", marks=needs_runsc)])
+async def test_confined_time_server_converts_a_time(stead, sandbox):
+    server = MCP(command=["mcp-server-time", "--local-timezone", "UTC"], trust_annotations=True, sandbox=sandbox)
     call = Call("convert_time", source_timezone="UTC", time="12:00", target_timezone="Asia/Tokyo")
 
     await stead.play(make_agent(server), [Reply(call), "Done."])

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from stead import Ask, Model, Price, SteadError
+from stead.sandbox import GVisor
 from stead.testing import Call, Reply
 from stead.worker.loading import load_agents
 
@@ -25,6 +26,18 @@ async def test_example_runs(stead):
     await stead.play(agent, [Reply(Call("get_current_time", timezone="Asia/Tokyo")), "Done."])
 
     assert "+09:00" in stead.results()[0].text
+
+
+def test_gvisor_is_chosen_by_name(tmp_path):
+    tools = "tools:\n  - sandbox: {isolation: %s}\n  - mcp: {command: [server], sandbox: %s}\n"
+
+    (agent,) = load(tmp_path, HEAD + tools % ("gvisor", "gvisor"))
+
+    assert isinstance(agent.tools[0]._isolation, GVisor)
+    assert isinstance(agent.tools[1]._address.sandbox(), GVisor)
+    for names in (("gvisr", "true"), ("bubblewrap", "gvisr")):
+        with pytest.raises(SteadError, match="`gvisor`"):
+            load(tmp_path, HEAD + tools % names)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
