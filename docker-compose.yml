@@ -39,7 +39,7 @@ services:
       test: [CMD, pg_isready, --host, 127.0.0.1, --username, postgres]
 
   temporal-schema:
-    image: temporalio/admin-tools:1.31.0
+    image: temporalio/admin-tools:1.31.2
     entrypoint: [/bin/sh, /deploy/temporal-schema.sh]
     environment:
       SQL_PASSWORD: ${TEMPORAL_DB_PASSWORD:?set it in .env}
@@ -50,7 +50,7 @@ services:
 
   temporal:
     <<: *server
-    image: temporalio/server:1.31.0
+    image: temporalio/server:1.31.2
     environment:
       DB: postgres12
       DB_PORT: "5432"
@@ -71,7 +71,7 @@ services:
       temporal-schema: { condition: service_completed_successfully }
 
   temporal-namespace:
-    image: temporalio/admin-tools:1.31.0
+    image: temporalio/admin-tools:1.31.2
     entrypoint: [/bin/sh, /deploy/temporal-namespace.sh]
     environment:
       TEMPORAL_ADDRESS: temporal:7233

@@ -1,6 +1,7 @@
 """Texts to vectors. Everything here blocks, so it is called in a thread."""
 
 import functools
+import importlib.util
 import inspect
 import math
 import threading
@@ -8,6 +9,7 @@ from collections.abc import Iterable
 from typing import Any, Protocol
 
 from stead.cache import cache_folder
+from stead.core.errors import SteadError
 
 _MODEL = "Xenova/all-MiniLM-L6-v2"
 _MOST_DIMENSIONS = 16_000
@@ -53,6 +55,12 @@ def unit_vectors(embedder: Embedder, texts: list[str]) -> list[list[float]]:
 
 @functools.cache
 def _load() -> Any:
+    if importlib.util.find_spec("fastembed") is None:
+        raise SteadError(
+            "it needs fastembed and onnxruntime, which Stead installs only with Python 3.11 to 3.14, on Linux"
+            " (x86-64 or ARM64) or on macOS 14 or later with Apple silicon. Try `pip install fastembed`,"
+            " or give an embedder of your own with Memory(embedder=...)."
+        )
     from fastembed import TextEmbedding
     from fastembed.common.model_description import ModelSource, PoolingType
 

@@ -7,6 +7,7 @@ import pytest
 
 from stead import Memory, SteadError
 from stead.engine.janitor import sweep
+from stead.memory import embedding
 from stead.store import memory_index
 from stead.store.database import Database
 from stead.store.migrate import migrate
@@ -102,6 +103,14 @@ async def test_agent_without_memory_is_offered_none_and_leaves_no_work(stead, an
 
     assert not {"remember", "recall"} & set(stead.model.requests[0].tools)
     assert await stead.sql("SELECT FROM consolidations WHERE run_id = $1", run["id"]) == []
+
+
+async def test_worker_without_fastembed_says_what_memory_needs(stead, monkeypatch):
+    monkeypatch.setitem(sys.modules, "fastembed", None)
+    monkeypatch.setattr(embedding, "_load", embedding._load.__wrapped__)
+
+    with pytest.raises(SteadError, match=r"needs fastembed and onnxruntime.*Memory\(embedder="):
+        await stead.serve(make_agent(memory=True))
 
 
 def test_neither_the_processes_nor_a_declaration_import_the_model():
