@@ -10,6 +10,7 @@ from temporalio.service import RPCError
 from stead import Schedule
 from stead.temporal import Temporal
 from stead.testing import Call, Reply
+from stead.triggers import temporal_schedules
 from stead.triggers.temporal_schedules import schedule_id
 from stead.worker.serve import serving
 from tests.harness import eventually, make_agent, unique
@@ -137,6 +138,25 @@ async def test_rolling_deploy_makes_changes_and_removes_and_a_rollback_restores(
 
     await eventually(partial(temporal_has, "gone", "report"))
     assert (await listed(stead, agent))["report"]["next_times"] == before["report"]["next_times"]
+
+
+async def test_schedule_that_is_removed_while_it_is_being_checked_is_not_made_again(stead, agent, monkeypatch):
+    await stead.serve(agent)
+    keep = temporal_schedules.keep
+    checked = []
+
+    async def keep_after_removal(temporal, row):
+        await stead.sql("DELETE FROM schedules WHERE agent = $1", agent.name)
+        await temporal_schedules.delete(temporal, row.agent, row.name)
+        checked.append(await keep(temporal, row))
+        return checked[-1]
+
+    async def is_gone():
+        return checked and not await described(stead, agent)
+
+    monkeypatch.setattr(temporal_schedules, "keep", keep_after_removal)
+
+    await eventually(is_gone)
 
 
 async def test_schedules_outlast_their_workers_and_go_with_their_agent(stead, agent):

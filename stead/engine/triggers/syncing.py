@@ -126,6 +126,9 @@ class _Syncer:
                 await schedules.forget(connection, row)
             return
         paused = await temporal_schedules.keep(services.temporal, row)
-        if paused != row.paused:
-            async with services.db.connection() as connection:
+        async with services.db.connection() as connection:
+            is_in_force = await schedules.get(connection, row.agent, row.name) is not None
+            if paused != row.paused:
                 await schedules.set_paused(connection, row, paused)
+        if not is_in_force:  # Another worker has removed it meanwhile, and this one may have made it again.
+            await temporal_schedules.delete(services.temporal, row.agent, row.name)
