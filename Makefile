@@ -11,7 +11,7 @@ PEERS := .venv-bench/.ready
 # The tests start many processes, each of which would otherwise compile Stead anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test upgrade-test lint chaos bench
+.PHONY: demo test upgrade-test lint chaos bench bench-check
 
 demo: $(PLAIN)
 	@$(BIN)/stead demo
@@ -29,6 +29,9 @@ chaos: $(READY)
 
 bench: $(PEERS)
 	.venv-bench/bin/python -m benchmarks.speed $(PARTS)
+
+bench-check: $(PEERS)
+	.venv-bench/bin/python -m benchmarks.check $(DATA)
 
 lint: $(READY)
 	$(BIN)/ruff check .

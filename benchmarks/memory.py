@@ -1,7 +1,7 @@
 """How well and how fast long-term memory finds an entry, with the default embedder and a real Postgres.
 
 Usage: python -m benchmarks.memory recall
-       python -m benchmarks.memory speed TENANTS
+       python -m benchmarks.memory speed TENANTS [ENTRIES]
 """
 
 import asyncio
@@ -109,13 +109,13 @@ async def score(db: Database, entries: list[MemoryEntry]) -> None:
         print(f"{way:18}", *(f"{name} {statistics.mean(row[n] for n in group):.3f} " for name, group in GROUPS.items()))
 
 
-async def speed(db: Database, tenants: int) -> None:
+async def speed(db: Database, tenants: int, entries: int) -> None:
     """The filler has random vectors. Its words are drawn from the cases, so that most of a query's words are common."""
     chance, normal = random.Random(1), numpy.random.default_rng(1)
     real = await load_texts(db, [case[0] for case in CASES])
     words = " ".join(" ".join(case) for case in CASES).split()
-    for start in range(len(real), ENTRIES, 2000):
-        numbers = range(start, min(start + 2000, ENTRIES))
+    for start in range(len(real), entries, 2000):
+        numbers = range(start, min(start + 2000, entries))
         vectors = normal.standard_normal((len(numbers), DIMENSIONS))
         filler = [entry(f"tenant-{n % tenants}", " ".join(chance.choices(words, k=10))) for n in numbers]
         await load(db, filler, vectors / numpy.linalg.norm(vectors, axis=1, keepdims=True))
@@ -133,7 +133,7 @@ async def speed(db: Database, tenants: int) -> None:
             await search(db, shelf, query, vector, 5)
         searching.append(time.perf_counter() - embedded)
         whole.append(time.perf_counter() - began)
-    print(f"{ENTRIES:,} entries, {tenants} tenants, {len(whole)} searches one after another")
+    print(f"{entries:,} entries, {tenants} tenants, {len(whole)} searches one after another")
     print(f"load average {os.getloadavg()[0]:.1f}, on {os.cpu_count()} cores")
     for name, times in (("search", searching), ("with embedding the query", whole)):
         cuts = statistics.quantiles(times, n=20)
@@ -158,18 +158,18 @@ async def count_lost_rows(db: Database, shelf: str) -> None:
     print(f"of the tenant's true 5 nearest for each query, among its {len(seqs):,} entries: {lost} lost")
 
 
-async def main(what: str = "recall", tenants: str = "1") -> None:
-    if what not in ("recall", "speed") or not tenants.isdecimal() or not int(tenants):
+async def main(what: str = "recall", tenants: str = "1", entries: str = str(ENTRIES)) -> None:
+    if what not in ("recall", "speed") or not (tenants + entries).isdecimal() or not int(tenants):
         raise SystemExit(__doc__)
     with tempfile.TemporaryDirectory() as home, Postgres(Path(home, "pg")) as postgres:
         db = await Database.connect(postgres.url)
         try:
             await migrate(db)
             await memory_index.ensure(db)
-            await (recall(db) if what == "recall" else speed(db, int(tenants)))
+            await (recall(db) if what == "recall" else speed(db, int(tenants), int(entries)))
         finally:
             await db.close()
 
 
 if __name__ == "__main__":
-    asyncio.run(main(*sys.argv[1:3]))
+    asyncio.run(main(*sys.argv[1:4]))

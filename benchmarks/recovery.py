@@ -1,8 +1,9 @@
 """How soon a run moves again after its worker is killed, with a spare worker up, or after an outage of a minute.
 
-Usage: python -m benchmarks.recovery kill | outage
+Usage: python -m benchmarks.recovery kill | outage [--rounds 3] [--seconds 60]
 """
 
+import argparse
 import statistics
 import sys
 import tempfile
@@ -16,9 +17,6 @@ import httpx2
 from chaos.cluster import Cluster, start
 from chaos.target import Target, Visit
 from stead.testing import Call, FakeModel, Reply
-
-ROUNDS = 3
-OUTAGE_SECONDS = 60
 
 
 class Bench:
@@ -51,11 +49,11 @@ class Bench:
             time.sleep(0.05)
         sys.exit(f"{run_id} never moved again.")
 
-    def kills(self) -> None:
+    def kills(self, rounds: int) -> None:
         workers = self.cluster.workers
         for tool, what in (("keyed", "retried, and the run ended"), ("unkeyed", "its outcome review opened")):
             times = []
-            for _ in range(ROUNDS):
+            for _ in range(rounds):
                 start(*workers)
                 run_id, at = self.interrupt(tool, lambda visit: next(w for w in workers if w.pid == visit.pid).kill())
                 self.moved(run_id)
@@ -64,18 +62,16 @@ class Bench:
                 f"SIGKILL in a write, {tool} ({what}): median {statistics.median(times):.1f} s, most {max(times):.1f}"
             )
 
-    def outages(self) -> None:
+    def outages(self, seconds: float) -> None:
         start(*self.cluster.workers)
         for server in (self.cluster.postgres, self.cluster.temporal):
             run_id, _ = self.interrupt("unkeyed", lambda _, server=server: server.kill())
-            time.sleep(OUTAGE_SECONDS)
+            time.sleep(seconds)
             start(server)
             at = time.monotonic()
             run = self.moved(run_id)
             state = f"{run['status']}, the write {run['effects'][0]['outcome']}"
-            print(
-                f"{server.title} away for {OUTAGE_SECONDS} s: {state}, {time.monotonic() - at:.1f} s after it is back"
-            )
+            print(f"{server.title} away for {seconds:g} s: {state}, {time.monotonic() - at:.1f} s after it is back")
 
 
 def main(what: Callable[[Bench], None]) -> None:
@@ -92,6 +88,12 @@ def main(what: Callable[[Bench], None]) -> None:
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] not in (["kill"], ["outage"]):
-        sys.exit(__doc__)
-    main(Bench.kills if sys.argv[1] == "kill" else Bench.outages)
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("trouble", choices=["kill", "outage"])
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=60)
+    asked = parser.parse_args()
+    if asked.trouble == "kill":
+        main(lambda bench: bench.kills(asked.rounds))
+    else:
+        main(lambda bench: bench.outages(asked.seconds))

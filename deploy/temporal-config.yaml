@@ -3,6 +3,11 @@
 # One tenant's backlog does not hold up another's.
 matching.enableFairness:
   - value: true
+# Fairness holds within one partition, and only for tasks that a worker takes when it is ready for another run.
+matching.numTaskqueueWritePartitions:
+  - value: 1
+matching.priorityBacklogForwarding:
+  - value: false
 
 # Shorter steps.
 system.enableActivityEagerExecution:

@@ -256,7 +256,7 @@ class Temporal:
         name = _janitor_id(queue)
         schedule = Schedule(
             action=ScheduleActionStartWorkflow(JANITOR, seconds, id=name, task_queue=queue, task_timeout=_TASK_TIMEOUT),
-            spec=ScheduleSpec(intervals=[ScheduleIntervalSpec(every=timedelta(seconds=30))]),
+            spec=ScheduleSpec(intervals=[ScheduleIntervalSpec(every=timedelta(seconds=seconds))]),
             policy=SchedulePolicy(catchup_window=timedelta(minutes=1)),
         )
         try:
@@ -378,7 +378,8 @@ def _connection_advice(cause: str, *, tls: bool) -> str:
 async def call(request: Awaitable[T]) -> T:
     """Await a request to Temporal. Raises `TemporalAway` if it fails or takes too long."""
     try:
-        return await asyncio.wait_for(request, _REQUEST_SECONDS)
+        async with asyncio.timeout(_REQUEST_SECONDS):
+            return await request
     except (RPCError, TimeoutError) as error:
         raise TemporalAway(clip(str(error), 300) or "no answer") from error
 

@@ -1,7 +1,5 @@
 """Stead's agents. All is as by default, but for a budget that allows the longest run."""
 
-import os
-
 from benchmarks.speed import work
 from stead import Agent, Budget, Context, Pending, tool
 
@@ -26,16 +24,15 @@ async def pending_refund(number: int, seconds: float) -> Pending:
     return Pending()
 
 
-_PREFIX = os.environ.get("BENCHMARK_PREFIX", "")
 _ALIKE = {
     "model": work.MODEL,
     "instructions": work.INSTRUCTIONS,
     "budget": Budget(steps=10**4, tool_calls=10**4, tokens=10**9, usd=1000, seconds=86_400),
 }
 
-reader = Agent(name=f"{_PREFIX}reader", tools=[read_page], **_ALIKE)
-long_reader = Agent(name=f"{_PREFIX}long_reader", tools=[read_page], context_tokens=20_000, **_ALIKE)
-refunder = Agent(name=f"{_PREFIX}refunder", tools=[refund], **_ALIKE)
-writer = Agent(name=f"{_PREFIX}writer", tools=[unattended_refund], **_ALIKE)
-payer = Agent(name=f"{_PREFIX}payer", tools=[pending_refund], **_ALIKE)
-sleeper = Agent(name=f"{_PREFIX}sleeper", sleep=86_400, **_ALIKE)
+reader = Agent(name="reader", tools=[read_page], **_ALIKE)
+long_reader = Agent(name="long_reader", tools=[read_page], context_tokens=20_000, **_ALIKE)
+refunder = Agent(name="refunder", tools=[refund], **_ALIKE)
+writer = Agent(name="writer", tools=[unattended_refund], **_ALIKE)
+payer = Agent(name="payer", tools=[pending_refund], **_ALIKE)
+sleeper = Agent(name="sleeper", sleep=86_400, **_ALIKE)

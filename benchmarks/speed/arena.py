@@ -1,9 +1,11 @@
 """The servers that all contestants share, and what can be read off them."""
 
 import asyncio
+import re
 import sqlite3
 import tempfile
 import time
+from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass, field
@@ -28,7 +30,6 @@ class Contestant:
     play: Callable[[Job], Awaitable[str]]
     processes: list[Service]
     database: str = "stead"
-    agent: str = ""
     patience: float = 900
 
     async def finish(self, job: Job) -> None:
@@ -47,19 +48,15 @@ class Arena:
     http: httpx2.AsyncClient
     others: list[Service] = field(default_factory=list)
 
-    def stead(self, name: str = "Stead", local: str = "", **env: str) -> Contestant:
-        """With `local`, the worker runs those activities as local ones, for agents whose names start so too."""
-        prefix = f"{local.replace(',', '-')}-" if local else ""
-        worker = self.cluster.worker(AGENTS, self.model.url, f"{prefix}speed", BENCHMARK_PREFIX=prefix, **env)
-        if local:
-            worker.command[2:3] = ["benchmarks.speed.local_activities", local]
+    def stead(self, **env: str) -> Contestant:
+        worker = self.cluster.worker(AGENTS, self.model.url, "speed", **env)
         start(worker)
 
         async def play(job: Job) -> str:
-            run = await self.settled(await self.submit(job, f"{prefix}reader"))
+            run = await self.settled(await self.submit(job))
             return run["output"] or f"{run['reason']}: {run['detail']}"
 
-        return Contestant(name, play, [worker, self.cluster.api], agent=f"{prefix}reader")
+        return Contestant("Stead", play, [worker, self.cluster.api])
 
     async def peer(self, name: str, module: str) -> Contestant:
         await self.sql(f"CREATE DATABASE {module}")
@@ -125,6 +122,17 @@ class Arena:
             return await connection.fetch(statement, *values)
         finally:
             await connection.close()
+
+    async def counters(self, patterns: dict[str, str]) -> Counter[str]:
+        """For each pattern, the sum of those of Temporal's metrics that match it."""
+        url = re.findall(r"http://\S+/metrics", self.cluster.temporal.log.path.read_text())[-1]
+        lines = (await self.http.get(url)).text.splitlines()
+        return Counter(
+            {
+                name: sum(float(line.rpartition(" ")[2]) for line in lines if re.match(pattern, line))
+                for name, pattern in patterns.items()
+            }
+        )
 
     def cpu(self, contestant: Contestant) -> dict[str, float]:
         """CPU seconds so far, by process."""

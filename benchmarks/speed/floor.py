@@ -1,7 +1,6 @@
 """Stead and the floor alone, with 50 runs at once at both lengths, and what each asks of Temporal."""
 
 import asyncio
-import re
 from collections import Counter
 
 from benchmarks.speed import race
@@ -20,31 +19,25 @@ _COUNTED = {
 _LONGEST_TIMER = 12
 
 
-async def measure(rounds: int = 3) -> None:
+async def measure(rounds: int = 3, shrink: int = 1) -> None:
+    """`shrink` divides the steps and the runs."""
     for steps in race.RUNS_AT_ONCE:
         async with arena() as place:
             field = [place.stead(), *[await place.peer(name, module) for module, name in FLOORS.items()]]
-            await race.compare(place, field, steps, RUNS, rounds)
+            await race.compare(place, field, steps, RUNS, rounds, shrink)
 
     async with arena() as place:
-        rows, job = [], Job(120)
+        rows, job = [], Job(120 // shrink)
         for contestant in (place.stead(), await place.peer(FLOORS["floor"], "floor")):
             before = await _counts(place)
             await contestant.finish(job)
             made = await _counts(place) - before
             rows.append([contestant.name, *(f"{made[name] / job.steps:.1f}" for name in _COUNTED)])
-    print("Temporal's own counters, for each step of a run of 120\n")
+    print(f"Temporal's own counters, for each step of a run of {job.steps}\n")
     table(["", *_COUNTED], rows)
 
 
 async def _counts(place: Arena) -> Counter[str]:
     """Unlike CPU time, these do not drift with the machine."""
     await asyncio.sleep(_LONGEST_TIMER)
-    url = re.findall(r"http://\S+/metrics", place.cluster.temporal.log.path.read_text())[-1]
-    lines = (await place.http.get(url)).text.splitlines()
-    return Counter(
-        {
-            name: sum(float(line.rpartition(" ")[2]) for line in lines if re.match(pattern, line))
-            for name, pattern in _COUNTED.items()
-        }
-    )
+    return await place.counters(_COUNTED)

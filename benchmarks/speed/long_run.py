@@ -13,7 +13,7 @@ _WINDOW = 100
 """Long enough to hold its share of summaries and of new histories."""
 
 
-async def measure(steps: int = 2000) -> None:
+async def measure(steps: int = 2000, window: int = _WINDOW) -> None:
     async with arena() as place:
         stead = place.stead()
         await stead.finish(Job(5))
@@ -26,11 +26,11 @@ async def measure(steps: int = 2000) -> None:
                 await asyncio.sleep(0.25)
             return done, time.monotonic(), sum(place.cpu(stead).values())
 
-        for start in (20, steps // 2, steps - _WINDOW):
-            first, last = await reach(start), await reach(start + _WINDOW)
+        for start in (20, steps // 2, steps - window):
+            first, last = await reach(start), await reach(start + window)
             done, seconds, cpu = (after - before for before, after in zip(first, last, strict=True))
-            costs = [f"{each * 1000 / done:.0f}" for each in (seconds, cpu)]
-            rows.append([f"{start} to {start + _WINDOW}", *costs, f"{megabytes(stead.processes[0]):.0f}"])
+            costs = [f"{each * 1000 / max(done, 1):.0f}" for each in (seconds, cpu)]
+            rows.append([f"{start} to {start + window}", *costs, f"{megabytes(stead.processes[0]):.0f}"])
         run = await place.settled(run)
         table(["Steps", "ms a step", "CPU ms a step", "Worker's MB"], rows)
 

@@ -13,7 +13,7 @@ _CALLBACKS = 100
 _AT_ONCE = 20
 
 
-async def measure(count: int = 10_000) -> None:
+async def measure(count: int = 10_000, idle_seconds: int = 20) -> None:
     async with arena() as place:
         worker, _ = place.stead().processes
         numbers = iter(range(count))
@@ -30,7 +30,7 @@ async def measure(count: int = 10_000) -> None:
         if sum(kinds.values()) != count:
             raise SystemExit(f"Only these of {count:,} runs are waiting: {kinds}")
         await place.quiet()
-        idle = await share_of_a_core(worker, place.cluster.temporal, place.cluster.postgres)
+        idle = await share_of_a_core(idle_seconds, worker, place.cluster.temporal, place.cluster.postgres)
         rows = [
             ["Runs pending, and asleep", f"{kinds.get('callback', 0):,}, {kinds.get('sleep', 0):,}"],
             ["Worker's memory", f"{megabytes(worker):.0f} MB"],

@@ -15,7 +15,6 @@ PEERS = {
     "langgraph_postgres": "LangGraph",
     "pydantic_dbos": "pydantic-ai on DBOS",
 }
-LOCAL = {"call_tool": "Experiment: local reads", "call_model,call_tool": "Experiment: all local"}
 RUNS_AT_ONCE = {12: 50, 120: 5}
 
 
@@ -38,16 +37,18 @@ async def heat(place: Arena, contestant: Contestant, job: Job, runs: int) -> Hea
     )
 
 
-async def measure(rounds: int = 3) -> None:
+async def measure(rounds: int = 3, shrink: int = 1) -> None:
+    """`shrink` divides the steps and the runs."""
     for steps, runs in RUNS_AT_ONCE.items():
         # Fresh servers for each length, so that neither inherits the other's data.
         async with arena() as place:
             field = [place.stead(), *[await place.peer(name, module) for module, name in PEERS.items()]]
-            field += [place.stead(name, local) for local, name in LOCAL.items()]
-            await compare(place, field, steps, runs, rounds)
+            await compare(place, field, steps, runs, rounds, shrink)
 
 
-async def compare(place: Arena, field: list[Contestant], steps: int, runs: int, rounds: int) -> None:
+async def compare(place: Arena, field: list[Contestant], steps: int, runs: int, rounds: int, shrink: int) -> None:
+    steps = max(steps // shrink, 1)
+    runs = max(runs // shrink, 1)
     for contestant in field:
         await heat(place, contestant, Job(3), 10)
     heats: dict[str, list[Heat]] = {contestant.name: [] for contestant in field}

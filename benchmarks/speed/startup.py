@@ -37,12 +37,12 @@ def _up(home: str) -> float:
                     return time.monotonic() - began
             raise SystemExit("".join(said))
         finally:
-            up.send_signal(signal.SIGINT)
+            up.send_signal(signal.SIGTERM)
             up.communicate()
 
 
-async def measure() -> None:
+async def measure(rounds: int = 3) -> None:
     with tempfile.TemporaryDirectory() as home:
-        _, *warm = [_up(home) for _ in range(4)]
+        _, *warm = [_up(home) for _ in range(rounds + 1)]
     rows = [["`stead --help`", spread([_help() for _ in range(10)], 2)], ["A warm `stead up`", spread(warm)]]
     table(["", "Seconds"], rows)

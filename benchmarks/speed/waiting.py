@@ -10,12 +10,10 @@ from benchmarks.speed.report import p95, table
 from benchmarks.speed.work import Job
 from stead.local import ports
 
-_DECISIONS = 100
 _STREAMS = 1000
-_IDLE_SECONDS = 20
 
 
-async def measure(count: int = 10_000) -> None:
+async def measure(count: int = 10_000, decisions: int = 100, idle_seconds: int = 20) -> None:
     async with arena() as place:
         worker, api = place.stead().processes
         runs: list[dict] = []
@@ -28,21 +26,21 @@ async def measure(count: int = 10_000) -> None:
         ((waiting,),) = await place.sql("SELECT count(*) FROM runs WHERE status = 'waiting'")
         await place.quiet()
         cluster = place.cluster
-        idle = await share_of_a_core(worker, cluster.temporal, cluster.postgres)
+        idle = await share_of_a_core(idle_seconds, worker, cluster.temporal, cluster.postgres)
         rows = [
             ["Runs waiting", f"{waiting:,}"],
             ["Worker's memory", f"{megabytes(worker):.0f} MB"],
             ["Idle CPU of the worker, Temporal and Postgres", idle],
         ]
         random.Random(1).shuffle(runs)
-        delays = [await _approve(place, run) for run in runs[:_DECISIONS]]
+        delays = [await _approve(place, run) for run in runs[:decisions]]
         rows.append(["From sending an approval to the write's result, p95", f"{p95(delays) * 1000:.0f} ms"])
 
-        watched = runs[_DECISIONS : _DECISIONS + _STREAMS]
+        watched = runs[decisions : decisions + _STREAMS]
         streams = [await _open_stream(place, run) for run in watched]
         ((connections,),) = await place.sql("SELECT count(*) FROM pg_stat_activity WHERE datname = 'stead'")
         rows.append([f"With streams open on {len(streams):,} of them: all connections to Postgres", connections])
-        rows.append(["Idle CPU of the API and Postgres", await share_of_a_core(api, cluster.postgres)])
+        rows.append(["Idle CPU of the API and Postgres", await share_of_a_core(idle_seconds, api, cluster.postgres)])
         delays = []
         for run, (reader, _) in zip(watched[:30], streams, strict=False):
             began = time.monotonic()
@@ -55,11 +53,11 @@ async def measure(count: int = 10_000) -> None:
     table(["", ""], rows)
 
 
-async def share_of_a_core(*services) -> str:
+async def share_of_a_core(span: float, *services) -> str:
     before = [cpu_seconds(service) for service in services]
-    await asyncio.sleep(_IDLE_SECONDS)
+    await asyncio.sleep(span)
     used = [cpu_seconds(service) - then for service, then in zip(services, before, strict=True)]
-    return ", ".join(f"{seconds / _IDLE_SECONDS:.1%}" for seconds in used) + " of a core"
+    return ", ".join(f"{seconds / span:.1%}" for seconds in used) + " of a core"
 
 
 async def _approve(place: Arena, run: dict) -> float:

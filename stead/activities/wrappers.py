@@ -3,7 +3,7 @@
 import asyncio
 import dataclasses
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
 from typing import Any, TypeVar
@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
+from stead.activities.heartbeats import Heartbeats, beating
 from stead.core import protocol
 from stead.core.errors import RetryLater
 from stead.core.protocol import (
@@ -49,19 +50,21 @@ from stead.temporal import TemporalAway
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
-_BEAT_SECONDS = 2
-"""Each heartbeat is a write in Temporal, and with a slow model they outnumber all its other writes."""
+_LONGEST_UNRECORDED_WAIT = 1.0
+"""A longer one is left to the regular activity, which shows it in `waiting_for`."""
 
 
 class Activities:
-    def __init__(self, services: Services) -> None:
+    def __init__(self, services: Services, heartbeats: Heartbeats) -> None:
         self._services = services
+        self._heartbeats = heartbeats
 
     @property
     def all(self) -> list[Callable[..., Any]]:
         return [
             self.call_model,
             self.call_tool,
+            self.quick_read,
             self.read_decision,
             self.expire_review,
             self.remind_review,
@@ -96,6 +99,21 @@ class Activities:
             seconds_left=ref.seconds_left,
         )
         return await self._run(job, ref.events)
+
+    @activity.defn(name=protocol.QUICK_READ)
+    async def quick_read(self, ref: CallRef) -> CallReport:
+        """A local activity. Whatever goes wrong is left to `call_tool`, which joins a read that is still running."""
+        if self._services.runner.blocker:
+            return CallReport(unfinished=0)
+        runs.watermark.set(Watermark(ref.run_id, ref.events))
+        logs.run_id.set(ref.run_id)
+        try:
+            async with asyncio.timeout(protocol.QUICK_READ_SECONDS):
+                return await call_tool(self._services, ref)
+        except RetryLater as later:
+            return CallReport(unfinished=min(later.seconds, _LONGEST_UNRECORDED_WAIT))
+        except Exception:
+            return CallReport(unfinished=0)
 
     @activity.defn(name=protocol.READ_DECISION)
     async def read_decision(self, signal: RawDecision) -> ReviewReport:
@@ -158,12 +176,12 @@ class Activities:
 
     @activity.defn(name=protocol.SWEEP)
     async def sweep(self, queue: str) -> int:
-        return await _beating(janitor.sweep(self._services, queue), activity.heartbeat)
+        return await beating(janitor.sweep(self._services, queue))
 
     @activity.defn(name=protocol.FIRE_SCHEDULE)
     async def fire_schedule(self, firing: Firing) -> str:
         try:
-            return await _beating(retry_while_database_down(partial(fire, self._services, firing)), activity.heartbeat)
+            return await beating(retry_while_database_down(partial(fire, self._services, firing)))
         except RetryLater as later:
             raise _waiting(later) from None
         except TemporalAway:
@@ -181,7 +199,8 @@ class Activities:
         logs.run_id.set(info.workflow_id)
 
         try:
-            result = await _beating(retries.attempt(self._services, job), lambda: activity.heartbeat(watermark.events))
+            work = retries.attempt(self._services, job)
+            result = await self._heartbeats.beating(job.run_id, work, lambda: activity.heartbeat(watermark.events))
         except RetryLater as later:
             raise _waiting(later) from None
         except Exception as error:
@@ -218,16 +237,3 @@ def _less_time_waited(seconds_left: float | None) -> float | None:
         return None
     info = activity.info()
     return seconds_left - (info.started_time - info.scheduled_time).total_seconds()
-
-
-async def _beating(work: Awaitable[T], beat: Callable[[], None]) -> T:
-    async def keep_beating() -> None:
-        while True:
-            await asyncio.sleep(_BEAT_SECONDS)
-            beat()
-
-    beating = asyncio.create_task(keep_beating())
-    try:
-        return await work
-    finally:
-        beating.cancel()

@@ -65,5 +65,6 @@ class Watch:
             for met, (run_id, condition) in waiting.items():
                 if run_id not in snapshots or condition(snapshots[run_id]):
                     met.set()
-            # Thousands of runs make the query slow, and it is then asked less often.
-            await asyncio.sleep(min(max(self._interval, (time.monotonic() - began) * 10), _LONGEST_INTERVAL))
+            # Hundreds of runs make the query costly, and it is then asked less often.
+            pause = max(self._interval, (time.monotonic() - began) * 10, min(len(waiting) / 1000, 3 * _INTERVAL))
+            await asyncio.sleep(min(pause, _LONGEST_INTERVAL))

@@ -14,6 +14,7 @@ DECIDE = "decide"
 # The activities' names. Histories hold them, so none may ever change.
 CALL_MODEL = "call_model"
 CALL_TOOL = "call_tool"
+QUICK_READ = "quick_read"
 READ_DECISION = "read_decision"
 EXPIRE_REVIEW = "expire_review"
 REMIND_REVIEW = "remind_review"
@@ -23,6 +24,10 @@ UNDO_NEXT = "undo_next"
 CONSOLIDATE = "consolidate"
 SWEEP = "sweep"
 FIRE_SCHEDULE = "fire_schedule"
+
+READS_AT_ONCE = 20
+QUICK_READ_SECONDS = 0.7
+"""How long a read may run as a local activity. Meanwhile its workflow hears no signal and no cancel."""
 
 
 @dataclass(kw_only=True)
@@ -105,6 +110,8 @@ class PlannedCall:
     wait: Wait | None = None
     needs: list[int] = field(default_factory=list)
     """The calls whose results its arguments come from."""
+    quick: bool = False
+    """A read that is expected to finish well within `QUICK_READ_SECONDS`."""
 
 
 @dataclass
@@ -139,6 +146,8 @@ class CallReport(Watermarked):
     child: Child | None = None
     in_background: bool = False
     """The calls after this one need not wait for its `wait`."""
+    unfinished: float | None = None
+    """From a local activity: a regular one has to go on with the call, after this many seconds."""
 
 
 @dataclass

@@ -4,21 +4,24 @@ import asyncio
 import contextlib
 import time
 
-from stead.store import workers
+from stead.store import pollers, workers
 from stead.store.database import Connection, Database, DatabaseAway
 from stead.store.table import new_id
 
 SECONDS = 5.0
+DISCONNECTED_SECONDS = 2.5
+"""A lease lasts only this long once its connection has closed. That leaves a live worker two tries at a new one."""
 _RENEW_EVERY = 1.0
 _PATIENCE = 1.5
 """How long to wait on a connection that may be half-open. It leaves time to renew the lease on a new one."""
 
 
 class Lease:
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Database, queue: str) -> None:
         """`db` is for the lease alone, so that a busy pool cannot let it lapse."""
         self.worker = new_id("worker")
         self._db = db
+        self._queue = queue
         self._renewed_at = 0.0
         self._steady_since = 0.0
 
@@ -33,7 +36,7 @@ class Lease:
 
     async def renew(self, patience: float = SECONDS) -> None:
         async with self._db.connection() as connection, asyncio.timeout(patience):
-            await workers.renew_lease(connection, self.worker, SECONDS)
+            await pollers.renew(connection, self.worker, self._queue, SECONDS)
         now = time.monotonic()
         if now - self._renewed_at > SECONDS / 2:
             self._steady_since = now
@@ -45,6 +48,7 @@ class Lease:
             try:
                 await self.renew(_PATIENCE)
             except DatabaseAway:
+                self._steady_since = time.monotonic()
                 # At once, on a new connection, and with all the time that a slow Postgres may need.
                 with contextlib.suppress(DatabaseAway):
                     await self.renew()
@@ -52,6 +56,7 @@ class Lease:
     async def give_up(self) -> None:
         async with self._db.connection() as connection, asyncio.timeout(SECONDS):
             await workers.give_up_lease(connection, self.worker)
+            await pollers.leave(connection, self.worker)
 
     async def is_alive(self, connection: Connection, worker: str) -> bool:
         held = worker == self.worker or await workers.holds_lease(connection, worker)

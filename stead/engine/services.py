@@ -11,6 +11,7 @@ from stead.core.instructions import with_instructions
 from stead.engine.deployed_agent import DeployedAgent
 from stead.engine.lease import Lease
 from stead.engine.live_text import Previews
+from stead.engine.quick_reads import QuickReads
 from stead.engine.runtime_tool import RuntimeTools
 from stead.model.endpoint import Endpoint
 from stead.model.prompt import Prompt
@@ -48,6 +49,7 @@ class Services:
     runtime_tools: RuntimeTools = field(default_factory=RuntimeTools)
     log_mask: LogMask = field(default_factory=LogMask)
     single_flight: SingleFlight = field(default_factory=SingleFlight)
+    quick_reads: QuickReads = field(default_factory=QuickReads)
     transcripts: Transcripts = field(default_factory=Transcripts)
     histories: Histories = field(default_factory=Histories)
     attachments: Attachments = field(default_factory=Attachments)

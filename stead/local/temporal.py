@@ -17,6 +17,10 @@ _NO_NEWS = "--ui-disable-news-fetch"
 # Values are JSON.
 DYNAMIC_CONFIG = {
     "matching.enableFairness": "true",
+    # Fairness holds within one partition. All four are still read, since a backlog may have been left in any.
+    "matching.numTaskqueueWritePartitions": "1",
+    # Otherwise a busy worker gets the backlog through its sticky queue, though it has asked for no more runs.
+    "matching.priorityBacklogForwarding": "false",
     # The defaults suit a large cluster: they make a step three times as slow, and a short timer a second late.
     "system.enableActivityEagerExecution": "true",
     "history.transferProcessorMaxPollRPS": "1000",
@@ -71,7 +75,9 @@ class Temporal(Service):
         ]
         env = {name: value for name, value in os.environ.items() if not name.startswith("TEMPORAL_")}
         # Collecting garbage less often takes a fifth off the server's CPU, for about 150 MB.
-        self._spawn(command, {"GOGC": "400", **env, "TEMPORAL_VERSION_CHECK_DISABLED": "1"}, self.directory)
+        # Threads that compete with the worker and Postgres for cores mostly wake one another, which costs a seventh.
+        tuning = {"GOGC": "400", "GOMAXPROCS": str(max((os.cpu_count() or 1) // 2, 1))}
+        self._spawn(command, {**tuning, **env, "TEMPORAL_VERSION_CHECK_DISABLED": "1"}, self.directory)
 
     def is_ready(self) -> bool:
         # One request shows that the UI, the server, the namespace and the search attributes all work.

@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 
 from slack_sdk import WebClient
 
+from stead import background
 from stead.core.errors import Conflict, Forbidden, NotFound, Refused
 from stead.core.policy import Caller
 from stead.core.records import Review, Ruling
@@ -69,11 +70,7 @@ class Presses:
             task.add_done_callback(self._in_flight.discard)
 
     async def drain(self) -> None:
-        if self._in_flight:
-            _, late = await asyncio.wait(self._in_flight, timeout=_DRAIN_SECONDS)
-            for task in late:
-                task.cancel()
-            await asyncio.gather(*late, return_exceptions=True)
+        await background.drain(self._in_flight, _DRAIN_SECONDS)
 
     async def _handle(self, press: Press) -> None:
         try:

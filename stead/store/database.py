@@ -60,6 +60,8 @@ class Database:
         self._pool = pool
         self._begin_seconds = begin_seconds
         self.cipher = cipher
+        self.borrowers = 0
+        """How many hold a connection, or wait for one."""
 
     @classmethod
     async def connect(cls, url: str, size: int = 10, key: str | None = None) -> "Database":
@@ -93,6 +95,7 @@ class Database:
 
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Connection]:
+        self.borrowers += 1
         try:
             acquired = await self._pool.acquire(timeout=15)
             try:
@@ -109,6 +112,8 @@ class Database:
             if isinstance(error, ValueError):  # A value that asyncpg cannot encode is a bug, not an outage.
                 raise
             raise DatabaseAway(describe(error)) from error
+        finally:
+            self.borrowers -= 1
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Connection]:

@@ -313,6 +313,12 @@ async def get_root(connection: Connection, run_id: str) -> RunRow:
     return run
 
 
+async def halted(connection: Connection, run_ids: list[str]) -> set[str]:
+    """Those of these runs that have been stopped, or have ended."""
+    select = "SELECT id FROM runs WHERE id = ANY($1) AND (stopping IS NOT NULL OR ended_at IS NOT NULL)"
+    return {run_id for (run_id,) in await connection.fetch(select, run_ids)}
+
+
 async def create(connection: Connection, run: RunRow) -> RunTx:
     await RUNS.insert(connection, [run])
     return RunTx(connection, run, run.created_at)

@@ -97,16 +97,6 @@ def _load(record: Any) -> AgentCard:
     return AgentCard.model_validate(card, extra="ignore")
 
 
-async def renew_lease(connection: Connection, worker: str, seconds: float) -> None:
-    await connection.execute(
-        "INSERT INTO workers VALUES ($1, clock_timestamp() + make_interval(secs => $2))"
-        " ON CONFLICT (id) DO UPDATE SET lease_until = excluded.lease_until",
-        worker,
-        seconds,
-        timeout=seconds,
-    )
-
-
 async def give_up_lease(connection: Connection, worker: str) -> None:
     await connection.execute("DELETE FROM workers WHERE id = $1 OR lease_until < now() - interval '1 day'", worker)
 

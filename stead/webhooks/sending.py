@@ -10,6 +10,7 @@ from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from functools import partial
 
+from stead import background
 from stead.core import retry_after
 from stead.core.text import clip, visible
 from stead.net import Blocked, NoAnswer, Response, Unreachable
@@ -36,12 +37,10 @@ async def delivering(db: Database, settings: Settings) -> AsyncIterator[None]:
     # A name server that does not answer must not use up the few threads that the rest of the process shares.
     lookups = ThreadPoolExecutor(_AT_ONCE, "webhook-lookup")
     sender = _Sender(db, settings, lookups)
-    polling = asyncio.create_task(sender.poll())
     try:
-        yield
+        async with background.running(sender.poll()):
+            yield
     finally:
-        polling.cancel()
-        await asyncio.wait([polling])
         await sender.drain(min(settings.drain_seconds, 3))
         lookups.shutdown(wait=False)
 
@@ -81,11 +80,7 @@ class _Sender:
 
     async def drain(self, seconds: float) -> None:
         """Wait for the attempts in flight, then cancel the rest. Those are sent again when their claims lapse."""
-        if self._in_flight:
-            _, late = await asyncio.wait(self._in_flight, timeout=seconds)
-            for task in late:
-                task.cancel()
-            await asyncio.gather(*late, return_exceptions=True)
+        await background.drain(self._in_flight, seconds)
 
     async def _claim(self) -> list[Claim]:
         async with self._db.connection() as connection:

@@ -6,6 +6,7 @@ import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
+from stead import background
 from stead.core.records import AgentCard
 from stead.engine.deployed_agent import DeployedAgent
 from stead.engine.services import Services
@@ -62,12 +63,10 @@ async def _cards_published(services: Services, queue: str) -> AsyncIterator[None
     async with services.db.connection() as connection:
         await workers.announce(connection, services.lease.worker, queue, list(services.agents))
     await publish(public)
-    keeping = asyncio.create_task(keep_current())
     try:
-        yield
+        async with background.running(keep_current()):
+            yield
     finally:
-        keeping.cancel()
-        await asyncio.wait([keeping])
         with suppress(DatabaseAway):
             async with services.db.connection() as connection:
                 await workers.withdraw(connection, services.lease.worker)

@@ -13,6 +13,8 @@ from importlib.metadata import version
 import httpx2
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
+from stead import background
+from stead.activities.heartbeats import Heartbeats
 from stead.activities.wrappers import Activities
 from stead.agent import Agent
 from stead.engine import wiring
@@ -29,7 +31,7 @@ from stead.store.database import Database, DatabaseAway
 from stead.temporal import Temporal
 from stead.tools.runner import Runner
 from stead.webhooks.sending import delivering
-from stead.worker import lifespans, publishing, watching
+from stead.worker import intake, lifespans, publishing, rescuing, sweeping, watching
 from stead.workflows.agent_run import AgentRun
 from stead.workflows.consolidation import Consolidation
 from stead.workflows.firing import ScheduleFiring
@@ -70,7 +72,7 @@ async def serving(
         runner = Runner()
         stack.push_async_callback(runner.close)
         await stack.enter_async_context(lifespans.entered(runner, deployed.values()))
-        lease = await stack.enter_async_context(_leased(settings.require_database()))
+        lease = await stack.enter_async_context(_leased(settings.require_database(), queue))
 
         services = Services(settings, db, temporal, model, runner, lease, deployed)
         wiring.add_runtime_tools(services)
@@ -82,29 +84,31 @@ async def serving(
         stack.enter_context(services.log_mask.applied())
         await stack.enter_async_context(tended(services, queue))
         await stack.enter_async_context(delivering(db, settings))
-        worker = _worker(services, queue)
-        await stack.enter_async_context(watching.watched(services, queue))
+        heartbeats = Heartbeats(db)
+        worker = _worker(services, queue, heartbeats)
         if settings.janitor_seconds:
-            await temporal.schedule_janitor(queue, settings.janitor_seconds)
+            await temporal.schedule_janitor(queue, sweeping.BACKSTOP_SECONDS)
         publication = AsyncExitStack()
         await stack.enter_async_context(publication)
         await publication.enter_async_context(publishing.published(services, queue))
+        await stack.enter_async_context(watching.watched(services, queue, heartbeats))
         polling = asyncio.create_task(worker.run())
         stack.push_async_callback(_drain, services, worker, polling, publication)
         yield Running(services, polling)
 
 
-def _worker(services: Services, queue: str) -> Worker:
+def _worker(services: Services, queue: str, heartbeats: Heartbeats) -> Worker:
     return Worker(
         services.temporal.client,
         task_queue=queue,
+        identity=rescuing.identity(services.lease),
         # The SDK would otherwise make one by hashing every loaded module, which takes seconds.
         build_id=f"stead-{version('stead')}",
         workflows=WORKFLOWS,
-        activities=Activities(services).all,
+        activities=Activities(services, heartbeats).all,
         # The sandbox guards against a workflow's own imports. Stead's are held to `core` by import-linter.
         workflow_runner=UnsandboxedWorkflowRunner(),
-        max_concurrent_activities=services.settings.max_activities,
+        tuner=intake.tuner(services.db, services.settings),
         # After a worker dies, its runs wait this long before another worker is offered them.
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
         # Cancellation reaches an activity with the answer to a heartbeat.
@@ -114,16 +118,14 @@ def _worker(services: Services, queue: str) -> Worker:
 
 
 @asynccontextmanager
-async def _leased(database_url: str) -> AsyncIterator[Lease]:
+async def _leased(database_url: str, queue: str) -> AsyncIterator[Lease]:
     db = await Database.connect(database_url, 1)
-    lease = Lease(db)
+    lease = Lease(db, queue)
     await lease.renew()
-    keeping = asyncio.create_task(lease.keep())
     try:
-        yield lease
+        async with background.running(lease.keep()):
+            yield lease
     finally:
-        keeping.cancel()
-        await asyncio.wait([keeping])
         with contextlib.suppress(DatabaseAway):
             await lease.give_up()
         await db.close()

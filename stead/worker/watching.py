@@ -1,31 +1,33 @@
-"""A worker's background checks: that its loop for async tools is not blocked, and that Temporal has its janitor."""
+"""What a worker does in the background, beside its workflows and activities."""
 
 import asyncio
 import logging
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
-from stead.core.errors import SteadError
+from stead import background
+from stead.activities.heartbeats import Heartbeats
 from stead.engine.services import Services
-from stead.temporal import TemporalAway
+from stead.store import pollers
+from stead.store.database import DatabaseAway
 from stead.tools.runner import Runner
+from stead.worker import rescuing, sweeping
 
 log = logging.getLogger(__name__)
 
-_JANITOR_CHECK_SECONDS = 5
-
 
 @asynccontextmanager
-async def watched(services: Services, queue: str) -> AsyncIterator[None]:
-    tasks = [asyncio.create_task(_report_blocked_loop(services.runner))]
+async def watched(services: Services, queue: str, heartbeats: Heartbeats) -> AsyncIterator[None]:
+    jobs = [
+        _report_blocked_loop(services.runner),
+        heartbeats.watch_for_stops(),
+        rescuing.keep_rescuing(services, queue),
+        _allow_quick_reads(services),
+    ]
     if services.settings.janitor_seconds:
-        tasks.append(asyncio.create_task(_keep_janitor(services, queue)))
-    try:
+        jobs += [sweeping.keep_sweeping(services, queue), sweeping.keep_backstop(services, queue)]
+    async with background.running(*jobs):
         yield
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.wait(tasks)
 
 
 async def _report_blocked_loop(runner: Runner) -> None:
@@ -45,17 +47,12 @@ async def _report_blocked_loop(runner: Runner) -> None:
         reported = blocker
 
 
-async def _keep_janitor(services: Services, queue: str) -> None:
-    """Restore the janitor's schedule whenever Temporal has lost it.
-
-    The janitor restarts the runs that Temporal has lost, but its own schedule is lost with them.
-    """
+async def _allow_quick_reads(services: Services) -> None:
+    """Wait until no worker of the first release is left. None can come back, since it refuses this schema."""
     while True:
-        await asyncio.sleep(_JANITOR_CHECK_SECONDS)
-        try:
-            if await services.temporal.restore_janitor(queue, services.settings.janitor_seconds):
-                log.warning("Temporal had lost the janitor's schedule. It is back, and will restart any lost runs.")
-        except TemporalAway as error:
-            log.debug("Temporal is away: %s", error)
-        except SteadError as error:
-            log.warning("The janitor's schedule is missing. %s", error)
+        with suppress(DatabaseAway):
+            async with services.db.connection() as connection:
+                if await pollers.all_known(connection):
+                    break
+        await asyncio.sleep(10)
+    services.quick_reads.are_allowed = True

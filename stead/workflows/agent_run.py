@@ -5,7 +5,19 @@ from typing import Any
 
 from temporalio import workflow
 
-from stead.core.protocol import AGENT_RUN, DECIDE, CallRef, Child, End, PlannedCall, RunState, StepRef, StopRef, Wait
+from stead.core.protocol import (
+    AGENT_RUN,
+    DECIDE,
+    READS_AT_ONCE,
+    CallRef,
+    Child,
+    End,
+    PlannedCall,
+    RunState,
+    StepRef,
+    StopRef,
+    Wait,
+)
 from stead.workflows import activities, display
 from stead.workflows.children import run_child
 from stead.workflows.clock import Clock
@@ -83,7 +95,11 @@ class AgentRun:
             self._acting += 1
             self._notice_overlap()
             ref = CallRef(self._state.run_id, step, call.index, self._clock.left)
-            report = await activities.call_tool(self._state, ref, call.summary)
+            report = None
+            if call.quick:
+                call.quick = False
+                report = await activities.quick_read(self._state, ref, call)
+            report = report or await activities.call_tool(self._state, ref, call)
             if report.child:
                 tries += 1
                 await self._delegate(report.child, tries)
@@ -172,6 +188,6 @@ def _batches(calls: list[PlannedCall]) -> list[list[PlannedCall]]:
 
 
 def _can_join(batch: list[PlannedCall], call: PlannedCall) -> bool:
-    if not call.read or len(batch) >= 20:
+    if not call.read or len(batch) >= READS_AT_ONCE:
         return False
     return all(other.read and other.index not in call.needs for other in batch)

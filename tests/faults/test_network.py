@@ -79,7 +79,7 @@ async def test_cancel_is_not_lost_on_a_silent_connection(network, db):
 async def test_lease_is_renewed_before_it_lapses_when_its_connection_falls_silent(cluster, network):
     db = await Database.connect(network.address("postgres"), 1)
     direct = await Database.connect(cluster.postgres.url, 1)
-    lease = Lease(db)
+    lease = Lease(db, "queue")
     await lease.renew()
 
     async def look():

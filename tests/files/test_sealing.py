@@ -47,7 +47,7 @@ async def test_reseal_moves_files_and_workspaces_once_no_older_worker_is_left(st
             await store(db, name)
 
     async with opened(url, f"{NEW},{OLD}") as db, db.connection() as connection:
-        await workers.renew_lease(connection, "older", 60)
+        await connection.execute("INSERT INTO workers VALUES ('older', now() + interval '1 min')")
         await connection.execute("INSERT INTO workers_without_files VALUES ('older')")
         with pytest.raises(SteadError, match="older release"):
             await reseal(db)

@@ -4,6 +4,7 @@ A scenario whose history has been released is skipped. To record it again, give 
 a history to make its replay pass: see docs/development.md.
 """
 
+import asyncio
 import json
 import socket
 from pathlib import Path
@@ -14,6 +15,7 @@ from temporalio import workflow
 from stead import Ask, Budget, Happened, Pending, Schedule, tool
 from stead.core.protocol import DECIDE, JANITOR
 from stead.engine.calls import call_tool
+from stead.engine.quick_reads import QuickReads
 from stead.testing import Call, Reply
 from tests.harness import eventually, make_agent
 from tests.mcp.hosted import Hosted, form
@@ -221,6 +223,22 @@ async def test_undo(stead, save, short_histories):
     short_histories(12)
     await stead.post(f"runs/{run['id']}/undo")
     await save(f"{run['id']}-undo-1")
+
+
+async def test_quick_reads(stead, save, monkeypatch):
+    """One finishes as a local activity, one fails there, and one is too slow."""
+    monkeypatch.setattr(QuickReads, "is_quick", lambda *_: True)
+    failures = [ConnectionError()]
+
+    @tool(effect="read", trusted=True)
+    async def fetch(seconds: float) -> str:
+        if seconds == 0.1 and failures:
+            raise failures.pop()
+        await asyncio.sleep(seconds)
+        return "fetched"
+
+    script = [Reply(Call("fetch", seconds=seconds)) for seconds in (0, 0.1, 1.5)]
+    await save(await stead.play(make_agent(fetch), [*script, "Done."]))
 
 
 async def test_janitor(stead, save):

@@ -1,5 +1,6 @@
 """Today's workflow code replays the histories that runs in flight may have. See docs/development.md."""
 
+import base64
 import json
 from pathlib import Path
 
@@ -47,5 +48,10 @@ def test_every_workflow_and_activity_is_in_some_history():
         return {event[attributes][kind]["name"] for event in events if attributes in event}
 
     assert names("workflowExecutionStartedEventAttributes", "workflowType") == {each.__name__ for each in WORKFLOWS}
-    registered = {activity._Definition.must_from_callable(each).name for each in Activities(None).all}
-    assert names("activityTaskScheduledEventAttributes", "activityType") == registered
+    registered = {activity._Definition.must_from_callable(each).name for each in Activities(None, None).all}
+    markers = [event.get("markerRecordedEventAttributes", {}) for event in events]
+    local = [
+        each["details"]["data"]["payloads"][0] for each in markers if each.get("markerName") == "core_local_activity"
+    ]
+    local_names = {json.loads(base64.b64decode(payload["data"]))["activity_type"] for payload in local}
+    assert names("activityTaskScheduledEventAttributes", "activityType") | local_names == registered

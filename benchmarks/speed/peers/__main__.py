@@ -5,4 +5,4 @@ import importlib
 import sys
 
 peer = importlib.import_module(f"benchmarks.speed.peers.{sys.argv[1]}")
-getattr(peer, "run", asyncio.run)(peer.main())
+getattr(peer, "run_loop", asyncio.run)(peer.main())

@@ -6,7 +6,7 @@ from benchmarks.speed.peers.floor import Floor, wait
 from benchmarks.speed.peers.on_temporal import serve_workflow
 from stead import eventloop
 
-run = eventloop.run
+run_loop = eventloop.run
 
 
 async def main() -> None:

@@ -1,5 +1,7 @@
 """Takes one call as far as it can go: to its result, or to something that the run must wait for."""
 
+import time
+
 from stead.core.calls import Call, CallState, ToolKind, state_of
 from stead.core.errors import Paused
 from stead.core.protocol import CallRef, CallReport
@@ -37,6 +39,7 @@ async def _advance_or_wait(services: Services, ref: CallRef) -> CallReport:
 
 
 async def _advance(services: Services, ref: CallRef) -> CallReport:
+    began = time.monotonic()
     out_of_time = ref.seconds_left is not None and ref.seconds_left <= 0
     async with RunLock(services.db, ref.run_id) as lock:
         tx = await lock.acquire()
@@ -105,7 +108,9 @@ async def _advance(services: Services, ref: CallRef) -> CallReport:
                 case CallState.READY_TO_READ:
                     if await reads.claim_attempt(services, tx, call):
                         await lock.commit()
-                        return await reads.attempt(services, run, call, review) or await _advance(services, ref)
+                        with services.quick_reads.timed(run.agent, call.tool, began):
+                            report = await reads.attempt(services, run, call, review)
+                        return report or await _advance(services, ref)
 
                 case CallState.PENDING_READ:
                     assert expected

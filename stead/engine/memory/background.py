@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 
+from stead import background
 from stead.core.errors import RetryLater, SteadError
 from stead.core.text import digest
 from stead.engine.memory.consolidation import start_due
@@ -40,13 +41,8 @@ async def tended(services: Services, queue: str) -> AsyncIterator[None]:
     chores = [partial(_embed_backlog, services, name, *serves) for name, serves in embedders.items()]
     if embedders:
         chores.append(partial(start_due, services, queue))
-    tasks = [asyncio.create_task(_repeat(chore)) for chore in chores]
-    try:
+    async with background.running(*map(_repeat, chores)):
         yield
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
 
 
 async def _repeat(chore: Callable[[], Awaitable[int]]) -> None:

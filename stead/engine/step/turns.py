@@ -1,7 +1,7 @@
 """Tells the workflow what a step has come to: the calls to run, what to wait for, or the run's end."""
 
 from stead.core.calls import Call, needed_indexes
-from stead.core.protocol import PlannedCall, Turn, Wait
+from stead.core.protocol import READS_AT_ONCE, PlannedCall, Turn, Wait
 from stead.core.redact import preview, redact_json
 from stead.core.text import signature
 from stead.engine import ending
@@ -41,7 +41,17 @@ async def report(services: Services, run: RunRow, step: list[Call], held_by: str
         for call in services.runtime_tools.in_order(step)
         if call.result is None
     ]
+    _mark_quick_reads(services, run, turn.calls, step)
     return turn
+
+
+def _mark_quick_reads(services: Services, run: RunRow, planned: list[PlannedCall], step: list[Call]) -> None:
+    """Only the reads that open the step, and so run together. One after another, they would hold up signals."""
+    tools = {call.index: call.tool for call in step}
+    for call in planned[:READS_AT_ONCE]:
+        if not call.read or call.needs:
+            return
+        call.quick = services.quick_reads.is_quick(run.agent, tools[call.index])
 
 
 async def _pending_waits(services: Services, wait_ids: list[str | None]) -> dict[str | None, Wait | None]:

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from datetime import timedelta
 from typing import Any
 
+from stead import background
 from stead.engine.services import Services
 from stead.engine.triggers import handling
 from stead.store import inbound_deliveries
@@ -35,12 +36,10 @@ async def handling_deliveries(services: Services) -> AsyncIterator[None]:
         yield
         return
     poller = _Poller(services, handlers)
-    polling = asyncio.create_task(poller.poll())
     try:
-        yield
+        async with background.running(poller.poll()):
+            yield
     finally:
-        polling.cancel()
-        await asyncio.wait([polling])
         await poller.drain(min(services.settings.drain_seconds, 3))
 
 
@@ -69,12 +68,7 @@ class _Poller:
         """Wait for the deliveries in flight, then cancel the rest. Another worker takes those over."""
         for task in self._claiming.values():
             task.cancel()
-        tasks = {*self._claiming.values()}.union(*self._in_flight.values())
-        if tasks:
-            _, late = await asyncio.wait(tasks, timeout=seconds)
-            for task in late:
-                task.cancel()
-            await asyncio.gather(*late, return_exceptions=True)
+        await background.drain({*self._claiming.values()}.union(*self._in_flight.values()), seconds)
 
     async def _claim_all(self, hook: HookName) -> None:
         """Handle a webhook's deliveries, oldest first, until none is due."""

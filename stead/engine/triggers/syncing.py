@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from datetime import datetime, timedelta
 
+from stead import background
 from stead.core.triggers import InboundCard
 from stead.engine.services import Services
 from stead.store import schedules, triggers
@@ -29,12 +30,10 @@ async def in_step(services: Services, queue: str) -> AsyncIterator[None]:
         started_at = await connection.fetchval("SELECT clock_timestamp()")
     syncer = _Syncer(services, queue, started_at)
     await syncer.start()
-    keeping = asyncio.create_task(syncer.keep())
     try:
-        yield
+        async with background.running(syncer.keep()):
+            yield
     finally:
-        keeping.cancel()
-        await asyncio.wait([keeping])
         with suppress(DatabaseAway):
             async with services.db.connection() as connection:
                 await triggers.withdraw(connection, services.lease.worker)
