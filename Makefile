@@ -11,13 +11,16 @@ PEERS := .venv-bench/.ready
 # The tests start many processes, each of which would otherwise compile Stead anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test upgrade-test lint chaos bench bench-check
+.PHONY: demo test slow-test upgrade-test lint chaos bench bench-check
 
 demo: $(PLAIN)
 	@$(BIN)/stead demo
 
 test: $(READY)
-	$(BIN)/pytest -n 3 --dist worksteal
+	$(BIN)/pytest -n 3 --dist worksteal -m 'not slow'
+
+slow-test: $(READY)
+	$(BIN)/pytest -n 2 --dist worksteal -m slow
 
 # The releases are installed first, so that two test processes do not install the same one.
 upgrade-test: $(READY)

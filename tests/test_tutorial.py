@@ -2,10 +2,13 @@
 
 from contextlib import closing
 
+import pytest
+
 from tests.reader import Reader, exit_status
 from tests.test_docs import ROOT
 
 
+@pytest.mark.slow
 def test_tutorial_approves_crashes_and_makes_each_write_once(tmp_path):
     with closing(Reader(tmp_path)) as reader:
         reader.follow(ROOT / "docs" / "tutorial.md", start="## 2. Write the agent", end="## Next")

@@ -55,12 +55,14 @@ def check(project, *command):
     return subprocess.run([sys.executable, "-m", *command], cwd=project, env=env, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_readme_example_passes_mypy(project):
     done = check(project, "mypy", "--strict", "--config-file=", "agents.py", "forms.py")
 
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+@pytest.mark.slow
 def test_readme_example_passes_pyright(project):
     settings = {"typeCheckingMode": "strict", "reportUnnecessaryTypeIgnoreComment": "error"}
     (project / "pyrightconfig.json").write_text(json.dumps(settings))

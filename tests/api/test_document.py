@@ -47,6 +47,7 @@ async def apart(service):
         yield stead, site
 
 
+@pytest.mark.slow
 async def test_api_keeps_to_its_document_and_never_answers_5xx(apart, tmp_path, monkeypatch):
     stead, site = apart
     # The fuzzer makes up URLs, and nothing may be sent to those.

@@ -1,6 +1,8 @@
 import json
 from xml.etree import ElementTree
 
+import pytest
+
 from stead.testing import Call, Reply
 from stead.worker.loading import load_agents
 from tests.harness import unique
@@ -17,6 +19,7 @@ agent = Agent(name="NAME", model="claude-sonnet-5-5", instructions="Help.", tool
 '''
 
 
+@pytest.mark.slow
 async def test_recorded_run_catches_a_changed_tool_against_its_baseline(stead, cli, tmp_path):
     (agents := tmp_path / "priced.py").write_text(AGENTS.replace("NAME", unique("agent")))
     (agent,) = load_agents(str(agents))[1]

@@ -3,7 +3,10 @@ import shlex
 import subprocess
 import sys
 
+import pytest
 
+
+@pytest.mark.slow
 async def test_starter_from_the_wheel_passes_its_test_and_its_eval_with_no_key(cli, wheel, tmp_path):
     cli.env |= {"PYTHONPATH": wheel}
     await cli("init")

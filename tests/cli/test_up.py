@@ -10,6 +10,7 @@ from pathlib import Path
 
 import httpx2
 import psutil
+import pytest
 
 from stead.local import ports
 from stead.local.state import read_env
@@ -26,6 +27,7 @@ def sign_in(link):
     return httpx2.post(f"{url}/console/session", headers={"Authorization": f"Link {token}", "Origin": url}).status_code
 
 
+@pytest.mark.slow
 async def test_readmes_agent_survives_a_killed_stack_and_a_reload_and_then_stops_cleanly(cli, tmp_path):
     (agents := tmp_path / "agents.py").write_text(
         re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[0]
@@ -80,6 +82,7 @@ async def test_readmes_agent_survives_a_killed_stack_and_a_reload_and_then_stops
     assert [child for child in children if child.is_running() and child.status() != psutil.STATUS_ZOMBIE] == []
 
 
+@pytest.mark.slow
 async def test_demo_runs_from_a_built_wheel(cli, wheel):
     shown = await cli("demo", PYTHONPATH=wheel)
 

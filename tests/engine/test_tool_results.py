@@ -3,6 +3,8 @@
 import base64
 import re
 
+import pytest
+
 from stead import Budget, Document, Image, tool
 from stead.testing import Call, Reply
 from stead.tools.results import MAX_CHARACTERS
@@ -67,6 +69,7 @@ async def test_images_and_documents_in_results_reach_the_model(stead):
     assert [base64.b64decode(block["source"]["data"]) for block in content[1:]] == files
 
 
+@pytest.mark.slow
 async def test_history_and_storage_grow_linearly_over_150_steps_of_30_kb(stead):
     agent = make_agent(look, budget=Budget(steps=200, tokens=10**8, usd=50), context_tokens=30_000)
     stead.model.script(endless(size=30_000, steps=150))

@@ -155,6 +155,7 @@ def shop(monkeypatch):
     return case_files.load([EXAMPLES / "shop_cases"]), load_agents(str(EXAMPLES / "shop.py"))[1]
 
 
+@pytest.mark.slow
 async def test_shops_fifty_cases_pass_with_their_scripted_replies(shop, session_servers):
     report = await Suite(*shop, concurrency=12).run(session_servers)
     assert list(failures(report).values()) == [[]] * 50

@@ -1,6 +1,8 @@
 import runpy
 from pathlib import Path
 
+import pytest
+
 from chaos.cluster import Cluster, start
 from stead import Client
 from stead.cli.scripted import scripted_model
@@ -8,6 +10,7 @@ from stead.cli.scripted import scripted_model
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
+@pytest.mark.slow
 def test_invoices_are_paid_once_and_chased_though_the_worker_is_killed_at_each_wait(tmp_path, monkeypatch):
     monkeypatch.setenv("PAYABLES_DB", str(tmp_path / "payables.db"))
     monkeypatch.setenv("PAYABLES_SECRET", "whsec_b25seSBmb3IgdGhpcyB0ZXN0")

@@ -18,6 +18,7 @@ from chaos.target import Visit
 from chaos.trial import Trial, draw, hold
 
 
+@pytest.mark.slow
 def test_short_seed_breaks_no_guarantee(tmp_path):
     trial = Trial(seed=600, runs=16, faults=4, workers=2, seconds=180, steps_per_history=2)
     # A deploy, a half-open connection and the neighbour each take longer than all of these.
@@ -31,6 +32,7 @@ def test_short_seed_breaks_no_guarantee(tmp_path):
     assert verdict.figures["writes committed"] > 10
 
 
+@pytest.mark.slow
 def test_harness_fails_with_the_ledger_switched_off(tmp_path):
     trial = Trial(runs=4, faults=1, workers=1, seconds=180, kinds=["kill_worker_in_write"], aim_seconds=120)
 

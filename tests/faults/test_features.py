@@ -1,11 +1,14 @@
 """Plans, sub-agents, verification and a move to a fallback model across a SIGKILL."""
 
+import pytest
+
 from stead.testing import Call, Fault, Reply
 from tests.harness import eventually
 
 AGENTS = "tests.faults.agents_with_features"
 
 
+@pytest.mark.slow
 async def test_plan_child_check_and_fallback_in_flight_all_survive_the_workers_death(site):
     held = ("second", "child", "check")
     site.target.traps.append(lambda visit: visit.token in held and site.release.wait(200))

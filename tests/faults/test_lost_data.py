@@ -36,6 +36,7 @@ async def started_with(site, run):
     return await eventually(look)
 
 
+@pytest.mark.slow
 async def test_runs_resume_with_the_time_that_was_left_when_temporal_comes_back_empty(site):
     await site.worker()
     gated = await site.call("gated_unkeyed", "gated")
@@ -67,6 +68,7 @@ def postgres_tool(site, name, *arguments):
     subprocess.run([postgres.binaries / name, "--dbname", postgres.url, *arguments], check=True)
 
 
+@pytest.mark.slow
 async def test_restore_as_the_manual_says_escalates_each_run_that_went_further(site, tmp_path):
     def gated_twice(token):
         calls = [Reply(Call("gated_unkeyed", token=f"{token}.{n}")) for n in (1, 2)]

@@ -1,11 +1,14 @@
 """Long-term memory across a SIGKILL."""
 
+import pytest
+
 from tests.harness import eventually
 from tests.memory.embedders import kept, remember, shown
 
 AGENTS = "tests.faults.agents_with_memory"
 
 
+@pytest.mark.slow
 async def test_recall_and_consolidation_in_flight_both_happen_once_after_the_workers_death(site):
     held = ("recalling", "consolidating")
     site.target.traps.append(lambda visit: visit.token in held and site.release.wait(200))

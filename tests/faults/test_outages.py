@@ -11,6 +11,7 @@ from tests.harness import eventually
 
 
 @pytest.mark.parametrize(("server", "seconds"), [("Temporal", 20), ("Postgres", 7)])
+@pytest.mark.slow
 async def test_outage_during_a_healthy_write_only_delays_it(site, server, seconds):
     worker = await site.worker()
     waiting = await site.call("gated_unkeyed", "gated")

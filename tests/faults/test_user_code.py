@@ -2,6 +2,8 @@
 
 import asyncio
 
+import pytest
+
 from stead.testing import Call, Reply
 from tests.faults.test_workers import health
 from tests.harness import eventually
@@ -26,12 +28,14 @@ async def deaths_until(site, script, done):
     return await eventually(supervise, 200), len(workers) - 1
 
 
+@pytest.mark.slow
 async def test_preview_that_kills_its_worker_gets_three_attempts_and_the_review_opens(site):
     run, deaths = await deaths_until(site, [Reply(Call("shred", path="a"))], lambda now: now["reviews"])
 
     assert (deaths, run["reviews"][0]["preview"]) == (3, "The preview failed (TakesWorkersDown).")
 
 
+@pytest.mark.slow
 async def test_tool_that_has_killed_three_workers_is_not_called_again(site):
     script = [Reply(Call("scan", path="a")), Reply(Call("scan", path="b")), "Done."]
 

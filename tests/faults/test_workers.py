@@ -3,6 +3,7 @@
 import asyncio
 
 import httpx2
+import pytest
 
 from stead.testing import Reply
 from tests.harness import eventually
@@ -40,6 +41,7 @@ async def test_spare_worker_takes_over_whatever_a_killed_one_was_doing(site):
     assert tokens == ["keyed", "letter", "refund", "undo letter", "unkeyed"]
 
 
+@pytest.mark.slow
 async def test_frozen_worker_wakes_and_its_result_settles_the_review(site):
     frozen = await site.worker()
     run = await site.hold("unkeyed", "letter")
