@@ -70,5 +70,5 @@ $(READY): pyproject.toml constraints.txt | $(BIN)/pip
 $(PEERS): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-bench
 	.venv-bench/bin/pip install --quiet --disable-pip-version-check 'pip>=25.1'
-	.venv-bench/bin/pip install --quiet --constraint constraints.txt --editable . --group peers
+	.venv-bench/bin/pip install --quiet --constraint constraints.txt --editable . --group peers --group agentdojo
 	@touch $@

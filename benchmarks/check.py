@@ -2,7 +2,8 @@
 
 Usage: python -m benchmarks.check [DATA]
 
-DATA is the folder of public data that benchmarks/README.md describes. Without it, those that need it are left out.
+DATA holds the public data, in the folders named below. Without it, the benchmarks that need it are left out. So are
+those that need Node or a model server.
 """
 
 import subprocess
@@ -18,6 +19,8 @@ _OWN = [
     *(["speed", f"{part}={sizes}"] for part, sizes in PARTS.items()),
     ["context_cost", "3"],
     ["daily_cap"],
+    ["gateway", "latency", "5"],
+    ["injection", "targets", "--only", "benign", "--part", "3/4"],
     ["memory", "recall"],
     ["memory", "speed", "2", "200"],
     ["outage", "limit", "--runs", "4"],
@@ -26,14 +29,17 @@ _OWN = [
     ["recovery", "kill", "--rounds", "1"],
     ["recovery", "outage", "--seconds", "1"],
     ["reliability", "2"],
+    ["sandbox", "1"],
 ]
 
 
 def _on_public_data(data: Path) -> list[list[str]]:
     return [
+        ["definitions", str(data / "bfcl_live/dev/tools.jsonl")],
         ["loops", str(data / "call_sequences")],
         ["model_traffic", str(data / "model_traffic")],
         ["retail", str(data / "tau_retail"), "--tasks", "2", "--kills", "1"],
+        ["transcripts", str(data / "agentdojo_claude_runs")],
     ]
 
 

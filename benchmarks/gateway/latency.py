@@ -12,10 +12,9 @@ from mcp.client.streamable_http import streamable_http_client
 from chaos.cluster import Cluster, Process, start
 
 WARM_UP = 20
-CALLS = 300
 
 
-def measure(cluster: Cluster) -> None:
+def measure(cluster: Cluster, calls: int) -> None:
     upstream = Process("upstream", cluster.home, [], {}, module="benchmarks.gateway.upstream")
     try:
         start(upstream)
@@ -25,7 +24,7 @@ def measure(cluster: Cluster) -> None:
             "a Python tool": f"{cluster.api.url}/mcp/own",
             "the same server, behind the gateway": f"{cluster.api.url}/mcp/proxy",
         }
-        times = asyncio.run(_take_turns(urls, _caller_key(cluster)))
+        times = asyncio.run(_take_turns(urls, _caller_key(cluster), calls))
     finally:
         upstream.kill()
     direct = statistics.quantiles(times["direct"], n=100)
@@ -41,7 +40,7 @@ def _caller_key(cluster: Cluster) -> str:
     return str(httpx2.post(f"{cluster.api.url}/v1/keys", json=wanted, headers=headers, trust_env=False).json()["key"])
 
 
-async def _take_turns(urls: dict[str, str], key: str) -> dict[str, list[float]]:
+async def _take_turns(urls: dict[str, str], key: str, calls: int) -> dict[str, list[float]]:
     """One call at a time, with no pause, to each in turn. Returns milliseconds."""
     times: dict[str, list[float]] = {name: [] for name in urls}
     async with AsyncExitStack() as stack:
@@ -51,7 +50,7 @@ async def _take_turns(urls: dict[str, str], key: str) -> dict[str, list[float]]:
             name: await stack.enter_async_context(mcp.Client(streamable_http_client(url, http_client=http)))
             for name, url in urls.items()
         }
-        for number in range(WARM_UP + CALLS):
+        for number in range(WARM_UP + calls):
             for name, client in clients.items():
                 began = time.perf_counter()
                 result = await client.call_tool("look_up", {"order": f"A-{number}"})

@@ -3,7 +3,7 @@
 import asyncio
 import dataclasses
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from datetime import timedelta
 from functools import partial
 from typing import Any, TypeVar
@@ -128,33 +128,15 @@ class Activities:
 
     @activity.defn(name=protocol.EXPIRE_REVIEW)
     async def expire_review(self, ref: ReviewRef) -> ReviewReport:
-        job = Job(
-            ref.run_id,
-            f"the expiry of {ref.review_id}",
-            partial(waking.time_out, self._services, ref),
-            partial(self._stop, ref.run_id, ReviewReport("unknown", stopped=True)),
-        )
-        return await self._run(job, ref.events)
+        return await self._on_timer(ref, "expiry", partial(waking.time_out, self._services, ref))
 
     @activity.defn(name=protocol.REMIND_REVIEW)
     async def remind_review(self, ref: ReviewRef) -> ReviewReport:
-        job = Job(
-            ref.run_id,
-            f"the reminder of {ref.review_id}",
-            partial(remind, self._services.db, ref),
-            partial(self._stop, ref.run_id, ReviewReport("unknown", stopped=True)),
-        )
-        return await self._run(job, ref.events)
+        return await self._on_timer(ref, "reminder", partial(remind, self._services.db, ref))
 
     @activity.defn(name=protocol.POLL_PENDING)
     async def poll_pending(self, ref: ReviewRef) -> ReviewReport:
-        job = Job(
-            ref.run_id,
-            f"the poll of {ref.review_id}",
-            partial(pending.poll, self._services, ref),
-            partial(self._stop, ref.run_id, ReviewReport("unknown", stopped=True)),
-        )
-        return await self._run(job, ref.events)
+        return await self._on_timer(ref, "poll", partial(pending.poll, self._services, ref))
 
     @activity.defn(name=protocol.END_RUN)
     async def end_run(self, ref: StopRef) -> End:
@@ -189,6 +171,10 @@ class Activities:
         except Exception as error:  # Retried without end, it would make Temporal skip every later firing.
             log.exception("Stead failed at a firing of the schedule %s of %s", firing.name, firing.agent)
             raise _internal_error(error) from None
+
+    async def _on_timer(self, ref: ReviewRef, what: str, work: Callable[[], Awaitable[ReviewReport]]) -> ReviewReport:
+        give_up = partial(self._stop, ref.run_id, ReviewReport("unknown", stopped=True))
+        return await self._run(Job(ref.run_id, f"the {what} of {ref.review_id}", work, give_up), ref.events)
 
     async def _run(self, job: Job[T], events: int = 0) -> T:
         info = activity.info()
