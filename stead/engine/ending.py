@@ -25,10 +25,11 @@ from stead.threads import off_loop
 log = logging.getLogger(__name__)
 
 BUG = Ending(reason="internal_error", detail="Stead met a bug of its own. The worker's log has the traceback.")
+OUT_OF_TIME = Ending(reason="budget_exhausted", detail="The budget for seconds ran out.")
 _DETAILS: dict[Reason | None, str | None] = {
     "cancelled": "The run was cancelled in Temporal.",
     "terminated": "The workflow was terminated in Temporal.",
-    "budget_exhausted": "The budget for seconds ran out.",
+    "budget_exhausted": OUT_OF_TIME.detail,
     "internal_error": BUG.detail,
 }
 

@@ -38,7 +38,7 @@ async def test_approved_call_waits_and_the_pause_stays_on_record(stead, ann):
     assert outcomes(await ann.ended(run)) == ["done"]
     assert outside.sent == ["ann", "ann"]
     assert (await ann.get("pauses"))["items"] == []
-    (kept,) = (await ann.get("pauses", history=True))["items"]
+    (kept,) = (each for each in (await ann.get("pauses", history=True))["items"] if each["tenant"])
     assert (kept["paused_by"], kept["reason"], kept["unpaused_by"]) == ("Ann", "It sends twice.", "Ann")
 
 

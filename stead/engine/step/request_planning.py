@@ -181,9 +181,11 @@ async def plan_aside(
 def budget_exhausted(run: RunRow, needed: Usage | None = None) -> Ending:
     """The ending of a run that has reached a cap. `needed` is the least that a step would have to reserve."""
     cap = run.progress.spending.exhausted or "usd"
+    if cap == "seconds":
+        return ending.OUT_OF_TIME
     what = _DAILY_CAPS.get(cap) or f"The budget for {cap} ({getattr(run.budget, cap)})"
     detail = f"{what} does not allow another step."
-    if needed and not run.usage.tokens and cap not in ("steps", "seconds"):
+    if needed and not run.usage.tokens and cap != "steps":
         amount = f"{needed.tokens:,} tokens" if cap == "tokens" else f"${needed.usd:.4f}"
         detail = f"{what} does not allow a first step, which has to reserve {amount}."
     return Ending(reason="budget_exhausted", detail=detail)
