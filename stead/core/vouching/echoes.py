@@ -83,7 +83,9 @@ class ModelWords:
 
     def hold(self, value: str) -> bool:
         """Whether the value is in them, in one stretch."""
-        letters = "".join(_pieces_of_value(value))
+        return self.hold_letters("".join(_pieces_of_value(value)))
+
+    def hold_letters(self, letters: str) -> bool:
         if len(letters) < _SHORT:
             return letters.lstrip("0") in self._short_words
         return letters in self._letters
@@ -113,9 +115,9 @@ class ModelWords:
 
 def spell_together(calls: Sequence[ModelWords], value: str) -> bool:
     """Whether one of these calls holds the value, or several in a row each hold a part."""
-    if any(words.hold(value) for words in calls):
-        return True
     letters = "".join(_pieces_of_value(value))
+    if any(words.hold_letters(letters) for words in calls):
+        return True
     return len(letters) >= _SHORT and letters in "".join(words.as_written for words in calls)
 
 

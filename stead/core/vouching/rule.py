@@ -65,8 +65,8 @@ class Witness:
 
     def _may_mention(self, value: str) -> bool:
         """A quick look that spares most results their parsing. JSON escapes no ASCII letter or digit."""
-        runs = re.findall("[a-z0-9]+", value.lower().rpartition("://")[2])
-        return all(run in self._lowered for run in runs[:4])
+        runs = re.finditer("[a-z0-9]+", value.lower().rpartition("://")[2])
+        return all(run[0] in self._lowered for run in islice(runs, 4))
 
 
 class Vouchers:

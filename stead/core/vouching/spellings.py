@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Callable
 from contextlib import suppress
+from functools import lru_cache
 from urllib.parse import unquote
 
 _ROUNDS = 3
@@ -28,7 +29,7 @@ def plain(text: str) -> str:
     for _ in range(_ROUNDS):
         before = text
         text = _PUNYCODE.sub(_from_punycode, text)
-        text = _NOT_ASCII.sub(_plain_character, unicodedata.normalize("NFKD", text))
+        text = _NOT_ASCII.sub(lambda found: _plain_letters(found[0]), text)
         text = _ESCAPE.sub(_unescaped, unquote(text))
         with suppress(ValueError):  # A character's number with thousands of digits.
             text = html.unescape(text)
@@ -44,8 +45,13 @@ def _from_punycode(found: re.Match[str]) -> str:
         return found[0]
 
 
-def _plain_character(found: re.Match[str]) -> str:
-    character = found[0]
+@lru_cache(maxsize=4096)
+def _plain_letters(character: str) -> str:
+    """One character at a time, since normalising a run of accents takes quadratic time and holds the interpreter."""
+    return "".join(map(_plain_character, unicodedata.normalize("NFKD", character)))
+
+
+def _plain_character(character: str) -> str:
     if character in _DOTS:
         return "."
     if character in _FILLERS or unicodedata.category(character) in ("Cc", "Cf", "Mn", "Me"):

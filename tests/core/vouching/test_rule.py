@@ -5,6 +5,7 @@ import codecs
 import json
 import random
 import string
+import time
 from datetime import UTC, datetime, timedelta
 from urllib.parse import quote
 
@@ -326,6 +327,14 @@ def test_longest_body_of_any_pattern_is_checked(unit):
     found = finding({"to": "ann", "body": body}, said(f"Tell ann. {body}"), returned(body, query=body))
 
     assert found.vouched[0].value == "ann"
+
+
+def test_long_run_of_accents_takes_linear_time():
+    body = "a" + "\u0301" * 40_000 + "\u0316" * 40_000
+    began = time.thread_time()
+
+    assert passes({"to": "ann", "body": body}, said("Tell ann."))
+    assert time.thread_time() - began < 3
 
 
 def test_text_is_not_cut_inside_a_word():
