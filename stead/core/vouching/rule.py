@@ -9,7 +9,7 @@ from typing import Any
 
 from stead.core.origins import Origin, PastCall
 from stead.core.records import UnvouchedValue
-from stead.core.text import clip, dumps, visible
+from stead.core.text import clean, clip, dumps, visible
 from stead.core.vouching import tokens, values
 from stead.core.vouching.echoes import ModelWords, spell_together
 from stead.core.vouching.tokens import TrustedText
@@ -159,7 +159,7 @@ def examine(declared: Declaration, arguments: dict[str, Any], defaults: dict[str
     origins = {value: vouchers.of(value) for value in dict.fromkeys(value for _, value in wanted)}
     vouched = [Vouched(path, value, origin) for path, value in wanted if (origin := origins[value])]
     missing = [(path, value) for path, value in wanted if origins[value] is None] + disguised
-    unvouched = [UnvouchedValue(path=path, value=clip(value, LONGEST_VALUE)) for path, value in missing]
+    unvouched = [UnvouchedValue(path=path, value=clean(clip(value, LONGEST_VALUE))) for path, value in missing]
     return Finding(_in_words(unvouched), vouched, unvouched)
 
 

@@ -313,6 +313,13 @@ def test_objection_names_the_values_as_text():
     assert [each.path for each in found.unvouched] == ["to[1]", "to[2]", "to[3]", "to[4]"]
 
 
+@pytest.mark.parametrize("escape", ["%252500", "%25255Cud800"])
+def test_excerpt_of_a_disguised_link_can_be_stored(escape):
+    (found,) = finding({"to": "ann", "body": f"{escape} evil[.]test"}, said("Tell ann.")).unvouched
+
+    assert b"\0" not in found.value.encode()
+
+
 def test_call_past_a_limit_asks():
     goal = said("Tell ann.")
 
