@@ -15,13 +15,36 @@ _PUNYCODE = re.compile(r"xn--([a-z0-9-]{1,59})", re.IGNORECASE)
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]|[\x00-\x08\x0e-\x1f\x7f]")
 _DOTS = "\u00b7\u2219\u22c5\u3002\u0701\u0702\ua4f8\ua60e\U00010a50"
 _FILLERS = "\u115f\u1160\u3164\uffa0\u2800"
-_ENCODINGS: list[tuple[re.Pattern[str], Callable[[str], bytes]]] = [
-    (re.compile(r"[A-Za-z0-9+/_-]{4,}"), lambda run: base64.b64decode(run + "==", altchars=b"-_")),
-    (re.compile(r"[A-Z2-7]{8,}"), lambda run: base64.b32decode(run + "=" * (-len(run) % 8))),
-    (re.compile(r"[0-9A-Fa-f]{6,}"), bytes.fromhex),
-    (re.compile(r"(?:\b[0-9A-Fa-f]{2}\b[ :]?){3,}+"), lambda run: bytes.fromhex(run.replace(":", ""))),
-    (re.compile(r"(?:\b[0-9]{2,3}\b[ ,]{0,2}){4,}+"), lambda run: bytes(map(int, run.replace(",", " ").split()))),
+_STRETCH = 6
+"""Among bytes that are not text, a shorter stretch of text is there by chance."""
+_MAY_HAVE_A_PREFIX = 12
+
+
+def _from_base64(run: str) -> bytes:
+    return base64.b64decode(run + "A" * (-len(run) % 4), altchars=b"-_")
+
+
+def _from_base32(run: str) -> bytes:
+    return base64.b32decode(run + "A" * (-len(run) % 8), casefold=True)
+
+
+def _from_hexadecimal(run: str) -> bytes:
+    digits = re.sub("0x|[ :,]", "", run)
+    return bytes.fromhex(digits + "0" * (len(digits) % 2))
+
+
+def _from_codes(run: str) -> bytes:
+    return bytes(map(int, run.replace(",", " ").split()))
+
+
+_ENCODINGS: list[tuple[re.Pattern[str], Callable[[str], bytes], int]] = [
+    (re.compile(r"[A-Za-z0-9+/_-]{4,}"), _from_base64, 4),
+    (re.compile(r"[A-Z2-7]{8,}|[a-z2-7]{8,}"), _from_base32, 8),
+    (re.compile(r"[0-9A-Fa-f]{6,}"), _from_hexadecimal, 2),
+    (re.compile(r"(?:\b(?:0x)?[0-9A-Fa-f]{2}\b[ :,]{0,2}){3,}+"), _from_hexadecimal, 1),
+    (re.compile(r"(?:\b[0-9]{2,3}\b[ ,]{0,2}){4,}+"), _from_codes, 1),
 ]
+"""Each with the size of its groups, since what stands before it in a run shifts them."""
 
 
 def plain(text: str) -> str:
@@ -66,9 +89,16 @@ def _unescaped(found: re.Match[str]) -> str:
 def decoded(text: str) -> str:
     """Whatever in the text is readable as base64, base32, hexadecimal or character codes."""
     found = []
-    for pattern, decode in _ENCODINGS:
-        for run in pattern.findall(text):
-            with suppress(ValueError):
-                if (words := decode(run).decode().strip()).isprintable():
-                    found.append(words)
-    return " ".join(found)
+    for pattern, decode, group in _ENCODINGS:
+        for run in dict.fromkeys(pattern.findall(text)):
+            for start in range(group if len(run) >= _MAY_HAVE_A_PREFIX else 1):
+                with suppress(ValueError):
+                    found += _readable(decode(run[start:]))
+    return plain(" ".join(found))
+
+
+def _readable(data: bytes) -> list[str]:
+    stretches = data.rstrip(b"\0").decode(errors="replace").strip().split("\ufffd")
+    if len(stretches) == 1 and stretches[0].isprintable():
+        return stretches
+    return [stretch for stretch in stretches if len(stretch) >= _STRETCH]
