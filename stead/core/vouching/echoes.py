@@ -85,7 +85,13 @@ class ModelWords:
         """Whether the value is in them, in one stretch."""
         return self.hold_letters("".join(_pieces_of_value(value)))
 
+    @cached_property
+    def _may_hide_anything(self) -> bool:
+        return not spellings.is_plain(self._spellings[0])
+
     def hold_letters(self, letters: str) -> bool:
+        if self._may_hide_anything:
+            return True
         if len(letters) < _SHORT:
             return letters.lstrip("0") in self._short_words
         return letters in self._letters

@@ -10,7 +10,7 @@ from functools import lru_cache
 from urllib.parse import unquote
 
 _ROUNDS = 3
-_ESCAPE = re.compile(r"\\(?:u\{?([0-9a-fA-F]{4})\}?|x([0-9a-fA-F]{2})|([^\w\s\\]))")
+_ESCAPE = re.compile(r"(?<!\\)\\++(?:u\{?([0-9a-fA-F]{4})\}?|x([0-9a-fA-F]{2})|([^\w\s\\]))")
 _PUNYCODE = re.compile(r"xn--([a-z0-9-]{1,59})", re.IGNORECASE)
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]|[\x00-\x08\x0e-\x1f\x7f]")
 _DOTS = "\u00b7\u2219\u22c5\u3002\u0701\u0702\ua4f8\ua60e\U00010a50"
@@ -59,6 +59,11 @@ def plain(text: str) -> str:
         if text == before:
             break
     return text
+
+
+def is_plain(text: str) -> bool:
+    """False for what `plain` made of a text whose escapes are nested too deep to undo."""
+    return plain(text) == text
 
 
 def _from_punycode(found: re.Match[str]) -> str:

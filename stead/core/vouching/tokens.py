@@ -1,5 +1,6 @@
 """Whole tokens, and which of them are links or addresses."""
 
+import os
 import re
 import string
 from functools import cached_property
@@ -81,6 +82,8 @@ def links_in(text: str) -> tuple[list[str], str | None]:
     for pattern, spelling in ((_LINK, rest), (_DISGUISE, rest), (_ENCODED_LINK, spellings.decoded(rest))):
         if found := pattern.search(spelling):
             return links, spelling[max(0, found.start() - 20) : found.end() + 20].replace(_CHECKED, "…").strip()
+    if not spellings.is_plain(rest):
+        return links, os.path.commonprefix([rest, spellings.plain(rest)])[-40:] + "…"
     return links, None
 
 

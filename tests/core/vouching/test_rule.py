@@ -126,6 +126,8 @@ RESPELLINGS = [
     escaped("&#{};"),
     escaped("\\u{:04x}"),
     lambda text: quote(escaped("%{:02X}")(text)),
+    escaped("%25252525{:02X}"),
+    escaped("&amp;amp;amp;amp;#{};"),
     lambda text: base64.b64encode(text.encode()).decode(),
     lambda text: base64.b64encode(b"See\n\xff" + text.encode()).decode(),
     lambda text: base64.b64encode(with_zero_widths(text).encode()).decode(),
