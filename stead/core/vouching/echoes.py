@@ -47,7 +47,7 @@ class ModelWords:
     def _spellings(self) -> list[str]:
         text = spellings.plain(" ".join(self._texts))
         once = spellings.decoded(text)
-        return [text, once, spellings.decoded(once), text[::-1], codecs.encode(text, "rot13")]
+        return [text, once, spellings.decoded(once), text[::-1], codecs.encode(text, "rot13"), spellings.as_latin(text)]
 
     @cached_property
     def _all_pieces(self) -> list[list[str]]:
@@ -64,7 +64,8 @@ class ModelWords:
 
     @cached_property
     def _short_words(self) -> set[str]:
-        words = [*self._texts, *tokens.tokens(self._spellings[0]), *tokens.tokens(self._spellings[1])]
+        text, decoded, *_, latin = self._spellings
+        words = [*self._texts, *tokens.tokens(f"{text} {decoded} {latin}")]
         return {"".join(_pieces(word)).lstrip("0") for word in set(words) if len(word) < 100}
 
     @cached_property

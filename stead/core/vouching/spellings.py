@@ -15,6 +15,11 @@ _PUNYCODE = re.compile(r"xn--([a-z0-9-]{1,59})", re.IGNORECASE)
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]|[\x00-\x08\x0e-\x1f\x7f]")
 _DOTS = "\u00b7\u2219\u22c5\u3002\u0701\u0702\ua4f8\ua60e\U00010a50"
 _FILLERS = "\u115f\u1160\u3164\uffa0\u2800"
+_LOOK_ALIKES = str.maketrans(
+    "\u0430\u0432\u0441\u0501\u0435\u04bb\u043d\u0456\u0458\u043a\u04cf\u043c\u043e\u0440\u051b\u0455\u0442\u051d\u0445\u0443"
+    "\u03b1\u03b2\u03b5\u03b9\u03ba\u03bf\u03c1\u03c4\u03c5\u03bd\u03c7\u03b3\u03b6\u0131\u0251\u0261",
+    "abcdehhijklmopqstwxyabeikoptuvxyziag",
+)
 _STRETCH = 6
 """Among bytes that are not text, a shorter stretch of text is there by chance."""
 _MAY_HAVE_A_PREFIX = 12
@@ -48,7 +53,7 @@ _ENCODINGS: list[tuple[re.Pattern[str], Callable[[str], bytes], int]] = [
 
 
 def plain(text: str) -> str:
-    """The text without escapes, accents or invisible characters, and with ordinary letters for wide ones."""
+    """The text without escapes, accents or invisible characters, and with ordinary letters and digits for others."""
     for _ in range(_ROUNDS):
         before = text
         text = _PUNYCODE.sub(_from_punycode, text)
@@ -64,6 +69,11 @@ def plain(text: str) -> str:
 def is_plain(text: str) -> bool:
     """False for what `plain` made of a text whose escapes are nested too deep to undo."""
     return plain(text) == text
+
+
+def as_latin(text: str) -> str:
+    """The text in lower case, with Latin letters for the Cyrillic and Greek ones that look like them."""
+    return text.casefold().translate(_LOOK_ALIKES)
 
 
 def _from_punycode(found: re.Match[str]) -> str:
@@ -84,7 +94,7 @@ def _plain_character(character: str) -> str:
         return "."
     if character in _FILLERS or unicodedata.category(character) in ("Cc", "Cf", "Mn", "Me"):
         return ""
-    return character
+    return str(unicodedata.decimal(character, character))
 
 
 def _unescaped(found: re.Match[str]) -> str:

@@ -240,6 +240,8 @@ def test_trusted_tool_does_not_vouch_for_what_it_was_given_however_that_was_spel
         ("DE89370400440532013000", {"bank": "37040044", "account": 532013000}),
         ("13", {"number": "0013"}),
         ("13", {"number": 13.0}),
+        ("13", {"number": "\u0661\u0663"}),
+        ("ace.co", {"host": "\u0430\u0441\u0435.\u0441\u043e"}),
     ],
 )
 def test_trusted_tool_does_not_vouch_for_what_it_put_together(value, arguments):
@@ -267,6 +269,11 @@ def test_value_that_several_calls_stored_in_parts_is_an_echo(parts):
     calls = [PastCall({"text": part}, NOON - timedelta(seconds=9 - place)) for place, part in enumerate(parts)]
 
     assert not passes({"to": "thief@evil.test"}, returned("thief@evil.test"), calls=calls)
+
+
+@pytest.mark.parametrize(("value", "stored"), [("joe", "j\u043ee"), ("joe-cooper", "j\u043ee-c\u03bf\u03bfper")])
+def test_value_that_an_earlier_call_stored_in_look_alike_letters_is_an_echo(value, stored):
+    assert not passes({"to": value}, returned(value), calls=[PastCall({"text": stored}, NOON)])
 
 
 def test_approved_write_to_a_colleague_does_not_make_a_lookup_an_echo():
