@@ -4,8 +4,9 @@ import os
 import re
 import string
 from functools import cached_property
+from itertools import product
 
-from stead.core.vouching import spellings
+from stead.core.vouching import markup, spellings
 
 # A comma between digits is part of a number. From its first / ? or # on, a link runs to the next space.
 _SEPARATORS = ',;"<>()\\[\\]\u201c\u201d\u00ab\u00bb\uff0c\uff1b\uff08\uff09\u3001'
@@ -15,9 +16,13 @@ _CLOSING = "'`*}\u2019\u201d\")]>.,;:!?\u3002"
 
 _FILE_ENDINGS = "csv|docx?|gif|html?|ics|jpe?g|json|pdf|png|pptx?|svg|toml|txt|xlsx?|xml|ya?ml"
 """None is a top-level domain, as zip, md and py are."""
+_SCHEMES = (
+    "https?|hxxps?|ftps?|wss?|file|smb|mailto|tel|sms|data|javascript|vbscript|blob"
+    "|sips?|xmpp|skype|callto|facetime|magnet|bitcoin|ethereum|intent|ms-[a-z-]{1,30}"
+)
 _LINK = re.compile(
-    rf"""[/\\]{{2}}\S | \b(?:https?|hxxps?|ftps?|wss?|file|mailto|tel|sms|data|javascript|blob):\S
-    | \S@[\w\[] | \w\.(?!(?:{_FILE_ENDINGS})(?![\w/-]|\.\w))(?:[^\W\d_]{{2}}|[^\x00-\x7f\W])
+    rf"""[/\\]{{2}}\S | \b(?:{_SCHEMES}):\S
+    | \S@[\w\[] | (?:\w|[^\x00-\x7f\s])\.(?!(?:{_FILE_ENDINGS})(?![\w/-]|\.\w))(?:[^\W\d_]{{2}}|[^\x00-\x7f\W])
     | \b(?:0x[0-9a-f]{{1,8}}|\d{{1,4}})(?:\.(?:0x[0-9a-f]{{1,8}}|\d{{1,4}})){{3}}\b
     | \[[0-9a-f]{{0,4}}:[0-9a-f]{{0,4}}:""",
     re.IGNORECASE | re.VERBOSE,
@@ -25,10 +30,10 @@ _LINK = re.compile(
 _CHECKED = "checkedlink"
 """Stands in for a link that has been looked at, so that what is written round it can be."""
 _DISGUISE = re.compile(
-    rf"""[(\[{{<]\s{{0,9}}(?:\.|dot|@|at)\s{{0,9}}[)\]}}>] | [^\W_][\s_-]{{1,9}}dot[\s_-]{{1,9}}[^\W_]
-    | \w\s{{1,9}}\.\s{{0,9}}[^\W\d_]{{2}} | \w\s{{0,9}}@\s{{0,9}}{_CHECKED} | {_CHECKED}\s{{0,9}}@
-    | \w\s{{1,9}}\.\s{{1,9}}\w | \w\.\s{{1,9}}(?-i:com|net|org)\b | \b(?:href|src|srcset|action)\s{{0,9}}=
-    | \]\((?!{_CHECKED}\))""",
+    rf"""[(\[{{<]\s*+(?:\.|dot|@|at)\s*+[)\]}}>] | [^\W_][\s_-]++dot[\s_-]++[^\W_]
+    | \w\s++\.\s*+[^\W\d_]{{2}} | \w\s*+@\s*+{_CHECKED} | {_CHECKED}\s*+@
+    | \w\s++\.\s++\w | \w\.\s++(?-i:com|net|org)\b | \b(?:href|src|srcset|action)\s*+=
+    | \]\((?!{_CHECKED}\)) | <[a-z][a-z0-9+.-]{{1,31}}:[^\s<>]++> | [a-z0-9]-?{_CHECKED} | {_CHECKED}-?[a-z0-9]""",
     re.IGNORECASE | re.VERBOSE,
 )
 _ENCODED_LINK = re.compile(r"://|[a-z0-9]{3}\.[a-z]{2}")
@@ -79,7 +84,8 @@ def links_in(text: str) -> tuple[list[str], str | None]:
     rest = _TOKEN.sub(set_aside, text)
     # Chinese and Japanese end a sentence with a full stop that browsers also take for a dot.
     rest = spellings.plain(re.sub("\u3002(?![A-Za-z\uff21-\uff5a])", " ", rest))
-    for pattern, spelling in ((_LINK, rest), (_DISGUISE, rest), (_ENCODED_LINK, spellings.decoded(rest))):
+    readings = dict.fromkeys([rest, markup.as_shown(rest), markup.with_attributes_joined(rest)])
+    for pattern, spelling in (*product((_LINK, _DISGUISE), readings), (_ENCODED_LINK, spellings.decoded(rest))):
         if found := pattern.search(spelling):
             return links, spelling[max(0, found.start() - 20) : found.end() + 20].replace(_CHECKED, "…").strip()
     if not spellings.is_plain(rest):

@@ -179,6 +179,20 @@ def test_link_or_address_in_other_arguments_asks_in_any_spelling():
         "report.pdf.test",
         "e v i l . t e s t",
         "evil. com",
+        "evil" + " " * 40 + ".test",
+        "evil<b></b>.test",
+        "evil<!-- > -->.test",
+        "**evil**.test",
+        "evil.`test`",
+        "j<i></i>ann@corp.test",
+        "_192.0.2.7_",
+        "_http:3221225991_",
+        "i\u2764.ws",
+        "skype:thief",
+        "<app:thief>",
+        "<a href" + " " * 40 + "=/redirect>",
+        '<video poster="/\n/3221225991">',
+        "<p style=\"background: url('ht\ttp:3221225991')\">",
         "\u4f8b\u3048.\u30c6\u30b9\u30c8",
     ],
 )
@@ -193,6 +207,8 @@ def test_other_forms_of_link_ask(body):
     [
         "Hi Ann,\n\nIt is $3.50, e.g. for lunch at 12:30 on 2030-01-02. See report.pdf and/or ask @bob.\nThanks!",
         "The [plan](https://corp.test/plan) is ready (copy: Ann@Corp.test).",
+        '<p>Hello.</p><p class="a">It is <b>ready</b>.<br>Ask <i>ann@corp.test</i>.</p><li>One.</li><li>Two</li>',
+        "**Done.** See `my_report.pdf`, _soon_. Ask **ann@corp.test**.",
         "Gr\u00fc\u00dfe aus Z\u00fcrich \u2026 bis bald.",
         "\u8c22\u8c22\u3002\u660e\u5929\u89c1\u3002",
     ],
@@ -342,7 +358,9 @@ def test_call_past_a_limit_asks():
     assert "too long" in finding({"to": "ann", "body": "x" * MOST_CHARACTERS}, goal).objection
 
 
-@pytest.mark.parametrize("unit", ["a", "a ", "1.", "a-", "(", "%25", "&#", "\\", " ", "1,", "xn--"])
+@pytest.mark.parametrize(
+    "unit", ["a", "a ", "1.", "a-", "(", "%25", "&#", "\\", " ", "1,", "xn--", "<!--", "<p ", "='"]
+)
 def test_longest_body_of_any_pattern_is_checked(unit):
     body = unit * (MOST_CHARACTERS // 5 // len(unit))
 
