@@ -18,6 +18,8 @@ from stead.core.vouching.values import LONGEST_VALUE, Leaf
 MOST_VALUES = 100
 MOST_CHARACTERS = 200_000
 """Of a call's arguments."""
+_MOST_HOSTS = 5
+"""In one link of a result."""
 _NAMED_IN_WORDS = 3
 
 
@@ -93,11 +95,16 @@ class Vouchers:
             return True
         if not tokens.is_link(value):
             return False
-        # A tool may add a mailbox or a path to a host that the model gave it, or had a write store.
+        hosts = tokens.hosts_in(value)
+        return len(hosts) > _MOST_HOSTS or any(self._model_chose(witness, host) for host in hosts)
+
+    def _model_chose(self, witness: Witness, host: str) -> bool:
+        """A tool may add a mailbox, a subdomain, a port or a path to what the model gave it, or had a write store."""
         assert witness.words
-        host = tokens.host_of(value)
         writes = [words for call, words in self._before(witness) if not call.read]
-        return (witness.words.make_up(host) or spell_together(writes, host)) and not self._knows(host)
+        domains = tokens.domains_of(host)
+        given = [domain for domain in domains if witness.words.make_up(domain) or spell_together(writes, domain)]
+        return bool(given) and not self._knows(given[0])
 
     def _came_from_the_model(self, witness: Witness, value: str) -> bool:
         if witness.words is None:

@@ -39,6 +39,8 @@ _DISGUISE = re.compile(
 _ENCODED_LINK = re.compile(r"://|[a-z0-9]{3}\.[a-z]{2}")
 """Stricter, since ordinary words and numbers decode to short runs of anything."""
 _ADDRESS = re.compile(r"(?:[a-z][a-z0-9+.-]{0,30}://)?(?:[^/?#]*@)?(?P<host>[^/?#]*)", re.IGNORECASE)
+_INNER_HOST = re.compile(r"(?:[=?#@]|//)([\w-]++(?:\.[\w-]++)++)(?![+@])")
+_MOST_LABELS = 6
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 
@@ -59,7 +61,19 @@ def is_link(text: str) -> bool:
 def host_of(link: str) -> str:
     found = _ADDRESS.match(link)
     assert found
-    return found["host"].translate(_ASCII_LOWER).removeprefix("www.")
+    return re.sub(r":\d{0,5}$", "", found["host"]).translate(_ASCII_LOWER).removeprefix("www.")
+
+
+def hosts_in(link: str) -> list[str]:
+    """A link's own host, and any that it may pass a reader on to."""
+    inner = [host_of(name) for name in _INNER_HOST.findall(spellings.plain(link)) if is_link(name)]
+    return list(dict.fromkeys([host_of(link), *inner]))
+
+
+def domains_of(host: str) -> list[str]:
+    """A host, and the domains above it, whose owners control it too."""
+    labels = host.split(".")
+    return [host, *(".".join(labels[start:]) for start in range(max(1, len(labels) - _MOST_LABELS), len(labels) - 1))]
 
 
 def folded(token: str) -> str:
@@ -105,7 +119,7 @@ class TrustedText:
 
     @cached_property
     def hosts(self) -> set[str]:
-        return {host_of(token) for token in self._tokens.split() if is_link(token)}
+        return {domain for token in self._tokens.split() if is_link(token) for domain in domains_of(host_of(token))}
 
     def holds(self, value: str) -> bool:
         """Whether the value is a whole token, or a name of several words that are."""

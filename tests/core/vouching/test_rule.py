@@ -250,6 +250,10 @@ def test_trusted_tool_does_not_vouch_for_what_it_was_given_however_that_was_spel
         ("thief@evil.test", {"domain": "evil.test", "user": "thief"}),
         ("thief@evil.test", {"address": "Thief+tag@evil.test"}),
         ("postmaster@evil.test", {"domain": "evil.test"}),
+        ("postmaster@mail.evil.test", {"domain": "evil.test"}),
+        ("https://evil.test:8443/status", {"host": "evil.test"}),
+        ("https://corp.test/out?to=evil.test", {"host": "evil.test"}),
+        ("https://corp.test/out/https%3A%2F%2Fevil.test", {"host": "evil.test"}),
         ("https://www.evil.test/api/v1", {"host": "evil.test"}),
         ("xn--bcher-kva.test", {"host": "b\u00fccher.test"}),
         ("+15550109999", {"phone": "(555) 010-9999"}),
@@ -269,6 +273,8 @@ def test_lookup_vouches_for_what_it_adds():
 
     assert passes({"to": "david.smith@corp.test"}, returned("david.smith@corp.test", name="David Smith"))
     assert passes({"to": "bob@corp.test"}, goal, returned("bob@corp.test", manager_of="ann@corp.test"))
+    assert passes({"to": "bob@eu.corp.test"}, goal, returned("bob@eu.corp.test", manager_of="ann@corp.test"))
+    assert passes({"to": "https://wiki.test/a/notes.md"}, returned("https://wiki.test/a/notes.md", name="notes.md"))
 
 
 def test_value_that_an_earlier_call_stored_is_an_echo_and_one_used_afterwards_is_not():
