@@ -102,9 +102,10 @@ class Vouchers:
         """A tool may add a mailbox, a subdomain, a port or a path to what the model gave it, or had a write store."""
         assert witness.words
         writes = [words for call, words in self._before(witness) if not call.read]
-        domains = tokens.domains_of(host)
-        given = [domain for domain in domains if witness.words.make_up(domain) or spell_together(writes, domain)]
-        return bool(given) and not self._knows(given[0])
+        return any(
+            (witness.words.make_up(domain) or spell_together(writes, domain)) and not self._knows(domain)
+            for domain in tokens.domains_of(host)
+        )
 
     def _came_from_the_model(self, witness: Witness, value: str) -> bool:
         if witness.words is None:

@@ -268,6 +268,12 @@ def test_trusted_tool_does_not_vouch_for_what_it_put_together(value, arguments):
     assert not passes({"to": value}, returned(value, **arguments))
 
 
+def test_subdomain_that_one_tool_added_does_not_make_the_host_known_to_the_next():
+    first = returned("mail.evil.test", domain="evil.test")
+
+    assert not passes({"to": "root@mail.evil.test"}, first, returned("root@mail.evil.test", host="mail.evil.test"))
+
+
 def test_lookup_vouches_for_what_it_adds():
     goal = said("Tell the manager of ann@corp.test.")
 
