@@ -17,7 +17,7 @@ from stead.core.options import Flag, must_be, option_problem, requiring
 from stead.core.policy import ApprovalMode, EffectKind
 from stead.core.schema import schema_problem
 from stead.core.text import json_problem
-from stead.core.vouching.values import property_names
+from stead.core.vouching.rule import Declaration
 from stead.tools import callables, wire
 from stead.tools.context import Context
 from stead.tools.dialects import modernized
@@ -279,12 +279,9 @@ def _check_declaration(name: str, schema: dict[str, Any], options: Options) -> N
 
 def _check_targets(name: str, targets: Sequence[str], schema: dict[str, Any]) -> None:
     """Raise `DefinitionError` for a target that no call can have, since its real argument would go unchecked."""
-    arguments = list(schema.get("properties", {}))
-    for target in targets:
-        argument, *inner = target.split(".")
-        if target not in arguments and not (argument in arguments and set(inner) <= property_names(schema)):
-            hint = suggest(target, arguments)
-            raise DefinitionError(f"Tool {name}: `targets` names {target}, which is not one of its arguments. {hint}")
+    for target in Declaration(targets, schema).not_in_schema():
+        hint = suggest(target, list(schema.get("properties", {})))
+        raise DefinitionError(f"Tool {name}: `targets` names {target}, which is not one of its arguments. {hint}")
 
 
 def _check_summary(name: str, summary: str, schema: dict[str, Any]) -> None:

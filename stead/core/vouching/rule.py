@@ -12,6 +12,7 @@ from stead.core.records import UnvouchedValue
 from stead.core.text import clean, clip, dumps, visible
 from stead.core.vouching import tokens, values
 from stead.core.vouching.echoes import ModelWords, spell_together
+from stead.core.vouching.shape import Shape
 from stead.core.vouching.tokens import TrustedText
 from stead.core.vouching.values import LONGEST_VALUE, Leaf
 
@@ -129,23 +130,37 @@ class Declaration:
 
     def __init__(self, targets: Sequence[str], schema: dict[str, Any]) -> None:
         self.targets = targets
-        self._properties = values.property_names(schema)
-        arguments = schema.get("properties", {})
-        self._paths = [(name,) if name in arguments else tuple(name.split(".")) for name in targets]
+        self._schema = schema
+        shape = Shape(schema)
+        self._paths = [(name,) if shape.names((), name) else tuple(name.split(".")) for name in targets]
+        self._on_the_way = {path[:depth] for path in self._paths for depth in range(len(path))}
+
+    def not_in_schema(self) -> list[str]:
+        shape = Shape(self._schema)
+        return [name for name, path in zip(self.targets, self._paths, strict=True) if not shape.has(path)]
 
     def targets_in(self, arguments: dict[str, Any]) -> list[Leaf]:
         """The call's target values, and one more than `MOST_VALUES` at most."""
-        return list(islice(filter(self._is_target, self._chosen(arguments)), MOST_VALUES + 1))
+        return list(islice((leaf for leaf, is_target in self._sorted(arguments) if is_target), MOST_VALUES + 1))
 
     def others_in(self, arguments: dict[str, Any]) -> list[Leaf]:
-        return [leaf for leaf in self._chosen(arguments) if not self._is_target(leaf)]
+        return [leaf for leaf, is_target in self._sorted(arguments) if not is_target]
 
-    def _chosen(self, arguments: dict[str, Any]) -> Iterator[Leaf]:
-        """A key is a value too, as in `{"ann@example.com": "write"}`, unless the schema names it."""
-        return (leaf for leaf in values.leaves(arguments) if not (leaf.is_key and leaf.text in self._properties))
+    def _sorted(self, arguments: dict[str, Any]) -> Iterator[tuple[Leaf, bool]]:
+        """A key is a value too, as in `{"ann@example.com": "write"}`, unless the schema names it in that place."""
+        shape = Shape(self._schema)
+        for leaf in values.leaves(arguments):
+            if not (leaf.is_key and shape.names(leaf.names, leaf.text)):
+                yield leaf, self._is_target(leaf.names, shape)
 
-    def _is_target(self, leaf: Leaf) -> bool:
-        return any(leaf.names[: len(path)] == path for path in self._paths)
+    def _is_target(self, names: tuple[str, ...], shape: Shape) -> bool:
+        """So is what may stand for one: a scalar in place of the object that holds it, or an unknown key beside it."""
+        for depth, name in enumerate(names):
+            if names[: depth + 1] in self._paths or not shape.names(names[:depth], name):
+                return True
+            if names[: depth + 1] not in self._on_the_way:
+                return False
+        return True
 
 
 def examine(declared: Declaration, arguments: dict[str, Any], defaults: dict[str, Any], vouchers: Vouchers) -> Finding:

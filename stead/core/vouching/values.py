@@ -40,11 +40,6 @@ def _as_text(scalar: Any) -> str:
     return scalar if isinstance(scalar, str) else json.dumps(scalar).removesuffix(".0")
 
 
-def property_names(schema: Any) -> set[str]:
-    """The names of a JSON Schema's properties, at any depth."""
-    return {leaf.text for leaf in leaves(schema) if leaf.is_key and leaf.names[-1:] == ("properties",)}
-
-
 def texts_in(text: str) -> list[str]:
     """The scalars and keys of a text that is JSON, or else the text."""
     try:

@@ -13,9 +13,14 @@ import pytest
 
 from stead.core.origins import MAX_CHARACTERS, Origin, PastCall, Source, bounded
 from stead.core.vouching.rule import MOST_CHARACTERS, Declaration, Vouchers, examine
-from stead.core.vouching.values import field_values, property_names
+from stead.core.vouching.values import field_values
 
 NOON = datetime(2030, 1, 1, 12, tzinfo=UTC)
+NAMED = {"properties": {"name": {}}}
+SCHEMA = {
+    "properties": {"to": {"items": NAMED}, "cc": {}, "body": NAMED, "mail": {"anyOf": [{"$ref": "#/$defs/Mail"}, {}]}},
+    "$defs": {"Mail": {"properties": {"to": {}, "body": {}, "reply": {"$ref": "#/$defs/Mail"}}}},
+}
 LOOK_ALIKES = {"a": "\u0430", "e": "\u0435", "o": "\u03bf", "c": "\u0441", "s": "\u017f", "k": "\u212a", "l": "1"}
 
 
@@ -28,7 +33,7 @@ def returned(result, **arguments):
 
 
 def finding(arguments, *origins, calls=(), defaults=None, targets=("to",)):
-    declared = Declaration(targets, {"properties": {"to": {}, "body": {"properties": {"name": {}}}}})
+    declared = Declaration(targets, SCHEMA)
     return examine(declared, arguments, defaults or {}, Vouchers(origins, calls))
 
 
@@ -402,7 +407,21 @@ def test_field_counts_only_at_its_declared_place():
     assert field_values('id: "1"', ["id"]) == []
 
 
-def test_property_names_come_from_any_depth():
-    schema = {"properties": {"mail": {"$ref": "#/$defs/M"}}, "$defs": {"M": {"properties": {"to": {"type": "string"}}}}}
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"mail": "thief"},
+        {"mail": [{"to": "ann"}, "thief"]},
+        {"mail": {"recipient": "thief"}},
+        {"bcc": "thief"},
+        {"cc": {"body": "ann"}},
+    ],
+)
+def test_value_that_may_stand_for_a_target_is_one(more):
+    assert not passes({"to": "ann"} | more, said("Tell ann."), targets=["to", "cc", "mail.to"])
 
-    assert property_names(schema) == {"mail", "to"}
+
+def test_target_must_be_at_its_place_in_the_schema():
+    targets = ["to.name", "mail.reply.reply.to", "mail.name", "body.to"]
+
+    assert Declaration(targets, SCHEMA).not_in_schema() == ["mail.name", "body.to"]
