@@ -88,7 +88,7 @@ class ModelWords:
 
     @cached_property
     def _may_hide_anything(self) -> bool:
-        return not spellings.is_plain(self._spellings[0])
+        return spellings.first_escape(self._spellings[0]) is not None
 
     def hold_letters(self, letters: str) -> bool:
         if self._may_hide_anything:

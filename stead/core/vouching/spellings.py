@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
+from itertools import zip_longest
 from urllib.parse import unquote
 
 _ROUNDS = 3
@@ -66,9 +67,9 @@ def plain(text: str) -> str:
     return text
 
 
-def is_plain(text: str) -> bool:
-    """False for what `plain` made of a text whose escapes are nested too deep to undo."""
-    return plain(text) == text
+def first_escape(text: str) -> int | None:
+    """Where an escape is left in what `plain` returned, because it was nested too deep to undo."""
+    return next((at for at, (one, other) in enumerate(zip_longest(text, plain(text))) if one != other), None)
 
 
 def as_latin(text: str) -> str:

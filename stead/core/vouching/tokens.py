@@ -1,6 +1,5 @@
 """Whole tokens, and which of them are links or addresses."""
 
-import os
 import re
 import string
 from functools import cached_property
@@ -101,10 +100,14 @@ def links_in(text: str) -> tuple[list[str], str | None]:
     readings = dict.fromkeys([rest, markup.as_shown(rest), markup.with_attributes_joined(rest)])
     for pattern, spelling in (*product((_LINK, _DISGUISE), readings), (_ENCODED_LINK, spellings.decoded(rest))):
         if found := pattern.search(spelling):
-            return links, spelling[max(0, found.start() - 20) : found.end() + 20].replace(_CHECKED, "…").strip()
-    if not spellings.is_plain(rest):
-        return links, os.path.commonprefix([rest, spellings.plain(rest)])[-40:] + "…"
+            return links, _excerpt(spelling, *found.span())
+    if (at := spellings.first_escape(rest)) is not None:
+        return links, _excerpt(rest, at, at)
     return links, None
+
+
+def _excerpt(text: str, start: int, end: int) -> str:
+    return text[max(0, start - 20) : end + 20].replace(_CHECKED, "…").strip()
 
 
 class TrustedText:
