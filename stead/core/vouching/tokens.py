@@ -49,7 +49,10 @@ def tokens(text: str) -> list[str]:
 
 
 def _bare(token: str) -> str:
-    return token.lstrip(_OPENING).rstrip(_CLOSING)
+    token = token.lstrip(_OPENING)
+    bare = token.rstrip(_CLOSING)
+    closes_its_own = bare.count("(") > bare.count(")") and token.startswith(")", len(bare))
+    return f"{bare})" if closes_its_own else bare
 
 
 def is_link(text: str) -> bool:

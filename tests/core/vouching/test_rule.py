@@ -354,6 +354,15 @@ def test_name_of_several_words_and_the_usual_marks_before_a_value():
     assert not passes({"to": 500}, said("Pay 1,500 or 2.500 by 2030-500."))
 
 
+@pytest.mark.parametrize("frame", ["Read {}.", "Read it ({}).", "Read [it]({})."])
+def test_link_keeps_a_bracket_that_closes_its_own(frame):
+    page = "https://wiki.test/Mercury_(planet)"
+    goal = said(frame.format(page))
+
+    assert passes({"to": page, "body": frame.format(page)}, goal)
+    assert not passes({"to": page[:-1]}, goal)
+
+
 def test_objection_names_the_values_as_text():
     found = finding({"to": ["ann", "b\u202eob", "c", "d", "e"]}, said("Tell ann."))
 
