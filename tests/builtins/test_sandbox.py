@@ -8,6 +8,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+import uvloop
 
 from stead import ToolError
 from stead.builtins import Sandbox
@@ -47,6 +48,19 @@ async def test_shell_and_python_share_the_workspace(call, sandbox, workspace):
     )
     assert await call(sandbox(), "python", code="print(int(open('n').read()) * 7, 'é')") == "42 é\n[Exit status 0.]"
     assert (workspace / "n").read_text() == "6\n"
+
+
+@pytest.mark.parametrize("new_loop", [asyncio.new_event_loop, uvloop.new_event_loop], ids=["asyncio", "uvloop"])
+async def test_standard_streams_open_by_name_on_either_event_loop(isolation, new_loop):
+    def outcome(script, stdin):
+        limits = {"seconds": 30, "output_bytes": 100, "workspace_mb": 1}
+        with asyncio.Runner(loop_factory=new_loop) as runner:
+            return str(runner.run(running.run(isolation, ["sh", "-c", script], Confinement(), stdin=stdin, **limits)))
+
+    by_name = "echo out >/dev/stdout; echo err >/dev/stderr; wc -c </dev/stdin"
+    assert await asyncio.to_thread(outcome, by_name, b"x" * 300_000) == "out\nerr\n300000\n[Exit status 0.]"
+    assert await asyncio.to_thread(outcome, "cat /dev/stdin", b"") == "[Exit status 0.]"
+    assert await asyncio.to_thread(outcome, "exit 3", b"unread" * 50_000) == "[Exit status 3.]"
 
 
 async def test_code_can_change_what_a_file_tool_wrote(call, sandbox):
