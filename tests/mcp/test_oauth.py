@@ -3,6 +3,7 @@
 import asyncio
 import json
 from types import SimpleNamespace
+from urllib.parse import quote
 
 import httpx2
 import pytest
@@ -118,6 +119,28 @@ async def test_with_a_confirm_url_a_forwarded_link_gives_nobody_the_account(stea
 
     await shop.app.ended(run)
     assert hosted.calls == [("mallory", "whoami", {})]
+
+
+@pytest.mark.parametrize("hidden_in", ["path", "query"])
+async def test_callback_that_claims_an_error_and_holds_a_code_does_not_skip_the_confirm_url(
+    stead, hosted, shop, hidden_in
+):
+    await shop.serve(oauth={"confirm_url": f"{stead.url}/confirm"})
+    _, review = await shop.ask("ann")
+    hosted.provider.next_subject = "mallory"
+
+    async with httpx2.AsyncClient(trust_env=False) as browser:
+        authorize = (await browser.get(review["link"])).headers["location"]
+        callback = httpx2.URL((await browser.get(authorize)).headers["location"])
+        answer = f"{callback.query.decode()}#"
+        target = f"{callback.path}?{answer}&error=x"
+        if hidden_in == "path":
+            issuer_hash = quote(f"{callback.path.split('/')[2]}%2Fcallback?{answer}", safe="")
+            target = f"/oauth/{issuer_hash}/callback?error=x"
+        target += f"&state={callback.params['state']}"
+        await browser.get(callback, extensions={"target": target.encode()})
+
+    assert hosted.provider.access == {}
 
 
 async def test_user_who_declines_here_or_at_the_provider_goes_on_without_the_server(stead, hosted, shop):

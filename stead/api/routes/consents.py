@@ -4,6 +4,7 @@ import base64
 import secrets
 from contextlib import suppress
 from typing import Annotated
+from urllib.parse import quote, urlencode
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import RedirectResponse
@@ -129,8 +130,10 @@ async def finish_consent(issuer_hash: str, request: Request, back: Back) -> Resp
     """Where the provider sends the browser. Whose tokens they are is read from the link, never from this URL."""
     cookie = _cookie_name(request.query_params.get("state", ""))
     secret, _, session = request.cookies.get(cookie, "").partition(".")
-    # A proxy may have taken a prefix off the request's own path.
-    path = f"{CALLBACK_PATH.format(issuer_hash=issuer_hash)}?{request.url.query}"
+    # A proxy may have taken a prefix off the request's own path. Both parts are encoded afresh, so that the SDK
+    # cannot find a code where this route has found an error, and take it without `confirm_url`.
+    query = urlencode(request.query_params.multi_items())
+    path = f"{CALLBACK_PATH.format(issuer_hash=quote(issuer_hash, safe=''))}?{query}"
     ticket = Ticket(secret=secret, session=session, path=path)
     response: Response
     try:
