@@ -5,7 +5,8 @@ from datetime import timedelta
 
 import pytest
 
-from stead import MCP
+from stead import MCP, Gateway
+from stead.api.gateway import calls
 from stead.core.protocol import ReviewRef
 from stead.engine.calls import pending
 from stead.mcp.forms import BadAnswer, Form
@@ -13,6 +14,7 @@ from stead.store import callbacks
 from stead.testing import Call, Reply
 from tests.harness import eventually, make_agent, unique
 from tests.mcp.hosted import form, said
+from tests.mcp_client import connected, run_id
 
 ASKS = {"amount": form("How much?", amount="integer")}
 
@@ -127,6 +129,37 @@ async def test_tasks_question_is_answered_by_a_message(stead, hosted):
     assert (question["kind"], question["staff"]) == ("question", False)
     assert hosted.updates == [{"amount": {"action": "accept", "content": {"amount": 12}}}]
     assert "Answered." in stead.results()[0].text
+
+
+async def test_gateways_caller_cannot_answer_a_servers_question(stead, hosted, monkeypatch):
+    monkeypatch.setattr(calls, "WAIT_SECONDS", 0)
+    gateway = Gateway(name=unique("gateway"), tools=[hosted.shared()])
+    await stead.serve(gateway)
+    caller = await stead.key_for(roles=["submit"])
+    async with connected(caller.url, caller.key, gateway.name) as client:
+        run = run_id(await client.call_tool("send", {"asks": ASKS}))
+    question = await stead.review(run)
+
+    await caller.post(f"reviews/{question['id']}/decision", expect=403, verdict="answer", text="9000")
+    await stead.decide(question, "answer", text="3")
+
+    await stead.ended(run)
+    assert hosted.calls[-1][2] == {"amount": {"action": "accept", "content": {"amount": 3}}}
+
+
+async def test_questions_and_tasks_are_steps_of_an_approved_plan(stead, hosted):
+    agent = make_agent(hosted.shared(options={"send": {}}), strategy="plan")
+    task = {"status": "completed", "result": said("Receipt 7.")}
+    steps = [{"tool": "send", "arguments": {"asks": ASKS}}, {"tool": "send", "arguments": {"task": task}}]
+    run = await stead.start(agent, [Reply(Call("propose_plan", steps=steps)), "Done."])
+    await stead.decide(await stead.review(run))
+    question = await stead.review(run)
+
+    await stead.decide(question, "answer", text="3")
+
+    await stead.ended(run)
+    assert (question["kind"], question["staff"]) == ("question", True)
+    assert await outcomes(stead, run) == ["done", "done"]
 
 
 async def test_official_servers_question_goes_to_those_who_approved_and_is_asked_until_it_fits(stead):

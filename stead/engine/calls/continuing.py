@@ -116,6 +116,7 @@ async def _question(
     """The review of the call's question, which is opened if need be.
 
     An answer can change what the call does. So if staff approved the call, the question is theirs and not the user's.
+    Under a gateway it is always theirs, since the user's key is held by a model.
     """
     continuation = expected.continuation
     assert continuation
@@ -123,7 +124,7 @@ async def _question(
         return (await reviews.get(tx.connection, continuation.review_id)).review
     if continuation.question is None or tx.run.halted:
         return None
-    deciders: dict[str, Any] = {}
+    deciders: dict[str, Any] = {"staff": tx.run.gateway_caller is not None}
     if approval and not approval.user:
         deciders = {"staff": True, "reviewers": approval.reviewers, "four_eyes": approval.four_eyes}
     seconds = min(services.deployed(tx.run).review_seconds, max((expected.until - tx.now).total_seconds(), 1))
