@@ -44,6 +44,13 @@ class SignIn(BaseModel):
     def host(self) -> str:
         return urlsplit(self.server_url).hostname or ""
 
+    @property
+    def lacks(self) -> set[str] | None:
+        """The scopes that the server names, if it has found a token's scopes too few."""
+        if self.challenge and self.challenge.get("error") == "insufficient_scope":
+            return set(self.challenge.get("scope", "").split())
+        return None
+
 
 @dataclass
 class ConsentRequest:

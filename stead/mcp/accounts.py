@@ -69,7 +69,7 @@ class Account:
 
     records: Records
     base_url: str | None
-    request_consent: Callable[[SignIn], Coroutine[Any, Any, bool]]
-    """Makes the run wait for its user before it uses that server again. False if they have declined."""
+    request_consent: Callable[[SignIn], Coroutine[Any, Any, str | None]]
+    """Makes the run wait for its user before it uses that server again. Or else says why they are not asked."""
     hide: Callable[[list[str]], None]
     """Keeps values out of the worker's log."""

@@ -148,9 +148,9 @@ class Connections:
             except OAuthError as failure:
                 error = failure
             else:
-                if await account.records.on_own_loop(account.request_consent(sign_in)):
-                    return TransientError(f"The user has to sign in to {self._label}.")
-                return ToolError(f"The user declined to sign in to {self._label}.")
+                if why_not := await account.records.on_own_loop(account.request_consent(sign_in)):
+                    return ToolError(why_not)
+                return TransientError(f"The user has to sign in to {self._label}.")
         kind = TransientError if isinstance(error, OAuthUnavailableError) else ToolError
         return kind(f"Signing in to {self._label} failed. {oauth.explain(error)}")
 

@@ -13,25 +13,29 @@ from stead.store.runs import RunRow, RunTx
 from stead.temporal import Temporal
 
 
-async def request(db: Database, run_id: str, sign_in: SignIn) -> bool:
-    """Note that a run needs its user to sign in. False if they have declined that in this run."""
+async def request(db: Database, run_id: str, sign_in: SignIn) -> str | None:
+    """Note that a run needs its user to sign in. If they are not to be asked, returns why."""
     server = server_id(sign_in.server_url)
     async with runs.locked(db, run_id) as tx:
         if tx.run.halted:
-            return False
+            return f"The user has to sign in to {sign_in.host}, and the run has stopped."
         earlier = await consents.request_of(tx.connection, run_id, server)
         if earlier is None:
             await REQUESTS.insert(tx.connection, [ConsentRequest(request_id(run_id, server), run_id, server, sign_in)])
-            return True
+            return None
         review = await _review_of(tx.connection, earlier)
         if review and review.decision and review.decision.verdict == "reject":
-            return False
+            return f"The user declined to sign in to {sign_in.host}."
         if review and review.decision:  # What they granted then is no longer enough.
+            if sign_in.lacks is not None and sign_in.lacks == earlier.request.lacks:
+                return (
+                    f"The user has signed in again for the scopes that {sign_in.host} asked for, and it still refuses."
+                )
             earlier.review_id = None
             earlier.link_hash = None
         earlier.request = sign_in
         await REQUESTS.update(tx.connection, earlier)
-        return True
+        return None
 
 
 async def awaited(tx: RunTx, server: str, seconds: float) -> str | None:

@@ -133,6 +133,8 @@ class Hosted:
         self.resume = asyncio.Event()
         self.resume.set()
         self.is_legacy = False
+        self.lacking_scope = None
+        """If set, every token is refused for want of this scope."""
 
     def toolset(self, **settings):
         options = {**READS, "send": {"approval": "never"}, **settings.pop("options", {})}
@@ -211,6 +213,9 @@ class Hosted:
             if bearer and self.is_legacy and headers.get(b"mcp-protocol-version", b"") >= b"2026":
                 error = {"code": -32600, "message": "Unsupported protocol version"}
                 await JSONResponse({"jsonrpc": "2.0", "id": None, "error": error}, 400)(scope, receive, send)
+            elif bearer and self.lacking_scope:
+                challenge = f'Bearer error="insufficient_scope", scope="{self.lacking_scope}"'
+                await JSONResponse({}, 403, {"WWW-Authenticate": challenge})(scope, receive, send)
             else:
                 await inner(scope, receive, send)
 

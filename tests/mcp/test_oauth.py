@@ -14,7 +14,7 @@ from stead.store import consents
 from stead.testing import Call, Reply
 from tests.harness import Api, eventually, make_agent, unique
 from tests.loopback import Site, redirect
-from tests.mcp.hosted import Hosted
+from tests.mcp.hosted import Hosted, said
 
 WHOAMI = [Reply(Call("whoami")), "Done."]
 
@@ -196,6 +196,32 @@ async def test_approved_write_waits_for_a_new_consent_and_is_made_once(stead, ho
 
     assert [effect["outcome"] for effect in (await shop.app.ended(run))["effects"]] == ["done"]
     assert hosted.calls == [("ann", "send", {})]
+
+
+async def test_user_is_asked_only_once_for_scopes_that_never_suffice(hosted, shop):
+    hosted.lacking_scope = "admin"
+    await shop.serve(["I cannot."])
+    run, review = await shop.ask("ann")
+
+    await hosted.sign_in(review["link"], "ann")
+    await hosted.sign_in((await shop.app.review(run))["link"], "ann")
+
+    assert (await shop.app.ended(run))["output"] == "I cannot."
+    assert "it still refuses" in (await shop.app.events(run, "tools_withheld"))[0]["why"]
+
+
+async def test_task_waits_for_a_new_consent(hosted, shop):
+    await shop.serve([Reply(Call("send", task={})), "Sent."])
+    run, review = await shop.ask("ann")
+    await hosted.sign_in(review["link"], "ann")
+    task = await hosted.task()
+
+    await shop.app.http.delete("/v1/consents", params={"user": "ann"})
+    again = await shop.app.review(run)
+    task |= {"status": "completed", "result": said("Receipt 7.")}
+    await hosted.sign_in(again["link"], "ann")
+
+    assert [effect["outcome"] for effect in (await shop.app.ended(run))["effects"]] == ["done"]
 
 
 async def test_discovery_reaches_a_private_address_only_if_it_is_allowed(stead, shop):
