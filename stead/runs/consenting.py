@@ -82,9 +82,17 @@ async def granted(db: Database, temporal: Temporal, run: RunRow, server: str) ->
     async with db.connection() as connection:
         if (await runs.get(connection, run.id)).erased_at:  # The erasure came before the tokens, and missed them.
             await consents.forget(connection, run.tenant, run.user)
-        waiting = await consents.open_requests(connection, run.tenant, run.user, server)
+        waiting = await consents.unanswered(connection, run.tenant, run.user, server)
     for each in waiting:
-        await settle(db, temporal, each, "approve")
+        if asked := await _drop_unless_asked(db, each):
+            await settle(db, temporal, asked, "approve")
+
+
+async def _drop_unless_asked(db: Database, wanted: ConsentRequest) -> ConsentRequest | None:
+    """A run that has not yet stopped to ask need not. Returns the request if it has a review by now."""
+    async with runs.locked(db, wanted.run_id) as tx:
+        await consents.drop_unasked(tx.connection, wanted.id)
+        return await consents.request_of(tx.connection, wanted.run_id, wanted.server)
 
 
 async def settle(db: Database, temporal: Temporal, wanted: ConsentRequest, verdict: Verdict) -> None:

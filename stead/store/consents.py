@@ -19,12 +19,15 @@ async def request_at_link(connection: Connection, link_hash: str) -> ConsentRequ
     return next(iter(await REQUESTS.select(connection, "WHERE link_hash = $1", link_hash)), None)
 
 
-async def open_requests(connection: Connection, tenant: str, user: str, server: str) -> list[ConsentRequest]:
-    """Those of all the user's runs that wait for this server."""
-    clause = """WHERE server = $3 AND review_id IN (
-        SELECT reviews.id FROM reviews JOIN runs ON runs.id = reviews.run_id
-        WHERE runs.tenant = $1 AND runs."user" = $2 AND reviews.status = 'open')"""
+async def unanswered(connection: Connection, tenant: str, user: str, server: str) -> list[ConsentRequest]:
+    """Those of all the user's runs that wait for this server, or have yet to ask."""
+    clause = """WHERE server = $3 AND run_id IN (SELECT id FROM runs WHERE tenant = $1 AND "user" = $2)
+        AND (review_id IS NULL OR EXISTS (SELECT FROM reviews WHERE reviews.id = review_id AND status = 'open'))"""
     return await REQUESTS.select(connection, clause, tenant, user, server)
+
+
+async def drop_unasked(connection: Connection, id: str) -> None:
+    await connection.execute("DELETE FROM consent_requests WHERE id = $1 AND review_id IS NULL", id)
 
 
 async def get_record(connection: Connection, tenant: str, user: str, key: str) -> str | None:

@@ -224,6 +224,22 @@ async def test_task_waits_for_a_new_consent(hosted, shop):
     assert [effect["outcome"] for effect in (await shop.app.ended(run))["effects"]] == ["done"]
 
 
+async def test_run_does_not_ask_for_a_sign_in_that_was_given_while_it_waited_for_another(stead, hosted, shop):
+    task = {"status": "completed", "result": said("Found.")}
+    async with Hosted().serving() as first:
+        both = make_agent(first.toolset(oauth=True, prefix="first_"), hosted.toolset(oauth=True))
+        await stead.serve(both, make_agent(hosted.toolset(oauth=True), name=shop.agent), public_url=stead.url)
+        stead.model.script([Reply(Call("whoami", task=task)), "Done."])
+        run = await shop.app.submit(both, user="ann")
+        review = await shop.app.review(run)
+
+        await hosted.sign_in((await shop.ask("ann"))[1]["link"], "ann")
+        await first.sign_in(review["link"], "ann")
+
+        assert (await shop.app.ended(run, 30))["status"] == "resolved"
+        await stead.stop_workers()
+
+
 async def test_discovery_reaches_a_private_address_only_if_it_is_allowed(stead, shop):
     with Site() as provider, Site() as behind:
         provider.pages["/.well-known/oauth-authorization-server"] = redirect(f"{behind.url}/metadata")
