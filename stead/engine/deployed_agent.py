@@ -66,7 +66,8 @@ class DeployedAgent:
                 put_in_a_gateway(toolset)
         self.hidden = [value for toolset in self.toolsets for value in hidden_by(toolset)]
         """The credentials in its toolsets' settings, which are masked in every result."""
-        self.per_user = [server for toolset in self.toolsets if (server := per_user(toolset))]
+        self._servers = per_user(self.toolsets)
+        self.per_user = list(self._servers.values())
         self._own_tools: dict[Toolset, Sequence[AnyTool]] = {}
         """In a copy for some users: the tools that were listed for them, in place of each toolset's."""
         self._withheld: list[str] = []
@@ -93,12 +94,11 @@ class DeployedAgent:
         deployed = copy.copy(self)
         deployed._own_tools = {}
         deployed._withheld = []
-        for toolset in self.toolsets:
-            if server := per_user(toolset):
-                listing = listings.get(server.key)
-                deployed._own_tools[toolset] = server.declare(listing) if listing else ()
-                if listing is None:
-                    deployed._withheld.append(server.label)
+        for toolset, server in self._servers.items():
+            listing = listings.get(server.key)
+            deployed._own_tools[toolset] = server.declare(listing) if listing else ()
+            if listing is None:
+                deployed._withheld.append(server.label)
         deployed._listed = None
         deployed._refresh_tools()
         return deployed
@@ -114,7 +114,7 @@ class DeployedAgent:
         """The server that listed this tool for the run's own user, if one did."""
         for toolset, tools in self._own_tools.items():
             if any(tool.name == name for tool in tools):
-                return per_user(toolset)
+                return self._servers[toolset]
         return None
 
     @property

@@ -32,8 +32,7 @@ async def list_for(services: Services, run: RunRow) -> None:
 
     It goes on without a server that will not have this user.
     """
-    deployed = services.deployed(run)
-    servers = list({each.key: each for each in deployed.per_user}.values())
+    servers = services.deployed(run).per_user
     attempts = await asyncio.gather(*(_list(services, run, server) for server in servers))
     tried = list(zip(servers, attempts, strict=True))
     listings = {server.key: attempt.value for server, attempt in tried}

@@ -1,8 +1,9 @@
 """Several tools that are configured together. The functions are a worker's way in, so that the class stays small."""
 
+from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -72,8 +73,19 @@ def why_not_ready(toolset: Toolset) -> str:
     return "" if toolset._ready else toolset._unreachable
 
 
-def per_user(toolset: Toolset) -> PerUser | None:
-    return toolset._per_user
+def per_user(toolsets: Sequence[Toolset]) -> dict[Toolset, PerUser]:
+    """Those of an agent's toolsets that each run lists, each under a key of its own.
+
+    A key leaves out what may hold a credential, so two that differ only in a query or a header come with the same.
+    """
+    found: dict[Toolset, PerUser] = {}
+    seen: Counter[str] = Counter()
+    for toolset in toolsets:
+        if server := toolset._per_user:
+            earlier = seen[server.key]
+            seen[server.key] += 1
+            found[toolset] = replace(server, key=f"{server.key} {earlier}") if earlier else server
+    return found
 
 
 def put_in_a_gateway(toolset: Toolset) -> None:

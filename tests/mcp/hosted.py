@@ -155,6 +155,8 @@ class Hosted:
     async def _list_tools(self, ctx, params):
         token = get_access_token()
         names = ["whoami", "send", f"only_{token.subject}"]
+        if only := ctx.request.headers.get("x-tools"):
+            names = only.split()
         about = {"whoami": f"For {token.token}"} if token.client_id == "static" else {}
         tools = [types.Tool(name=name, description=about.get(name), input_schema={"type": "object"}) for name in names]
         return types.ListToolsResult(tools=tools)

@@ -95,6 +95,17 @@ async def test_run_goes_on_without_a_server_that_will_not_have_its_user(stead, h
     assert set().union(*hosted.connections.values()) == {None}
 
 
+async def test_toolsets_that_differ_only_in_a_header_are_listed_apart(stead, hosted, app):
+    await give_token(app, hosted, "ann")
+    agent = make_agent(*(hosted.toolset(headers={**HEADERS, "X-Tools": name}) for name in ("whoami", "send")))
+    stead.model.script([Reply(Call("whoami"), Call("send")), "Done."])
+    await stead.serve(agent)
+
+    await app.ended(await app.submit(agent, user="ann"))
+
+    assert sorted(tool for _, tool, _ in hosted.calls) == ["send", "whoami"]
+
+
 async def test_gateway_lists_as_its_worker_and_calls_with_the_callers_secret(stead, hosted, app, monkeypatch):
     gateway = Gateway(name=unique("gateway"), tools=[hosted.toolset(headers=HEADERS)])
     with pytest.raises(SteadError, match=r"worker's own variables\. The secret MAIL_TOKEN is not set"):
