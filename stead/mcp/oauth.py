@@ -1,5 +1,6 @@
 """The SDK's OAuth client, with its records in Postgres and its own requests behind the address guard."""
 
+import re
 from functools import cache
 
 import httpx2
@@ -20,6 +21,8 @@ from stead.net import AllowList, Blocked, Guard, NoAnswer, Unreachable
 
 _MAX_BYTES = 256 * 1024
 _ANY_ADDRESS = ("0.0.0.0/0", "::/0")
+_SDK_ADVICE = re.compile(r"\. [^.]*ServerSettings.*")
+"""A last sentence about settings that an operator of Stead does not have."""
 _tls = cache(httpx2.create_ssl_context)
 
 
@@ -98,4 +101,4 @@ def explain(error: OAuthError) -> str:
         )
     if error.reason == "insecure_server_url":
         return "OAuth needs https://, in `url` and in STEAD_PUBLIC_URL, except on loopback."
-    return f"{str(error).rstrip('.')}."
+    return f"{_SDK_ADVICE.sub('', str(error)).rstrip('.')}."

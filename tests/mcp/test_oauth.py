@@ -7,9 +7,11 @@ from urllib.parse import quote
 
 import httpx2
 import pytest
+from mcp.client.oauth import OAuthError
 from mcp.shared.auth import OAuthClientInformationFull
 
 from stead.client import AsyncClient
+from stead.mcp import oauth
 from stead.store import consents
 from stead.testing import Call, Reply
 from tests.harness import Api, eventually, make_agent, unique
@@ -283,6 +285,12 @@ async def test_what_a_sign_in_lacks_is_named(shop):
 
     assert "no `user`" in await shop.withheld(None)
     assert "STEAD_PUBLIC_URL" in await shop.withheld()
+
+
+def test_failure_does_not_advise_the_sdks_own_settings():
+    error = OAuthError("'a.example' does not advertise PKCE. If it does, set ServerSettings(assume_pkce_support=True)")
+
+    assert oauth.explain(error) == "'a.example' does not advertise PKCE."
 
 
 async def test_of_many_who_swap_a_record_at_once_one_wins(stead):
