@@ -16,6 +16,7 @@ _WAITS = {
     "call": "It waits for a person's approval, and Stead will run it as soon as they give it.",
     "plan": "It waits for a person's approval, and Stead will go on as soon as they give it.",
     "question": "It waits for a person's answer.",
+    "sign_in": "It waits for its user to sign in to a tool's server, at a link that Stead's console shows.",
     "callback": "Its target has accepted it, and has not finished it.",
     "pause": "An operator has paused it, and Stead will go on when they lift the pause.",
 }

@@ -138,6 +138,7 @@ async def read(db: Database, run_id: str) -> CallRecord:
         if run.ended_at:
             record.files = await files.returned_in_family(connection, run_id)
         else:
-            record.waits = [review.kind for review in await reviews.still_open(connection, [run_id])]
+            still_open = await reviews.still_open(connection, [run_id])
+            record.waits = ["sign_in" if review.link else review.kind for review in still_open]
             record.waits += [wait.kind for wait in await waits.still_open(connection, [run_id])]
     return record

@@ -10,6 +10,8 @@ import pytest
 from mcp.client.oauth import OAuthError
 from mcp.shared.auth import OAuthClientInformationFull
 
+from stead import Gateway
+from stead.api.gateway import calls
 from stead.client import AsyncClient
 from stead.mcp import oauth
 from stead.store import consents
@@ -17,6 +19,7 @@ from stead.testing import Call, Reply
 from tests.harness import Api, eventually, make_agent, unique
 from tests.loopback import Site, redirect
 from tests.mcp.hosted import Hosted, said
+from tests.mcp_client import connected, run_id, standing
 
 WHOAMI = [Reply(Call("whoami")), "Done."]
 
@@ -240,6 +243,27 @@ async def test_run_does_not_ask_for_a_sign_in_that_was_given_while_it_waited_for
 
         assert (await shop.app.ended(run, 30))["status"] == "resolved"
         await stead.stop_workers()
+
+
+async def test_agent_behind_a_gateway_asks_its_user_and_the_caller_is_told_so_without_the_link(
+    stead, hosted, shop, monkeypatch
+):
+    monkeypatch.setattr(calls, "WAIT_SECONDS", 0)
+    stead.model.script(WHOAMI)
+    agent = make_agent(hosted.toolset(oauth=True))
+    gateway = Gateway(name=unique("gateway"), agents=[agent])
+    await stead.serve(gateway, public_url=stead.url)
+
+    async with connected(stead.url, shop.app.key, gateway.name, query="?user=ann") as client:
+        run = run_id(await client.call_tool(agent.name, {"goal": "Who am I?"}))
+        review = await shop.app.review(run)
+        told = standing(await client.call_tool("get_result", {"id": run}))["message"]
+    await hosted.sign_in(review["link"], "ann")
+
+    await shop.app.ended(run)
+    assert "sign in" in told
+    assert review["link"] not in told
+    assert hosted.calls == [("ann", "whoami", {})]
 
 
 async def test_discovery_reaches_a_private_address_only_if_it_is_allowed(stead, shop):
