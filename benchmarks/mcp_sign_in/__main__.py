@@ -99,6 +99,7 @@ async def judge(node: str, suite: Path, port: int, revision: str, name: str) -> 
         process = await asyncio.create_subprocess_exec(
             *(node, "--require", HERE / "loopback.cjs", suite / "dist/index.js", "client", "--command", client),
             *("--scenario", name, "--spec-version", revision, "--output-dir", folder),
+            "--force",  # Or else it skips the extensions' scenarios, which belong to no revision.
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.STDOUT,
         )
@@ -148,6 +149,7 @@ async def main() -> None:
                 for name in names:
                     passed, counts, notes = await judge(given.node, suite, port, revision, name)
                     passed &= BROKEN not in "".join(notes)  # A client that does nothing passes some scenarios.
+                    passed &= counts["SUCCESS"] > 0
                     passes += passed
                     total += counts
                     print(f"{'pass' if passed else 'FAIL'} {name}", *notes, sep="\n    ", flush=True)
