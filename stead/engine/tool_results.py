@@ -128,7 +128,7 @@ async def fail(
     call.error = kind
     advice = advice or _ADVICE[kind]
     content: list[Block]
-    if source:
+    if source or note:  # Release 0.1.0 takes any second block for the message.
         content = [blocks.text(dumps({"error": kind, "next": advice})), _text_block(message, source)]
     else:
         content = [blocks.text(dumps({"error": kind, "message": message, "next": advice}))]
