@@ -108,7 +108,7 @@ async def _put_off(services: Services, job: Job[T], later: RetryLater) -> T:
     elif later.kind == "pause" and job.is_undo:
         limit = patience
     waited = await _note(services, Delay(job.run_id, job.place, later.kind, str(later), limit, job.seconds_left))
-    if limit is not None and waited >= limit:
+    if limit is not None and waited >= limit and not await _is_anothers_to_do(services, job, limit):
         detail = f"No worker could go on for {waited:.0f} s. {later}"
         return await _give_up(job, Ending(reason="tool_unavailable", detail=detail))
     # With on_budget="ask" the workflow's timer ends nothing, and only a step can ask.
@@ -124,6 +124,17 @@ async def _put_off(services: Services, job: Job[T], later: RetryLater) -> T:
     if job.seconds_left is not None and job.seconds_left > 0:
         later.seconds = min(later.seconds, job.seconds_left + 0.1)
     raise later
+
+
+async def _is_anothers_to_do(services: Services, job: Job[T], seconds: float) -> bool:
+    """In a rolling deploy, Temporal may go on offering a job to the workers that lack its agent, while one has it."""
+
+    async def served_lately() -> str | None:
+        async with services.db.connection() as connection:
+            return await workers.served_lately(connection, job.run_id, seconds)
+
+    agent = await retry_while_database_down(served_lately)
+    return agent is not None and agent not in services.agents
 
 
 async def _retry_bug(services: Services, job: Job[T], error: Exception) -> T:

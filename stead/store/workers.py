@@ -119,3 +119,14 @@ async def others_serve(connection: Connection, worker: str) -> bool:
 async def is_served(connection: Connection, agent: str) -> bool:
     """Whether a worker serves this agent, on any queue."""
     return bool(await connection.fetchval(f"SELECT EXISTS (SELECT FROM {_SERVED} WHERE agent = $1)", agent))
+
+
+async def served_lately(connection: Connection, run_id: str, seconds: float) -> str | None:
+    """A run's agent, if a worker that serves it on the run's queue has held its lease within this many seconds."""
+    agent: str | None = await connection.fetchval(
+        """SELECT agent FROM runs JOIN served_agents USING (agent, queue)
+        JOIN workers ON workers.id = served_agents.worker
+        WHERE runs.id = $1 AND lease_until > clock_timestamp() - make_interval(secs => $2) LIMIT 1""",
+        *(run_id, seconds),
+    )
+    return agent

@@ -127,6 +127,24 @@ async def test_run_whose_agent_was_removed_says_so_and_ends_with_the_cause(stead
     assert f"does not serve the agent {agent.name}" in run["detail"]
 
 
+async def test_worker_that_lacks_an_agent_ends_no_run_while_a_slow_worker_has_it(stead):
+    agent = make_agent()
+    await stead.serve(agent)
+    await stead.stop_workers()
+    slow = f"slow_{stead.queue}"
+    await stead.sql("INSERT INTO workers VALUES ($1, now() + interval '1 min')", slow)
+    await stead.sql("INSERT INTO served_agents VALUES ($1, $2, $3)", slow, agent.name, stead.queue)
+    await stead.serve(make_agent(), retry_seconds=1)
+    run = await stead.submit(agent)
+
+    outlasted = "SELECT FROM delays WHERE run_id = $1 AND retried_at > since + interval '2.5 s'"
+    await eventually(lambda: stead.sql(outlasted, run["id"]))
+    assert (await stead.run(run))["status"] == "running"
+
+    await stead.sql("UPDATE workers SET lease_until = now() WHERE id = $1", slow)
+    assert ending(await stead.ended(run)) == ("escalated", "tool_unavailable")
+
+
 async def test_time_budget_that_runs_out_first_names_the_missing_agent(stead):
     agent = make_agent(budget=Budget(seconds=3))
     await stead.serve(agent)
