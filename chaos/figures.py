@@ -85,6 +85,7 @@ def _features(evidence: Evidence) -> dict[str, int]:
     )
     innocent = {token for story in stories if not story.plan.is_neighbour for token in story.plan.calls}
     planned = [event for story in stories if story.plan.kind == "planning" for event in story.events]
+    lacking = [story for story, run in evidence.runs if run["reason"] == "tool_unavailable"]
     return {
         **_waits(evidence),
         "plan steps run": sum(event["type"] == "tool_call" and event["tool"] != "propose_plan" for event in planned),
@@ -98,7 +99,7 @@ def _features(evidence: Evidence) -> dict[str, int]:
         "repeats held": len(evidence.events("repeat_held")),
         "repeats rejected for their warning": sum(len(story.rejected_repeats) for story in stories),
         "runs seen waiting for a worker": sum("worker" in story.waited_for for story in stories),
-        "runs ended for a removed agent": sum(run["reason"] == "tool_unavailable" for _, run in evidence.runs),
+        "runs ended for a removed agent": sum(bool(evidence.removal_of(story.plan.agent)) for story in lacking),
         "delegations to a removed agent refused": sum(event.get("error") == "retired" for event in results),
         "runs of an added agent resolved": resolved["added_agent"],
         "gated calls made after a large CSV": done["gated_numbers"],
