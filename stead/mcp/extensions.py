@@ -6,6 +6,8 @@ from mcp import Method
 from mcp.client.extension import ClientExtension, ResultClaim
 from mcp_types import CLIENT_CAPABILITIES_META_KEY, CallToolResult, RequestParams, Result
 
+from stead.core.gateway import TASKS
+
 
 class Task(Result):
     task_id: str
@@ -38,7 +40,7 @@ UPDATE_TASK = Method("tasks/update", TaskInput, Result, name_param="taskId")
 
 
 class Tasks(ClientExtension):
-    identifier = "io.modelcontextprotocol/tasks"
+    identifier = TASKS
 
     def claims(self) -> list[ResultClaim[Any]]:
         return [ResultClaim(result_type="task", model=CreatedTask, resolve=_left_to_the_run)]

@@ -101,14 +101,19 @@ async def test_read_whose_task_is_forgotten_is_an_error(stead, hosted):
     assert "no longer knows the task" in stead.results()[0].text
 
 
-async def test_task_outlives_a_cancel_and_its_question_is_then_cancelled(stead, hosted):
-    stead.model.script([Reply(Call("send", task={"status": "input_required", "input_requests": ASKS}))])
+async def cancelled_at_its_question(stead, hosted):
     agent = make_agent(hosted.shared())
     services = await stead.serve(agent)
     run = await stead.submit(agent)
     await stead.review(run)
     await stead.post(f"runs/{run['id']}/cancel")
     await stead.ended(run)
+    return services, run
+
+
+async def test_task_outlives_a_cancel_and_its_question_is_then_cancelled(stead, hosted):
+    stead.model.script([Reply(Call("send", task={"status": "input_required", "input_requests": ASKS}))])
+    services, run = await cancelled_at_its_question(stead, hosted)
     ref = ReviewRef(run["id"], (await expected_of(stead, run)).id)
 
     for _ in range(2):  # As the janitor does.
@@ -210,12 +215,7 @@ async def test_answer_waits_for_a_pause_and_is_not_sent_again_after_its_worker_i
 
 async def test_write_that_asked_is_not_continued_after_a_cancel(stead, hosted):
     stead.model.script([Reply(Call("send", asks=ASKS))])
-    agent = make_agent(hosted.shared())
-    services = await stead.serve(agent)
-    run = await stead.submit(agent)
-    await stead.review(run)
-    await stead.post(f"runs/{run['id']}/cancel")
-    await stead.ended(run)
+    services, run = await cancelled_at_its_question(stead, hosted)
 
     await pending.poll(services, ReviewRef(run["id"], (await expected_of(stead, run)).id))
 

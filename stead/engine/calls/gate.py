@@ -15,7 +15,7 @@ from stead.core.policy import ApprovalMode, Gate
 from stead.core.records import Effect, Review
 from stead.core.schema import nested_defaults
 from stead.core.text import clean, digest
-from stead.core.vouching.rule import Finding
+from stead.core.vouching.rule import Finding, Vouched
 from stead.engine import tool_context, tool_results, user_code
 from stead.engine.call_reviews import approved_arguments
 from stead.engine.calls import repeats, review_warnings, vouching
@@ -81,8 +81,7 @@ async def judge(
             return repeat
         gate = Gate(asks=repeats.WHY)
     if gate.asks is None:
-        effects_seen = len(ctx.effects) if callable(tool.approval) else None
-        return Allow(parsed, gate.waived, effects_seen, len(ctx.earlier_effects), finding.vouched)
+        return _allow(bound, ctx, parsed, gate.waived, finding.vouched)
 
     shown = await _preview(services, run, bound, call, ctx, parsed)
     if isinstance(shown, Refusal):
@@ -177,10 +176,15 @@ async def recheck(services: Services, run: RunRow, bound: BoundTool, call: Call,
     elif not Deciders.of_review(review).satisfy(terms.deciders) and (gate.ask or review.user):
         why = f"The call now needs other approvers than it had. {gate.asks}"
     else:
-        return Allow(
-            approved, None, len(ctx.effects) if callable(bound.tool.approval) else None, len(ctx.earlier_effects)
-        )
+        return _allow(bound, ctx, approved)
     return _ask(bound, call, approved, terms, why, shown, warnings)
+
+
+def _allow(
+    bound: BoundTool, ctx: Context, parsed: Parsed, waived: str | None = None, vouched: Sequence[Vouched] = ()
+) -> Allow:
+    effects_seen = len(ctx.effects) if callable(bound.tool.approval) else None
+    return Allow(parsed, waived, effects_seen, len(ctx.earlier_effects), vouched)
 
 
 def _terms(bound: BoundTool, ask: Ask | None) -> ReviewTerms:
