@@ -13,6 +13,7 @@ from stead.model.endpoint import Endpoint
 from stead.model.profiles import Profile
 from stead.model.protocol import ModelFailure, ModelRequest, Reply, Stop
 from stead.model.wire import errors, fitting
+from stead.model.wire.body import ClosingBody
 from stead.model.wire.errors import ServerError
 
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
@@ -95,6 +96,7 @@ class StreamingClient(ABC):
         """Send the request, give `builder` its events, and fill in the answer's `headers`."""
         try:
             async with await self._open(request, profile) as stream:
+                stream.response.stream = ClosingBody(stream.response.stream)
                 headers.update(stream.response.headers)
                 if await _is_json(stream.response):
                     self._read_whole(stream.response.json(), builder)
