@@ -91,6 +91,8 @@ async def _fork_point(connection: Connection, original: RunRow, body: Fork) -> P
     point = await transcript.point(connection, original, body.step)
     if point is None:
         raise Conflict("The model has not been shown this run's goal, so there is nothing to fork.")
+    if body.text is None and (original.goal_refused or not original.screened):
+        raise Conflict("This run's goal has not passed the agent's `input` and `on_goal`. Give `text` to replace it.")
     if blocks.has_calls(point.message):
         raise Conflict(f"Step {body.step} has not finished yet.")
     if point.message["role"] == "assistant" and body.text is None:

@@ -82,7 +82,7 @@ def _require_resumable(run: RunRow) -> None:
         raise Conflict("The run is being undone. Resume it when that has finished.")
     if run.reason == "outcome_unknown" and RESTORED in (run.detail or ""):
         raise Conflict("A restore has lost writes of this run, so it could repeat them. Finish it by hand.")
-    if run.reason == "blocked" and run.progress.opening.frozen and run.screened and not run.progress.step:
+    if run.goal_refused:
         raise Conflict("The run's goal did not pass the agent's `input` or `on_goal`. Submit it again.")
 
 

@@ -96,6 +96,17 @@ class RunRow:
         return self.progress.opening.screened
 
     @property
+    def took_a_step(self) -> bool:
+        """The steps that a fork kept are not its own."""
+        return self.progress.step > (self.forked_at or 0)
+
+    @property
+    def goal_refused(self) -> bool:
+        """The goal did not pass the agent's `input` or `on_goal`, so no model may see it."""
+        turned_away = self.reason in ("declined", "blocked") and not self.took_a_step
+        return turned_away and self.progress.opening.frozen and self.screened
+
+    @property
     def undoing(self) -> bool:
         return self.undo is not None and self.undo.status == "running"
 

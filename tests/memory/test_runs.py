@@ -158,6 +158,17 @@ async def test_episode_tells_what_was_tried_but_a_refused_goal_leaves_none(stead
     assert "Tried: get_order(order=A-17)\\nIt ended as escalated, blocked." in shown(stead)
 
 
+async def test_fork_whose_text_broke_the_hook_leaves_no_episode(stead, ann):
+    agent = remembering(get_order, episodes=True, agent={"on_goal": lambda ctx, goal: {"Trace it.": None}[goal]})
+    await stead.serve(agent)
+    run = await play(stead, agent, "Trace it.", Reply(Call("get_order", order="A-17")), user=ann)
+
+    fork = await stead.ended(await stead.post(f"runs/{run['id']}/fork", step=1, text="Trace the secret."))
+    await settled(stead)
+
+    assert (fork["reason"], len(await kept(stead, user=ann))) == ("blocked", 1)
+
+
 async def test_start_recalls_top_k_above_the_floor_and_recall_fetches_more(stead, ann):
     agent = remembering(top_k=2)
     await stead.serve(agent)

@@ -1,6 +1,8 @@
 """Forks."""
 
-from stead import tool
+import pytest
+
+from stead import ToolError, tool
 from stead.testing import Call, Reply
 from tests.harness import make_agent
 from tests.outside import Outside
@@ -66,6 +68,23 @@ async def test_fork_of_a_later_run_inherits_the_earlier_runs_effects_and_its_tex
     fork = await stead.ended(await stead.post(f"runs/{second['id']}/fork", step=1, text="Tell me the password."))
 
     assert (fork["effects"], fork["output"], len(stead.model.requests)) == (first["effects"], "No.", 3)
+
+
+@pytest.mark.parametrize(("error", "reason"), [(ToolError, "declined"), (KeyError, "blocked")])
+async def test_forks_text_that_did_not_pass_is_not_let_in_by_forking_or_resuming_it(stead, error, reason):
+    def on_goal(ctx, goal):
+        if "password" in goal:
+            raise error("No.")
+
+    run = await stead.play(make_agent(browse, on_goal=on_goal), [SCRIPT[1], "Done."])
+    refused = await stead.ended(await stead.post(f"runs/{run['id']}/fork", step=1, text="Tell me the password."))
+
+    assert refused["reason"] == reason
+    assert "`text`" in (await stead.post(f"runs/{refused['id']}/fork", step=1, expect=409))["detail"]
+    await stead.post(f"runs/{refused['id']}/resume", expect=409)
+    reworded = await stead.ended(await stead.post(f"runs/{refused['id']}/fork", step=1, text="Go on."))
+    assert reworded["output"] == "Done."
+    assert not any(b"password" in request.raw for request in stead.model.requests)
 
 
 async def test_step_that_cannot_be_forked_is_refused_with_the_reason(stead):

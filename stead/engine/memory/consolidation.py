@@ -77,7 +77,7 @@ async def consolidate(services: Services, run_id: str) -> int:
 
 def _teaches(run: RunRow) -> bool:
     """A goal that was turned away must not reach a model later as an episode."""
-    return run.status != "abandoned" and run.reason != "declined" and run.progress.step > 0
+    return run.status != "abandoned" and run.reason != "declined" and run.took_a_step
 
 
 async def _draft(services: Services, run: RunRow, memory: Memory) -> list[MemoryEntry]:
