@@ -20,6 +20,7 @@ from stead.tools.runner import Attempt
 
 _HOOK_SECONDS = 60
 _MAX_INSTRUCTIONS = 400_000
+_REFUSED_GOAL = "(The first message was refused. The later ones say what is wanted.)"
 
 
 async def freeze_prompt(services: Services, tx: RunTx, written: str | None = None) -> None:
@@ -152,6 +153,8 @@ async def _end_without_the_model(
     elif hooked.kind == "tool_error":
         declined = Ending(reason="declined", detail="The agent's on_goal hook refused the goal.")
         await ending.answer(services, tx, hooked.message, hooked.message, declined)
+        if not tx.run.ended_at:  # It goes on for a message. Summaries, the critic and episodes would quote its goal.
+            tx.run.goal = _REFUSED_GOAL
     else:
         await transcript.append(tx, "user", goal)
         await transcript.append(tx, "assistant", [blocks.text(answer.text)])

@@ -1,9 +1,10 @@
 """Asking, escalating and declining, and the hook on the goal."""
 
+import asyncio
 import json
 import re
 
-from stead import Partial, ToolError, tool
+from stead import Partial, ToolError, Verify, tool
 from stead.testing import Call, Reply
 from tests.harness import eventually, make_agent
 from tests.scripts import ending, look
@@ -100,6 +101,30 @@ async def test_hook_on_the_goal_answers_refuses_or_passes(stead):
     later = await stead.ended(await stead.post(f"runs/{refused['id']}/messages", text="Something else"))
     assert later["output"] == "From the model."
     assert b"forbidden" not in stead.model.requests[0].raw
+
+
+async def test_run_that_goes_on_for_a_message_forgets_the_goal_that_its_hook_refused(stead):
+    began, written = asyncio.Event(), asyncio.Event()
+
+    async def on_goal(ctx, goal):
+        began.set()
+        await written.wait()
+        raise ToolError("Not here.")
+
+    def reply(request):
+        return '{"feedback": "", "passed": true}' if "Rubric" in request.system else "Hello."
+
+    run = await stead.start(
+        make_agent(on_goal=on_goal, verify=Verify(rubric="Be kind.")), reply, goal="A forbidden goal"
+    )
+    await began.wait()
+    await stead.post(f"runs/{run['id']}/messages", text="Something else")
+    written.set()
+
+    assert (await stead.ended(run))["output"] == "Hello."
+    assert [b"forbidden" in request.raw for request in stead.model.requests] == [False, False]
+    said = [event["text"] for event in await stead.events(run, "message")]
+    assert said == ["A forbidden goal", "Something else", "Not here.", "Hello."]
 
 
 async def test_goal_cancelled_before_the_hook_saw_it_never_reaches_the_model(stead):
