@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from stead.cli.common import connect
+from stead.cli.common import OtherTenant, connect
 from stead.core.errors import SteadError
 
 app = typer.Typer()
@@ -15,7 +15,7 @@ def callback(
     key: str,
     result: Annotated[str | None, typer.Option(help="What the call gave, as JSON.")] = None,
     error: Annotated[str | None, typer.Option(help="Why it did not happen.")] = None,
-    tenant: Annotated[str | None, typer.Option(help="For the operator. By default, the key's own.")] = None,
+    tenant: OtherTenant = None,
 ) -> None:
     """Settle a pending call. `stead show` gives its key."""
     from stead.cli import follow, output

@@ -32,6 +32,7 @@ def _parse_past(text: str) -> datetime:
         raise typer.BadParameter(f"{error.message} Or say how long ago: 90s, 15m, 1h or 7d.") from None
 
 
+OtherTenant = Annotated[str | None, typer.Option(help="For the operator. By default, the key's own.")]
 TenantFilter = Annotated[str | None, typer.Option(help="For the operator, who by default sees every tenant.")]
 Since = Annotated[
     datetime | None,

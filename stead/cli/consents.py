@@ -4,17 +4,15 @@ from typing import Annotated
 
 import typer
 
-from stead.cli.common import AsJson, Since, Until, connect
+from stead.cli.common import AsJson, OtherTenant, Since, Until, connect
 
 app = typer.Typer(help="See, confirm and end users' sign-ins to MCP servers.", no_args_is_help=True)
-
-Tenant = Annotated[str | None, typer.Option(help="For the operator. By default, the key's own.")]
 
 
 @app.command("list")
 def list_consents(
     user: Annotated[str | None, typer.Option(help="Only this user's.")] = None,
-    tenant: Tenant = None,
+    tenant: OtherTenant = None,
     since: Since = None,
     until: Until = None,
     as_json: AsJson = False,
@@ -43,7 +41,7 @@ def confirm(ticket: str, user: Annotated[str, typer.Option(help="Whose browser b
 def delete(
     user: str,
     server: Annotated[str | None, typer.Option(help="Its URL, as listed. By default, every server.")] = None,
-    tenant: Tenant = None,
+    tenant: OtherTenant = None,
 ) -> None:
     """Delete a user's tokens, so that their next run asks them to sign in."""
     from stead.cli import output

@@ -4,12 +4,11 @@ from typing import Annotated, Any
 
 import typer
 
-from stead.cli.common import AsJson, Since, Until, connect
+from stead.cli.common import AsJson, OtherTenant, Since, Until, connect
 from stead.core.errors import SteadError
 
 app = typer.Typer(help="List, search, add, confirm and delete what agents remember.", no_args_is_help=True)
 
-Tenant = Annotated[str | None, typer.Option(help="For the operator. By default, the key's.")]
 Run = Annotated[str | None, typer.Option(help="A run's id. Its sub-agents' runs count too.")]
 Kind = Annotated[str | None, typer.Option(help="fact, episode or procedure.")]
 Limit = Annotated[int, typer.Option(min=1)]
@@ -27,7 +26,7 @@ def list_memories(
     since: Since = None,
     until: Until = None,
     limit: Limit = 100,
-    tenant: Tenant = None,
+    tenant: OtherTenant = None,
     as_json: AsJson = False,
 ) -> None:
     """List entries, newest first."""
@@ -45,7 +44,7 @@ def search(
     since: Since = None,
     until: Until = None,
     limit: Limit = 10,
-    tenant: Tenant = None,
+    tenant: OtherTenant = None,
     as_json: AsJson = False,
 ) -> None:
     """Search the scope of one --user or one --agent, by key and by words."""
@@ -71,7 +70,7 @@ def add(
     key: str | None = None,
     run: Annotated[str | None, typer.Option(help="Promote this successful run to a procedure.")] = None,
     lifetime: Annotated[float | None, typer.Option(help="In seconds. By default, 90 days.")] = None,
-    tenant: Tenant = None,
+    tenant: OtherTenant = None,
     as_json: AsJson = False,
 ) -> None:
     """Add an entry to the scope of one --user or one --agent."""
@@ -92,7 +91,7 @@ def delete(
     user: str | None = None,
     agent: str | None = None,
     run: Run = None,
-    tenant: Tenant = None,
+    tenant: OtherTenant = None,
 ) -> None:
     """Delete one entry, or everything from a --run, about a --user or of an --agent."""
     from stead.cli import output

@@ -30,6 +30,11 @@ async def open_on_terms(
     return opened.review
 
 
+def arguments_to_run(review: Review | None, call: Call) -> dict[str, Any]:
+    """Those that were approved, if the call has a review."""
+    return approved_arguments(review, call) if review else call.arguments
+
+
 def approved_arguments(review: Review, call: Call) -> dict[str, Any]:
     """What a person approved for this call. Raises unless the stored review is an approval of exactly this call."""
     decision = review.decision

@@ -2,16 +2,14 @@
 
 import json
 
-import httpx2
 import pytest
-from mcp import Client
-from mcp.client.streamable_http import streamable_http_client
 
 from stead import Gateway, SteadError
 from stead.mcp import personal
 from stead.testing import Call, Reply, make_context
 from stead.tools.toolset import put_in_a_gateway
 from tests.harness import eventually, make_agent, unique
+from tests.mcp_client import connected
 
 HEADERS = {"Authorization": "Bearer {MAIL_TOKEN}"}
 WHOAMI = [Reply(Call("whoami")), "Done."]
@@ -114,10 +112,7 @@ async def test_gateway_lists_as_its_worker_and_calls_with_the_callers_secret(ste
     await give_token(app, hosted, None, "tenant")
     await stead.serve(gateway)
 
-    async with (
-        httpx2.AsyncClient(headers={"Authorization": f"Bearer {app.key}"}, timeout=60) as http,
-        Client(streamable_http_client(f"{stead.url}/mcp/{gateway.name}", http_client=http)) as client,
-    ):
+    async with connected(stead.url, app.key, gateway.name) as client:
         await client.call_tool("send", {})
 
     await eventually(lambda: hosted.calls)

@@ -11,9 +11,8 @@ from stead.core.calls import Call
 from stead.core.protocol import ReviewRef, ReviewReport
 from stead.core.records import Review
 from stead.engine import personal_tools, tool_context
-from stead.engine.call_reviews import approved_arguments, review_of
+from stead.engine.call_reviews import arguments_to_run, review_of
 from stead.engine.ledger import attempts, entries
-from stead.engine.returned_files import Origin
 from stead.engine.services import Services
 from stead.engine.waits import waking
 from stead.runs import callbacks, pausing, reviewing
@@ -135,16 +134,12 @@ async def _question(
         summary=continuation.question,
         why="The tool has begun, and its server needs an answer to go on. The question is in the server's words.",
         tool=call.tool,
-        arguments=_arguments(call, approval),
+        arguments=arguments_to_run(approval, call),
         **deciders,
     )
     continuation.review_id = opened.review.id
     await EXPECTED.update(tx.connection, expected)
     return opened.review
-
-
-def _arguments(call: Call, approval: Review | None) -> dict[str, Any]:
-    return approved_arguments(approval, call) if approval else call.arguments
 
 
 async def _take(services: Services, step: _Step) -> Attempt:
@@ -155,7 +150,7 @@ async def _take(services: Services, step: _Step) -> Attempt:
     return await services.runner.run(
         step.bound.hooks["resume"],
         ctx,
-        _arguments(step.call, step.approval),
+        arguments_to_run(step.approval, step.call),
         step.continuation.state,
         step.answer,
         timeout=step.bound.tool.timeout,
@@ -191,8 +186,7 @@ async def _answer_from(services: Services, step: _Step, attempt: Attempt) -> Ans
         return answer_of(None, attempt.message, "poll", None)
     if attempt.kind != "returned" or isinstance(attempt.value, Unfinished):
         return None
-    origin = Origin(expected.run_id, expected.step, expected.tool, expected.id)
-    return await attempts.as_answer(services.db, origin, attempt.value)
+    return await attempts.as_answer(services.db, expected, attempt.value)
 
 
 async def _again_in(tx: RunTx, expected: Expected, seconds: float) -> ReviewReport:

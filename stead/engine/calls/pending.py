@@ -10,10 +10,9 @@ from stead.core.ledger import Entry
 from stead.core.protocol import CallReport, ReviewRef, ReviewReport
 from stead.core.records import Review
 from stead.engine import personal_tools, tool_context, tool_results, user_code
-from stead.engine.call_reviews import approved_arguments, review_of
+from stead.engine.call_reviews import arguments_to_run, review_of
 from stead.engine.calls import checks, continuing, reports
 from stead.engine.ledger import attempts, entries
-from stead.engine.returned_files import Origin
 from stead.engine.services import Services
 from stead.runs import callbacks
 from stead.store import callbacks as stored_callbacks
@@ -109,7 +108,7 @@ async def _complaint(
 
 async def _values(services: Services, run: RunRow, bound: BoundTool, call: Call, approval: Review | None) -> Arguments:
     """The arguments that a read ran with, in the tool's own types. Raises `ToolError`."""
-    arguments = approved_arguments(approval, call) if approval else call.arguments
+    arguments = arguments_to_run(approval, call)
     return (await user_code.parse(services, run, bound, arguments)).values
 
 
@@ -165,5 +164,4 @@ async def _answer_from(services: Services, expected: Expected, found: object) ->
         return answer_of(None, "A look at the target showed that it did not happen.", "poll", None)
     if not isinstance(found, Happened):
         return None
-    origin = Origin(expected.run_id, expected.step, expected.tool, expected.id)
-    return await attempts.as_answer(services.db, origin, found.result)
+    return await attempts.as_answer(services.db, expected, found.result)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from stead.core.budget import to_seconds
-from stead.core.callbacks import Acceptance, Answer, fingerprint_of_result
+from stead.core.callbacks import Acceptance, Answer, Expected, fingerprint_of_result
 from stead.core.ledger import Entry
 from stead.engine import returned_files, user_code
 from stead.engine.ledger.write import Write
@@ -37,9 +37,9 @@ async def serialize(db: Database, origin: Origin, value: Any) -> Returned:
     return Returned(result.dump(), result.missing)
 
 
-async def as_answer(db: Database, origin: Origin, value: Any) -> Answer:
+async def as_answer(db: Database, expected: Expected, value: Any) -> Answer:
     """Make the answer of a pending call whose result a poll has found."""
-    returned = await serialize(db, origin, value)
+    returned = await serialize(db, Origin(expected.run_id, expected.step, expected.tool, expected.id), value)
     fingerprint = await off_loop(lambda: fingerprint_of_result(Rendered.load(returned.stored).value))
     return Answer(result=returned.stored, missing=returned.missing, fingerprint=fingerprint, via="poll")
 

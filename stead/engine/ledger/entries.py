@@ -10,7 +10,7 @@ from stead.core.errors import RecordBehind, ToolError
 from stead.core.ledger import Entry, lends_key
 from stead.core.text import digest
 from stead.engine import personal_tools, tool_context, user_code
-from stead.engine.call_reviews import approved_arguments, review_of
+from stead.engine.call_reviews import arguments_to_run, review_of
 from stead.engine.ledger.write import Write
 from stead.engine.services import Services
 from stead.store import calls, effects, gateway_calls
@@ -40,9 +40,7 @@ async def get(connection: Connection, effect_id: str) -> Entry:
 
 async def intend(services: Services, tx: RunTx, call: Call, bound: BoundTool, parsed: Parsed) -> Entry:
     """Record the intent to make a write, with the arguments that were approved if it has a review."""
-    arguments = call.arguments
-    if review := await review_of(services, tx.connection, call):
-        arguments = approved_arguments(review, call)
+    arguments = arguments_to_run(await review_of(services, tx.connection, call), call)
     assert parsed.arguments == arguments
     entry = new(tx, (call.step, call.index), call.step, call.tool, call.version, arguments)
     entry.review_id = call.review_id
